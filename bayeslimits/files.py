@@ -1,0 +1,28 @@
+"""Writing files so that a failure leaves the old one whole."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bayeslimits.errors import InputError
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[Path]:
+    """Yield a scratch path beside `path`, which takes its place once the block has ended well."""
+    target = Path(path).resolve()
+    scratch = target.with_name(f".{secrets.token_hex(6)}.partial{target.suffix}")
+    try:
+        if target.exists() and not target.is_file():
+            raise InputError(f"{path}: cannot write here, since it is not a regular file")
+        yield scratch
+        with scratch.open("rb") as written:
+            os.fsync(written.fileno())
+        scratch.replace(target)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write the file: {error.strerror or error}") from None
+    finally:
+        if scratch.exists():
+            scratch.unlink()

@@ -1,0 +1,83 @@
+"""What every model description offers."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.priors.base import Prior
+from bayeslimits.priors.text import as_prior
+from bayeslimits.values import DEFAULT_LEVELS
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from bayeslimits.models.statement import Statement
+
+
+@dataclass(frozen=True)
+class Source:
+    """The file that a model was read from."""
+
+    path: str
+    sha256: str
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Model(ABC):
+    """A frozen description of an experiment, which can build its PyMC model.
+
+    `priors` (in their text form) and `levels` are the defaults for its results. `notes` tell the reader
+    which conventions were applied to the input.
+    """
+
+    parameter: Parameter = field(default_factory=Parameter)
+    title: str = ""
+    priors: tuple[str, ...] = ("flat",)
+    levels: tuple[float, ...] = DEFAULT_LEVELS
+    notes: tuple[str, ...] = ()
+    source: Source | None = field(default=None, compare=False)
+
+    @abstractmethod
+    def describe(self) -> tuple[str, ...]:
+        """The model in words: a headline, then details."""
+
+    @abstractmethod
+    def state(self, prior: Prior) -> Statement:
+        """Build the PyMC model under this prior, with what the engines need to know about it."""
+
+    def canonical(self) -> Model:
+        """The description that engines, studies and saved results work with."""
+        return self
+
+    def default_priors(self) -> tuple[Prior, ...]:
+        return tuple(self.prior(text) for text in self.priors)
+
+    def prior(self, prior: Any = None) -> Prior:
+        """Any accepted form of a prior as a `Prior`; the first default for None."""
+        if prior is None:
+            return self.default_priors()[0]
+        return as_prior(prior, self.parameter.variables, self.parameter.name)
+
+    def landmarks(self) -> tuple[float, ...]:
+        """Values of the parameter at which the likelihood may have a kink or a narrow peak."""
+        return ()
+
+    def with_range(self, lower: float = 0.0, upper: float = math.inf) -> Self:
+        """The same model with the parameter confined to [lower, upper]."""
+        insensitive = self.parameter.insensitive_value
+        return replace(self, parameter=replace(self.parameter, lower=lower, upper=upper, insensitive=insensitive))
+
+    def to_pymc(self, prior: Any = None) -> pm.Model:
+        """An ordinary PyMC model, with this prior on the parameter."""
+        return self.state(self.prior(prior)).model
+
+    def settings(self) -> dict[str, Any]:
+        """The fields that all models share, to hand on to another description."""
+        return {name: getattr(self, name) for name in ("parameter", "title", "priors", "levels", "notes", "source")}
+
+    def __repr__(self) -> str:
+        return "\n  ".join(self.describe())

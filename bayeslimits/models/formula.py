@@ -1,0 +1,108 @@
+"""Arithmetic formulas in ROOT's syntax. They are parsed into a tree and walked, never executed."""
+
+import ast
+import math
+import operator
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bayeslimits.errors import InputError, unknown
+
+MAX_LENGTH = 4000
+MAX_DEPTH = 150
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: lambda value: value,
+}
+# Name in a formula: name in NumPy and PyTensor, and number of arguments.
+_FUNCTIONS = {
+    **{name: (name, 1) for name in ("exp", "log", "log10", "sqrt", "abs", "sin", "cos", "tan", "tanh")},
+    "fabs": ("abs", 1),
+    "atan": ("arctan", 1),
+    "pow": ("power", 2),
+    "power": ("power", 2),
+    "min": ("minimum", 2),
+    "max": ("maximum", 2),
+}
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`text` may refer to its arguments by position (`@0`) or by name."""
+
+    text: str
+    arguments: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        self._check(self._tree, depth=0)
+
+    def evaluate(self, values: Mapping[str, Any], xp: Any) -> Any:
+        """The value for these arguments, built with the functions of `xp` (NumPy or PyTensor)."""
+
+        def walk(node: ast.expr) -> Any:
+            match node:
+                case ast.BinOp(left, op, right):
+                    return _OPERATORS[type(op)](walk(left), walk(right))
+                case ast.UnaryOp(op, operand):
+                    return _OPERATORS[type(op)](walk(operand))
+                case ast.Call(ast.Name(name), arguments):
+                    return getattr(xp, _FUNCTIONS[name.lower()][0])(*map(walk, arguments))
+                case ast.Name(name):
+                    return values[self._names[name]]
+            return xp.ones((), dtype="float64") * float(ast.literal_eval(node))
+
+        return walk(self._tree)
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return {name: name for name in self.arguments} | {f"_at{i}": name for i, name in enumerate(self.arguments)}
+
+    @cached_property
+    def _tree(self) -> ast.expr:
+        if len(self.text) > MAX_LENGTH:
+            raise InputError(f"a formula of {len(self.text)} characters is past the limit of {MAX_LENGTH}")
+        if stray := re.search(r"[^A-Za-z0-9_@.,:()*/^+\- ]", self.text):
+            raise InputError(f"formula {self.text!r}: {stray[0]!r} is not supported")
+        source = re.sub(r"@(\d+)", r" _at\1", self.text).replace("^", "**").replace("TMath::", "").strip()
+        try:
+            with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+                return ast.parse(source, mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise InputError(f"formula {self.text!r} is not valid arithmetic") from None
+
+    def _check(self, node: ast.expr, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise InputError(f"a formula is nested past the limit of {MAX_DEPTH} levels")
+        children: list[ast.expr] = []
+        match node:
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                children = [left, right]
+            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+                children = [operand]
+            case ast.Call(ast.Name(name), children, []):
+                if name.lower() not in _FUNCTIONS:
+                    raise InputError(f"formula {self.text!r}: {unknown('function', name, _FUNCTIONS)}")
+                if len(children) != (wanted := _FUNCTIONS[name.lower()][1]):
+                    raise InputError(f"formula {self.text!r}: {name} takes {wanted} argument(s), not {len(children)}")
+            case ast.Name(name):
+                if name not in self._names:
+                    listed = ", ".join(self.arguments)
+                    raise InputError(
+                        f"formula {self.text!r}: {name.replace('_at', '@')} is not among its arguments ({listed})"
+                    )
+            case ast.Constant(value) if type(value) in (int, float) and math.isfinite(float(str(value))):
+                pass
+            case _:
+                raise InputError(f"formula {self.text!r}: only numbers, arguments, + - * / ^ and functions may appear")
+        for child in children:
+            self._check(child, depth + 1)

@@ -1,0 +1,41 @@
+"""The parameter of interest."""
+
+import math
+from dataclasses import dataclass
+
+from bayeslimits.errors import InputError
+from bayeslimits.priors.variables import Variable
+from bayeslimits.values import ordered, real
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """What the limit is set on.
+
+    `label` is for plots, and may hold mathematics between dollar signs. `insensitive` is the value at
+    which the experiment sees nothing: by default zero, or the bound nearest to it; `math.inf` for a
+    mass or a scale. Results are also quoted in each of `variables`.
+    """
+
+    name: str = "mu"
+    lower: float = 0.0
+    upper: float = math.inf
+    unit: str = ""
+    label: str = ""
+    integer: bool = False
+    insensitive: float | None = None
+    variables: tuple[Variable, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise InputError(f"the parameter needs a name, not {self.name!r}")
+        lower, upper = ordered(self.lower, self.upper, f"the range of {self.name!r}")
+        object.__setattr__(self, "lower", lower)
+        object.__setattr__(self, "upper", upper)
+        object.__setattr__(self, "variables", tuple(self.variables))
+        if self.insensitive is not None:
+            real(self.insensitive, f"the insensitive value of {self.name!r}")
+
+    @property
+    def insensitive_value(self) -> float:
+        return min(max(0.0, self.lower), self.upper) if self.insensitive is None else self.insensitive

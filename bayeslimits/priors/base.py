@@ -1,0 +1,60 @@
+"""What every prior on the parameter of interest offers."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from bayeslimits.values import Array
+
+
+class Informative(Protocol):
+    """A likelihood, as far as the priors that depend on it are concerned."""
+
+    def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
+        """log Fisher information against the parameter, with the nuisances nominal or integrated out."""
+
+
+class Prior(ABC):
+    """A density on the parameter, up to a constant. It is cut to the parameter's range wherever it is used."""
+
+    @abstractmethod
+    def log_density(self, values: Array) -> Array:
+        """The log-density at values inside `support`."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The short form that tables show, and that `--prior` reads where there is one."""
+
+    @property
+    @abstractmethod
+    def words(self) -> str:
+        """The prior in a phrase, for a methods section."""
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return -math.inf, math.inf
+
+    @property
+    def landmarks(self) -> tuple[float, ...]:
+        """Kinks, and enough points across any peak that an integration cannot step over it."""
+        return ()
+
+    def check_range(self, lower: float, upper: float) -> None:  # noqa: B027
+        """Raise an `InputError` if this prior makes no sense for a parameter with this range."""
+
+    def bind(self, likelihood: Informative) -> Prior:
+        """This prior as it is for one likelihood."""
+        return self
+
+    def to_pymc(self, name: str, lower: float, upper: float) -> Any:
+        """Add the parameter, under this prior, to the PyMC model in context."""
+        from bayeslimits.priors.pymc_forms import with_density
+
+        return with_density(self, name, lower, upper)
+
+    def __repr__(self) -> str:
+        return f"<prior {self.name}: {self.words}>"

@@ -1,0 +1,89 @@
+"""Checks on the numbers that users hand in, and the text forms of numbers and levels."""
+
+import math
+import re
+from numbers import Real
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslimits.errors import InputError
+
+type Array = NDArray[np.float64]
+
+ONE_SIGMA = math.erf(1 / math.sqrt(2))
+DEFAULT_LEVELS = (ONE_SIGMA, 0.9, 0.95)
+DEFAULT_SEED = 1995
+MAX_COUNT = 1e12
+
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
+
+
+def real(value: object, what: str) -> float:
+    """`value` as a float that may be infinite, but not NaN."""
+    if isinstance(value, bool) or not isinstance(value, Real) or value != value:
+        raise InputError(f"{what} must be a number, not {value!r}")
+    try:
+        return float(value)
+    except OverflowError:
+        raise InputError(f"{what} is too large for a floating-point number") from None
+
+
+def finite(value: object, what: str) -> float:
+    if math.isinf(number := real(value, what)):
+        raise InputError(f"{what} must be finite, not {number}")
+    return number
+
+
+def non_negative(value: object, what: str) -> float:
+    if (number := finite(value, what)) < 0:
+        raise InputError(f"{what} must not be negative, but is {number:.15g}")
+    return number
+
+
+def positive(value: object, what: str) -> float:
+    if (number := finite(value, what)) <= 0:
+        raise InputError(f"{what} must be above zero, but is {number:.15g}")
+    return number
+
+
+def count(value: object, what: str) -> int:
+    number = non_negative(value, what)
+    if not number.is_integer():
+        raise InputError(f"{what} must be a whole number of events, not {number:.15g}")
+    if number > MAX_COUNT:
+        raise InputError(f"{what} is {number:.15g}, past the limit of {MAX_COUNT:g} events")
+    return int(number)
+
+
+def ordered(lower: object, upper: object, what: str) -> tuple[float, float]:
+    low, high = real(lower, f"the lower end of {what}"), real(upper, f"the upper end of {what}")
+    if low >= high:
+        raise InputError(f"{what} is empty: its lower end {low:.15g} is not below its upper end {high:.15g}")
+    return low, high
+
+
+def parse_number(text: str, what: str) -> float:
+    """A decimal number or `inf`, with an ASCII or a typographic minus."""
+    plain = text.strip().replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
+    if not _NUMBER.fullmatch(plain):
+        raise InputError(f"{what} must be a number such as 1.5 or 2e-3, not {text!r}")
+    return float(plain)
+
+
+def level(value: float | str) -> float:
+    """A probability from `0.9`, `"90%"` or `"1sigma"` (two-sided)."""
+    if isinstance(value, str):
+        text = value.strip().lower().replace("σ", "sigma")
+        what = "a level (0.9, 90% or 1sigma)"
+        if text.endswith("sigma"):
+            probability = math.erf(parse_number(text.removesuffix("sigma"), what) / math.sqrt(2))
+        elif text.endswith("%"):
+            probability = parse_number(text.removesuffix("%"), what) / 100
+        else:
+            probability = parse_number(text, what)
+    else:
+        probability = finite(value, "a level")
+    if not 0 < probability < 1:
+        raise InputError(f"a level must lie between 0 and 1, as in 0.9, 90% or 1sigma; {value!r} does not")
+    return probability

@@ -30,13 +30,13 @@ class Source:
 class Model(ABC):
     """A frozen description of an experiment, which can build its PyMC model.
 
-    `priors` (in their text form) and `levels` are the defaults for its results. `notes` tell the reader
+    `priors` and `levels` are the defaults for its results. `notes` tell the reader
     which conventions were applied to the input.
     """
 
     parameter: Parameter = field(default_factory=Parameter)
     title: str = ""
-    priors: tuple[str, ...] = ("flat",)
+    priors: tuple[str | Prior, ...] = ("flat",)
     levels: tuple[float, ...] = DEFAULT_LEVELS
     notes: tuple[str, ...] = ()
     source: Source | None = field(default=None, compare=False)

@@ -1,5 +1,7 @@
 """The parameter of interest."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 
@@ -39,3 +41,8 @@ class Parameter:
     @property
     def insensitive_value(self) -> float:
         return min(max(0.0, self.lower), self.upper) if self.insensitive is None else self.insensitive
+
+    def require_same_unit(self, other: Parameter) -> None:
+        if self.unit.strip() != other.unit.strip():
+            first, second = (repr(p.unit) if p.unit else "no unit" for p in (self, other))
+            raise InputError(f"{other.name} has {second}, but {self.name} has {first}; express both in one unit")

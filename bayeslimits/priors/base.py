@@ -10,11 +10,14 @@ from typing import Any, Protocol
 from bayeslimits.values import Array
 
 
-class Informative(Protocol):
+class Context(Protocol):
     """A likelihood, as far as the priors that depend on it are concerned."""
 
     def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
         """log Fisher information against the parameter, with the nuisances nominal or integrated out."""
+
+    def log_mass(self, prior: Prior) -> float:
+        """log of the prior's integral over the parameter's range; an error if there is none."""
 
 
 class Prior(ABC):
@@ -22,7 +25,7 @@ class Prior(ABC):
 
     @abstractmethod
     def log_density(self, values: Array) -> Array:
-        """The log-density at values inside `support`."""
+        """The log-density at a flat array of values inside `support`."""
 
     @property
     @abstractmethod
@@ -43,18 +46,23 @@ class Prior(ABC):
         """Kinks, and enough points across any peak that an integration cannot step over it."""
         return ()
 
-    def check_range(self, lower: float, upper: float) -> None:  # noqa: B027
-        """Raise an `InputError` if this prior makes no sense for a parameter with this range."""
+    def check_range(self, lower: float, upper: float, *, integer: bool) -> None:  # noqa: B027
+        """Raise an `InputError` if this prior makes no sense for such a parameter."""
 
-    def bind(self, likelihood: Informative) -> Prior:
+    def bind(self, context: Context) -> Prior:
         """This prior as it is for one likelihood."""
         return self
 
     def to_pymc(self, name: str, lower: float, upper: float) -> Any:
-        """Add the parameter, under this prior, to the PyMC model in context."""
-        from bayeslimits.priors.pymc_forms import with_density
+        """Add the parameter, under this prior and within these bounds, to the PyMC model in context."""
+        from bayeslimits.priors.pymc_forms import NumericalDensity, with_density
 
-        return with_density(self, name, lower, upper)
+        return with_density(name, lower, upper, NumericalDensity(self.log_density))
 
     def __repr__(self) -> str:
         return f"<prior {self.name}: {self.words}>"
+
+
+def spelled(family: str, *arguments: float) -> str:
+    """`family:1,2`, with every digit that is needed to read it back."""
+    return f"{family}:{','.join(repr(float(x)).removesuffix('.0') for x in arguments)}" if arguments else family

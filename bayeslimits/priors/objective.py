@@ -1,0 +1,137 @@
+"""Priors given by a formal rule: flat, powers of the parameter, and those from the Fisher information."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayeslimits.errors import InputError
+from bayeslimits.priors.base import Context, Prior, spelled
+from bayeslimits.values import Array, finite, non_negative, ordered
+
+
+@dataclass(frozen=True, repr=False)
+class Flat(Prior):
+    """Constant over the parameter's range, or over the part of it within [lower, upper]."""
+
+    lower: float = -math.inf
+    upper: float = math.inf
+
+    def __post_init__(self) -> None:
+        ordered(self.lower, self.upper, "the prior's range")
+
+    def log_density(self, values: Array) -> Array:
+        return np.zeros_like(values)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.lower, self.upper
+
+    @property
+    def name(self) -> str:
+        return "flat" if self == Flat() else spelled("flat", self.lower, self.upper)
+
+    @property
+    def words(self) -> str:
+        return "flat" if self == Flat() else f"flat between {self.lower:g} and {self.upper:g}"
+
+    def to_pymc(self, name: str, lower: float, upper: float) -> Any:
+        from bayeslimits.priors.pymc_forms import flat_within
+
+        return flat_within(name, lower, upper)
+
+
+@dataclass(frozen=True, repr=False)
+class Power(Prior):
+    """Proportional to the parameter to the power `exponent`, within [lower, upper]."""
+
+    exponent: float
+    lower: float = 0.0
+    upper: float = math.inf
+
+    def __post_init__(self) -> None:
+        finite(self.exponent, "the exponent")
+        ordered(non_negative(self.lower, "the prior's lower end"), self.upper, "the prior's range")
+
+    def log_density(self, values: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return self.exponent * np.log(values) if self.exponent else np.zeros_like(values)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.lower, self.upper
+
+    @property
+    def _cuts(self) -> tuple[float, ...]:
+        return () if self.support == (0, math.inf) else self.support
+
+    def check_range(self, lower: float, upper: float, *, integer: bool) -> None:
+        if lower < 0 and not self._cuts:
+            raise InputError(
+                f"the prior {self.name} exists only above zero, but the parameter's range starts at {lower:g}; "
+                "bound the parameter at zero, or choose another prior"
+            )
+
+    @property
+    def name(self) -> str:
+        family = {-1.0: "log-flat", -0.5: "inverse-sqrt"}.get(self.exponent)
+        return spelled(family, *self._cuts) if family else spelled("power", self.exponent, *self._cuts)
+
+    @property
+    def words(self) -> str:
+        shape = "flat in the logarithm" if self.exponent == -1 else f"proportional to the power {self.exponent:g}"
+        return shape + (f" between {self.lower:g} and {self.upper:g}" if self._cuts else "")
+
+    def to_pymc(self, name: str, lower: float, upper: float) -> Any:
+        from bayeslimits.priors.pymc_forms import with_density
+
+        return with_density(name, lower, upper, lambda value: self.exponent * value.log())
+
+
+class LogFlat(Power):
+    """Proportional to one over the parameter, which Cousins calls Jeffreys's prior."""
+
+    def __init__(self, lower: float = 0.0, upper: float = math.inf) -> None:
+        super().__init__(-1.0, lower, upper)
+
+
+class InverseSqrt(Power):
+    """Proportional to one over the root of the parameter."""
+
+    def __init__(self, lower: float = 0.0, upper: float = math.inf) -> None:
+        super().__init__(-0.5, lower, upper)
+
+
+@dataclass(frozen=True, repr=False)
+class Jeffreys(Prior):
+    """The root of the Fisher information, with the nuisances at their nominal values."""
+
+    marginal: ClassVar[bool] = False
+    log_information: Callable[[Array], Array] | None = field(default=None, compare=False, kw_only=True)
+
+    def bind(self, context: Context) -> Prior:
+        return replace(self, log_information=context.log_information(marginal=self.marginal))
+
+    def log_density(self, values: Array) -> Array:
+        if self.log_information is None:
+            raise InputError(f"the {self.name} prior depends on the model; take it from likelihood.posterior(...).prior")
+        return self.log_information(values) / 2
+
+    @property
+    def name(self) -> str:
+        return "reference" if self.marginal else "jeffreys"
+
+    @property
+    def words(self) -> str:
+        treatment = "integrated out" if self.marginal else "at their nominal values"
+        return f"the root of the Fisher information, with the nuisances {treatment}"
+
+
+class Reference(Jeffreys):
+    """The root of the Fisher information of the model with its nuisances integrated out."""
+
+    marginal = True

@@ -1,0 +1,20 @@
+"""Readers of users' files. Each turns one format into a model description, and never runs code from it."""
+
+from bayeslimits.formats.curve_table import CurveTable, read_columns, read_curve_table
+from bayeslimits.formats.detection import file_kind
+from bayeslimits.formats.loading import load
+from bayeslimits.formats.point import Point
+from bayeslimits.formats.quantities import parse_sigma, parse_yield
+from bayeslimits.formats.scans import load_points
+
+__all__ = [
+    "CurveTable",
+    "Point",
+    "file_kind",
+    "load",
+    "load_points",
+    "parse_sigma",
+    "parse_yield",
+    "read_columns",
+    "read_curve_table",
+]

@@ -1,0 +1,13 @@
+"""Counts enter a model last, once it is known which of them must stay unread."""
+
+from collections.abc import Callable, Iterable
+
+from bayeslimits.models.counting import Counting
+
+
+def with_counts(
+    model: Counting, read: Callable[[int], float | None], blind: bool, also_signal: Iterable[int] = ()
+) -> Counting:
+    """Fill in each bin's count from `read(position)`, which is never called for a signal bin while blind."""
+    hidden = model.signal_bins.union(also_signal) if blind else frozenset()
+    return model.with_observed([None if position in hidden else read(position) for position in range(len(model.bins))])

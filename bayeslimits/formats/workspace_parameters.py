@@ -1,0 +1,108 @@
+"""The parameters of a pyhf workspace: pyhf's defaults for each modifier, and a measurement's overrides."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from bayeslimits.errors import InputError
+from bayeslimits.formats.json_tree import listed, numbers
+from bayeslimits.models.constraints import Constraint, Fixed, Free, Normal, Sideband
+from bayeslimits.values import ordered
+
+_PER_BIN = ("shapefactor", "shapesys", "staterror")
+_GAMMA = {"inits": 1.0, "bounds": [1e-10, 10.0]}
+_FREE = {"inits": 1.0, "bounds": [0.0, 10.0]}
+_UNIT_GAUSSIAN = {"inits": 0.0, "bounds": [-5.0, 5.0], "auxdata": 0.0}
+# The settings that each modifier takes. None has no default, or one that depends on the bin.
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "normfactor": _FREE,
+    "shapefactor": _FREE,
+    "normsys": _UNIT_GAUSSIAN,
+    "histosys": _UNIT_GAUSSIAN,
+    "lumi": dict.fromkeys(["inits", "bounds", "auxdata", "sigmas"]),
+    "shapesys": _GAMMA | {"auxdata": None, "factors": None},
+    "staterror": _GAMMA | {"auxdata": 1.0, "sigmas": None},
+}
+
+
+@dataclass
+class ParameterSet:
+    """The parameters behind one modifier name, as they are met in the channels.
+
+    For shapesys and staterror, `yields` and `errors` hold the nominal events and their error behind each parameter.
+    """
+
+    name: str
+    kinds: list[str]
+    size: int = 1
+    yields: list[float] = field(default_factory=list)
+    errors: list[float] = field(default_factory=list)
+
+    @property
+    def kind(self) -> str:
+        return self.kinds[0]
+
+    def share_with(self, kind: str) -> None:
+        if kind not in self.kinds:
+            if {kind, self.kind} != {"normsys", "histosys"}:
+                raise InputError(f"the name is also used for a {self.kind}; rename one of them")
+            self.kinds.append(kind)
+
+    def component(self, index: int) -> str:
+        return f"{self.name}[{index}]" if self.kind in _PER_BIN else self.name
+
+    def constraints(self, overrides: dict[str, Any]) -> dict[str, Constraint]:
+        """Each parameter's constraint term as a prior, under a flat ur-prior."""
+        given = {key: self._checked(key, value) for key, value in overrides.items() if key not in ("name", "fixed")}
+        constraints = {}
+        for index in range(self.size):
+            defaults, fixed = self._defaults(index)
+            settings = defaults | {key: values[index] for key, values in given.items()}
+            if missing := [key for key, value in settings.items() if value is None]:
+                raise InputError(f"the measurement must give its {', '.join(missing)} under config.parameters")
+            constraints[self.component(index)] = _constraint(settings, overrides.get("fixed", fixed))
+        return constraints
+
+    def _checked(self, key: str, values: Any) -> list[Any]:
+        if key not in _SETTINGS[self.kind]:
+            raise InputError(f"a {self.kind} takes no {key!r}; remove it from the measurement")
+        if key == "bounds":
+            return [numbers(pair, 2, "each pair of bounds") for pair in listed(values, self.size, key)]
+        return numbers(values, self.size, key)
+
+    def _defaults(self, index: int) -> tuple[dict[str, Any], bool]:
+        """The settings of one parameter, and whether pyhf fixes it for want of a yield or an error."""
+        settings = _SETTINGS[self.kind]
+        if not self.yields:
+            return settings, False
+        events, error = self.yields[index], self.errors[index]
+        empty = events <= 0 or error <= 0
+        if self.kind == "staterror":
+            return settings | {"sigmas": 1.0 if empty else error / events}, empty
+        tau = 1.0 if empty else (events / error) * (events / error)
+        return settings | {"auxdata": tau, "factors": tau}, empty
+
+    def add_bins(self, size: int) -> int:
+        """Give `size` more bins a parameter each, and return the index of the first."""
+        start = len(self.yields)
+        self.yields += [0.0] * size
+        self.errors += [0.0] * size
+        self.size = len(self.yields)
+        return start
+
+    def add_sample(self, start: int, yields: list[float], errors: list[float]) -> None:
+        for index, (events, error) in enumerate(zip(yields, errors, strict=True), start):
+            self.yields[index] += events
+            self.errors[index] = math.hypot(self.errors[index], error) if self.kind == "staterror" else error
+
+
+def _constraint(settings: dict[str, Any], fixed: bool) -> Constraint:
+    start, (lower, upper) = settings["inits"], settings["bounds"]
+    if fixed or lower == upper:
+        return Fixed(start if fixed else lower)
+    ordered(lower, upper, "the range in 'bounds'")
+    if "factors" in settings:
+        return Sideband(settings["auxdata"], settings["factors"], max(lower, 0.0), upper)
+    if "auxdata" in settings:
+        return Normal(settings["auxdata"], settings.get("sigmas", 1.0), lower, upper)
+    return Free(min(max(start, lower), upper), lower, upper)

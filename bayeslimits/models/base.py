@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.base import Prior
+from bayeslimits.priors.objective import Flat
 from bayeslimits.priors.text import as_prior
 from bayeslimits.values import DEFAULT_LEVELS
 
@@ -48,6 +49,10 @@ class Model(ABC):
     @abstractmethod
     def state(self, prior: Prior) -> Statement:
         """Build the PyMC model under this prior, with what the engines need to know about it."""
+
+    def likelihood_statement(self) -> Statement:
+        """The model for an engine, which leaves out the parameter's own term and wants it continuous."""
+        return replace(self, parameter=replace(self.parameter, integer=False)).state(Flat())
 
     def canonical(self) -> Model:
         """The description that engines, studies and saved results work with."""

@@ -72,6 +72,10 @@ class Gamma:
     def __post_init__(self) -> None:
         _check_positive_mean(self.mean, self.sd, "gamma")
         ordered(non_negative(self.lower, "the floor"), self.upper, "the range")
+        if self.lower == 0 and self.sd > 4 * self.mean:
+            raise InputError(
+                f"a gamma of {self.mean:g} +- {self.sd:g} is nearly all spike at zero; use the shape 'normal'"
+            )
 
     @property
     def nominal(self) -> float:
@@ -208,6 +212,31 @@ class Fixed:
 
 type Constraint = LogNormal | Gamma | Sideband | Normal | Uniform | Free | Fixed
 type Yield = float | LogNormal | Gamma | Sideband | Normal | Uniform
+
+
+def family_of(constraint: Constraint) -> str:
+    """Constraints of one family share one vector in the PyMC model."""
+    match constraint:
+        case LogNormal():
+            return "lognormal"
+        case Gamma() | Sideband():
+            return "gamma" if (constraint.lower, constraint.upper) == (0, math.inf) else "cut_gamma"
+        case Normal():
+            plain = (constraint.lower, constraint.upper, constraint.sd_below) == (-math.inf, math.inf, None)
+            return "normal" if plain else "cut_normal"
+    return "flat"
+
+
+def arguments_of(constraint: Constraint) -> tuple[float, float]:
+    """The two arguments of the family's density, which hold the auxiliary measurement."""
+    match constraint:
+        case LogNormal():
+            return constraint.log_mean, constraint.log_sd
+        case Gamma() | Sideband():
+            return float(constraint.shape), float(constraint.rate)
+        case Normal():
+            return float(constraint.mean), float(constraint.sd)
+    return 0.0, 0.0
 
 
 def uncertain(mean: float, sd: float, shape: str = "lognormal", floor: float | None = None) -> Yield:

@@ -137,6 +137,11 @@ class Counting(Model):
         used.update(argument for value in self.derived for argument in value.function.arguments)
         return self.parameter.name not in used and self.parameter_constraint is None
 
+    def require_counts(self) -> tuple[float, ...]:
+        if blind := [bin.name for bin in self.bins if bin.observed is None]:
+            raise InputError(f"channel {blind[0]!r} has no observed count; give it one, or ask for expected limits")
+        return tuple(bin.observed or 0.0 for bin in self.bins)
+
     def with_observed(self, counts: Sequence[float | None]) -> Counting:
         if len(counts) != len(self.bins):
             raise InputError(f"{len(counts)} counts were given for {len(self.bins)} channels")

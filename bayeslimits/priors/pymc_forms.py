@@ -38,6 +38,15 @@ def with_density(name: str, lower: float, upper: float, log_density: Callable[[A
     return variable
 
 
+def whole_within(name: str, lower: float, upper: float, log_density: Callable[[Array], Array] | None) -> Any:
+    """An integer variable. PyMC has none without bounds, so 32-bit ones stand in for infinity."""
+    first, last = math.ceil(max(lower, -(2**30))), math.floor(min(upper, 2**30))
+    variable = pm.DiscreteUniform(name, first, last, initval=min(max(1, first), last))
+    if log_density:
+        pm.Potential(f"{name}_prior", NumericalDensity(log_density)(variable))
+    return variable
+
+
 class NumericalDensity(Op):
     """A NumPy log-density of one number, with a central difference as its gradient."""
 

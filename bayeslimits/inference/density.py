@@ -1,0 +1,186 @@
+"""The log-density over standardised nuisances, for many values of the parameter and many data sets at once."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from bayeslimits.inference.standardise import Mapped, Standardiser
+from bayeslimits.models.base import Model
+from bayeslimits.models.counting import Counting
+from bayeslimits.values import Array
+
+if TYPE_CHECKING:
+    from bayeslimits.inference.program import Program
+
+# Numbers in the widest array of one call: enough to hide Python's overhead, few enough for the processor's cache.
+_CHUNK = 60_000
+
+
+class Target(Protocol):
+    """A function of `z`, shape (size, rows, points). Each column of `rows` is a parameter value and any data for it."""
+
+    size: int
+
+    def log(self, rows: Array, z: Array) -> Array:
+        """The log-density, shape (rows, points); minus infinity where it is undefined."""
+
+    def guide(self, rows: Array, z: Array) -> Array:
+        """The same with a barrier at any walls, for mode searches."""
+
+    def gradient(self, rows: Array, z: Array) -> tuple[Array, Array]:
+        """The guide and its gradient."""
+
+
+class Density:
+    """A model's `Target`. Without `jacobian`, its maximum is the profile likelihood."""
+
+    def __init__(self, model: Model, *, jacobian: bool = True) -> None:
+        from bayeslimits.inference.graph import graph_of
+
+        self.model, self.graph, self._jacobian = model, graph_of(model), jacobian
+        shapes = self.graph.shapes(model)
+        self._maps = [Standardiser(block) for block in shapes]
+        ends = np.cumsum([0, *map(len, shapes)])
+        self._spans = [slice(*ends[i : i + 2]) for i in range(len(shapes))]
+        self.size = int(ends[-1])
+        self.names = tuple(name for block in self.graph.blocks for name in block.names)
+        self._fixed: dict[str, Array] = {}
+        self._varying: dict[str, tuple[int, ...]] = {}
+        if isinstance(model, Counting):
+            self._fixed["observed"] = np.array(model.require_counts())[:, None, None]
+            stated = {nuisance.name: nuisance.constraint.nominal for nuisance in model.floating}
+            self.nominal = np.array([stated[name] for name in self.names], dtype=float)
+        else:
+            self.nominal = self.natural(np.zeros((self.size, 1, 1))).ravel()
+
+    def varying(self, data: Mapping[str, Array]) -> tuple[Density, Array]:
+        """A density that reads these inputs from its rows, and those rows without the parameter.
+
+        Each array has a trailing axis over the data sets.
+        """
+        other = copy.copy(self)
+        other._varying = {name: values.shape[:-1] for name, values in data.items()}
+        other._fixed = {name: values for name, values in self._fixed.items() if name not in data}
+        return other, np.concatenate([values.reshape(-1, values.shape[-1]) for values in data.values()])
+
+    @property
+    def cost(self) -> int:
+        """About how many numbers one evaluation computes."""
+        return self._program("log").work + 8 * self.size
+
+    def natural(self, z: Array) -> Array:
+        """The nuisances in their own units."""
+        return np.concatenate([z[:0], *(mapped.values for mapped in self._mapped(z))])
+
+    def evaluate(self, purpose: str, rows: Array, natural: Array) -> list[Array]:
+        """Any of the graph's programs, at nuisances in their own units."""
+        return self._run(purpose, rows, [natural[span] for span in self._spans])
+
+    def log(self, rows: Array, z: Array) -> Array:
+        return self._value("log", rows, z)
+
+    def guide(self, rows: Array, z: Array) -> Array:
+        return self._value("log" if self.graph.statement.barrier is None else "guide", rows, z)
+
+    def gradient(self, rows: Array, z: Array) -> tuple[Array, Array]:
+        return self._with_gradient("gradient", rows, z)
+
+    def force(self, rows: Array, z: Array) -> tuple[Array, Array]:
+        """The log-density itself, without any barrier, and its gradient."""
+        return self._with_gradient("gradient" if self.graph.statement.barrier is None else "force", rows, z)
+
+    def standardised(self, natural: Array) -> Array:
+        """The inverse of `natural`, by Newton's method within a bracket."""
+        z, lower, upper = np.zeros(natural.shape), np.full(natural.shape, -1e6), np.full(natural.shape, 1e6)
+        with np.errstate(all="ignore"):
+            for _ in range(200):
+                mapped = self._mapped(z, slopes=True)
+                excess = np.concatenate([block.values for block in mapped]) - natural
+                lower, upper = np.where(excess < 0, z, lower), np.where(excess > 0, z, upper)
+                reach = 1 + np.abs(z)
+                step = np.clip(np.nan_to_num(excess / np.concatenate([block.slope for block in mapped])), -reach, reach)
+                z = np.where((z - step >= lower) & (z - step <= upper), z - step, (lower + upper) / 2)
+                if np.abs(step).max() < 1e-5:
+                    break
+        return z
+
+    def _with_gradient(self, purpose: str, rows: Array, z: Array) -> tuple[Array, Array]:
+        values, gradient = np.empty(z.shape[1:]), np.empty(z.shape)
+        with np.errstate(all="ignore"):
+            for row, point in self._chunks(purpose, *values.shape):
+                mapped = self._mapped(z[:, row, point], slopes=True)
+                value, *parts = self._run(purpose, rows[:, row], [block.values for block in mapped])
+                values[row, point] = value + self._log_jacobian(mapped)
+                for span, part, block in zip(self._spans, parts, mapped, strict=True):
+                    slope = block.slope * part.reshape(-1, *part.shape[-2:])
+                    gradient[span, row, point] = slope + block.jacobian_slope if self._jacobian else slope
+        return _defined(values), gradient
+
+    def _value(self, purpose: str, rows: Array, z: Array) -> Array:
+        values = np.empty((rows.shape[1], z.shape[2]))
+        shared = z.shape[1] == 1
+        with np.errstate(all="ignore"):
+            for row, point in self._chunks(purpose, *values.shape):
+                mapped = self._mapped(z[:, slice(None) if shared else row, point])
+                (value,) = self._run(purpose, rows[:, row], [block.values for block in mapped])
+                values[row, point] = value + self._log_jacobian(mapped)
+        return _defined(values)
+
+    def _mapped(self, z: Array, *, slopes: bool = False) -> list[Mapped]:
+        return [standardise(z[span], slopes=slopes) for standardise, span in zip(self._maps, self._spans, strict=True)]
+
+    def _log_jacobian(self, mapped: list[Mapped]) -> Array | float:
+        return sum(block.log_jacobian for block in mapped) if self._jacobian else 0.0
+
+    def _program(self, purpose: str) -> Program:
+        return self.graph.program(purpose, (*self._varying, *self._fixed))
+
+    def _run(self, purpose: str, rows: Array, values: list[Array]) -> list[Array]:
+        data, start = [], 1
+        for shape in self._varying.values():
+            data.append(rows[start : (start := start + math.prod(shape))].reshape(*shape, -1, 1))
+        blocks = (x.reshape(*block.start.shape, *x.shape[1:]) for x, block in zip(values, self.graph.blocks, strict=True))
+        return self._program(purpose)(rows[0][:, None], *data, *self._fixed.values(), *blocks)
+
+    def _chunks(self, purpose: str, rows: int, points: int) -> Iterator[tuple[slice, slice]]:
+        width = min(max(_CHUNK // max(self._program(purpose).widest, self.size), 128), 16384)
+        row_step = max(1, width // max(points, 1))
+        for row in range(0, rows, row_step):
+            for point in range(0, points, width):
+                yield slice(row, row + row_step), slice(point, point + width)
+
+
+def _defined(values: Array) -> Array:
+    return np.where(values < np.inf, values, -np.inf)
+
+
+class Restricted:
+    """A target on the line or plane through `origin`, which the last rows hold together with `size` directions."""
+
+    def __init__(self, target: Target, size: int) -> None:
+        self._target, self.size = target, size
+
+    @staticmethod
+    def rows(rows: Array, origin: Array, directions: Array) -> Array:
+        """`directions` has shape (size, the target's size, rows)."""
+        return np.concatenate([rows, origin, directions.reshape(-1, rows.shape[1])])
+
+    def _call[T](self, method: Callable[[Array, Array], T], rows: Array, u: Array) -> tuple[T, Array]:
+        own = (1 + self.size) * self._target.size
+        frame = rows[-own:].reshape(1 + self.size, self._target.size, -1)
+        return method(rows[:-own], frame[0, :, :, None] + np.einsum("jdk,jkn->dkn", frame[1:], u)), frame[1:]
+
+    def log(self, rows: Array, z: Array) -> Array:
+        return self._call(self._target.log, rows, z)[0]
+
+    def guide(self, rows: Array, z: Array) -> Array:
+        return self._call(self._target.guide, rows, z)[0]
+
+    def gradient(self, rows: Array, z: Array) -> tuple[Array, Array]:
+        (values, gradient), directions = self._call(self._target.gradient, rows, z)
+        return values, np.einsum("jdk,dkn->jkn", directions, gradient)

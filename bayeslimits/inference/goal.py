@@ -1,0 +1,59 @@
+"""How accurate a fit has to be, and how far a curve is from that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslimits.errors import NoAnswerError
+from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.priors import Prior
+from bayeslimits.values import Array
+
+# However large the limit, its error must be small beside the posterior's width.
+_SHARE_OF_WIDTH = 0.02
+_HELD = np.array([1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 1 - 1e-3, 1 - 1e-4])
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """`ratio` is the worst error over its goal, and `error` that error as a share of its limit."""
+
+    ratio: float
+    error: float
+    places: Array
+    core: Array
+    uncharted: float
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The upper limits under these priors and at these levels are wanted to `rtol`."""
+
+    priors: tuple[Prior, ...]
+    levels: tuple[float, ...]
+    rtol: float
+    progress: Callable[[str], None]
+
+    def shortfall(self, likelihood: Likelihood, *, of_width: float | None = None) -> Shortfall:
+        ratio, error, uncharted = 0.0, 0.0, 0.0
+        places, core = [np.empty(0)], [np.array([likelihood.centre])]
+        for prior in self.priors:
+            try:
+                posterior = likelihood.posterior(prior)
+                limits, errors, spread, outside = posterior.accuracy(np.array(self.levels))
+            except NoAnswerError:
+                # No accuracy mends an improper posterior; whoever asks for it is told.
+                continue
+            scales = np.maximum(np.abs(limits), spread) + 1e-300
+            wanted = of_width * spread if of_width else np.minimum(self.rtol * scales, _SHARE_OF_WIDTH * spread)
+            own = float((errors / (wanted + 1e-300)).max())
+            if own > 1:
+                beyond = 1 - (1 - max(self.levels)) * np.array([1, 0.1, 0.01])
+                places.append(posterior.rough_quantile(np.append(_HELD, beyond)))
+            if len(core) < 3:
+                core.append(np.array([limits.min(), limits.max()]))
+            ratio, error, uncharted = max(ratio, own), max(error, (errors / scales).max()), max(uncharted, outside)
+        return Shortfall(ratio, float(error), np.concatenate(places), np.concatenate(core), uncharted)

@@ -1,0 +1,116 @@
+"""Many nuisances, integrated by importance sampling with the same quasi-random points at every node."""
+
+import math
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayeslimits.inference.panels import Estimate
+from bayeslimits.inference.proposal import Proposal
+from bayeslimits.inference.threads import in_parallel
+from bayeslimits.inference.weights import REPLICATES, Sums, estimate_from
+from bayeslimits.values import Array
+
+_SOBOL_DIMENSIONS = 16
+_BITS = 30
+_KEPT_PAIRS = 512
+_LARGEST_ARRAY = 2**19
+
+
+class Points:
+    """Blocks of unit normal points: one Sobol sequence under independent digital shifts, and its mirror image.
+
+    Each shift gives an unbiased estimate, so their scatter measures the error. Past the first dimensions
+    Sobol points gain nothing, and pseudo-random ones take over.
+    """
+
+    def __init__(self, size: int, rng: np.random.Generator) -> None:
+        from scipy.stats import qmc
+
+        self._size, self._seed = size, int(rng.integers(2**62))
+        self._sobol = qmc.Sobol(min(size, _SOBOL_DIMENSIONS), bits=_BITS, rng=rng)
+        self._shifts = rng.integers(2**_BITS, size=(self._sobol.d, REPLICATES, 1))
+        self._sequence = np.empty((self._sobol.d, 0), dtype=int)
+
+    def block(self, start: int, stop: int) -> Array:
+        """Pairs `start` to `stop` of each replicate, with shape (size, replicates * 2 * pairs)."""
+        while (held := self._sequence.shape[1]) < stop:
+            more = self._sobol.random(held or 64).T * 2**_BITS
+            self._sequence = np.concatenate([self._sequence, more.astype(int)], axis=1)
+        even = ndtri(((self._sequence[:, None, start:stop] ^ self._shifts) + 0.5) / 2**_BITS)
+        rest = np.random.default_rng([self._seed, start]).standard_normal((self._size - len(even), *even.shape[1:]))
+        half = np.concatenate([even, rest])
+        return np.concatenate([half, -half], axis=2).reshape(self._size, -1)
+
+
+class Importance:
+    def __init__(self, proposals: list[Proposal], cost: int, rtol: float, rng: np.random.Generator) -> None:
+        self.proposals, self.target = proposals, proposals[0].target
+        self.tolerance = min(rtol, 1e-3) / 5
+        self.points = Points(self.target.size, rng)
+        self._cost = cost * len(proposals)
+        self.work = 0
+        # A cheap model starts with more points, since Python's overhead would dwarf fewer.
+        self._first = 2 ** int(np.clip(math.log2(3e4 / cost), 4, 7))
+        self._sums: dict[tuple[float, int], Sums] = {}
+        self._kept: dict[float, list[Array]] = {}
+        self._bent: dict[int, list[tuple[Array, Array]]] = {}
+
+    def pairs(self, effort: int) -> int:
+        return self._first * 2 ** (effort - 1) if effort else 2
+
+    def __call__(self, values: Array, efforts: Array) -> Estimate:
+        wanted = [(value, self.pairs(effort)) for value, effort in zip(values.tolist(), efforts.tolist(), strict=True)]
+        start, most = 0, max(pairs for _, pairs in wanted)
+        while start < most:
+            stop = self._block_end(start)
+            if new := sorted({value for value, pairs in wanted if pairs >= stop and (value, stop) not in self._sums}):
+                self._accumulate(np.array(new), start, stop)
+            start = stop
+        return estimate_from([self._sums[key] for key in wanted])
+
+    def log_weights(self, values: Array, start: int, stop: int) -> Array:
+        """Shape (values, points)."""
+        bent = self._bent.get(start) or [p.bent(p.rotation @ self.points.block(start, stop)) for p in self.proposals]
+        if stop <= 2 * self._first:
+            self._bent[start] = bent
+        step = max(1, _LARGEST_ARRAY // 4 // bent[0][0].size)
+        for proposal in self.proposals:
+            proposal.frames(values)
+
+        def weigh(own: Array) -> Array:
+            terms = []
+            for proposal, (offsets, log_density) in zip(self.proposals, bent, strict=True):
+                z, log_factor = proposal.place(own, offsets)
+                terms.append(self.target.log(own[None], z) + log_factor - log_density)
+            return np.logaddexp.reduce(terms)
+
+        work = len(values) * bent[0][0].shape[1] * self._cost
+        self.work += work
+        return np.concatenate(in_parallel(weigh, [values[i : i + step] for i in range(0, len(values), step)], work))
+
+    def health(self, values: Array) -> tuple[float, float]:
+        """The lowest effective share of the points and the highest Pareto k, at the nodes nearest to these values."""
+        from arviz_stats.base import array_stats
+
+        nodes = np.array([node for node, parts in self._kept.items() if len(parts) > 1 and np.ptp(parts[0]) > 0])
+        efficiency, shape = 1.0, -math.inf
+        for node in {nodes[np.abs(nodes - value).argmin()] for value in values} if nodes.size else ():
+            pairs = max(pairs for known, pairs in self._sums if known == node)
+            sums = self._sums[node, pairs]
+            efficiency = min(efficiency, sums.effective / sums.count)
+            log_weights = np.concatenate(self._kept[node])
+            weights = np.exp(log_weights - log_weights.max())[None]
+            shape = max(shape, float(array_stats.pareto_khat(weights, r_eff=1.0, tail="right")))
+        return efficiency, shape
+
+    def _block_end(self, start: int) -> int:
+        longest = 2 ** max(1, int(math.log2(_LARGEST_ARRAY / (2 * REPLICATES * self.target.size))))
+        return min(2 if not start else max(2 * start, self._first), (start // longest + 1) * longest)
+
+    def _accumulate(self, values: Array, start: int, stop: int) -> None:
+        log_weights = self.log_weights(values, start, stop)
+        for value, sums, kept in zip(values.tolist(), Sums.of(log_weights), log_weights, strict=True):
+            if start < _KEPT_PAIRS and math.isfinite(sums.squares):
+                self._kept.setdefault(value, []).append(np.maximum(kept, -1e300))
+            self._sums[value, stop] = self._sums[value, start] + sums if start else sums

@@ -1,0 +1,179 @@
+"""The result of a fit: the likelihood of the parameter with every nuisance integrated out, and no prior."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslimits.errors import ImproperPosteriorError, InputError, IntegrationError, NoAnswerError
+from bayeslimits.inference.curve import Curve, flat_curve
+from bayeslimits.inference.distribution import Distribution, ladder
+from bayeslimits.inference.posterior import WORST_ERROR, Posterior, elementwise
+from bayeslimits.models.base import Model
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.priors import Prior
+from bayeslimits.values import Array, positive
+
+if TYPE_CHECKING:
+    from bayeslimits.inference.draws import Candidates
+
+STANDARD_RATIO = 0.05
+_CLOSED_BELOW = 1e-3
+
+
+class Backing(Protocol):
+    """What stands behind a curve: a live model, a saved file, or several other curves."""
+
+    def log_information(self, *, marginal: bool) -> Callable[[Array], Array]: ...
+
+    def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates | None:
+        """Weighted joint points that can be resampled into draws from this posterior, if there are any."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Likelihood:
+    """Get one from `fit`, `combine` or `open_result`. `centre` and `width` say roughly where it lives."""
+
+    model: Model
+    curve: Curve
+    centre: float
+    width: float
+    log_insensitive: float
+    engine: str
+    seed: int
+    diagnostics: Mapping[str, float]
+    backing: Backing
+    _posteriors: dict[Prior, Posterior] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "diagnostics", MappingProxyType(dict(self.diagnostics)))
+
+    @property
+    def parameter(self) -> Parameter:
+        return self.model.parameter
+
+    def posterior(self, prior: Any = None) -> Posterior:
+        """The posterior under any prior; by default the model's own, which is flat unless it says otherwise."""
+        chosen = self.model.prior(prior)
+        if chosen not in self._posteriors:
+            self._posteriors[chosen] = Posterior(self, chosen)
+        return self._posteriors[chosen]
+
+    def log(self, values: ArrayLike) -> Any:
+        """log L relative to its maximum; NaN where the curve does not reach."""
+
+        def reached(flat: Array) -> Array:
+            inside = (flat >= self.parameter.lower) & (flat <= self.parameter.upper)
+            known = (flat >= self.curve.reach[0]) & (flat <= self.curve.reach[1])
+            log_l = np.where(inside & ~known, np.nan, self.curve(flat) - self._log_peak)
+            return np.where(flat == self.parameter.insensitive_value, self.log_insensitive - self._log_peak, log_l)
+
+        return elementwise(reached, values)
+
+    def r(self, values: ArrayLike) -> Any:
+        """D'Agostini's relative belief updating ratio: L over its value where the experiment is insensitive."""
+        with np.errstate(over="ignore"):
+            return np.exp(self.log(values) + self._log_peak - self._log_reference())
+
+    @property
+    def kind(self) -> Literal["open", "closed"]:
+        """Closed if the data all but rule out the insensitive value, as a measurement does."""
+        return "closed" if self.log_insensitive - self._log_peak < math.log(_CLOSED_BELOW) else "open"
+
+    @cached_property
+    def estimate(self) -> float:
+        """Where this likelihood is greatest."""
+        if self.parameter.integer:
+            grid = np.unique(np.rint(self.curve.grid(257)))
+            return float(grid[self.curve(grid).argmax()])
+        lower, upper = self.curve.reach
+        lower, upper = (self.parameter.lower if self.curve.anchors[0] == self.parameter.lower else lower), upper
+        landmarks = np.append(self.curve.edges, ladder(self.centre, self.width, lower, upper))
+        return Distribution(self.curve, lower, upper, landmarks).mode
+
+    def sensitivity_bounds(self, ratio: float = STANDARD_RATIO) -> tuple[float | None, float | None]:
+        """The values below and above the insensitive one past which R stays under `ratio`; None if it does not.
+
+        They are no limits, and have no probability attached.
+        """
+        from scipy.optimize import brentq
+
+        if math.isinf(self.log_insensitive):
+            return None, None
+        threshold = self.log_insensitive + math.log(positive(ratio, "the ratio"))
+        grid = self.curve.grid(65)
+        above = np.flatnonzero(self.curve(grid) >= threshold)
+        insensitive = self.parameter.insensitive_value
+
+        def crossing(inner: int, outer: int) -> float | None:
+            if not 0 <= outer < len(grid) or (grid[outer] - insensitive) * (outer - inner) < 0:
+                return None
+            start, step = grid[inner], grid[outer] - grid[inner]
+
+            def excess(share: float) -> float:
+                return max(float(self.curve(np.array([start + share * step]))[0]) - threshold, -1e3)
+
+            return float(start + step * brentq(excess, 0, 1, xtol=1e-14)) if excess(1) < 0 else float(grid[outer])
+
+        if not above.size:
+            return None, None
+        return crossing(above[0], above[0] - 1), crossing(above[-1], above[-1] + 1)
+
+    def sensitivity_bound(self, ratio: float = STANDARD_RATIO) -> float | None:
+        """D'Agostini's standard sensitivity bound. For a signed parameter it is the upper of `sensitivity_bounds`."""
+        below, above = self.sensitivity_bounds(ratio)
+        return below if above is None and self.parameter.insensitive_value >= self.parameter.upper else above
+
+    def bayes_factor(self, prior: Any) -> float:
+        """The odds that the data add for a signal under this proper prior, against the insensitive value."""
+        posterior = self.posterior(prior)
+        log_mass = self.log_mass(posterior.prior)
+        log_evidence, error = posterior.log_evidence()
+        if error > WORST_ERROR:
+            raise IntegrationError(f"no Bayes factor: its numerical error would be {error:.0%}; fit with this prior")
+        with np.errstate(over="ignore"):
+            return float(np.exp(log_evidence - log_mass - self.log_insensitive))
+
+    def save(self, path: str | Path) -> None:
+        """Write a netCDF file that ArviZ opens, and to which `open_result` applies any prior without a refit."""
+        from bayeslimits.inference.storage import save_result
+
+        save_result(self, path)
+
+    def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
+        return self.backing.log_information(marginal=marginal)
+
+    def log_mass(self, prior: Prior) -> float:
+        """log of a prior's integral over the parameter's range."""
+        nothing_seen = flat_curve(self.parameter.lower, self.parameter.upper)
+        blank = Likelihood(self.model, nothing_seen, self.centre, self.width, 0.0, "", 0, {}, self.backing)
+        try:
+            return Posterior(blank, prior).log_evidence()[0]
+        except NoAnswerError:
+            raise InputError(
+                f"the prior {prior.name} has no finite integral, which a Bayes factor or a mixture needs; "
+                "use a proper one, such as flat:0,10 or half-normal:2"
+            ) from None
+
+    @cached_property
+    def _log_peak(self) -> float:
+        return float(self.curve(np.array([self.estimate]))[0])
+
+    def _log_reference(self) -> float:
+        if math.isinf(self.log_insensitive):
+            raise ImproperPosteriorError(
+                f"there is no R-function: the data are impossible at {self.parameter.name} = "
+                f"{self.parameter.insensitive_value:g}, as when events are seen without background. Use log L instead"
+            )
+        return self.log_insensitive
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} likelihood of {self.parameter.name}, engine {self.engine}>\n{self.model!r}"

@@ -1,0 +1,90 @@
+"""The backing of a likelihood whose model is at hand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from bayeslimits.errors import NotApplicableError
+from bayeslimits.inference.draws import Candidates
+from bayeslimits.inference.posterior import Posterior
+from bayeslimits.inference.terrain import Terrain
+from bayeslimits.values import Array
+
+_KNOTS = np.array([0, 0.003, 0.02, 0.07, 0.16, 0.3, 0.5, 0.7, 0.84, 0.93, 0.98, 0.997, 1])
+
+
+class Sampler(Protocol):
+    def __call__(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Standardised nuisances (size, values) for each value, and the log of what turns density into weight."""
+
+
+@dataclass(frozen=True)
+class Live:
+    terrain: Terrain
+    sampler: Sampler | None = None
+
+    def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
+        density = self.terrain.density
+        if marginal and density.size:
+            return self._marginal_information
+        nominal = density.nominal[:, None, None]
+
+        def log_information(values: Array) -> Array:
+            (information,) = density.evaluate("information", values[None], nominal)
+            with np.errstate(all="ignore"):
+                return np.log(np.broadcast_to(information, (len(values), 1))[:, 0])
+
+        survey = self.terrain.survey
+        probes = np.clip(survey.centre + survey.width * np.array([-0.3, 0.1, 0.7]), survey.lower, survey.upper)
+        if not (log_information(probes) > -np.inf).any():
+            raise NotApplicableError(
+                "there is no jeffreys prior: with the nuisances at their nominal values the data do not depend on "
+                "the parameter"
+            )
+        return log_information
+
+    @cached_property
+    def _marginal_information(self) -> Callable[[Array], Array]:
+        from bayeslimits.inference.information import marginal_information
+
+        return marginal_information(self.terrain)
+
+    def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates:
+        """Values from the curve's posterior, each weighed afresh by the model, which puts the curve to a test."""
+        density = self.terrain.density
+        values = posterior.rough_quantile(rng.random(number))
+        z, log_factor = (self.sampler or self._from_proposals)(values, rng)
+        with np.errstate(invalid="ignore"):
+            log_weights = density.log(values[None], z[:, :, None])[:, 0] + log_factor - posterior.likelihood.curve(values)
+
+        def nuisances(chosen: Array) -> dict[str, Array]:
+            natural = density.natural(z[:, chosen, None])
+            if not density.graph.statement.foreign:
+                return dict(zip(density.names, natural[:, :, 0], strict=True))
+            arrays = density.evaluate("natural", values[None, chosen], natural)
+            return {
+                block.variable.name: np.moveaxis(array[..., 0], -1, 0)
+                for block, array in zip(density.graph.blocks, arrays, strict=True)
+            }
+
+        return Candidates(values, np.nan_to_num(log_weights, nan=-np.inf, neginf=-np.inf), nuisances)
+
+    def _from_proposals(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        size = self.terrain.density.size
+        z, log_factor = np.empty((size, len(values))), np.zeros(len(values))
+        if not size:
+            return z, log_factor
+        proposals = self.terrain.proposals
+        knots = np.unique(np.quantile(values, _KNOTS, method="nearest"))
+        which = rng.integers(len(proposals), size=len(values))
+        for index, proposal in enumerate(proposals):
+            own = which == index
+            offsets, log_density = proposal.bent(rng.standard_normal((size, own.sum())))
+            z[:, own], log_volume = proposal.place_each(values[own], offsets, knots)
+            log_factor[own] = log_volume - log_density
+        return z, log_factor

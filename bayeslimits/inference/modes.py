@@ -1,0 +1,130 @@
+"""Newton's method to the conditional mode of the nuisances, for a whole batch of rows at once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslimits.inference.density import Target
+from bayeslimits.values import Array
+
+_STEP_LENGTHS = np.array([1.0, 3.0, 0.5, 0.15, 0.03, 3e-3, 1e-4])
+_DIFFERENCE = 1e-5
+# Standardised nuisances have a prior precision near one, so less than this is a flat direction.
+FLATTEST = 1e-6
+
+
+@dataclass(frozen=True)
+class Modes:
+    """`z` has shape (size, rows) and `precision`, which is positive definite, (rows, size, size)."""
+
+    z: Array
+    value: Array
+    precision: Array
+    converged: Any
+
+    @property
+    def log_mass(self) -> Array:
+        """Laplace's approximation to the log of the integral."""
+        return self.value - np.linalg.slogdet(self.precision / (2 * np.pi))[1] / 2
+
+    def __getitem__(self, chosen: Any) -> "Modes":
+        return Modes(self.z[:, chosen], self.value[chosen], self.precision[chosen], self.converged[chosen])
+
+
+def find_modes(
+    target: Target, rows: Array, start: Array, precision: Array | None = None, tolerance: float = 1e-3
+) -> Modes:
+    """`tolerance` bounds the squared distance to the mode in standard deviations; `precision` is a first guess."""
+    size, count = start.shape
+    z, value = start.copy(), np.full(count, -np.inf)
+    found = np.broadcast_to(np.eye(size), (count, size, size)).copy()
+    converged = np.zeros(count, dtype=bool)
+    # A Hessian costs a gradient for each nuisance, so with many of them it is updated, not recomputed.
+    steps = 1 if size <= 8 else 8
+    if precision is not None and steps > 1:
+        z = descend_from(target, rows, z, np.linalg.inv(precision), steps, tolerance)
+    active = np.arange(count)
+    for _ in range(80 if steps == 1 else 20):
+        value[active], gradient, found[active] = _curvature(target, rows[:, active], z[:, active])
+        inverse = np.linalg.inv(found[active])
+        decrement = np.einsum("ik,kij,jk->k", gradient, inverse, gradient)
+        converged[active] = (decrement < tolerance + 1e-13 * np.abs(value[active])) & np.isfinite(value[active])
+        going = ~converged[active] & np.isfinite(value[active])
+        active = active[going]
+        if active.size:
+            state = z[:, active], value[active], gradient[:, going], inverse[going]
+            z[:, active], reached = _descend(target, rows[:, active], *state, steps, tolerance)
+            # No step gains anything at a kink, which is then as good a centre as there is.
+            stuck = reached - value[active] <= tolerance * 1e-3
+            value[active], converged[active] = reached, stuck
+            active = active[~stuck]
+        if not active.size:
+            break
+    return Modes(z, value, found, converged)
+
+
+def descend_from(target: Target, rows: Array, z: Array, inverse: Array, steps: int, tolerance: float) -> Array:
+    """Some steps towards the mode, from a guess at the inverse precision and without computing a Hessian."""
+    return _descend(target, rows, z, *_gradient(target, rows, z), inverse, steps, tolerance)[0]
+
+
+def _gradient(target: Target, rows: Array, z: Array) -> tuple[Array, Array]:
+    value, gradient = target.gradient(rows, z[:, :, None])
+    return value[:, 0], np.where(np.isfinite(gradient[:, :, 0]), gradient[:, :, 0], 0.0)
+
+
+def _descend(
+    target: Target, rows: Array, z: Array, value: Array, gradient: Array, inverse: Array, steps: int, tolerance: float
+) -> tuple[Array, Array]:
+    """Line searches along Newton's direction, with BFGS updates of `inverse` between them."""
+    every = np.arange(z.shape[1])
+    with np.errstate(all="ignore"):
+        for remaining in reversed(range(steps)):
+            direction = (inverse @ gradient.T[:, :, None])[:, :, 0].T
+            if remaining < steps - 1 and np.all((direction * gradient).sum(axis=0) < tolerance / 10):
+                break
+            direction /= np.maximum(1, np.abs(direction).max(axis=0) / (10 + np.abs(z).max(axis=0)))
+            trials = target.guide(rows, z[:, :, None] + direction[:, :, None] * _STEP_LENGTHS)
+            best = trials.argmax(axis=1)
+            better = trials[every, best] > value
+            move = np.where(better, direction * _STEP_LENGTHS[best], 0.0)
+            z, value = z + move, np.where(better, trials[every, best], value)
+            if not remaining or not better.any():
+                break
+            change = gradient - (gradient := _gradient(target, rows, z)[1])
+            inverse = _updated(inverse, move.T, change.T)
+    return z, value
+
+
+def _updated(inverse: Array, move: Array, change: Array) -> Array:
+    agreement = (move * change).sum(axis=1, keepdims=True)
+    weight = np.where(agreement > 1e-12, 1 / agreement, 0.0)
+    pulled = (inverse @ change[:, :, None])[:, :, 0]
+    other = weight * ((1 + weight * (change * pulled).sum(axis=1, keepdims=True)) / 2 * move - pulled)
+    return inverse + np.stack([move, other], axis=2) @ np.stack([other, move], axis=1)
+
+
+def _curvature(target: Target, rows: Array, z: Array) -> tuple[Array, Array, Array]:
+    size = len(z)
+    values, gradients = target.gradient(rows, z[:, :, None] + _DIFFERENCE * np.eye(size, size + 1, 1)[:, None])
+    gradients = np.where(np.isfinite(gradients), gradients, 0.0)
+    hessian = (gradients[:, :, :1] - gradients[:, :, 1:]).transpose(1, 0, 2) / (2 * _DIFFERENCE)
+    return values[:, 0], gradients[:, :, 0], positive_definite(hessian + hessian.mT)
+
+
+def positive_definite(matrices: Array) -> Array:
+    """Each matrix, with its eigenvalues made positive where it needs that."""
+    matrices = np.clip(np.nan_to_num(matrices), -1e100, 1e100)
+    try:
+        roots = np.diagonal(np.linalg.cholesky(matrices), axis1=1, axis2=2) ** 2
+        if np.all(roots > FLATTEST + 1e-13 * np.diagonal(matrices, axis1=1, axis2=2)):
+            return matrices
+    except np.linalg.LinAlgError:
+        pass
+    if len(matrices) > 1 and matrices.shape[1] > 8:
+        return np.concatenate([positive_definite(matrix[None]) for matrix in matrices])
+    values, vectors = np.linalg.eigh(matrices)
+    values = np.where(values < 0, np.maximum(-values, 0.1), values)
+    values = np.maximum(values, FLATTEST + 1e-13 * values.max(axis=1, keepdims=True))
+    return (vectors * values[:, None]) @ vectors.mT

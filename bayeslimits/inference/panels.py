@@ -1,0 +1,253 @@
+"""Lays panels over a surveyed likelihood, and refines them until a `Curve` holds it to a tolerance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+
+from bayeslimits.inference import chebyshev
+from bayeslimits.inference.curve import DEGREE, Curve, between, coordinate
+from bayeslimits.inference.survey import FARTHEST, Survey
+from bayeslimits.values import Array
+
+# The bulk of the likelihood is where log L is within this of its peak.
+BULK = 9.0
+_LONGEST_SPAN = 4.0
+_MOST_PANELS = 600
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """log L at some nodes, a bound on its error, and replicates (nodes, any) of its sampling error."""
+
+    values: Array
+    errors: Array
+    scatter: Array
+
+    @classmethod
+    def exact(cls, values: Array) -> Estimate:
+        return cls(values, np.zeros(len(values)), np.zeros((len(values), 0)))
+
+
+class Integrator(Protocol):
+    tolerance: float
+    """The interpolation error in log L that is wanted in the bulk."""
+
+    def __call__(self, values: Array, efforts: Array) -> Estimate:
+        """An effort of zero is a rough estimate, one the normal one, and each step beyond doubles the work."""
+
+
+@dataclass(frozen=True)
+class Exactly:
+    """The integrator of a function that needs none."""
+
+    function: Callable[[Array], Array]
+    tolerance: float = 1e-11
+
+    def __call__(self, values: Array, efforts: Array) -> Estimate:
+        return Estimate.exact(self.function(values))
+
+
+@dataclass(frozen=True)
+class Panel:
+    left: float
+    right: float
+    anchor: float
+    effort: int = 1
+    degree: int = DEGREE // 2
+    splits: int = 0
+
+    @property
+    def nodes(self) -> Array:
+        return between(self.left, self.right, self.anchor, chebyshev.nodes(self.degree, ends=True))
+
+    def halves(self, lower: float, upper: float) -> list[Panel]:
+        middle = float(between(self.left, self.right, self.anchor, np.zeros(1))[0])
+        first = replace(self, right=middle, degree=DEGREE // 2, splits=self.splits + 1)
+        second = replace(first, left=middle, right=self.right)
+        # Structure at a bound is usually on a logarithmic scale.
+        if self.left == lower and self.anchor < lower:
+            return [replace(first, anchor=lower - (middle - lower) / 15), replace(second, anchor=lower)]
+        if self.right == upper and self.anchor > upper:
+            return [replace(first, anchor=upper), replace(second, anchor=upper + (upper - middle) / 15)]
+        return [first, second]
+
+
+def lay_out(
+    survey: Survey, depth: float, landmarks: Sequence[float] = (), bulk: tuple[float, float] | None = None
+) -> list[Panel]:
+    """Panels out to where log L has fallen by `depth`, with edges at the landmarks and at any further peaks."""
+    low, high = (_Side.of(survey, side, depth, bulk[side > 0] if bulk else None) for side in (-1, 1))
+    shared = high.bulk_anchor if math.isnan(low.bulk_anchor) else low.bulk_anchor
+    panels = [
+        Panel(low.end, low.edge, low.tail_anchor, effort=0),
+        Panel(low.edge, high.edge, shared),
+        Panel(high.edge, high.end, high.tail_anchor, effort=0),
+    ]
+    peaks = [] if bulk else survey.points[survey.summits[1:]].tolist()
+    cuts = sorted({*landmarks, *peaks})
+    return [piece for panel in panels if panel.left < panel.right for piece in _pieces(panel, cuts)]
+
+
+@dataclass(frozen=True)
+class _Side:
+    """On one side of the peak: where the bulk ends, where the tail does, and the anchors that suit them."""
+
+    edge: float
+    end: float
+    bulk_anchor: float
+    tail_anchor: float
+
+    @classmethod
+    def of(cls, survey: Survey, side: int, depth: float, edge: float | None) -> _Side:
+        centre, width = survey.centre, survey.width
+        bound, last = (survey.lower, 0) if side < 0 else (survey.upper, -1)
+        room, movable = abs(bound - centre), edge is None
+        end = survey.fall(side, depth, outermost=True) if math.isfinite(depth) else None
+        if end is None:
+            end = bound if room < FARTHEST * width else centre + side * FARTHEST * width
+        if edge is None:
+            edge = end if (fallen := survey.fall(side, BULK)) is None else fallen
+            edge = edge if abs(edge - centre) < 30 * width else centre + side * 30 * width
+        end = side * max(side * end, side * edge)
+        if survey.points[last] == bound and math.isinf(survey.heights[last]) and room > 0:
+            # L vanishes at the bound, as a power of the distance to it.
+            gap = min(max(1e-15 * room, 1e-11 * abs(bound)), room / 4)
+            edge, end = (x if abs(bound - x) > gap else bound - side * gap for x in (edge, end))
+            return cls(edge, end, bound if room < 30 * width else math.nan, bound)
+        if edge == bound or (movable and (abs(bound - edge) < abs(edge - centre) / 4 or room <= width)):
+            return cls(bound, bound, bound + side * max(width, room) / 2, centre)
+        return cls(edge, bound if abs(bound - end) < abs(end - centre) / 4 else end, math.nan, centre)
+
+
+def _pieces(panel: Panel, cuts: list[float]) -> list[Panel]:
+    edges = {panel.left, panel.right, *(cut for cut in cuts if panel.left < cut < panel.right)}
+    if not math.isnan(panel.anchor):
+        span = np.ptp(coordinate(np.array([panel.left, panel.right]), panel.anchor))
+        steps = np.linspace(-1, 1, math.ceil(span / _LONGEST_SPAN) + 1)
+        edges.update(between(panel.left, panel.right, panel.anchor, steps).tolist())
+    return [replace(panel, left=left, right=right) for left, right in pairwise(sorted(edges))]
+
+
+@dataclass(frozen=True)
+class _Fit:
+    coefficients: Array
+    scatter: Array
+    highest: float
+    misfit: float
+    noise: float
+    node_error: float
+
+
+class Panels:
+    """The working state of a curve."""
+
+    def __init__(self, integrator: Integrator, panels: list[Panel], survey: Survey) -> None:
+        self.integrator, self.survey = integrator, survey
+        fine = integrator.tolerance < 1e-6
+        self.panels = [replace(panel, degree=DEGREE) if fine and panel.effort else panel for panel in panels]
+        self._fits: dict[Panel, _Fit] = {}
+
+    def strengthen(self, values: Array, steps: int) -> None:
+        """More effort on the panels that hold any of these values."""
+        self.panels = [
+            replace(p, effort=max(p.effort + steps, 1)) if np.any((values >= p.left) & (values <= p.right)) else p
+            for p in self.panels
+        ]
+
+    def resolve(self) -> Curve:
+        centre, width = self.survey.centre, self.survey.width
+        while True:
+            self._fit([panel for panel in self.panels if panel not in self._fits])
+            top = max(self._fits[panel].highest for panel in self.panels)
+            refined = []
+            for panel in self.panels:
+                # A far panel weighs more than its height says, since it is long.
+                length = math.log1p(max(abs(panel.left - centre), abs(panel.right - centre)) / width)
+                refined += self._refined(panel, top - self._fits[panel].highest - length)
+            if refined == self.panels or len(refined) > _MOST_PANELS:
+                return self._curve()
+            self.panels = refined
+
+    def _refined(self, panel: Panel, drop: float) -> list[Panel]:
+        fit, wanted = self._fits[panel], self.integrator.tolerance
+        if not panel.effort and drop < BULK / 3:
+            return [replace(panel, effort=1)]
+        if not panel.effort and math.isfinite(drop):
+            wanted = min(wanted * math.exp(min(drop, 40.0)), 100 * wanted * (1 + drop))
+        narrow = panel.right - panel.left < 1e-12 * max(abs(panel.left), abs(panel.right))
+        if fit.misfit <= wanted + fit.noise or narrow or panel.splits >= (60 if wanted < 1e-6 else 24):
+            return [panel]
+        if panel.degree < DEGREE and math.isfinite(fit.misfit):
+            return [replace(panel, degree=DEGREE)]
+        return panel.halves(self.survey.lower, self.survey.upper)
+
+    def _fit(self, panels: list[Panel]) -> None:
+        if not panels:
+            return
+        nodes = [panel.nodes for panel in panels]
+        efforts = np.concatenate([np.full(panel.degree + 1, panel.effort) for panel in panels])
+        estimate = self.integrator(np.concatenate(nodes), efforts)
+        start = 0
+        for panel in panels:
+            own = slice(start, start := start + panel.degree + 1)
+            self._fits[panel] = _fitted(panel, estimate.values[own], estimate.errors[own], estimate.scatter[own])
+
+    def _curve(self) -> Curve:
+        fits = [self._fits[panel] for panel in self.panels]
+        edges = [self.panels[0].left, *(panel.right for panel in self.panels)]
+        anchors = np.array([panel.anchor for panel in self.panels])
+        curve = Curve(
+            np.array(edges),
+            anchors,
+            coordinate(np.array(list(pairwise(edges))), anchors[:, None]),
+            np.array([fit.coefficients for fit in fits]),
+            np.array([min(fit.misfit + fit.node_error, 50.0) for fit in fits]),
+            np.array([fit.scatter for fit in fits]),
+        )
+        return continued(curve, self.survey)
+
+
+def _fitted(panel: Panel, values: Array, errors: Array, scatter: Array) -> _Fit:
+    coefficients, series = np.zeros(DEGREE + 1), np.zeros((scatter.shape[1], DEGREE + 1))
+    finite = np.isfinite(values)
+    highest = values[finite].max(initial=-np.inf)
+    if not finite.all():
+        # L ends inside this panel, which is split until it is too narrow to matter.
+        coefficients[0] = highest
+        return _Fit(coefficients, series, highest, math.inf if finite.any() else 0.0, 0.0, 0.0)
+    fitting = chebyshev.fitting(panel.degree, ends=True)
+    coefficients[: panel.degree + 1] = (values - highest) @ fitting
+    coefficients[0] += highest
+    series[:, : panel.degree + 1] = scatter.T @ fitting
+    last = slice(panel.degree - 1, panel.degree + 1)
+    # The last terms are what the other nodes would miss at one that is held out.
+    misfit = np.abs(coefficients[last]).sum()
+    spacing = max(abs(panel.left), abs(panel.right)) / (panel.right - panel.left)
+    rounding = 2e-15 * (np.abs(values).max() + np.ptp(values) * spacing)
+    noise = rounding + errors.max() + 3 * np.linalg.norm(series[:, last], axis=0).sum()
+    return _Fit(coefficients, series, highest, misfit, noise, errors.max())
+
+
+def continued(curve: Curve, survey: Survey) -> Curve:
+    """With a power law from each end of the curve to the end of the parameter's range."""
+    parts = {name: list(getattr(curve, name)) for name in Curve.__dataclass_fields__}
+    for side, bound in ((0, survey.lower), (-1, survey.upper)):
+        end = curve.edges[side]
+        if end == bound:
+            continue
+        anchor = bound if curve.anchors[side] == bound else survey.centre
+        inner = curve.edges[1 if side == 0 else -2]
+        points = between(*sorted([end, inner]), curve.anchors[side], np.array([-1, -0.9] if side == 0 else [0.9, 1]))
+        first, last = curve(points)
+        series = np.zeros(DEGREE + 1)
+        series[:2] = ((first + last) / 2, (last - first) / 2) if math.isfinite(first + last) else (-math.inf, 0)
+        added = (bound, anchor, coordinate(points, anchor), series, math.inf, curve.scatter[side] * 0)
+        for values, value in zip(parts.values(), added, strict=True):
+            values.insert(0 if side == 0 else len(values), value)
+    return Curve(*map(np.array, parts.values()))

@@ -1,0 +1,122 @@
+"""Runs a PyTensor graph on whole batches of points with NumPy, without a compiler.
+
+Every array carries two extra trailing axes, which broadcast: one for the nodes or toys, one for the points.
+Trailing axes keep NumPy's inner loops long even when the model has one channel, and building a program
+takes milliseconds where PyTensor's rewrites and Numba take seconds.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pytensor.compile import SharedVariable
+from pytensor.graph import Constant
+from pytensor.graph.traversal import toposort
+from pytensor.scalar import ScalarType
+from pytensor.tensor.type import DenseTensorType
+
+from bayeslimits.inference.operations import Same, Step, batched_form, core
+from bayeslimits.values import Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Slot:
+    """Holds a constant, or an example of a value that depends on the inputs."""
+
+    number: int
+    value: Any
+    constant: bool
+
+
+class Program:
+    """Calls take and return arrays of shape (*the variable's shape, rows, points). It is safe across threads."""
+
+    def __init__(self, inputs: dict[Any, Array], outputs: Sequence[Any]) -> None:
+        """`inputs` maps each input variable to an example value; other shared variables count as constants."""
+        self._slots: list[_Slot] = []
+        self._known: dict[Hashable, Any] = {}
+        steps: list[tuple[Callable[..., Any], list[int], int]] = []
+        slots = {variable: self._add(_widened(variable, example), False) for variable, example in inputs.items()}
+
+        def slot_of(variable: Any) -> _Slot:
+            if variable not in slots:
+                if not isinstance(variable, Constant | SharedVariable):
+                    raise TypeError(f"the graph needs a value for {variable}")
+                raw = variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True)
+                slots[variable] = self._constant(_widened(variable, raw))
+            return slots[variable]
+
+        with np.errstate(all="ignore"):
+            for node in toposort(outputs, blockers=inputs):
+                operands = [slot_of(variable) for variable in node.inputs]
+                key = (node.op, *(operand.number for operand in operands))
+                if key not in self._known:
+                    self._known[key] = [self._place(form, operands, steps) for form in _forms(node, operands)]
+                slots.update(zip(node.outputs, self._known[key], strict=True))
+        self._outputs = [slot_of(output).number for output in outputs]
+        self._steps = _with_lifetimes(steps, self._outputs)
+        self._memory = [slot.value if slot.constant else None for slot in self._slots]
+        sizes = [self._slots[target].value.size for _, _, target, _ in self._steps]
+        self.widest, self.work = max(sizes, default=1), sum(sizes)
+        del self._slots, self._known
+
+    def __call__(self, *inputs: Array) -> list[Array]:
+        memory = [*inputs, *self._memory[len(inputs) :]]
+        with np.errstate(all="ignore"):
+            for function, operands, target, expired in self._steps:
+                memory[target] = function(*[memory[operand] for operand in operands])
+                for operand in expired:
+                    memory[operand] = None
+        return [memory[output] for output in self._outputs]
+
+    def _add(self, value: Any, constant: bool) -> _Slot:
+        self._slots.append(_Slot(len(self._slots), value, constant))
+        return self._slots[-1]
+
+    def _constant(self, value: Any) -> _Slot:
+        if not isinstance(value, np.ndarray) or value.size > 64:
+            return self._add(value, True)
+        key = (value.dtype, value.shape, value.tobytes())
+        if key not in self._known:
+            self._known[key] = self._add(value, True)
+        return self._known[key]
+
+    def _place(self, form: Any, operands: list[_Slot], steps: list[Any]) -> _Slot:
+        if isinstance(form, Same):
+            return operands[form.operand]
+        if not isinstance(form, Step):
+            return self._constant(form)
+        used = [operands[i] for i in form.operands]
+        value = form.function(*(operand.value for operand in used))
+        if all(operand.constant for operand in used):
+            return self._constant(value)
+        steps.append((form.function, [operand.number for operand in used], len(self._slots)))
+        return self._add(value, False)
+
+
+def _forms(node: Any, operands: list[_Slot]) -> list[Any]:
+    values, constant = [operand.value for operand in operands], [operand.constant for operand in operands]
+    if forms := batched_form(node, values, constant, required=not all(constant)):
+        return forms
+    storage: list[list[Any]] = [[None] for _ in node.outputs]
+    node.op.perform(node, [core(variable, value) for variable, value in zip(node.inputs, values, strict=True)], storage)
+    return [_widened(variable, cell[0]) for variable, cell in zip(node.outputs, storage, strict=True)]
+
+
+def _widened(variable: Any, value: Any) -> Any:
+    """With the trailing axes, and in 64 bits: PyTensor stores 0.5 as float32 and 2 as int8."""
+    if not isinstance(variable.type, DenseTensorType | ScalarType):
+        return value
+    array = np.asarray(value)
+    return array.astype({"f": float, "i": int, "u": int}.get(array.dtype.kind, array.dtype), copy=False)[..., None, None]
+
+
+def _with_lifetimes(steps: list[Any], outputs: list[int]) -> list[Any]:
+    """Only the steps that the outputs need, each with the values that it is the last to use."""
+    needed, kept = set(outputs), []
+    for function, operands, target in reversed(steps):
+        if target in needed:
+            kept.append((function, operands, target, set(operands) - needed))
+            needed.update(operands)
+    return kept[::-1]

@@ -1,0 +1,105 @@
+"""One or two nuisances, integrated by the trapezoid rule about their mode until it has converged."""
+
+from functools import cache
+
+import numpy as np
+
+from bayeslimits.inference.density import Restricted, Target
+from bayeslimits.inference.modes import Modes, find_modes
+from bayeslimits.inference.panels import Estimate
+from bayeslimits.inference.ridge import Ridge, log_share
+from bayeslimits.values import Array
+
+_FIRST_STEP, _FIRST_HALF = 0.45, 16
+# The most points on one axis, for one and for two nuisances.
+_MOST_HALF = {1: 2**15, 2: 256}
+_MOST_POINTS = 2**21
+MOST_NUISANCES = max(_MOST_HALF)
+
+
+@cache
+def _rule(step: float, half: int) -> tuple[Array, Array]:
+    """Points in standard deviations and their log-weights. They spread out exponentially, to hold any tail."""
+    t = step * np.arange(-half, half + 1) / 3
+    return 3 * np.sinh(t), np.log(step * np.cosh(t))
+
+
+class Quadrature:
+    tolerance = 2e-7
+
+    def __init__(self, ridges: list[Ridge], top: float) -> None:
+        self.ridges, self._top = ridges, top
+        self._known: dict[float, tuple[float, float, float]] = {}
+
+    def __call__(self, values: Array, efforts: Array) -> Estimate:
+        drops = self._top - np.max([ridge.at(values).value for ridge in self.ridges], axis=0)
+        wanted = self.tolerance / 4 * np.where(efforts > 0, 1, np.exp(np.clip(drops / 2, 0, 8)))
+        pairs = zip(values.tolist(), wanted.tolist(), strict=True)
+        if new := dict(sorted(((x, aim) for x, aim in pairs if aim < self._known.get(x, [1])[0]), reverse=True)):
+            points, aims = np.array(list(new)), np.array(list(new.values()))
+            results = integrate(self.ridges[0].target, points[None], [r.at(points) for r in self.ridges], aims)
+            self._known |= dict(zip(new, zip(aims, *results, strict=True), strict=True))
+        _, log_l, errors = np.array([self._known[value] for value in values.tolist()]).T
+        return Estimate(log_l, errors, np.zeros((len(values), 0)))
+
+
+def integrate(target: Target, rows: Array, modes: list[Modes], wanted: Array) -> tuple[Array, Array]:
+    """log of each row's integral and a bound on its error, which is below `wanted` if the rule allows."""
+    log_l, errors = np.full(rows.shape[1], -np.inf), np.zeros(rows.shape[1])
+    feasible = np.flatnonzero(np.isfinite(np.max([mode.value for mode in modes], axis=0)))
+    pending = [(feasible, _FIRST_STEP, _FIRST_HALF)]
+    while pending:
+        chosen, step, half = pending.pop()
+        if len(chosen) > (most := max(1, _MOST_POINTS // (2 * half + 1) ** target.size)):
+            pending += [(chosen[start : start + most], step, half) for start in range(0, len(chosen), most)]
+        elif len(chosen):
+            own = [mode[chosen] for mode in modes]
+            sums = np.logaddexp.reduce([_sums(target, rows[:, chosen], own, i, step, half) for i in range(len(own))])
+            with np.errstate(invalid="ignore", over="ignore"):
+                fine, coarse, coarser, rim = sums
+                change, before = (np.nan_to_num(np.abs(other - fine), nan=0.0) for other in (coarse, coarser))
+                # Halving the step gains at least as much as it did last time; a kink limits the gain to eight.
+                stepping = change * np.clip(2 * change / (before + 1e-300), 1 / 8, 1)
+                cut = np.nan_to_num(np.exp(rim - fine))
+            log_l[chosen], errors[chosen] = fine, np.minimum(stepping + cut, 50)
+            failing = errors[chosen] > wanted[chosen] + 1e-14 * np.abs(fine)
+            wider = failing & (cut > stepping) & (step * half < 100)
+            if (grown := half + 4 * (half // 8)) <= _MOST_HALF[target.size]:
+                pending.append((chosen[wider], step, grown))
+            if 2 * half <= _MOST_HALF[target.size]:
+                pending.append((chosen[failing & ~wider & (stepping > wanted[chosen] / 2)], step / 2, 2 * half))
+    return log_l, errors
+
+
+def _sums(target: Target, rows: Array, modes: list[Modes], which: int, step: float, half: int) -> Array:
+    """log of one mode's integral by the full rule, by every second and every fourth point, and of its rim alone."""
+    mode, size = modes[which], target.size
+    u, log_weights = _rule(step, half)
+    curvatures, vectors = np.linalg.eigh(mode.precision)
+    # Shape (axis, size, rows), with the best-constrained axis last.
+    axes = (vectors / np.sqrt(curvatures)[:, None]).transpose(2, 1, 0)
+    z = mode.z[:, :, None] + axes[0][:, :, None] * u
+    terms = log_weights - np.log(curvatures).sum(axis=1)[:, None] / 2
+    if size == 2:
+        across = np.broadcast_to(axes[1][:, :, None], z.shape)
+        if step < _FIRST_STEP / 3:
+            z, across, log_scale = _straightened(target, rows, z, across)
+            terms = terms + log_scale
+        z = (z[..., None] + across[..., None] * u).reshape(2, rows.shape[1], -1)
+        terms = (terms[..., None] + log_weights).reshape(rows.shape[1], -1)
+    terms = terms + target.log(rows, z) + log_share(modes, which, z)
+    top = np.maximum(terms.max(axis=1), -1e300)
+    weights = np.exp(terms - top[:, None]).reshape(-1, *[len(u)] * size)
+    over = tuple(range(1, size + 1))
+    sums = [weights[:, *[slice(None, None, k)] * size].sum(axis=over) * k**size for k in (1, 2, 4)]
+    rim = sum(np.take(weights, [0, -1], axis=axis).sum(axis=over) for axis in over) / min(step, 1)
+    with np.errstate(divide="ignore"):
+        return np.log([*sums, rim]) + top
+
+
+def _straightened(target: Target, rows: Array, centres: Array, across: Array) -> tuple[Array, Array, Array]:
+    """Recentres and rescales each line of the grid on its own mode, which follows a thin, curved valley."""
+    lines = Restricted.rows(np.repeat(rows, centres.shape[2], axis=1), centres.reshape(2, -1), across.reshape(1, 2, -1))
+    found = find_modes(Restricted(target, 1), lines, np.zeros((1, lines.shape[1])), tolerance=1e-6)
+    scale = np.minimum(found.precision[:, 0, 0] ** -0.5, 100).reshape(centres.shape[1:])
+    return centres + across * found.z.reshape(scale.shape), across * scale, np.log(scale)

@@ -1,0 +1,133 @@
+"""Finds where a log-likelihood peaks, how wide it is and where it ends, in any units."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from bayeslimits.errors import NoAnswerError
+from bayeslimits.values import Array
+
+# A tail is followed this many widths out, which is past the cut-offs that test for an improper posterior.
+FARTHEST = 1e9
+
+
+class Survey:
+    """Heights of `function` at rising points within [lower, upper]."""
+
+    def __init__(self, function: Callable[[Array], Array], lower: float, upper: float) -> None:
+        self._function, self.lower, self.upper = function, lower, upper
+        self.points, self.heights = np.empty(0), np.empty(0)
+
+    @classmethod
+    def everywhere(
+        cls, function: Callable[[Array], Array], lower: float, upper: float, landmarks: Sequence[float] = ()
+    ) -> Survey:
+        """For a cheap function: looks at every order of magnitude, then closer wherever something happens."""
+        survey = cls(function, lower, upper)
+        distances = 10.0 ** np.arange(-140, 141)
+        origins = [end for end in {lower, upper, 0.0} if math.isfinite(end)]
+        survey.add(origins, landmarks, *(origin + sign * distances for origin in origins for sign in (-1, 1)))
+        if math.isfinite(upper - lower):
+            survey.add(np.linspace(lower, upper, 129))
+        drops = survey.drops
+        with np.errstate(invalid="ignore"):
+            changing = np.flatnonzero((np.abs(np.diff(drops)) > 1e-3) & (np.minimum(drops[1:], drops[:-1]) < 1e4))
+        changing = changing[np.argsort(np.minimum(drops[changing], drops[changing + 1]))[:16]]
+        survey._subdivide(changing, 12)
+        survey.sharpen(pieces=12)
+        return survey
+
+    def add(self, *groups: Sequence[float] | Array) -> bool:
+        wanted = np.concatenate([np.ravel(group) for group in groups])
+        new = np.setdiff1d(wanted[(wanted >= self.lower) & (wanted <= self.upper) & np.isfinite(wanted)], self.points)
+        if new.size:
+            points, heights = np.append(self.points, new), np.append(self.heights, self._function(new))
+            order = np.argsort(points)
+            self.points, self.heights = points[order], heights[order]
+        return bool(new.size)
+
+    @property
+    def drops(self) -> Array:
+        if not np.isfinite(self.heights).any():
+            raise NoAnswerError(
+                "the likelihood is zero for every value of the parameter that was tried; "
+                "check that no expected count is negative and that every observed count is possible"
+            )
+        return self.heights.max() - self.heights
+
+    @property
+    def summits(self) -> Array:
+        """Positions of the local maxima that may hide a peak of some weight, highest first."""
+        padded = np.concatenate([[np.inf], self.drops, [np.inf]])
+        here, higher = padded[1:-1], np.minimum(padded[:-2], padded[2:])
+        with np.errstate(invalid="ignore"):
+            lower = np.maximum(*(np.where(np.isfinite(side), side, higher) for side in (padded[:-2], padded[2:])))
+            found = np.flatnonzero((here <= higher) & (lower - here > 1e-3) & (2 * here - lower < 50))
+        return found[np.argsort(here[found])][:40]
+
+    def sharpen(self, pieces: int) -> None:
+        """Adds points until each peak is resolved."""
+        for _ in range(60):
+            drops, summits = self.drops, self.summits
+            gaps = np.unique(np.clip(np.concatenate([summits - 1, summits]), 0, max(len(drops) - 2, 0)))
+            with np.errstate(invalid="ignore"):
+                steep = gaps[np.abs(drops[gaps + 1] - drops[gaps]) > 3]
+            steep = steep[np.diff(self.points)[steep] > 1e-13 * np.abs(self.points[steep]) + 1e-200]
+            if not steep.size or not self._subdivide(steep, pieces):
+                return
+
+    def _subdivide(self, gaps: Array, pieces: int) -> bool:
+        left, right = self.points[gaps, None], self.points[gaps + 1, None]
+        return self.add(left + (right - left) * np.arange(1, pieces) / pieces)
+
+    @property
+    def centre(self) -> float:
+        """The peak; on a plateau, the end of it that is nearest to zero."""
+        drops = self.drops
+        if drops[-1] < 1e-6 or drops[0] < 1e-6:
+            top = self.points[drops < 0.05]
+            return float(top[np.abs(top).argmin()])
+        return float(self.points[drops.argmin()])
+
+    def fall(self, side: int, drop: float, *, outermost: bool = False) -> float | None:
+        """Where the height has fallen by `drop` below (-1) or above (+1) the centre; None if it never does."""
+        centre = self.centre
+        chosen = np.flatnonzero((self.points - centre) * side >= 0)[::side]
+        points, drops = self.points[chosen], self.drops[chosen]
+        past = drops > drop
+        if not (past[-1] if outermost else past.any()):
+            return None
+        i = np.flatnonzero(~past)[-1] + 1 if outermost else int(past.argmax())
+        if math.isinf(drops[i]):
+            return float(points[i] if points[i] not in (self.lower, self.upper) else (points[i - 1] + points[i]) / 2)
+        share = (math.sqrt(drop) - math.sqrt(drops[i - 1])) / (math.sqrt(drops[i]) - math.sqrt(drops[i - 1]))
+        return float(points[i - 1] + share * (points[i] - points[i - 1]))
+
+    @property
+    def width(self) -> float:
+        """The longer distance from the centre over which the likelihood falls by a factor e."""
+        centre = self.centre
+        if distances := [abs(end - centre) for side in (-1, 1) if (end := self.fall(side, 1.0)) is not None]:
+            return max(*distances, 1e-14 * abs(centre), 1e-200)
+        if math.isfinite(self.upper - self.lower):
+            return self.upper - self.lower
+        changes = np.abs(self.heights - self.heights[np.abs(self.points).argmin()])
+        felt = np.abs(self.points[changes > changes.max() / 2])
+        return float(felt.min()) if changes.max() > 1e-9 else max(abs(centre), 1.0)
+
+    def extend(self, depth: float) -> None:
+        """Walks outwards until the height has fallen by `depth`, or the tail is a long power law."""
+        for _ in range(40):
+            centre, width, drops = self.centre, self.width, self.drops
+            wanted = []
+            for side, end, last in ((-1, self.lower, 0), (1, self.upper, -1)):
+                distance = max(abs(self.points[last] - centre), width / 2)
+                if drops[last] < depth and self.points[last] != end and distance < FARTHEST * width:
+                    ratios = [2.0, 4.0] if distance < 100 * width else [5.0, 25.0, 125.0, 625.0]
+                    wanted.append(np.clip(centre + side * distance * np.array(ratios), self.lower, self.upper))
+            if not wanted or not self.add(*wanted):
+                return
+            self.sharpen(pieces=3)

@@ -16,13 +16,16 @@ from bayeslimits.models.constraints import Sideband, Yield
 from bayeslimits.models.counting import Counting
 from bayeslimits.values import count, parse_number, positive
 
-_PLAIN = ("channel", "observed", "sideband", "tau")
+_PLAIN = ("channel", "observed", "sideband", "tau", "comment")
 _YIELD = re.compile(r"(?:(signal|sensitivity)|(background)|background ?: ?(.+?))(?:[ _-](error|shape))?", re.I)
 _SYSTEMATIC = re.compile(r"syst(?:ematic)? ?: ?([^:]+?) ?: ?(.+)", re.I)
+# Under such a name, a column of errors would silently be added up as one more background.
+_MEANT_AS_ERROR = re.compile(r"(.*[ _:-])?(err(ors?)?|unc(ertainty)?|sigma|sd|std|stat|syst?)")
 _EXAMPLES = (
     *_PLAIN,
     *(name + suffix for name in ("signal", "sensitivity", "background") for suffix in ("", "_error", "_shape")),
     "background:NAME",
+    "background:NAME_error",
     "syst:NAME:SAMPLE",
 )
 
@@ -62,10 +65,10 @@ def _column(heading: str) -> _Column | None:
         return _Column(heading.casefold())
     if match := _SYSTEMATIC.fullmatch(heading):
         sample = match[2].casefold()
-        return _Column("size", "signal" if sample == "sensitivity" else sample, match[1].casefold())
+        return _Column("size", "signal" if sample == "sensitivity" else sample, match[1])
     if match := _YIELD.fullmatch(heading):
         sample = "signal" if match[1] else (match[2] or match[3]).casefold()
-        if not (match[3] and sample == "signal"):
+        if not (match[3] and (sample == "signal" or _MEANT_AS_ERROR.fullmatch(sample))):
             return _Column((match[4] or "value").casefold(), sample)
     return None
 
@@ -80,6 +83,7 @@ class _Table:
                 self._add_column(position, heading)
             self.samples = [column.sample for column in self.positions if column.role == "value"]
             self._check_columns()
+        grid.refuse_data_above(numbers=2)
         at_most(len(self.rows), MAX_BINS, "channels")
 
     def _add_column(self, position: int, heading: str) -> None:
@@ -98,7 +102,10 @@ class _Table:
         if (_Column("sideband") in self.positions) != (_Column("tau") in self.positions):
             raise InputError("the columns 'sideband' and 'tau' go together; add the missing one")
         from_sideband = ["background"] if _Column("sideband") in self.positions else []
+        spellings: dict[str, str] = {}
         for column, position in self.positions.items():
+            if (first := spellings.setdefault(column.systematic.casefold(), column.systematic)) != column.systematic:
+                raise InputError(f"the systematics {first!r} and {column.systematic!r} differ only in case; use one")
             known = [*self.samples, *from_sideband] if column.role == "size" else self.samples
             if column.sample and column.sample not in known:
                 with located(f"column {self.header.cells[position]!r}"):
@@ -126,7 +133,7 @@ class _Table:
                 raise InputError("the channel has no name")
             if len(self.rows) > 1 and name.casefold().rstrip(":") in ("total", "totals", "sum"):
                 raise InputError(f"a row called {name!r} would count the events twice; remove it, or rename it")
-            return name
+            return " ".join(name.split())
 
     def _backgrounds(self, row: Row, typed: dict[str, Yield]) -> dict[str, Yield]:
         if self._text(row, _Column("sideband")) or self._text(row, _Column("tau")):
@@ -147,7 +154,9 @@ class _Table:
         with self._cell(row, _Column("error", sample)) as text:
             error = self.grid.with_points(text).removeprefix("±")
         with self._cell(row, _Column("value", sample)) as text:
-            if not text and not error:
+            if not text and error:
+                raise InputError(f"the cell is empty, but has the error {error!r}; give a value, or empty both")
+            if not text:
                 return None
             text = self.grid.with_points(text)
             if error and parse_measurement(text)[1] is not None:

@@ -10,6 +10,7 @@ from itertools import islice
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.ceilings import MAX_TITLE_LINES
 from bayeslimits.formats.input_file import InputFile
+from bayeslimits.formats.quantities import is_number
 
 _DELIMITERS = ",;\t|"
 _NUMERIC_CELL = re.compile(r"[\d\s.,eE%±+/\N{MINUS SIGN}\N{EN DASH}-]+")
@@ -38,6 +39,15 @@ class Grid:
     comments: tuple[str, ...]
     delimiter: str
 
+    def refuse_data_above(self, numbers: int) -> None:
+        """A title is skipped, but a row with this many numbers was meant as data."""
+        for row in self.above:
+            if count_numbers(row.cells) >= numbers:
+                raise InputError(
+                    f"line {row.line} holds numbers, but the table starts on line {self.rows[0].line}; "
+                    "mend or move the row, or start it with #"
+                )
+
     def with_points(self, cell: str) -> str:
         """The cell with a point as the decimal mark of each number in it."""
         return _DIGITS.sub(lambda match: self._with_point(match[0]), cell)
@@ -61,6 +71,10 @@ class Grid:
         numbers = (number for cell in cells for number in _DIGITS.findall(cell))
         marks = (re.sub(r"[^.,]", "", number) for number in numbers if not _MAYBE_THOUSANDS.fullmatch(number))
         return {mark for mark in marks if len(mark) == 1}
+
+
+def count_numbers(cells: Sequence[str]) -> int:
+    return sum(is_number(cell.replace(",", ".")) for cell in cells)
 
 
 def find_header(file: InputFile, score: Callable[[Sequence[str]], int]) -> Header | None:

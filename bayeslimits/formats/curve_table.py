@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bayeslimits.errors import InputError, located
-from bayeslimits.formats.csv_grid import Grid, Row, find_header, read_grid
+from bayeslimits.formats.csv_grid import Grid, Row, count_numbers, find_header, read_grid
 from bayeslimits.formats.input_file import FilePath, InputFile
 from bayeslimits.formats.quantities import is_number
 from bayeslimits.models.base import Source
@@ -40,6 +40,7 @@ def read_curve_table(path: FilePath) -> CurveTable:
         if (header := find_header(file, _is_curve_header)) is None:
             raise InputError("a likelihood curve needs a header of two columns: the parameter, then R, lnR or -2lnL")
         grid = read_grid(file, header)
+        grid.refuse_data_above(numbers=2)
         parameter, likelihood = _two_cells(grid.rows[0])
         form = _form(likelihood)
         points: dict[float, tuple[float, int]] = {}
@@ -63,12 +64,10 @@ def read_columns(path: FilePath) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """The two columns of finite numbers in a CSV file, with or without a header, in the file's order."""
     file = InputFile.read(path)
     with located(path):
-        if (first := find_header(file, lambda cells: len(cells) == 2 == _count_numbers(cells))) is None:
+        if (first := find_header(file, lambda cells: len(cells) == 2 == count_numbers(cells))) is None:
             raise InputError("there is no row of two numbers; give two columns, separated by commas")
         grid = read_grid(file, first)
-        for row in grid.above:
-            if _count_numbers(row.cells):
-                raise InputError(f"line {row.line} is neither a header nor a row of two numbers; mend it or add a #")
+        grid.refuse_data_above(numbers=1)
         _require_two_rows(len(grid.rows))
         pairs = [_numbers(grid, row) for row in grid.rows]
         for row, (_, y) in zip(grid.rows, pairs, strict=True):
@@ -98,10 +97,6 @@ def _log_likelihood(y: float, form: str, heading: str) -> float:
     if (log := y if form == "log" else -y / 2) == math.inf:
         raise InputError(f"{heading} = {y} would be an infinite likelihood")
     return log
-
-
-def _count_numbers(cells: Sequence[str]) -> int:
-    return sum(is_number(cell.replace(",", ".")) for cell in cells)
 
 
 def _two_cells(row: Row) -> tuple[str, str]:

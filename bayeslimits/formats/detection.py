@@ -46,7 +46,7 @@ def format_of(file: InputFile) -> Format:
             return "json"
         if re.search(r"(?im)^(channels|gaussian|measurements) *:", text):
             return "analysis file"
-        if re.search(r"(?im)^[^\S\n]*([ijk]max|process|rate)[^\S\n]", text) and not is_curve_table(file):
+        if re.search(r"(?im)^[^\S\n]*([ijk]max|process)[^\S\n]", text):
             return "datacard"
     if is_channel_table(file):
         return "channel table"

@@ -61,6 +61,8 @@ def _cure(text: str, line: int) -> str:
     written = "".join(text.split("\n")[line : line + 1])
     if "\t" in written:
         return "indent with spaces, not tabs"
+    if "\N{NO-BREAK SPACE}" in text:
+        return "replace the file's no-break spaces with ordinary ones"
     if "*" in written:
         return "put quotes around a pattern, as in '*/signal'"
     return "check the indentation and brackets, and put single quotes around text with : { } [ ] or #"

@@ -2,7 +2,9 @@
 
 import math
 import re
-from numbers import Real
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +13,6 @@ from bayeslimits.errors import InputError
 
 type Array = NDArray[np.float64]
 
-ONE_SIGMA = math.erf(1 / math.sqrt(2))
-DEFAULT_LEVELS = (ONE_SIGMA, 0.9, 0.95)
-DEFAULT_SEED = 1995
 MAX_COUNT = 1e12
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
@@ -61,6 +60,17 @@ def ordered(lower: object, upper: object, what: str) -> tuple[float, float]:
     if low >= high:
         raise InputError(f"{what} is empty: its lower end {low:.15g} is not below its upper end {high:.15g}")
     return low, high
+
+
+def check_seed(seed: int) -> int:
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= seed < 2**63:
+        raise InputError(f"the seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
+    return int(seed)
+
+
+def listed(given: Any) -> list[Any]:
+    """The items of a list or tuple; anything else is one item."""
+    return list(given) if isinstance(given, list | tuple | np.ndarray | Iterator) else [given]
 
 
 def parse_number(text: str, what: str) -> float:

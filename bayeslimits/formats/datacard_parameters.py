@@ -124,8 +124,7 @@ def _formula(text: str, arguments: tuple[str, ...]) -> Formula:
     if not any(argument in text for argument in ("@", *arguments)):
         raise InputError(f"{arguments[0]!r} follows the value {text!r}; give a range as [0,5], and a comment after #")
     # ROOT hands formulas to C++, where 1/2 is 0. Neither that nor 0.5 is safe to assume.
-    tree = ast.parse(text.replace("TMath::", "").replace("@", "_").replace("^", "**"), mode="eval")
-    for node in ast.walk(tree):
+    for node in ast.walk(formula.tree):
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div) and _whole(node.left) and _whole(node.right):
             raise InputError(
                 f"formula {text!r} divides the whole numbers {ast.unparse(node)}, which ROOT rounds down; "

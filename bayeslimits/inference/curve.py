@@ -70,6 +70,14 @@ class Curve:
         left, right, anchors = (part[computed, None] for part in (self.edges[:-1], self.edges[1:], self.anchors))
         return np.unique(between(left, right, anchors, np.linspace(-1, 1, per_panel)))
 
+    @property
+    def is_sampled(self) -> bool:
+        return bool(self.scatter.size)
+
+    @property
+    def factors(self) -> tuple[Curve, ...]:
+        return (self,)
+
     def shifted(self, amount: float) -> Curve:
         return replace(self, coefficients=self.coefficients + amount * np.eye(DEGREE + 1)[0])
 
@@ -78,6 +86,39 @@ class Curve:
         first, last = self.spans[panel, 0], self.spans[panel, 1]
         place = coordinate(np.clip(values, -1e300, 1e300), self.anchors[panel])
         return panel, 2 * (place - first) / (last - first) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """The product of independent likelihoods, which offers what a `Curve` does."""
+
+    factors: tuple[Curve, ...]
+
+    def __call__(self, values: Array) -> Array:
+        return np.sum([factor(values) for factor in self.factors], axis=0)
+
+    def error_at(self, values: Array) -> Array:
+        return np.sum([factor.error_at(values) for factor in self.factors], axis=0)
+
+    def scatter_at(self, values: Array) -> Array:
+        # Fits made with one seed may err alike, so their errors are taken to add up.
+        sampled = sum(factor.is_sampled for factor in self.factors)
+        return np.hstack([factor.scatter_at(values) for factor in self.factors]) * sampled**0.5
+
+    @property
+    def is_sampled(self) -> bool:
+        return any(factor.is_sampled for factor in self.factors)
+
+    @property
+    def edges(self) -> Array:
+        return np.unique(np.concatenate([factor.edges for factor in self.factors]))
+
+    @property
+    def reach(self) -> tuple[float, float]:
+        return max(factor.reach[0] for factor in self.factors), min(factor.reach[1] for factor in self.factors)
+
+    def grid(self, per_panel: int = 33) -> Array:
+        return np.unique(np.concatenate([factor.grid(per_panel) for factor in self.factors]).clip(*self.reach))
 
 
 def between(left: Array | float, right: Array | float, anchor: Array | float, x: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayeslimits.inference.standardise import Mapped, Standardiser
 from bayeslimits.models.base import Model
+from bayeslimits.models.constraints import LogNormal
 from bayeslimits.models.counting import Counting
 from bayeslimits.values import Array
 
@@ -42,8 +43,10 @@ class Density:
     def __init__(self, model: Model, *, jacobian: bool = True) -> None:
         from bayeslimits.inference.graph import graph_of
 
-        self.model, self.graph, self._jacobian = model, graph_of(model), jacobian
+        self.model, self.graph = model, graph_of(model)
         shapes = self.graph.shapes(model)
+        # A lognormal constraint is a Gaussian measurement of the logarithm, so its Jacobian stays in a profile.
+        self._jacobian = [jacobian or isinstance(block[0], LogNormal) for block in shapes]
         self._maps = [Standardiser(block) for block in shapes]
         ends = np.cumsum([0, *map(len, shapes)])
         self._spans = [slice(*ends[i : i + 2]) for i in range(len(shapes))]
@@ -68,6 +71,12 @@ class Density:
         other._fixed = {name: values for name, values in self._fixed.items() if name not in data}
         return other, np.concatenate([values.reshape(-1, values.shape[-1]) for values in data.values()])
 
+    def with_data(self, data: Mapping[str, Array]) -> Density:
+        """The density of one other data set."""
+        other = copy.copy(self)
+        other._fixed = self._fixed | {name: values[..., None, None] for name, values in data.items()}
+        return other
+
     @property
     def cost(self) -> int:
         """About how many numbers one evaluation computes."""
@@ -75,7 +84,8 @@ class Density:
 
     def natural(self, z: Array) -> Array:
         """The nuisances in their own units."""
-        return np.concatenate([z[:0], *(mapped.values for mapped in self._mapped(z))])
+        with np.errstate(all="ignore"):
+            return np.concatenate([z[:0], *(mapped.values for mapped in self._mapped(z))])
 
     def evaluate(self, purpose: str, rows: Array, natural: Array) -> list[Array]:
         """Any of the graph's programs, at nuisances in their own units."""
@@ -88,11 +98,14 @@ class Density:
         return self._value("log" if self.graph.statement.barrier is None else "guide", rows, z)
 
     def gradient(self, rows: Array, z: Array) -> tuple[Array, Array]:
-        return self._with_gradient("gradient", rows, z)
+        return self._with_gradient("gradient", rows, z)[:2]
 
-    def force(self, rows: Array, z: Array) -> tuple[Array, Array]:
-        """The log-density itself, without any barrier, and its gradient."""
-        return self._with_gradient("gradient" if self.graph.statement.barrier is None else "force", rows, z)
+    def force(self, values: Array, z: Array) -> tuple[Array, Array, Array]:
+        """For one point (size, values) at each value: the log-density, and its slopes in the parameter and in z."""
+        log_density, gradient, slope = (
+            part[..., 0] for part in self._with_gradient("force", values[None], z[..., None])
+        )
+        return log_density, np.where(np.isfinite(slope), slope, 0.0), np.where(np.isfinite(gradient), gradient, 0.0)
 
     def standardised(self, natural: Array) -> Array:
         """The inverse of `natural`, by Newton's method within a bracket."""
@@ -109,17 +122,18 @@ class Density:
                     break
         return z
 
-    def _with_gradient(self, purpose: str, rows: Array, z: Array) -> tuple[Array, Array]:
-        values, gradient = np.empty(z.shape[1:]), np.empty(z.shape)
+    def _with_gradient(self, purpose: str, rows: Array, z: Array) -> tuple[Array, Array, Array]:
+        values, gradient, by_value = np.empty(z.shape[1:]), np.empty(z.shape), np.empty(z.shape[1:])
         with np.errstate(all="ignore"):
             for row, point in self._chunks(purpose, *values.shape):
                 mapped = self._mapped(z[:, row, point], slopes=True)
                 value, *parts = self._run(purpose, rows[:, row], [block.values for block in mapped])
                 values[row, point] = value + self._log_jacobian(mapped)
-                for span, part, block in zip(self._spans, parts, mapped, strict=True):
+                by_value[row, point] = parts.pop() if purpose == "force" else np.nan
+                for span, part, block, jacobian in zip(self._spans, parts, mapped, self._jacobian, strict=True):
                     slope = block.slope * part.reshape(-1, *part.shape[-2:])
-                    gradient[span, row, point] = slope + block.jacobian_slope if self._jacobian else slope
-        return _defined(values), gradient
+                    gradient[span, row, point] = slope + block.jacobian_slope if jacobian else slope
+        return _defined(values), gradient, by_value
 
     def _value(self, purpose: str, rows: Array, z: Array) -> Array:
         values = np.empty((rows.shape[1], z.shape[2]))
@@ -135,7 +149,7 @@ class Density:
         return [standardise(z[span], slopes=slopes) for standardise, span in zip(self._maps, self._spans, strict=True)]
 
     def _log_jacobian(self, mapped: list[Mapped]) -> Array | float:
-        return sum(block.log_jacobian for block in mapped) if self._jacobian else 0.0
+        return sum(block.log_jacobian for block, kept in zip(mapped, self._jacobian, strict=True) if kept)
 
     def _program(self, purpose: str) -> Program:
         return self.graph.program(purpose, (*self._varying, *self._fixed))
@@ -144,7 +158,9 @@ class Density:
         data, start = [], 1
         for shape in self._varying.values():
             data.append(rows[start : (start := start + math.prod(shape))].reshape(*shape, -1, 1))
-        blocks = (x.reshape(*block.start.shape, *x.shape[1:]) for x, block in zip(values, self.graph.blocks, strict=True))
+        blocks = (
+            x.reshape(*block.start.shape, *x.shape[1:]) for x, block in zip(values, self.graph.blocks, strict=True)
+        )
         return self._program(purpose)(rows[0][:, None], *data, *self._fixed.values(), *blocks)
 
     def _chunks(self, purpose: str, rows: int, points: int) -> Iterator[tuple[slice, slice]]:

@@ -209,7 +209,9 @@ class Distribution:
         probabilities = self.cdf(ends)
         if abs(surplus := np.diff(probabilities)[::2].sum() - level) > 1e-11:
             moved = 0 if ends[-1] == self.upper and ends[0] != self.lower else -1
-            ends[moved] = self.quantile(np.clip(probabilities[[moved]] + (surplus if moved == 0 else -surplus), 0, 1))[0]
+            ends[moved] = self.quantile(np.clip(probabilities[[moved]] + (surplus if moved == 0 else -surplus), 0, 1))[
+                0
+            ]
         return tuple((float(start), float(end)) for start, end in ends.reshape(-1, 2) if end > start)
 
     def _crossings(self, height: float) -> Array:

@@ -20,17 +20,30 @@ if TYPE_CHECKING:
 
     from bayeslimits.inference.posterior import Posterior
 
-NUISANCES = "nuisances"
+NUISANCES, EXPECTED = "nuisances", "expected_counts"
 _MOST_THINNING = 24
+_SMALLEST_POOL = 200
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Independent weighted points. `nuisances` gives each nuisance's values at the chosen ones."""
+    """Independent weighted points. `nuisances` gives each nuisance's values at the chosen ones.
+
+    `pool` is the effective number of points that they were picked from, where fresh ones cannot be made.
+    """
 
     values: Array
     log_weights: Array
     nuisances: Callable[[Any], Mapping[str, Array]]
+    pool: float = math.inf
+
+    def resampled(self, number: int, rng: np.random.Generator) -> Candidates | None:
+        """Equally weighted picks, or None if the weights leave too few points to pick from."""
+        if not np.isfinite(self.log_weights.max()) or (pool := self.pool * self.efficiency) < _SMALLEST_POOL:
+            return None
+        weights = np.exp(self.log_weights - self.log_weights.max())
+        picks = rng.choice(len(weights), number, p=weights / weights.sum())
+        return Candidates(self.values[picks], np.zeros(number), lambda chosen: self.nuisances(picks[chosen]), pool)
 
     @property
     def efficiency(self) -> float:
@@ -40,7 +53,9 @@ class Candidates:
 
 def variable_name(name: str) -> str:
     """netCDF allows no slash in a name, and the other names here are ArviZ's and ours."""
-    return name.replace("/", "_") + ("_" if name in ("chain", "draw", "nuisance", NUISANCES) else "")
+    return name.replace("/", "_") + (
+        "_" if name in ("chain", "draw", "nuisance", "channel", NUISANCES, EXPECTED) else ""
+    )
 
 
 def joint_draws(posterior: Posterior, chains: int, draws: int, seed: int) -> xr.DataTree:
@@ -50,33 +65,43 @@ def joint_draws(posterior: Posterior, chains: int, draws: int, seed: int) -> xr.
     if chains < 1 or draws < 1:
         raise InputError(f"there must be at least one chain and one draw, not {chains} and {draws}")
     rng, likelihood, total = np.random.default_rng(seed), posterior.likelihood, chains * draws
-    batches = [likelihood.backing.candidates(posterior, total, rng)]
-    if batches[0] is None:
+    first = likelihood.backing.candidates(posterior, total, rng)
+    if first is None:
         values, nuisances = posterior.rough_quantile(rng.random(total)), dict[str, Array]()
     else:
-        thinning = min(math.ceil(1.6 / max(batches[0].efficiency, 1e-3) - 0.75), _MOST_THINNING)
-        values, nuisances = _chains(batches[0], lambda: likelihood.backing.candidates(posterior, total, rng), thinning, rng)
+        thinning = min(math.ceil(1.6 / max(first.efficiency, 1e-3) - 0.75), _MOST_THINNING)
+        values, nuisances = _chains(first, lambda: likelihood.backing.candidates(posterior, total, rng), thinning, rng)
 
     def arranged(array: Array) -> Array:
         return array.reshape(chains, draws, *array.shape[1:])
 
     dims, coords = ("chain", "draw"), {"chain": np.arange(chains), "draw": np.arange(draws)}
     variables: dict[str, Any] = {variable_name(likelihood.parameter.name): (dims, arranged(values))}
-    if nuisances and isinstance(likelihood.model, Counting):
-        variables[NUISANCES] = ((*dims, "nuisance"), arranged(np.column_stack(list(nuisances.values()))))
-        coords["nuisance"] = np.array(list(nuisances), dtype=object)
-    else:
-        for name, array in nuisances.items():
+    model = likelihood.model
+    labels = {}
+    if isinstance(model, Counting):
+        labels[NUISANCES] = "nuisance", [nuisance.name for nuisance in model.floating]
+        labels[EXPECTED] = "channel", [bin.name for bin in model.bins]
+    for name, array in nuisances.items():
+        if name in labels:
+            dim, names = labels[name]
+            variables[name], coords[dim] = ((*dims, dim), arranged(array)), np.array(names, dtype=object)
+        else:
             extra = (f"{variable_name(name)}_dim_{axis}" for axis in range(array.ndim - 1))
             variables[variable_name(name)] = ((*dims, *extra), arranged(array))
-    attrs = {"prior": posterior.prior.name, "inference_library": "bayeslimits", "sample_dims": list(dims)}
+    attrs: dict[str, Any] = {
+        "prior": posterior.prior.name,
+        "inference_library": "bayeslimits",
+        "sample_dims": list(dims),
+    }
+    attrs["effective_pool"] = first.pool if first else math.inf
     log_prior = {variable_name(likelihood.parameter.name): (dims, arranged(posterior.prior.log_density(values)))}
     groups = {
         "posterior": xr.Dataset(variables, coords, attrs),
         "log_prior": xr.Dataset(log_prior, {name: coords[name] for name in dims}),
     }
-    if isinstance(model := likelihood.model, Counting):
-        channels = {"channel": np.array([bin.name for bin in model.bins], dtype=object)}
+    if isinstance(model, Counting):
+        channels = {"channel": np.array(labels[EXPECTED][1], dtype=object)}
         groups["observed_data"] = xr.Dataset({"counts": ("channel", np.array(model.require_counts()))}, channels)
     return xr.DataTree.from_dict(groups)
 

@@ -1,228 +1,178 @@
-"""The `ensemble` engine: Hamiltonian Monte Carlo on hundreds of chains at once, tempered along the parameter.
+"""The `ensemble` engine's chains: how they start, tune themselves and are judged.
 
-It is for nuisances too far from Gaussian for importance sampling. Each chain sits at one of a few stations in the
-parameter, moves its nuisances by a Hamiltonian trajectory, and then draws a new station given its offset from the
-track. Every move is accepted or rejected exactly, so kinks and walls cost time and cause no bias.
+It is for nuisances too far from Gaussian for importance sampling. Hundreds of chains share each gradient call,
+and between them they learn a full covariance within a few dozen steps.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from bayeslimits.inference.density import Density
+from bayeslimits.inference.conditional import CELLS
+from bayeslimits.inference.hamiltonian import Crew, Leap, Tuning
+from bayeslimits.inference.tally import REPLICATES, Tally, widened
 from bayeslimits.inference.terrain import Terrain
 from bayeslimits.inference.threads import in_parallel
-from bayeslimits.inference.track import DEPTH, Track
-from bayeslimits.inference.weights import REPLICATES
+from bayeslimits.inference.track import DEPTH, STATIONS, Track
 from bayeslimits.values import Array
 
-_STATIONS = 9
-_WINDOWS = (5, 6, 8, 12, 16)
-_ACCEPTANCE = 0.75
-_TRAJECTORY, _MOST_STEPS = 2.0, 48
+_WINDOWS = (8, 8, 12, 16)
+_ACCEPTANCE = 0.7
+_TRAJECTORY, _FEWEST_STEPS, _MOST_STEPS = 1.8, 8, 64
+# The chains sample this power of the likelihood, so that the tails get their share.
+_TEMPERING = 0.55
 # The chains always advance in this many independent crews, so that the result does not depend on the cores.
 _CREWS = 2
-
-
-@dataclass(frozen=True)
-class Tuning:
-    track: Track
-    stations: Array
-    log_weights: Array
-    axes: Array
-    step: float
-
-    @property
-    def steps(self) -> int:
-        return min(math.ceil(_TRAJECTORY / self.step), _MOST_STEPS)
-
-
-@dataclass
-class Crew:
-    """Some chains: their nuisances (size, chains) and their stations."""
-
-    density: Density
-    rng: np.random.Generator
-    z: Array
-    station: Array
-
-    def leap(self, tuning: Tuning) -> tuple[Array, Array]:
-        """One trajectory for each chain. Returns the chances of acceptance and the gradients where the chains end."""
-        rows = tuning.stations[None, self.station]
-
-        def force(z: Array) -> tuple[Array, Array]:
-            value, gradient = self.density.force(rows, z[:, :, None])
-            return value[:, 0], np.where(np.isfinite(gradient[:, :, 0]), gradient[:, :, 0], 0.0)
-
-        # Steps of many sizes let a chain out of a tight corner, and keep trajectories from closing on themselves.
-        step = tuning.step * 1.4 * self.rng.random(len(self.station)) ** 0.4
-        step *= np.where(self.rng.random(len(step)) < 0.1, 0.15, 1.0)
-        momentum = self.rng.standard_normal(self.z.shape)
-        z, (value, first) = self.z, force(self.z)
-        energy, gradient = (momentum**2).sum(axis=0) / 2 - value, first
-        with np.errstate(all="ignore"):
-            for taken in range(tuning.steps):
-                momentum += (step if taken else step / 2) * (tuning.axes.T @ gradient)
-                z = z + tuning.axes @ (step * momentum)
-                value, gradient = force(z)
-            momentum += step / 2 * (tuning.axes.T @ gradient)
-            chance = np.nan_to_num(np.exp(np.minimum(energy + value - (momentum**2).sum(axis=0) / 2, 0)))
-        accepted = self.rng.random(len(chance)) < chance
-        self.z = np.where(accepted, z, self.z)
-        return chance, np.where(accepted, gradient, first)
-
-    def offsets(self, tuning: Tuning) -> Array:
-        return self.z - tuning.track(tuning.stations)[:, self.station]
-
-    def relocate(self, tuning: Tuning, offsets: Array, heights: Array) -> None:
-        self.station = (heights + tuning.log_weights[:, None] + self.rng.gumbel(size=heights.shape)).argmax(axis=0)
-        self.z = offsets + tuning.track(tuning.stations)[:, self.station]
-
-    def sample(self, tuning: Tuning, draws: int) -> tuple[Array, Array, float]:
-        """Offsets (size, chains, draws), the log of the density that they follow, and the mean acceptance."""
-        offsets = np.empty((*self.z.shape, draws), dtype=np.float32)
-        log_density, accepted = np.empty((len(self.station), draws)), 0.0
-        for draw in range(draws):
-            accepted += self.leap(tuning)[0].mean() / draws
-            offsets[:, :, draw] = here = self.offsets(tuning)
-            heights = tuning.track.heights(self.density, tuning.stations, here)
-            log_density[:, draw] = np.logaddexp.reduce(heights + tuning.log_weights[:, None])
-            self.relocate(tuning, here, heights)
-        return offsets, log_density, accepted
+_KEPT_DRAWS = 48
+# In numbers computed, which is about half a minute of one core.
+_BUDGET = 3e10
 
 
 class Ensemble:
+    name, first_draws = "ensemble", 24
+
     def __init__(self, terrain: Terrain, rng: np.random.Generator) -> None:
-        self._terrain, density = terrain, terrain.density
-        self.chains = 2 ** int(np.clip(math.log2(2.5e6 / density.cost), 6, 10))
-        self.work, self.acceptance = 0.0, math.nan
+        self._terrain, density, survey = terrain, terrain.density, terrain.survey
+        self.chains = 2 ** int(np.clip(math.log2(1.2e6 / density.cost), 6, 9))
+        self._work, self._acceptance = 0.0, math.nan
+        self._length = self._longest = _TRAJECTORY
         track = Track.through(terrain)
-        stations = track.stations(_STATIONS)
-        axes = terrain.proposals[0].frames(np.array([terrain.survey.centre]))[1][0]
-        self.tuning = Tuning(track, stations, np.zeros(_STATIONS), axes, 0.5 * density.size**-0.25)
+        axes = terrain.proposals[0].frames(np.array([survey.centre]))[1][0]
+        self.tuning = Tuning(
+            track, self._tilt(track), np.zeros(density.size), axes, 0.15, 0.3 * density.size**-0.25, _FEWEST_STEPS
+        )
         self._crews = [self._crew(own) for own in rng.spawn(_CREWS)]
-        self._moments = np.zeros((3, density.size, self.chains))
+        self._warm_up()
+
+    def _tilt(self, track: Track) -> Array:
+        heights = self._terrain.rough(track.values(STATIONS))
+        drops = np.minimum(heights.max() - heights, DEPTH)
+        return (1 - _TEMPERING) * drops + np.log(track.stretch(STATIONS) / track.scale)
 
     def _crew(self, rng: np.random.Generator) -> Crew:
-        """Chains spread over the stations and over every known mode."""
-        terrain, count = self._terrain, self.chains // _CREWS
-        survey = terrain.survey
-        usable = survey.points[np.isfinite(survey.heights)]
-        station = rng.permutation(np.arange(count) % _STATIONS)
-        nearest = usable[np.abs(usable - self.tuning.stations[station, None]).argmin(axis=1)]
-        starts = np.array([ridge.at(nearest).z for ridge in terrain.ridges])
-        z = starts[np.arange(count) % len(starts), :, np.arange(count)].T
-        z = z + self.tuning.track(self.tuning.stations[station]) - self.tuning.track(nearest)
+        """Chains spread over the bulk of the likelihood and over every known mode."""
+        terrain, count, track = self._terrain, self.chains // _CREWS, self.tuning.track
+        points = np.append(track.values(STATIONS), terrain.survey.centre)
+        heights = terrain.rough(points)
+        values = rng.choice(points[heights > heights.max() - 4], count)
+        modes = [ridge.at(values) for ridge in terrain.ridges]
+        masses = np.array([mode.log_mass for mode in modes])
+        which = (np.where(masses > masses.max(axis=0) - 8, 1.0, 0.0) * rng.random(masses.shape)).argmax(axis=0)
+        z = np.array([mode.z for mode in modes])[which, :, np.arange(count)].T
         # Each start is spread as far as its density allows.
-        scales = np.array([1.0, 0.5, 0.25, 0.1, 0.0])
+        scales = np.array([1.0, 0.5, 0.25, 0.1, 0.02, 0.0])
         trials = z[:, :, None] + (self.tuning.axes @ rng.standard_normal(z.shape))[:, :, None] * scales
-        heights = terrain.density.log(self.tuning.stations[None, station], trials)
+        heights = terrain.density.log(values[None], trials)
         fitting = heights >= heights[:, -1:] - 0.7 * len(z) - 5
-        return Crew(terrain.density, rng, trials[:, np.arange(count), fitting.argmax(axis=1)], station)
-
-    def cost_of(self, draws: int) -> float:
-        return draws * self.chains * self._terrain.density.cost * (3 * self.tuning.steps + 3 + _STATIONS)
-
-    def warm_up(self) -> None:
-        windows = list(_WINDOWS)
-        for number in range(len(_WINDOWS) + 6):
-            self._adapt(windows.pop(0), roaming=number > 0)
-            if len(windows) > 1 and self._move_ends():
-                windows.insert(0, _WINDOWS[1])
-            if not windows:
-                break
-        self._window(4, roaming=True)
-
-    def _window(self, length: int, *, roaming: bool) -> list[Array]:
-        """Runs the chains while the step size adapts; returns their stations, nuisances and gradients."""
-        records = []
-        for _ in range(length):
-
-            def advance(crew: Crew) -> tuple[Array, ...]:
-                chance, gradient = crew.leap(self.tuning)
-                record = chance, crew.station, crew.z, gradient
-                if roaming:
-                    offsets = crew.offsets(self.tuning)
-                    heights = self.tuning.track.heights(crew.density, self.tuning.stations, offsets)
-                    crew.relocate(self.tuning, offsets, heights)
-                return record
-
-            self.work += (work := self.cost_of(1))
-            chance, *record = (np.concatenate(part, -1) for part in zip(*in_parallel(advance, self._crews, 10 * work), strict=True))
-            step = self.tuning.step * math.exp(1.5 * (chance.mean() - _ACCEPTANCE))
-            self.tuning = replace(self.tuning, step=min(step, 1.2))
-            records.append(record)
-        return [np.concatenate(part, axis=-1) for part in zip(*records[length // 3 :], strict=True)]
-
-    def _adapt(self, length: int, *, roaming: bool) -> None:
-        station, z, gradients = self._window(length, roaming=roaming)
-        tuning, density = self.tuning, self._terrain.density
-        track = tuning.track.improved(density, tuning.stations[station], z, gradients)
-        offsets = z - track(tuning.stations)[:, station]
-        self._log_l = _free_energies(track.heights(density, tuning.stations, offsets), station)
-        log_weights = np.where(np.isfinite(self._log_l), -0.8 * (self._log_l - self._log_l.max()), 0.0)
-        # However far the likelihood has fallen at an end, that end keeps some chains.
-        log_weights = np.where(np.isfinite(self._log_l), np.maximum(log_weights, self._log_l.max() - self._log_l - 3), 0)
-        self.tuning = replace(tuning, track=track, log_weights=log_weights, axes=_metric(tuning.axes, offsets, gradients))
-
-    def _move_ends(self) -> bool:
-        """Widens the range where the chains find the likelihood broader than Laplace's approximation had it."""
-        track, survey = self.tuning.track, self._terrain.survey
-        drops = self._log_l.max() - self._log_l
-        peak = self.tuning.stations[drops.argmin()]
-        ends = [track.lower, track.upper]
-        for side, limit in ((0, survey.points[0]), (-1, survey.points[-1])):
-            if drops[side] < DEPTH - 3 and ends[side] != limit:
-                distance = (ends[side] - peak) or (1 if side else -1) * (track.upper - track.lower) / 2
-                stretch = min(math.sqrt((DEPTH + 2) / max(drops[side], 0.1)), 2.0)
-                ends[side] = float(np.clip(peak + stretch * distance, survey.points[0], survey.points[-1]))
-        if ends == [track.lower, track.upper]:
-            return False
-        track = replace(track, lower=ends[0], upper=ends[1])
-        stations = track.stations(_STATIONS)
-        old = self.tuning
-        self.tuning = replace(old, track=track, stations=stations, log_weights=np.interp(stations, old.stations, old.log_weights))
-        for crew in self._crews:
-            offsets = crew.offsets(old)
-            crew.relocate(self.tuning, offsets, track.heights(crew.density, stations, offsets))
-        return True
-
-    def sample(self, draws: int) -> tuple[Array, Array]:
-        """More draws of every chain, as `Pool.add` takes them."""
-        self.work += (work := self.cost_of(draws))
-        parts = in_parallel(lambda crew: crew.sample(self.tuning, draws), self._crews, work)
-        offsets, log_density = np.concatenate([p[0] for p in parts], axis=1), np.concatenate([p[1] for p in parts])
-        self.acceptance = float(np.mean([part[2] for part in parts]))
-        self._moments += [np.full(offsets.shape[:2], draws), offsets.sum(2, float), np.square(offsets).sum(2, float)]
-        return offsets.reshape(len(offsets), REPLICATES, -1), log_density
+        x = np.clip(track.place(values), -1, 1)
+        return Crew(terrain.density, rng, x, trials[:, np.arange(count), fitting.argmax(axis=1)])
 
     @property
-    def r_hat(self) -> float:
-        """The worst nuisance's spread over all chains against its spread within them."""
-        count, total, squares = self._moments
-        means = total / count
-        within = ((squares - count * means**2) / (count - 1)).mean(axis=1)
-        return float(np.sqrt(1 - 1 / count.max() + means.var(axis=1, ddof=1) / (within + 1e-300)).max())
+    def _leaps(self) -> int:
+        """Where walls keep trajectories short, several make up a draw."""
+        return max(1, _FEWEST_STEPS // self.tuning.steps) if self._length < _TRAJECTORY else 1
 
+    def _cost_of(self, draws: int) -> float:
+        evaluations = 2.5 * self._leaps * (self.tuning.steps + 1) + len(STATIONS) + 2
+        return draws * self.chains * self._terrain.density.cost * evaluations
 
-def _free_energies(heights: Array, station: Array) -> Array:
-    """log L at the stations, from draws made at each of them (the multistate Bennett estimator)."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        sound = np.isfinite(heights[station, np.arange(len(station))])
-        heights, station = heights[:, sound], station[sound]
-        log_counts = np.log(np.bincount(station, minlength=len(heights)))[:, None]
-        log_l = np.zeros((len(heights), 1))
-        scaled = np.exp(heights - heights.max(axis=0))
-        for _ in range(300):
-            mixture = np.nan_to_num(np.exp(log_counts - log_l))[:, 0] @ scaled
-            log_l, before = np.log(scaled @ (1 / mixture))[:, None], log_l
-            log_l = np.maximum(log_l - log_l.max(), -600)
-            if np.abs(log_l - before).max() < 1e-3:
+    def _warm_up(self) -> None:
+        windows = list(_WINDOWS)
+        for _ in range(len(_WINDOWS) + 5):
+            shares = self._adapt(windows.pop(0))
+            if windows and len(windows) < len(_WINDOWS) - 1 and self._move_ends(shares):
+                windows.insert(0, _WINDOWS[0])
+            if not windows:
                 break
-    return np.where(log_l > -600, log_l, -np.inf)[:, 0]
+        self._window(4)
+
+    def _window(self, length: int) -> tuple[Array, Array, Array, Array]:
+        """Runs the chains while the step adapts. Returns their x, z and gradients, and their share of the cells."""
+        records, shares = [], np.zeros(CELLS)
+        for number in range(length):
+
+            def advance(crew: Crew, late: bool = number >= length - 3) -> tuple[Leap, Array, Array, Array]:
+                leap = [crew.leap(self.tuning) for _ in range(self._leaps)][-1]
+                return leap, crew.x, crew.z, crew.relocate(self.tuning).sum(axis=1) if late else np.zeros(CELLS)
+
+            self._work += (work := self._cost_of(1))
+            leaps, x, z, own = zip(*in_parallel(advance, self._crews, 10 * work), strict=True)
+            records.append((np.hstack(x), np.hstack(z), np.hstack([leap.gradient for leap in leaps])))
+            shares += sum(own)
+            self._adapt_step(np.hstack([leap.chance for leap in leaps]), np.hstack([leap.hit_wall for leap in leaps]))
+        all_x, all_z, gradients = (np.hstack(parts) for parts in zip(*records[length // 4 :], strict=True))
+        return all_x, all_z, gradients, shares / shares.sum()
+
+    def _adapt_step(self, chance: Array, hit_wall: Array) -> None:
+        """The step follows the energy errors, and the trajectory's length the walls."""
+        acceptance = chance[~hit_wall].mean() if not hit_wall.all() else _ACCEPTANCE
+        self._length = min(self._length * math.exp(1.5 * (0.35 - hit_wall.mean())), self._longest)
+        step = min(self.tuning.step * math.exp(1.5 * (acceptance - _ACCEPTANCE)), 1.0, self._length)
+        self.tuning = replace(self.tuning, step=step, steps=min(math.ceil(self._length / step), _MOST_STEPS))
+
+    def _adapt(self, length: int) -> Array:
+        x, z, gradients, shares = self._window(length)
+        tuning = self.tuning
+        track = tuning.track.improved(self._terrain.density, x, z)
+        old = np.block([[np.array([[tuning.reach]]), np.zeros((1, len(z)))], [np.zeros((len(z), 1)), tuning.axes]])
+        root = _metric(old, np.vstack([x, z - tuning.path(x)]), gradients)
+        # Triangular with x first, so that x can still be reflected on its own.
+        root = np.linalg.qr(root.T, mode="r").T
+        lean = tuning.path.coefficients[1] - track.coefficients[1] + root[1:, 0] / root[0, 0]
+        lean += 2 * x.mean() * (tuning.track.coefficients[2] - track.coefficients[2])
+        self.tuning = replace(tuning, track=track, lean=lean, axes=root[1:, 1:], reach=min(abs(root[0, 0]), 0.6))
+        # A trajectory must be long enough to move the parameter and the slowest nuisance.
+        states = np.vstack([x, z]).reshape(1 + len(z), -1, self.chains)
+        jumps = np.square(np.diff(states, axis=1)).mean(axis=(1, 2)) / (2 * states.var(axis=(1, 2)) + 1e-300)
+        wanted = math.sqrt(max(0.4 / (jumps[0] + 1e-6), 0.08 / (jumps.min() + 1e-6)))
+        self._longest = float(
+            np.clip(self._length * min(wanted, 2.0), _TRAJECTORY, _MOST_STEPS * tuning.step + _TRAJECTORY)
+        )
+        return shares
+
+    def _move_ends(self, shares: Array) -> bool:
+        old = self.tuning.track
+        if not (track := widened(old, self.tuning.log_prior, shares, self._terrain.survey)):
+            return False
+        self.tuning = replace(self.tuning, track=track, tilt=self._tilt(track))
+        for crew in self._crews:
+            crew.x = np.clip(track.place(old.values(crew.x)), -1, 1)
+        return True
+
+    def sample(self, draws: int) -> Tally:
+        every = math.ceil(draws / _KEPT_DRAWS)
+
+        def run(crew: Crew, numbers: range) -> tuple[Array, list[Array], float]:
+            shares, states, accepted = np.zeros((CELLS, len(crew.x))), [], 0.0
+            for number in numbers:
+                accepted += np.mean([crew.leap(self.tuning).chance for _ in range(self._leaps)]) / len(numbers)
+                shares += crew.relocate(self.tuning)
+                if number % every == 0:
+                    states.append(np.vstack([crew.x, crew.z]).astype(np.float32))
+            return shares, states, accepted
+
+        total, kept = np.zeros((CELLS, self.chains)), []
+        # Short stints, so that Ctrl-C is heard.
+        stint = max(1, int(1e9 / self._cost_of(1)))
+        for start in range(0, draws, stint):
+            numbers = range(start, min(start + stint, draws))
+            self._work += (work := self._cost_of(len(numbers)))
+            shares, states, accepted = zip(*in_parallel(partial(run, numbers=numbers), self._crews, work), strict=True)
+            total += np.hstack(shares)
+            kept += [np.hstack(crews) for crews in zip(*states, strict=True)]
+        self._acceptance = float(np.mean(accepted))
+        by_replicate = total.reshape(CELLS, REPLICATES, -1).sum(axis=2)
+        return Tally(self.tuning.track, self.tuning.log_prior, by_replicate, np.stack(kept, axis=2))
+
+    def affordable(self) -> int:
+        return int((_BUDGET - self._work) / self._cost_of(1))
+
+    def diagnostics(self) -> dict[str, float]:
+        return {"chains": self.chains, "acceptance": self._acceptance}
 
 
 def _metric(axes: Array, offsets: Array, gradients: Array) -> Array:

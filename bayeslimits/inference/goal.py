@@ -19,9 +19,12 @@ _HELD = np.array([1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 1 - 1e-3, 1
 
 @dataclass(frozen=True)
 class Shortfall:
-    """`ratio` is the worst error over its goal, and `error` that error as a share of its limit."""
+    """`error` is the worst limit's relative error. `reducible` exceeds one by the factor that more work should gain.
 
-    ratio: float
+    `places` are where the posteriors that fall short live, and `core` is where the limits are decided.
+    """
+
+    reducible: float
     error: float
     places: Array
     core: Array
@@ -37,19 +40,23 @@ class Goal:
     rtol: float
     progress: Callable[[str], None]
 
-    def shortfall(self, likelihood: Likelihood, *, of_width: float | None = None) -> Shortfall:
+    def shortfall(self, likelihood: Likelihood, *, of_width: float | None = None, chained: bool = False) -> Shortfall:
         ratio, error, uncharted = 0.0, 0.0, 0.0
         places, core = [np.empty(0)], [np.array([likelihood.centre])]
         for prior in self.priors:
             try:
                 posterior = likelihood.posterior(prior)
-                limits, errors, spread, outside = posterior.accuracy(np.array(self.levels))
+                limits, errors, sampled, spread, outside = posterior.accuracy(np.array(self.levels))
             except NoAnswerError:
                 # No accuracy mends an improper posterior; whoever asks for it is told.
                 continue
             scales = np.maximum(np.abs(limits), spread) + 1e-300
             wanted = of_width * spread if of_width else np.minimum(self.rtol * scales, _SHARE_OF_WIDTH * spread)
-            own = float((errors / (wanted + 1e-300)).max())
+            if chained:
+                # More draws do nothing for the error of a rough tail.
+                own = float((sampled / np.maximum(wanted - (errors - sampled), errors - sampled + 1e-300)).max())
+            else:
+                own = float((errors / (wanted + 1e-300)).max())
             if own > 1:
                 beyond = 1 - (1 - max(self.levels)) * np.array([1, 0.1, 0.01])
                 places.append(posterior.rough_quantile(np.append(_HELD, beyond)))

@@ -9,8 +9,8 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph import graph_replace
 from pymc.logprob.basic import conditional_logp
+from pytensor.graph import graph_replace
 from pytensor.tensor.random.op import RandomVariable
 
 from bayeslimits.errors import InputError, NotApplicableError
@@ -117,11 +117,11 @@ class Graph:
             case "guide":
                 return [self._guide]
             case "gradient":
-                return [self._guide, *self._gradient(self._guide)]
+                return [self._guide, *self._gradient(self._guide, [])]
             case "force":
-                return [self._log_density, *self._gradient(self._log_density)]
-            case "expected":
-                return self._of_values([self.statement.expected])
+                return [self._log_density, *self._gradient(self._log_density, [self._parameter])]
+            case "expected" | "allowed":
+                return self._of_values([getattr(self.statement, purpose)])
             case "natural":
                 return self._of_values([block.natural for block in self.blocks])
         if self.statement.fisher is None:
@@ -132,9 +132,9 @@ class Graph:
         pairs = [self._of_values([pt.as_tensor(term) for term in pair]) for pair in self.statement.fisher]
         return [information(pairs, self._parameter, {})]
 
-    def _gradient(self, of: Any) -> list[Any]:
+    def _gradient(self, of: Any, also: list[Any]) -> list[Any]:
         try:
-            return pytensor.grad(of, [block.value for block in self.blocks], disconnected_inputs="ignore")
+            return pytensor.grad(of, [block.value for block in self.blocks] + also, disconnected_inputs="ignore")
         except (NotImplementedError, pytensor.gradient.NullTypeGradError) as error:
             raise InputError(f"the model has no gradient in its nuisances, which the engines need: {error}") from None
 

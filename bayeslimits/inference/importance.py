@@ -11,7 +11,7 @@ from bayeslimits.inference.threads import in_parallel
 from bayeslimits.inference.weights import REPLICATES, Sums, estimate_from
 from bayeslimits.values import Array
 
-_SOBOL_DIMENSIONS = 16
+_SOBOL_DIMENSIONS = 128
 _BITS = 30
 _KEPT_PAIRS = 512
 _LARGEST_ARRAY = 2**19
@@ -20,7 +20,7 @@ _LARGEST_ARRAY = 2**19
 class Points:
     """Blocks of unit normal points: one Sobol sequence under independent digital shifts, and its mirror image.
 
-    Each shift gives an unbiased estimate, so their scatter measures the error. Past the first dimensions
+    Each shift gives an unbiased estimate, so their scatter measures the error. Past a hundred or so dimensions
     Sobol points gain nothing, and pseudo-random ones take over.
     """
 
@@ -44,6 +44,8 @@ class Points:
 
 
 class Importance:
+    noisy = True
+
     def __init__(self, proposals: list[Proposal], cost: int, rtol: float, rng: np.random.Generator) -> None:
         self.proposals, self.target = proposals, proposals[0].target
         self.tolerance = min(rtol, 1e-3) / 5
@@ -71,7 +73,7 @@ class Importance:
 
     def log_weights(self, values: Array, start: int, stop: int) -> Array:
         """Shape (values, points)."""
-        bent = self._bent.get(start) or [p.bent(p.rotation @ self.points.block(start, stop)) for p in self.proposals]
+        bent = self._bent.get(start) or [p.bent(self.points.block(start, stop)) for p in self.proposals]
         if stop <= 2 * self._first:
             self._bent[start] = bent
         step = max(1, _LARGEST_ARRAY // 4 // bent[0][0].size)
@@ -103,6 +105,12 @@ class Importance:
             weights = np.exp(log_weights - log_weights.max())[None]
             shape = max(shape, float(array_stats.pareto_khat(weights, r_eff=1.0, tail="right")))
         return efficiency, shape
+
+    def probe(self, value: float) -> float:
+        """The effective share of a first batch of points at one node."""
+        self(np.array([value]), np.ones(1, dtype=int))
+        sums = self._sums[value, self._first]
+        return sums.effective / sums.count
 
     def _block_end(self, start: int) -> int:
         longest = 2 ** max(1, int(math.log2(_LARGEST_ARRAY / (2 * REPLICATES * self.target.size))))

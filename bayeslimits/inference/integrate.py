@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from bayeslimits.inference.live import Live
 from bayeslimits.inference.panels import Exactly, Integrator, Panels, lay_out
 from bayeslimits.inference.quadrature import MOST_NUISANCES, Quadrature
 from bayeslimits.inference.terrain import Terrain
-from bayeslimits.values import Array
 
 _MOST_WHOLE_VALUES = 5000
 
@@ -42,66 +42,85 @@ class Integration:
     """A curve in the making."""
 
     def __init__(self, terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generator) -> None:
-        self.terrain, self._goal, self._seed = terrain, goal, seed
+        self._terrain, self._goal, self._seed = terrain, goal, seed
         density = terrain.density
         self._depth, self._of_width = depth_for(density.size), None
-        self.integrator: Integrator
+        self._panels: Panels | None = None
+        self._integrator: Integrator
         if not density.size:
-            self.integrator = Exactly(lambda values: density.log(values[None], np.empty((0, 1, 1)))[:, 0])
+            self._integrator = Exactly(lambda values: density.log(values[None], np.empty((0, 1, 1)))[:, 0])
             self._of_width = 1e-8
         elif density.size <= MOST_NUISANCES:
-            self.integrator = Quadrature(terrain.ridges, terrain.survey.heights.max())
+            self._integrator = Quadrature(terrain.ridges, terrain.survey.heights.max())
             self._of_width = 1e-6
         else:
-            self.integrator = Importance(terrain.proposals, density.cost, goal.rtol, rng)
-        self._lay_out()
+            self._integrator = Importance(terrain.proposals, density.cost, goal.rtol, rng)
 
-    def _lay_out(self) -> None:
-        survey, model = self.terrain.survey, self.terrain.density.model
-        self._panels = Panels(self.integrator, lay_out(survey, self._depth, model.landmarks()), survey)
-        self._update()
-        while self.shortfall.uncharted > 1e-9 and self._depth < 1e5:
+    def is_promising(self) -> bool:
+        return not isinstance(self._integrator, Importance) or self._integrator.probe(self._terrain.reference) > 0.1
+
+    def refine(self, budget: float, *, hopeful: bool = False) -> None:
+        """Works on until the goal is met, nothing more can be gained, or the next step would pass the budget.
+
+        If `hopeful`, it gives up as soon as the goal looks out of the budget's reach.
+        """
+        panels = self._panels or self._lay_out()
+        while self.shortfall.reducible > 1:
+            steps, before = 0, panels.panels
+            if isinstance(self._integrator, Importance):
+                needed = math.ceil(1.7 * math.log2(min(self.shortfall.reducible, 1e6)) + 0.2)
+                affordable = math.floor(math.log2(budget / self._integrator.work))
+                if affordable < (needed if hopeful else 1):
+                    return
+                steps = min(needed, affordable, 3)
+                if self._integrator.work * 2**steps > 1e9:
+                    self._goal.progress(f"integrate: the limit's error is {self.shortfall.error:.2%} so far")
+            panels.strengthen(self.shortfall.places, steps)
+            if panels.panels == before:
+                return
+            self._update(panels)
+
+    def _lay_out(self) -> Panels:
+        survey, model = self._terrain.survey, self._terrain.density.model
+        while True:
+            layout = lay_out(survey, self._depth, model.landmarks())
+            self._panels = Panels(self._integrator, layout, survey, most_splits=60 if self._of_width else 12)
+            self._update(self._panels)
+            if self.shortfall.uncharted < 1e-9 or self._depth > 1e5:
+                return self._panels
             self._depth *= 8
             survey.extend(self._depth)
-            self._lay_out()
 
-    def _update(self) -> None:
-        terrain = self.terrain
-        curve = self._at_whole_values() if terrain.only_whole else self._panels.resolve()
-        self.likelihood = finished(terrain, curve, self.integrator, "integrate", self._seed, Live(terrain))
-        self.shortfall: Shortfall = self._goal.shortfall(self.likelihood, of_width=self._of_width)
+    def _update(self, panels: Panels) -> None:
+        terrain = self._terrain
+        curve = self._at_whole_values(panels) if terrain.only_whole else panels.resolve()
+        self._likelihood = finished(terrain, curve, self._integrator, "integrate", self._seed, Live(terrain))
+        self.shortfall: Shortfall = self._goal.shortfall(self._likelihood, of_width=self._of_width)
+        self.__dict__.pop("health", None)
 
-    def _at_whole_values(self) -> Curve:
-        survey = self.terrain.survey
+    def _at_whole_values(self, panels: Panels) -> Curve:
+        survey = self._terrain.survey
         ends = [survey.fall(side, 700.0, outermost=True) for side in (-1, 1)]
         short = survey.upper - survey.lower < _MOST_WHOLE_VALUES
         lower = survey.lower if short or ends[0] is None else max(math.floor(ends[0]), survey.lower)
         upper = survey.upper if short or ends[1] is None else min(math.ceil(ends[1]), survey.upper)
         if upper - lower >= _MOST_WHOLE_VALUES:
             raise NoAnswerError(f"the likelihood spreads over more than {_MOST_WHOLE_VALUES} integers; bound it")
-        values: Array = np.arange(lower, upper + 1.0)
-        effort = max(panel.effort for panel in self._panels.panels)
-        estimate = self.integrator(values, np.full(len(values), effort))
+        values = np.arange(lower, upper + 1.0)
+        estimate = self._integrator(values, np.full(len(values), max(3, *(panel.effort for panel in panels.panels))))
         edges = np.append(values - 0.5, upper + 0.5)
         return stepped_curve(edges, estimate.values, estimate.errors + 1e-15, estimate.scatter)
 
-    def refine(self, budget: float) -> None:
-        """Works on until the goal is met, nothing more can be gained, or the next step would pass the budget."""
-        while self.shortfall.ratio > 1:
-            steps, before = 0, self._panels.panels
-            if isinstance(self.integrator, Importance):
-                affordable = math.floor(math.log2(budget / self.integrator.work))
-                steps = min(math.ceil(1.6 * math.log2(self.shortfall.ratio) + 0.2), 3, affordable)
-                if steps < 1:
-                    return
-                self._goal.progress(f"integrating: the limit's error is {self.shortfall.error:.2%} so far")
-            self._panels.strengthen(self.shortfall.places, steps)
-            if self._panels.panels == before:
-                return
-            self._update()
+    @cached_property
+    def health(self) -> dict[str, float]:
+        if not isinstance(self._integrator, Importance):
+            return {}
+        return dict(zip(("effective_share", "pareto_k"), self._integrator.health(self.shortfall.core), strict=True))
 
-    def health(self) -> tuple[float, float]:
-        """The importance weights' effective share and Pareto k; perfect where nothing was sampled."""
-        if isinstance(self.integrator, Importance):
-            return self.integrator.health(self.shortfall.core)
-        return 1.0, -math.inf
+    def is_healthy(self) -> bool:
+        """Where the weights are nearly equal, Pareto's k only describes their last digits."""
+        share, shape = self.health.get("effective_share", 1.0), self.health.get("pareto_k", 0.0)
+        return share >= 0.5 or (share >= 0.01 and shape <= 0.7)
+
+    def result(self) -> Likelihood:
+        return self._likelihood.with_diagnostics(self.health)

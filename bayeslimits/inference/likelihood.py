@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslimits.errors import ImproperPosteriorError, InputError, IntegrationError, NoAnswerError
-from bayeslimits.inference.curve import Curve, flat_curve
+from bayeslimits.inference.curve import Curve, Product, flat_curve
 from bayeslimits.inference.distribution import Distribution, ladder
 from bayeslimits.inference.posterior import WORST_ERROR, Posterior, elementwise
+from bayeslimits.inference.survey import Span
 from bayeslimits.models.base import Model
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import Prior
@@ -43,7 +44,7 @@ class Likelihood:
     """Get one from `fit`, `combine` or `open_result`. `centre` and `width` say roughly where it lives."""
 
     model: Model
-    curve: Curve
+    curve: Curve | Product
     centre: float
     width: float
     log_insensitive: float
@@ -66,6 +67,20 @@ class Likelihood:
         if chosen not in self._posteriors:
             self._posteriors[chosen] = Posterior(self, chosen)
         return self._posteriors[chosen]
+
+    @property
+    def reach(self) -> tuple[float, float]:
+        """The range over which the curve was computed."""
+        return max(self.curve.reach[0], self.parameter.lower), min(self.curve.reach[1], self.parameter.upper)
+
+    @property
+    def span(self) -> Span:
+        return Span(self.parameter.lower, self.parameter.upper, self.centre, self.width)
+
+    def grid(self, per_panel: int = 33) -> Array:
+        """Rising values that resolve the curve over its whole reach."""
+        around = self.centre + self.width * np.linspace(-6, 6, per_panel)
+        return np.unique(np.append(self.curve.grid(per_panel), around).clip(*self.reach))
 
     def log(self, values: ArrayLike) -> Any:
         """log L relative to its maximum; NaN where the curve does not reach."""
@@ -92,10 +107,9 @@ class Likelihood:
     def estimate(self) -> float:
         """Where this likelihood is greatest."""
         if self.parameter.integer:
-            grid = np.unique(np.rint(self.curve.grid(257)))
+            grid = np.unique(np.rint(self.grid(257)))
             return float(grid[self.curve(grid).argmax()])
-        lower, upper = self.curve.reach
-        lower, upper = (self.parameter.lower if self.curve.anchors[0] == self.parameter.lower else lower), upper
+        lower, upper = self.reach
         landmarks = np.append(self.curve.edges, ladder(self.centre, self.width, lower, upper))
         return Distribution(self.curve, lower, upper, landmarks).mode
 
@@ -104,17 +118,29 @@ class Likelihood:
 
         They are no limits, and have no probability attached.
         """
-        from scipy.optimize import brentq
-
         if math.isinf(self.log_insensitive):
             return None, None
-        threshold = self.log_insensitive + math.log(positive(ratio, "the ratio"))
-        grid = self.curve.grid(65)
-        above = np.flatnonzero(self.curve(grid) >= threshold)
+        below, above = self._crossings(self.log_insensitive + math.log(positive(ratio, "the ratio")))
         insensitive = self.parameter.insensitive_value
+        return (
+            below if below is not None and below < insensitive else None,
+            above if above is not None and above > insensitive else None,
+        )
+
+    def within(self, drop: float) -> tuple[float, float]:
+        """The span of the values at which log L is within `drop` of its maximum."""
+        below, above = self._crossings(self._log_peak - drop)
+        return self.parameter.lower if below is None else below, self.parameter.upper if above is None else above
+
+    def _crossings(self, threshold: float) -> tuple[float | None, float | None]:
+        """The outermost values at which the curve falls through a threshold."""
+        from scipy.optimize import brentq
+
+        grid = np.union1d(self.grid(65), [self.estimate])
+        above = np.flatnonzero(self.curve(grid) >= threshold)
 
         def crossing(inner: int, outer: int) -> float | None:
-            if not 0 <= outer < len(grid) or (grid[outer] - insensitive) * (outer - inner) < 0:
+            if not 0 <= outer < len(grid):
                 return None
             start, step = grid[inner], grid[outer] - grid[inner]
 
@@ -147,6 +173,18 @@ class Likelihood:
         from bayeslimits.inference.storage import save_result
 
         save_result(self, path)
+
+    def with_settings(self, model: Model) -> Likelihood:
+        """The same curve with this model's priors, levels and variables, and its range if that is no wider."""
+        old, new = self.parameter, model.parameter
+        if new.lower < old.lower or new.upper > old.upper:
+            raise InputError(f"the curve covers only [{old.lower:g}, {old.upper:g}]; fit the original input for more")
+        if new.lower >= self.reach[1] or new.upper <= self.reach[0]:
+            raise IntegrationError("the likelihood curve does not reach that range; fit the original input with it")
+        return replace(self, model=model, centre=min(max(self.centre, new.lower), new.upper))
+
+    def with_diagnostics(self, more: Mapping[str, float]) -> Likelihood:
+        return replace(self, diagnostics={**self.diagnostics, **more}) if more else self
 
     def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
         return self.backing.log_information(marginal=marginal)

@@ -5,28 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
 from bayeslimits.errors import NotApplicableError
-from bayeslimits.inference.draws import Candidates
+from bayeslimits.inference.draws import EXPECTED, NUISANCES, Candidates
 from bayeslimits.inference.posterior import Posterior
 from bayeslimits.inference.terrain import Terrain
+from bayeslimits.models.counting import Counting
 from bayeslimits.values import Array
 
 _KNOTS = np.array([0, 0.003, 0.02, 0.07, 0.16, 0.3, 0.5, 0.7, 0.84, 0.93, 0.98, 0.997, 1])
 
 
-class Sampler(Protocol):
-    def __call__(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Standardised nuisances (size, values) for each value, and the log of what turns density into weight."""
-
-
 @dataclass(frozen=True)
 class Live:
     terrain: Terrain
-    sampler: Sampler | None = None
 
     def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
         density = self.terrain.density
@@ -54,25 +48,31 @@ class Live:
 
         return marginal_information(self.terrain)
 
-    def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates:
+    def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates | None:
         """Values from the curve's posterior, each weighed afresh by the model, which puts the curve to a test."""
-        density = self.terrain.density
         values = posterior.rough_quantile(rng.random(number))
-        z, log_factor = (self.sampler or self._from_proposals)(values, rng)
+        z, log_factor = self._from_proposals(values, rng)
+        log_joint = self.terrain.density.log(values[None], z[:, :, None])[:, 0]
         with np.errstate(invalid="ignore"):
-            log_weights = density.log(values[None], z[:, :, None])[:, 0] + log_factor - posterior.likelihood.curve(values)
+            log_weights = log_joint + log_factor - posterior.likelihood.curve(values)
+        return Candidates(values, np.where(np.isfinite(log_weights), log_weights, -np.inf), self.namer(values, z))
+
+    def namer(self, values: Array, z: Array) -> Callable[[Array], dict[str, Array]]:
+        """A function from positions among these points to the nuisances there, by name and in their own units."""
+        density = self.terrain.density
 
         def nuisances(chosen: Array) -> dict[str, Array]:
             natural = density.natural(z[:, chosen, None])
-            if not density.graph.statement.foreign:
-                return dict(zip(density.names, natural[:, :, 0], strict=True))
+            if isinstance(model := density.model, Counting):
+                (expected,) = density.evaluate("expected", values[None, chosen], natural)
+                rows = dict(zip(density.names, natural[:, :, 0], strict=True))
+                ordered = {NUISANCES: np.array([rows[n.name] for n in model.floating]).T} if rows else {}
+                return ordered | {EXPECTED: np.broadcast_to(expected[:, :, 0].T, (len(chosen), len(model.bins)))}
             arrays = density.evaluate("natural", values[None, chosen], natural)
-            return {
-                block.variable.name: np.moveaxis(array[..., 0], -1, 0)
-                for block, array in zip(density.graph.blocks, arrays, strict=True)
-            }
+            names = [block.variable.name for block in density.graph.blocks]
+            return {name: np.moveaxis(array[..., 0], -1, 0) for name, array in zip(names, arrays, strict=True)}
 
-        return Candidates(values, np.nan_to_num(log_weights, nan=-np.inf, neginf=-np.inf), nuisances)
+        return nuisances
 
     def _from_proposals(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         size = self.terrain.density.size

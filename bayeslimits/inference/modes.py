@@ -33,9 +33,17 @@ class Modes:
 
 
 def find_modes(
-    target: Target, rows: Array, start: Array, precision: Array | None = None, tolerance: float = 1e-3
+    target: Target,
+    rows: Array,
+    start: Array,
+    precision: Array | None = None,
+    tolerance: float = 1e-3,
+    best: float = -np.inf,
 ) -> Modes:
-    """`tolerance` bounds the squared distance to the mode in standard deviations; `precision` is a first guess."""
+    """`tolerance` bounds the squared distance to the mode in standard deviations; `precision` is a first guess.
+
+    Rows whose density is far below `best` matter little, and get a wider tolerance.
+    """
     size, count = start.shape
     z, value = start.copy(), np.full(count, -np.inf)
     found = np.broadcast_to(np.eye(size), (count, size, size)).copy()
@@ -49,7 +57,9 @@ def find_modes(
         value[active], gradient, found[active] = _curvature(target, rows[:, active], z[:, active])
         inverse = np.linalg.inv(found[active])
         decrement = np.einsum("ik,kij,jk->k", gradient, inverse, gradient)
-        converged[active] = (decrement < tolerance + 1e-13 * np.abs(value[active])) & np.isfinite(value[active])
+        with np.errstate(invalid="ignore"):
+            allowed = tolerance * (1 + 10 * np.maximum(best - value[active] - 20, 0))
+        converged[active] = (decrement < allowed + 1e-13 * np.abs(value[active])) & np.isfinite(value[active])
         going = ~converged[active] & np.isfinite(value[active])
         active = active[going]
         if active.size:

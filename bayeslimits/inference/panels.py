@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeslimits.inference import chebyshev
 from bayeslimits.inference.curve import DEGREE, Curve, between, coordinate
-from bayeslimits.inference.survey import FARTHEST, Survey
+from bayeslimits.inference.survey import FARTHEST, Extent, Span, Survey
 from bayeslimits.values import Array
 
 # The bulk of the likelihood is where log L is within this of its peak.
@@ -37,17 +37,20 @@ class Estimate:
 class Integrator(Protocol):
     tolerance: float
     """The interpolation error in log L that is wanted in the bulk."""
+    noisy: bool
+    """Whether nodes are costly and scatter about the true curve, so that no panel should chase that scatter."""
 
     def __call__(self, values: Array, efforts: Array) -> Estimate:
         """An effort of zero is a rough estimate, one the normal one, and each step beyond doubles the work."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Exactly:
     """The integrator of a function that needs none."""
 
     function: Callable[[Array], Array]
     tolerance: float = 1e-11
+    noisy: bool = False
 
     def __call__(self, values: Array, efforts: Array) -> Estimate:
         return Estimate.exact(self.function(values))
@@ -140,6 +143,7 @@ class _Fit:
     scatter: Array
     highest: float
     misfit: float
+    rounding: float
     noise: float
     node_error: float
 
@@ -147,8 +151,8 @@ class _Fit:
 class Panels:
     """The working state of a curve."""
 
-    def __init__(self, integrator: Integrator, panels: list[Panel], survey: Survey) -> None:
-        self.integrator, self.survey = integrator, survey
+    def __init__(self, integrator: Integrator, panels: list[Panel], survey: Extent, most_splits: int = 60) -> None:
+        self.integrator, self.survey, self._most_splits = integrator, survey, most_splits
         fine = integrator.tolerance < 1e-6
         self.panels = [replace(panel, degree=DEGREE) if fine and panel.effort else panel for panel in panels]
         self._fits: dict[Panel, _Fit] = {}
@@ -181,7 +185,8 @@ class Panels:
         if not panel.effort and math.isfinite(drop):
             wanted = min(wanted * math.exp(min(drop, 40.0)), 100 * wanted * (1 + drop))
         narrow = panel.right - panel.left < 1e-12 * max(abs(panel.left), abs(panel.right))
-        if fit.misfit <= wanted + fit.noise or narrow or panel.splits >= (60 if wanted < 1e-6 else 24):
+        wanted += fit.rounding + (fit.noise if self.integrator.noisy else fit.node_error / 10)
+        if fit.misfit <= wanted or narrow or panel.splits >= self._most_splits:
             return [panel]
         if panel.degree < DEGREE and math.isfinite(fit.misfit):
             return [replace(panel, degree=DEGREE)]
@@ -213,6 +218,21 @@ class Panels:
         return continued(curve, self.survey)
 
 
+def tabulated(function: Callable[[Array], Array], span: Span, landmarks: Sequence[float] = ()) -> Curve:
+    """Any cheap function over the whole of a range, such as a prior's log-density; it may be singular at a bound."""
+    lower, upper, width = span.lower, span.upper, min(span.width, (span.upper - span.lower) / 4)
+    middle = float(np.clip(span.centre, lower + 2 * width, upper - 2 * width))
+    panels = [Panel(middle - width, middle + width, math.nan)]
+    for side, bound in ((-1, lower), (1, upper)):
+        if math.isfinite(bound):
+            end, anchor = bound - side * max(1e-15 * width, 1e-12 * abs(bound)), bound
+        else:
+            end, anchor = middle + side * FARTHEST * width, middle
+        panels.insert(0 if side < 0 else 2, Panel(*sorted([middle + side * width, end]), anchor))  # type: ignore[call-arg]
+    pieces = [piece for panel in panels for piece in _pieces(panel, sorted(landmarks))]
+    return Panels(Exactly(function, 1e-9), pieces, replace(span, centre=middle), most_splits=45).resolve()
+
+
 def _fitted(panel: Panel, values: Array, errors: Array, scatter: Array) -> _Fit:
     coefficients, series = np.zeros(DEGREE + 1), np.zeros((scatter.shape[1], DEGREE + 1))
     finite = np.isfinite(values)
@@ -220,7 +240,7 @@ def _fitted(panel: Panel, values: Array, errors: Array, scatter: Array) -> _Fit:
     if not finite.all():
         # L ends inside this panel, which is split until it is too narrow to matter.
         coefficients[0] = highest
-        return _Fit(coefficients, series, highest, math.inf if finite.any() else 0.0, 0.0, 0.0)
+        return _Fit(coefficients, series, highest, math.inf if finite.any() else 0.0, 0.0, 0.0, 0.0)
     fitting = chebyshev.fitting(panel.degree, ends=True)
     coefficients[: panel.degree + 1] = (values - highest) @ fitting
     coefficients[0] += highest
@@ -230,11 +250,11 @@ def _fitted(panel: Panel, values: Array, errors: Array, scatter: Array) -> _Fit:
     misfit = np.abs(coefficients[last]).sum()
     spacing = max(abs(panel.left), abs(panel.right)) / (panel.right - panel.left)
     rounding = 2e-15 * (np.abs(values).max() + np.ptp(values) * spacing)
-    noise = rounding + errors.max() + 3 * np.linalg.norm(series[:, last], axis=0).sum()
-    return _Fit(coefficients, series, highest, misfit, noise, errors.max())
+    noise = errors.max() + 3 * np.linalg.norm(series[:, last], axis=0).sum()
+    return _Fit(coefficients, series, highest, misfit, rounding, noise, errors.max())
 
 
-def continued(curve: Curve, survey: Survey) -> Curve:
+def continued(curve: Curve, survey: Extent) -> Curve:
     """With a power law from each end of the curve to the end of the parameter's range."""
     parts = {name: list(getattr(curve, name)) for name in Curve.__dataclass_fields__}
     for side, bound in ((0, survey.lower), (-1, survey.upper)):

@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayeslimits.choices import DEFAULT_SEED, ONE_SIGMA
 from bayeslimits.errors import ImproperPosteriorError, InputError, IntegrationError, NoAnswerError
 from bayeslimits.inference.distribution import Distribution, Divergence, Pieces, ladder
 from bayeslimits.inference.lattice import Lattice
+from bayeslimits.inference.threads import one_blas_thread
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import LogDensity, Prior
 from bayeslimits.priors.variables import Variable, find_variable
-from bayeslimits.values import DEFAULT_SEED, ONE_SIGMA, Array, level
+from bayeslimits.values import Array, level
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -29,6 +31,8 @@ type Level = float | str
 
 # A figure stands if moving the cut-off between two multiples of the limit moves it by less than this share.
 _CUT_OFF_SHIFT = 1e-3
+# The same where the tail is itself known only roughly, as past the range of Markov chains.
+_ROUGH_CUT_OFF_SHIFT, _ROUGH = 5e-3, 0.2
 _PRACTICAL, _DISTANT = (1e6, 1e3), (1e13, 1e9)
 WORST_ERROR = 0.02
 
@@ -170,6 +174,12 @@ class Posterior:
                 return None
 
         limit, pieces = self.upper_limit(cl), attempt(lambda: self.shortest_pieces(cl))
+        shift = self._figure("upper limit", lambda shape: shape.quantile(np.array([probability])))[1]
+        if shift > _CUT_OFF_SHIFT / 10 * max(abs(limit), self._spread):
+            notes.append(
+                f"under the prior {self._prior.name} the posterior has a long tail, as when the sensitivity can reach "
+                "zero. It is cut off at 1e6 times the limit; the shift from a cut-off at 1e3 is part of the error"
+            )
         central = attempt(lambda: self.central(cl))
         others = [1 - probability, 0.5, *([(1 - probability) / 2, (1 + probability) / 2] if central else [])]
         return Summary(
@@ -206,7 +216,8 @@ class Posterior:
         """Joint draws of the parameter and the nuisances, for ArviZ."""
         from bayeslimits.inference.draws import joint_draws
 
-        return joint_draws(self, chains, draws, seed)
+        with one_blas_thread():
+            return joint_draws(self, chains, draws, seed)
 
     def __repr__(self) -> str:
         name = self.parameter.name
@@ -216,10 +227,19 @@ class Posterior:
             limit = str(error)
         return f"<posterior of {name} under the prior {self._prior.name}: {limit}>"
 
-    def accuracy(self, probabilities: Array) -> tuple[Array, Array, float, float]:
-        """For the engines: some quantiles, their errors, the width, and the probability past the curve's reach."""
+    def accuracy(self, probabilities: Array) -> tuple[Array, Array, Array, float, float]:
+        """For the engines: quantiles, their errors in all and from sampling, the width, and the uncharted share."""
         values, _, shape = self._figure("quantile", lambda shape: shape.quantile(probabilities))
-        return values, self._errors(shape, values), self._spread, self._uncharted(shape)
+        errors = self._errors(shape, values)
+        sampled = self._errors(shape, values, bounds=False) if self._likelihood.curve.is_sampled else 0 * errors
+        return values, errors, sampled, self._spread, self._uncharted(shape)
+
+    def log_prior(self, values: Array) -> Array:
+        """For the engines: the prior's log-density, anywhere."""
+        inside = (values >= self._lower) & (values <= self._upper)
+        log_prior = np.full(len(values), -np.inf)
+        log_prior[inside] = self._prior.log_density(values[inside])
+        return log_prior
 
     def rough_quantile(self, probabilities: Array) -> Array:
         """For the engines: quantiles that are not tested for accuracy."""
@@ -306,9 +326,16 @@ class Posterior:
             if share < 1e-9:
                 break
         assert best is not None
-        if not best[0] <= _CUT_OFF_SHIFT:
+        if not best[0] <= self._allowed_shift:
             raise ImproperPosteriorError(self._cut_off_message(what, best[0]))
         return best[1:]
+
+    @cached_property
+    def _allowed_shift(self) -> float:
+        rival = next(self._pairs())[1]
+        errors = self._likelihood.curve.error_at(self._in_parameter(np.array([rival.lower, rival.upper])))
+        is_rough = self._likelihood.engine != "integrate" and np.any(np.isfinite(errors) & (errors >= _ROUGH))
+        return _ROUGH_CUT_OFF_SHIFT if is_rough else _CUT_OFF_SHIFT
 
     def _cut_off_message(self, what: str, share: float) -> str:
         amount = f"{share:.2%}" if share < 1 else f"a factor of {1 + share:.2g}"
@@ -350,21 +377,21 @@ class Posterior:
         """The probability where the curve only continues its last slope."""
         return float(shape.weights[np.isinf(self._likelihood.curve.error_at(self._in_parameter(shape.nodes)))].sum())
 
-    def _response(self, shape: Shape, influence: Array) -> Array:
+    def _response(self, shape: Shape, influence: Array, *, bounds: bool = True) -> Array:
         """The error of each figure that changes by the mean of influence * (change in log L)."""
         held = np.flatnonzero(shape.weights > 1e-18)
         weighted = influence[:, held] * shape.weights[held]
         curve, places = self._likelihood.curve, self._in_parameter(shape.nodes[held])
-        errors = curve.error_at(places)
-        bound = np.abs(weighted) @ np.where(np.isinf(errors), 1.0, np.expm1(np.minimum(errors, 50)))
-        return bound + np.linalg.norm(weighted @ curve.scatter_at(places), axis=1) if curve.scatter.size else bound
+        errors = curve.error_at(places) + self._prior.error
+        bound = bounds * np.abs(weighted) @ np.where(np.isinf(errors), 1.0, np.expm1(np.minimum(errors, 50)))
+        return bound + np.linalg.norm(weighted @ curve.scatter_at(places), axis=1) if curve.is_sampled else bound
 
-    def _errors(self, shape: Shape, values: Array) -> Array:
+    def _errors(self, shape: Shape, values: Array, *, bounds: bool = True) -> Array:
         if len(values) > 64:
             picked = np.quantile(values, np.linspace(0, 1, 33))
             return np.interp(values, picked, self._errors(shape, picked))
         below = shape.cdf(values)
-        shifts = self._response(shape, below[:, None] - (shape.nodes <= values[:, None]))
+        shifts = self._response(shape, below[:, None] - (shape.nodes <= values[:, None]), bounds=bounds)
         shifts += shape.error * np.minimum(1, 1e3 * np.minimum(below, 1 - below))
         if isinstance(shape, Lattice):
             return np.where(shifts < WORST_ERROR / 4, 0.0, 1.0)

@@ -109,7 +109,9 @@ def _widened(variable: Any, value: Any) -> Any:
     if not isinstance(variable.type, DenseTensorType | ScalarType):
         return value
     array = np.asarray(value)
-    return array.astype({"f": float, "i": int, "u": int}.get(array.dtype.kind, array.dtype), copy=False)[..., None, None]
+    return array.astype({"f": float, "i": int, "u": int}.get(array.dtype.kind, array.dtype), copy=False)[
+        ..., None, None
+    ]
 
 
 def _with_lifetimes(steps: list[Any], outputs: list[int]) -> list[Any]:

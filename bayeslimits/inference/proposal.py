@@ -1,19 +1,19 @@
 """A distribution that resembles the nuisances' conditional posterior at each value of the parameter."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 from scipy.linalg.lapack import dtrtri
-from scipy.special import ndtr, ndtri
 
 from bayeslimits.errors import IntegrationError
+from bayeslimits.inference.bend import SLICE, Bend
+from bayeslimits.inference.density import Density
 from bayeslimits.inference.modes import Modes
 from bayeslimits.inference.ridge import Ridge, log_share
 from bayeslimits.values import Array
 
-_SLICE = 2 * np.sinh(np.linspace(-4.5, 4.5, 41))
-_KNOTS = np.linspace(-4, 4, 11)
+_SEEN_DIRECTIONS = 8
 
 
 class Proposal:
@@ -23,15 +23,31 @@ class Proposal:
     Skewness and kinks belong to single nuisances, and other axes would mix them.
     """
 
-    def __init__(self, ridges: list[Ridge], which: int, reference: float, names: tuple[str, ...]) -> None:
-        self.ridges, self._which, self.target = ridges, which, ridges[which].target
+    def __init__(self, density: Density, ridges: list[Ridge], which: int, reference: float) -> None:
+        self.ridges, self._which, self.target = ridges, which, density
         mode = ridges[which].at(np.array([reference]))
         self._order = np.argsort(-np.diagonal(mode.precision[0]), kind="stable")
         self._frames: dict[float, tuple[Array, float]] = {}
         axes = self.frames(np.array([reference]))[1][0]
+        size = len(axes)
+
+        def slices(directions: Array, place: Callable[[Array], tuple[Array, Array | float]]) -> Array:
+            offsets, log_volume = place((directions[:, :, None] * SLICE).reshape(size, -1))
+            z, log_factor = self.place(np.array([reference]), offsets)
+            heights = density.log(np.array([[reference]]), z) + log_factor + log_volume
+            return heights.reshape(-1, len(SLICE))
+
+        heights = slices(np.eye(size), lambda offsets: (offsets, 0.0))
+        if (unbounded := heights[:, [0, -1]].max(axis=1) > heights.max(axis=1) - 3).any():
+            raise unconstrained(density.names[self._order[unbounded.argmax()]])
+        # A little too wide is far safer than a little too narrow.
+        self._each = Bend(heights / (1 + min(0.2, 0.4 / math.sqrt(size))))
         # Quasi-random points are most even in their first dimensions, which go to the directions that the data see.
-        self.rotation = np.linalg.eigh(axes.T @ axes)[1]
-        self._bend = self._fit_bend(reference, mode, axes, names)
+        # Many nuisances act together along these, so they get a bend of their own.
+        variances, self._rotation = np.linalg.eigh(axes.T @ axes)
+        self._seen = int(np.clip((variances < 0.95).sum(), 1, _SEEN_DIRECTIONS))
+        heights = slices(self._rotation[:, : self._seen], self._each)
+        self._together = Bend(heights / (1 + 0.4 * np.sqrt(np.clip(1 - variances[: self._seen, None], 0, 1))))
 
     def frames(self, values: Array) -> tuple[list[Modes], Array, Array]:
         """Every ridge's modes, and this one's axes (values, size, size) and their log-volume."""
@@ -46,15 +62,10 @@ class Proposal:
 
     def bent(self, normal: Array) -> tuple[Array, Array]:
         """Unit normal points (size, points) as offsets along the axes, and their log-density."""
-        place = (np.clip(normal, _KNOTS[0], _KNOTS[-1] - 1e-9) - _KNOTS[0]) / (_KNOTS[1] - _KNOTS[0])
-        piece = place.astype(int)
-        t = (place - piece) * (_KNOTS[1] - _KNOTS[0])
-        piece += np.arange(len(normal))[:, None] * (len(_KNOTS) - 1)
-        cubic, quadratic, linear, constant = (terms.take(piece) for terms in self._bend)
-        slope = (3 * cubic * t + 2 * quadratic) * t + linear
-        beyond = normal - np.clip(normal, _KNOTS[0], _KNOTS[-1] - 1e-9)
-        offsets = ((cubic * t + quadratic) * t + linear) * t + constant + slope * beyond
-        return offsets, -(normal * normal / 2 + np.log(slope)).sum(axis=0) - len(normal) * math.log(2 * math.pi) / 2
+        seen, first_volume = self._together(normal[: self._seen])
+        offsets, second_volume = self._each(self._rotation @ np.concatenate([seen, normal[self._seen :]]))
+        log_normal = -((normal * normal).sum(axis=0) + len(normal) * math.log(2 * math.pi)) / 2
+        return offsets, log_normal - first_volume - second_volume
 
     def place(self, values: Array, offsets: Array) -> tuple[Array, Array]:
         """The points (size, values, points) at these offsets, and the log of what turns density into weight."""
@@ -74,32 +85,6 @@ class Proposal:
             share = log_share([mode[[knot]] for mode in modes], self._which, z[:, None, own])
             log_factor[own] = log_volumes[knot] + np.ravel(share)
         return z, log_factor
-
-    def _fit_bend(self, reference: float, mode: Modes, axes: Array, names: tuple[str, ...]) -> Array:
-        """Monotone cubics that take normal quantiles to those of the density along each axis."""
-        size = len(axes)
-        z = mode.z[:, :, None] + (axes[:, :, None] * _SLICE).reshape(size, 1, -1)
-        values = np.array([reference])
-        heights = self.target.log(values[None], z) + log_share([r.at(values) for r in self.ridges], self._which, z)
-        heights = heights.reshape(size, -1)
-        heights = np.maximum(heights - heights.max(axis=1, keepdims=True), -300)
-        if (unbounded := heights[:, [0, -1]].max(axis=1) > -3).any():
-            raise unconstrained(names[self._order[unbounded.argmax()]])
-        # A little too wide is far safer than a little too narrow.
-        heights /= 1 + min(0.2, 0.3 / math.sqrt(size))
-        fine = 2 * np.sinh(np.linspace(-4.5, 4.5, 321))
-        density = np.exp(PchipInterpolator(_SLICE, heights, axis=1)(fine)) * np.gradient(fine)
-        # A share of Laplace's own Gaussian keeps a wall on one slice from closing off what lies beside it.
-        density = density / density.sum(axis=1, keepdims=True) + 0.02 * np.diff(ndtr(fine), prepend=0)
-        below = (np.cumsum(density, axis=1) - density / 2) / density.sum(axis=1, keepdims=True)
-        quantiles = np.array([np.interp(_KNOTS, ndtri(np.clip(row, 1e-15, 1 - 1e-15)), fine) for row in below])
-        step = _KNOTS[1] - _KNOTS[0]
-        secants = np.diff(quantiles, axis=1) / step
-        inner = 2 / (1 / secants[:, 1:] + 1 / secants[:, :-1])
-        slopes = np.column_stack([secants[:, 0], inner, secants[:, -1]])
-        left, right = slopes[:, :-1], slopes[:, 1:]
-        terms = (left + right - 2 * secants) / step**2, (3 * secants - 2 * left - right) / step, left, quantiles[:, :-1]
-        return np.array([term.ravel() for term in terms])
 
 
 def unconstrained(name: str) -> IntegrationError:

@@ -25,7 +25,7 @@ def _rule(step: float, half: int) -> tuple[Array, Array]:
 
 
 class Quadrature:
-    tolerance = 2e-7
+    tolerance, noisy = 2e-7, True
 
     def __init__(self, ridges: list[Ridge], top: float) -> None:
         self.ridges, self._top = ridges, top

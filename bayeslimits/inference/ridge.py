@@ -20,10 +20,12 @@ class Ridge:
         self.target, self._tolerance = target, tolerance
         self._start = np.zeros(target.size) if start is None else start
         self._solved: dict[float, Modes] = {}
+        self._best = -np.inf
 
     def at(self, values: Array) -> Modes:
         if (new := np.array(sorted(set(values.tolist()) - self._solved.keys()))).size:
-            modes = find_modes(self.target, new[None], *self._guess(new), self._tolerance)
+            modes = find_modes(self.target, new[None], *self._guess(new), self._tolerance, self._best)
+            self._best = max(self._best, modes.value.max())
             self._solved |= {value: modes[i : i + 1] for i, value in enumerate(new.tolist())}
         return _joined([self._solved[value] for value in values.tolist()])
 

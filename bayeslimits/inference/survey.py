@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -14,11 +16,32 @@ from bayeslimits.values import Array
 FARTHEST = 1e9
 
 
+class Extent(Protocol):
+    """A range, and roughly where in it things happen."""
+
+    @property
+    def lower(self) -> float: ...
+    @property
+    def upper(self) -> float: ...
+    @property
+    def centre(self) -> float: ...
+    @property
+    def width(self) -> float: ...
+
+
+@dataclass(frozen=True)
+class Span:
+    lower: float
+    upper: float
+    centre: float
+    width: float
+
+
 class Survey:
     """Heights of `function` at rising points within [lower, upper]."""
 
     def __init__(self, function: Callable[[Array], Array], lower: float, upper: float) -> None:
-        self._function, self.lower, self.upper = function, lower, upper
+        self.function, self.lower, self.upper = function, lower, upper
         self.points, self.heights = np.empty(0), np.empty(0)
 
     @classmethod
@@ -44,7 +67,7 @@ class Survey:
         wanted = np.concatenate([np.ravel(group) for group in groups])
         new = np.setdiff1d(wanted[(wanted >= self.lower) & (wanted <= self.upper) & np.isfinite(wanted)], self.points)
         if new.size:
-            points, heights = np.append(self.points, new), np.append(self.heights, self._function(new))
+            points, heights = np.append(self.points, new), np.append(self.heights, self.function(new))
             order = np.argsort(points)
             self.points, self.heights = points[order], heights[order]
         return bool(new.size)
@@ -124,7 +147,7 @@ class Survey:
             centre, width, drops = self.centre, self.width, self.drops
             wanted = []
             for side, end, last in ((-1, self.lower, 0), (1, self.upper, -1)):
-                distance = max(abs(self.points[last] - centre), width / 2)
+                distance = max(abs(self.points[last] - centre), np.ptp(self.points) / 16)
                 if drops[last] < depth and self.points[last] != end and distance < FARTHEST * width:
                     ratios = [2.0, 4.0] if distance < 100 * width else [5.0, 25.0, 125.0, 625.0]
                     wanted.append(np.clip(centre + side * distance * np.array(ratios), self.lower, self.upper))

@@ -46,15 +46,42 @@ class Terrain:
         return cls(density, survey, ridges)
 
     @cached_property
-    def proposals(self) -> list[Proposal]:
+    def reference(self) -> float:
+        """A surveyed value in the thick of the posterior, which lies a little way from the peak."""
         survey = self.survey
-        side = 1 if survey.centre < survey.upper else -1
-        # Most of the posterior lies a little way from the peak.
-        wanted = survey.fall(side, 0.5) or survey.centre
-        reference = float(survey.points[np.abs(survey.points - wanted).argmin()])
-        if survey.drops[survey.points == reference][0] > 5:
-            reference = survey.centre
-        return [Proposal(self.ridges, which, reference, self.density.names) for which in range(len(self.ridges))]
+        wanted = survey.fall(1 if survey.centre < survey.upper else -1, 1.0) or survey.centre
+        usable = survey.points[survey.drops < 4]
+        return float(usable[np.abs(usable - wanted).argmin()])
+
+    @cached_property
+    def proposals(self) -> list[Proposal]:
+        return [Proposal(self.density, self.ridges, which, self.reference) for which in range(len(self.ridges))]
+
+    def rough(self, values: Array) -> Array:
+        """log L in Laplace's approximation, from the survey wherever that has been."""
+        from scipy.interpolate import PchipInterpolator
+
+        survey, finite = self.survey, np.isfinite(self.survey.heights)
+        known, wanted = (np.arcsinh((x - survey.centre) / survey.width) for x in (survey.points[finite], values))
+        places, first = np.unique(known, return_index=True)
+        heights = PchipInterpolator(places, survey.heights[finite][first], extrapolate=False)(wanted)
+        if (unseen := np.isnan(heights)).any():
+            heights[unseen] = survey.function(values[unseen])
+        return heights
+
+    @cached_property
+    def has_distant_modes(self) -> bool:
+        """Whether a mode of some weight lies across a valley that a Markov chain would seldom cross."""
+        survey = self.survey
+        values = survey.points[survey.drops < 5]
+        for rival in self.ridges[1:]:
+            first, second = self.ridges[0].at(values), rival.at(values)
+            line = first.z[..., None] + (second.z - first.z)[..., None] * np.linspace(0, 1, 33)
+            valley = np.minimum(first.value, second.value) - self.density.log(values[None], line).min(axis=1)
+            weighty = np.minimum(first.log_mass, second.log_mass) > survey.heights.max() - 9
+            if np.any(weighty & (valley > 6)):
+                return True
+        return False
 
     @property
     def only_whole(self) -> bool:
@@ -81,7 +108,9 @@ def nominal_survey(density: Density) -> Survey:
     return Survey.everywhere(height, parameter.lower, parameter.upper, landmarks)
 
 
-def ridge_survey(density: Density, ridges: list[Ridge], rough: Survey, depth: float, *, profile: bool = False) -> Survey:
+def ridge_survey(
+    density: Density, ridges: list[Ridge], rough: Survey, depth: float, *, profile: bool = False
+) -> Survey:
     """The likelihood in Laplace's approximation, or the profile likelihood, starting from what `rough` found."""
 
     def height(values: Array) -> Array:

@@ -9,19 +9,22 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from bayeslimits.inference.density import Density
 from bayeslimits.inference.terrain import Terrain
 from bayeslimits.values import Array
 
 # Chains cover the range over which log L is within this of its peak.
-DEPTH = 12.0
+DEPTH = 10.0
+STATIONS = np.linspace(-1, 1, 11)
 
 
 @dataclass(frozen=True)
 class Track:
-    """Over [lower, upper], a cubic in x = asinh((value - centre) / scale) for each nuisance."""
+    """Places x in [-1, 1] stand for values from `lower` to `upper`, closest together near `centre`.
+
+    Each nuisance follows a parabola in x, with `coefficients` of shape (3, size).
+    """
 
     lower: float
     upper: float
@@ -35,59 +38,61 @@ class Track:
         survey = terrain.survey
         ends = [survey.fall(side, DEPTH, outermost=True) for side in (-1, 1)]
         lower, upper = (float(survey.points[i]) if end is None else end for i, end in zip((0, -1), ends, strict=True))
-        track = cls(lower, upper, survey.centre, 3 * survey.width, np.zeros((4, terrain.density.size)))
-        chosen = (survey.points >= lower) & (survey.points <= upper) & np.isfinite(survey.heights)
-        points = survey.points[chosen]
-        modes = terrain.ridges[0].at(points).z
-        fitted = chebyshev.chebfit(track.coordinate(points), modes.T, min(2, len(points) - 1))
-        return replace(track, coefficients=np.pad(fitted, ((0, 4 - len(fitted)), (0, 0))))
+        track = cls(lower, upper, survey.centre, 2 * survey.width, np.empty(0))
+        if not terrain.ridges:
+            return replace(track, coefficients=np.zeros((3, 0)))
+        x = np.array([-0.8, -0.4, 0.0, 0.4, 0.8])
+        modes = terrain.ridges[0].at(track.values(x))
+        return track.fitted(x, modes.z, np.exp(np.maximum(modes.value - modes.value.max(), -40) / 4))
 
-    def coordinate(self, values: Array) -> Array:
-        return np.arcsinh((values - self.centre) / self.scale)
+    def fitted(self, x: Array, z: Array, weights: Array | None = None) -> Track:
+        return replace(self, coefficients=np.polynomial.polynomial.polyfit(x, z.T, 2, w=weights))
+
+    @property
+    def _arc(self) -> tuple[float, float]:
+        first, last = np.arcsinh((np.array([self.lower, self.upper]) - self.centre) / self.scale)
+        return (first + last) / 2, (last - first) / 2
+
+    def place(self, values: Array) -> Array:
+        middle, half = self._arc
+        return (np.arcsinh((values - self.centre) / self.scale) - middle) / half
 
     def values(self, x: Array) -> Array:
-        return np.clip(self.centre + self.scale * np.sinh(x), self.lower, self.upper)
+        middle, half = self._arc
+        values = np.clip(self.centre + self.scale * np.sinh(middle + half * x), self.lower, self.upper)
+        return np.where(x <= -1, self.lower, np.where(x >= 1, self.upper, values))
 
-    def stations(self, number: int) -> Array:
-        """Evenly spread values, from end to end."""
-        stations = self.values(np.linspace(*self.coordinate(np.array([self.lower, self.upper])), number))
-        stations[[0, -1]] = self.lower, self.upper
-        return stations
+    def stretch(self, x: Array) -> Array:
+        """d value / dx."""
+        middle, half = self._arc
+        return self.scale * half * np.cosh(middle + half * x)
 
-    def __call__(self, values: Array) -> Array:
-        """Shape (size, values)."""
-        return self.coefficients.T @ chebyshev.chebvander(self.coordinate(values), 3).T
+    def __call__(self, x: Array) -> Array:
+        """The nuisances on the track, shape (size, places)."""
+        return self.coefficients.T @ x ** np.arange(3)[:, None]
 
-    def heights(self, density: Density, values: Array, offsets: Array) -> Array:
-        """The log-density (values, draws) of draws that lie `offsets` (size, draws) from the track."""
-        centres = self(values)
-        step = max(1, 2**18 // offsets.size)
-        parts = (slice(start, start + step) for start in range(0, len(values), step))
-        return np.concatenate([density.log(values[None, own], centres[:, own, None] + offsets[:, None]) for own in parts])
+    def slope(self, x: Array, gradient: Array) -> Array:
+        """The rate at which moving along the track changes a function with this gradient in the nuisances."""
+        return self.coefficients[1] @ gradient + 2 * x * (self.coefficients[2] @ gradient)
 
-    def improved(self, density: Density, values: Array, z: Array, gradients: Array) -> Track:
+    def heights(self, density: Density, offsets: Array) -> Array:
+        """The log-density (stations, draws) of draws that lie `offsets` (size, draws) from the track."""
+        return density.log(self.values(STATIONS)[None], self(STATIONS)[:, :, None] + offsets[:, None])
+
+    def improved(self, density: Density, x: Array, z: Array) -> Track:
         """The track along which the density of these draws changes most alike, by least squares."""
-        x = self.coordinate(values)
-        step = 1e-5 * np.where(x < np.median(x), 1.0, -1.0)
-        moved = self.centre + self.scale * np.sinh(x + step)
-        before = density.log(values[None], z[:, :, None])
-        after = density.log(moved[None], (z + self(moved) - self(values))[:, :, None])
-        with np.errstate(invalid="ignore"):
-            scores = (after - before)[:, 0] / step
-        sound = np.isfinite(scores) & np.isfinite(gradients).all(axis=0)
-        x, scores, gradients = x[sound], scores[sound], gradients[:, sound]
-        middle, spread = x.mean(), x.std() + 1e-9
-        trend = chebyshev.chebvander((x - middle) / (3 * spread), 4)
-        columns = np.concatenate([gradients, gradients * (x - middle) / spread]).T
-        columns, scores = (y - trend @ np.linalg.lstsq(trend, y)[0] for y in (columns, scores))
-        # Rare huge scores come from kinks and walls, which no smooth track removes.
-        weights = 1 / np.sqrt(1 + (scores / (3 * np.quantile(np.abs(scores), 0.7) + 1e-300)) ** 2)
-        columns, scores = columns * weights[:, None], scores * weights
-        size = len(gradients)
+        _, by_value, gradients = density.force(self.values(x), z)
+        scores = by_value * self.stretch(x) + self.slope(x, gradients)
+        middle, spread, size = x.mean(), x.std() + 1e-9, len(gradients)
+        # Rare huge scores and gradients come from kinks and cliffs, which no smooth track removes.
+        lengths = np.linalg.norm(gradients / (np.median(np.abs(gradients), axis=1, keepdims=True) + 1e-300), axis=0)
+        weights = np.minimum(1, 1.5 * np.median(lengths) / (lengths + 1e-300))[:, None]
+        trend = weights * ((x[:, None] - middle) / spread) ** np.arange(5)
+        columns = weights * np.column_stack([gradients.T, (gradients * (x - middle) / spread).T, scores])
+        columns -= trend @ np.linalg.lstsq(trend, columns)[0]
         gram = columns.T @ columns
-        whitening = gram[:size, :size] / len(x)
-        penalty = np.kron(np.diag([0.5, 4.0]) * size, whitening) + 1e-9 * np.diag(np.diagonal(gram) + 1)
-        constant, linear = -np.linalg.solve(gram + penalty, columns.T @ scores).reshape(2, size)
-        change = np.zeros_like(self.coefficients)
-        change[1], change[2] = constant - linear * middle / spread, linear / spread / 4
+        penalty = np.kron(np.diag([0.5, 4.0]) * size / len(x), gram[:size, :size])
+        penalty += 1e-9 * np.diag(np.diagonal(gram)[:-1] + 1)
+        constant, linear = -np.linalg.solve(gram[:-1, :-1] + penalty, gram[:-1, -1]).reshape(2, size)
+        change = np.array([np.zeros(size), constant - linear * middle / spread, linear / spread / 2])
         return replace(self, coefficients=self.coefficients + change)

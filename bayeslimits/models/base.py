@@ -7,11 +7,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
+from bayeslimits.choices import DEFAULT_LEVELS
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.base import Prior
 from bayeslimits.priors.objective import Flat
 from bayeslimits.priors.text import as_prior
-from bayeslimits.values import DEFAULT_LEVELS
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -52,7 +52,10 @@ class Model(ABC):
 
     def likelihood_statement(self) -> Statement:
         """The model for an engine, which leaves out the parameter's own term and wants it continuous."""
-        return replace(self, parameter=replace(self.parameter, integer=False)).state(Flat())
+        return self.continuous().state(Flat())
+
+    def continuous(self) -> Self:
+        return replace(self, parameter=replace(self.parameter, integer=False))
 
     def canonical(self) -> Model:
         """The description that engines, studies and saved results work with."""
@@ -66,6 +69,10 @@ class Model(ABC):
         if prior is None:
             return self.default_priors()[0]
         return as_prior(prior, self.parameter.variables, self.parameter.name)
+
+    def named_systematics(self) -> tuple[str, ...]:
+        """The nuisances whose names the user chose, and which another input may therefore share."""
+        return ()
 
     def landmarks(self) -> tuple[float, ...]:
         """Values of the parameter at which the likelihood may have a kink or a narrow peak."""

@@ -246,7 +246,7 @@ class _Parts:
     def _factors(self, position: int, size: Size) -> tuple[float, float]:
         if isinstance(size, tuple):
             return size
-        log_sd = math.copysign(math.sqrt(math.log1p(finite(size, "the size") ** 2)), size)
+        log_sd = math.copysign(LogNormal(1.0, abs(size)).log_sd, size) if finite(size, "the size") else 0.0
         sample = self.samples[position]
         # The median moves down so that the factor's mean is 1.
         self.samples[position] = replace(sample, nominal=sample.nominal * math.exp(-(log_sd**2) / 2))
@@ -260,9 +260,19 @@ class _Parts:
     def _positions(self) -> dict[str, int]:
         return {path: position for position, path in enumerate(self._paths)}
 
+    @cached_property
+    def _by_channel(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, path in enumerate(self._paths):
+            positions.setdefault(path.partition("/")[0], []).append(position)
+        return positions
+
     def _matching(self, pattern: str) -> list[int]:
         if pattern in self._positions:
             return [self._positions[pattern]]
-        if found := [position for position, path in enumerate(self._paths) if fnmatchcase(path, pattern)]:
+        channel = pattern.partition("/")[0]
+        # Trying only a named channel's samples keeps thousands of channels quick.
+        candidates = self._by_channel.get(channel, range(len(self._paths)))
+        if found := [position for position in candidates if fnmatchcase(self._paths[position], pattern)]:
             return found
         raise unknown("channel/sample", pattern, [*self._paths, *{f"*/{sample.name}" for sample in self.samples}])

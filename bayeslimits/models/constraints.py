@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
+from bayeslimits.choices import SHAPES
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.values import finite, non_negative, ordered, positive
-
-SHAPES = ("lognormal", "gamma", "normal")
 
 
 def _range_words(lower: float, upper: float, natural_lower: float) -> str:
@@ -30,7 +28,6 @@ class LogNormal:
 
     mean: float
     sd: float
-    kind: Literal["lognormal"] = "lognormal"
 
     def __post_init__(self) -> None:
         _check_positive_mean(self.mean, self.sd, "lognormal")
@@ -67,7 +64,6 @@ class Gamma:
     sd: float
     lower: float = 0.0
     upper: float = math.inf
-    kind: Literal["gamma"] = "gamma"
 
     def __post_init__(self) -> None:
         _check_positive_mean(self.mean, self.sd, "gamma")
@@ -101,7 +97,6 @@ class Sideband:
     tau: float
     lower: float = 0.0
     upper: float = math.inf
-    kind: Literal["sideband"] = "sideband"
 
     def __post_init__(self) -> None:
         non_negative(self.count, "the sideband count")
@@ -133,7 +128,6 @@ class Normal:
     lower: float = -math.inf
     upper: float = math.inf
     sd_below: float | None = None
-    kind: Literal["normal"] = "normal"
 
     def __post_init__(self) -> None:
         finite(self.mean, "a mean")
@@ -157,7 +151,6 @@ class Uniform:
 
     lower: float
     upper: float
-    kind: Literal["uniform"] = "uniform"
 
     def __post_init__(self) -> None:
         ordered(finite(self.lower, "the lower end"), finite(self.upper, "the upper end"), "the range")
@@ -177,7 +170,6 @@ class Free:
     nominal: float = 1.0
     lower: float = 0.0
     upper: float = math.inf
-    kind: Literal["free"] = "free"
 
     def __post_init__(self) -> None:
         ordered(self.lower, self.upper, "the range")
@@ -193,7 +185,6 @@ class Fixed:
     """Held at one value."""
 
     nominal: float
-    kind: Literal["fixed"] = "fixed"
 
     def __post_init__(self) -> None:
         finite(self.nominal, "a fixed value")

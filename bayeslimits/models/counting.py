@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.models.base import Model
@@ -67,7 +67,6 @@ class Counting(Model):
     effects: tuple[Effect, ...] = ()
     derived: tuple[Derived, ...] = ()
     parameter_constraint: Constraint | None = None
-    kind: Literal["counting"] = "counting"
 
     def __post_init__(self) -> None:
         if not self.bins:
@@ -111,13 +110,15 @@ class Counting(Model):
     @cached_property
     def _reach(self) -> dict[str, frozenset[int]]:
         live = self._live_samples
-        reach: dict[str, set[int]] = {self.parameter.name: {self.samples[s].bin for s in live if self.samples[s].signal}}
+        reach: dict[str, set[int]] = {
+            self.parameter.name: {self.samples[s].bin for s in live if self.samples[s].signal}
+        }
         for effect in self.effects:
             bins = {self.samples[s].bin for s in effect.samples if s in live}
             for source in sources_of(effect):
                 reach.setdefault(source, set()).update(bins)
         for value in reversed(self.derived_in_order):
-            for argument in value.function.arguments:
+            for argument in value.function.used:
                 reach.setdefault(argument, set()).update(reach.get(value.name, ()))
         return {name: frozenset(bins) for name, bins in reach.items()}
 
@@ -175,6 +176,16 @@ class Counting(Model):
             notes=(*self.notes, f"{old.name} is integrated out: {freed}."),
         )
 
+    def with_range(self, lower: float = 0.0, upper: float = math.inf) -> Counting:
+        if (points := self.landmarks()) and (lower < self.parameter.lower or upper > self.parameter.upper):
+            raise InputError(
+                f"the signal is tabulated only from {points[0]:g} to {points[-1]:g}; keep the range within"
+            )
+        return super().with_range(lower, upper)
+
+    def named_systematics(self) -> tuple[str, ...]:
+        return tuple(nuisance.name for nuisance in self.floating if not nuisance.built_in)
+
     def landmarks(self) -> tuple[float, ...]:
         tables = [d.function for d in self.derived if isinstance(d.function, Table)]
         return tuple(sorted({x for table in tables if table.argument == self.parameter.name for x in table.points}))
@@ -182,22 +193,26 @@ class Counting(Model):
     def describe(self) -> tuple[str, ...]:
         counts = [bin.observed for bin in self.bins]
         seen = "blind" if None in counts else f"{math.fsum(n or 0 for n in counts):.12g} observed"
-        lines = [f"Poisson counts in {_plural(len(counts), 'channel')} ({seen}), {_plural(len(self.floating), 'nuisance')}"]
+        lines = [
+            f"Poisson counts in {_plural(len(counts), 'channel')} ({seen}), {_plural(len(self.floating), 'nuisance')}"
+        ]
         if len(self.samples) <= 4:
             scaled = {s for e in self.effects if isinstance(e, Scale) for s in e.samples if self._is_own(e)}
             known = [sample for position, sample in enumerate(self.samples) if position not in scaled]
             prefix = [f"{bin.name}/" if len(self.bins) > 1 else "" for bin in self.bins]
             lines += [f"{prefix[sample.bin]}{sample.name}: {sample.nominal:.6g}" for sample in known]
+        if len(self.derived) <= 4:
+            lines += [f"{value.name}: {value.function}" for value in self.derived]
         if len(self.floating) <= 6:
             lines += [f"{nuisance.name}: {nuisance.constraint}" for nuisance in self.floating]
         else:
-            kinds = Counter(nuisance.constraint.kind for nuisance in self.floating)
+            kinds = Counter(type(nuisance.constraint).__name__.lower() for nuisance in self.floating)
             lines.append("nuisance priors: " + ", ".join(f"{number} {kind}" for kind, number in kinds.most_common()))
         return tuple(lines)
 
     def _is_own(self, effect: Scale) -> bool:
         """Whether the effect's source is the sample's whole yield."""
-        own = any(nuisance.built_in and nuisance.name == effect.source for nuisance in self.nuisances)
+        own = effect.source in {n.name for n in self.nuisances if n.built_in} | {d.name for d in self.derived}
         return own and all(self.samples[position].nominal == 1 for position in effect.samples)
 
     def state(self, prior: Prior) -> Statement:

@@ -39,16 +39,17 @@ def state_counting(description: Counting, prior: Prior) -> Statement:
         if own := description.parameter_constraint:
             pm.Potential("parameter_constraint", log_constraint([own], value, *map(pt.constant, arguments_of(own))))
             fisher.append((pt.constant(getattr(own, "sd", np.inf) ** -2.0), value))
-        barrier = None
+        barrier, allowed = None, (expected >= 0).all()
         if (risky := bins_that_may_be_negative(description)).any():
             # A count of one or more already keeps its mean away from zero.
             exposed = (counts < 1) * risky
             barrier = pt.log(exposed * expected + (1 - exposed)).sum()
         if (backgrounds := yields.non_negative) is not None:
             pm.Potential("backgrounds_not_negative", pt.switch(backgrounds < 0, -np.inf, 0.0))
+            allowed = allowed & (backgrounds >= 0).all()
             barrier = pt.log(backgrounds).sum() + (0 if barrier is None else barrier)
         add_jeffreys(prior, parameter, fisher, nominal)
-    return Statement(model, parameter, names, inputs, expected, tuple(fisher), barrier)
+    return Statement(model, parameter, names, inputs, expected, tuple(fisher), barrier, allowed)
 
 
 def _log_poisson(count: Any, mean: Any) -> Any:

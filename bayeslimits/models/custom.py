@@ -71,6 +71,9 @@ class Custom(Model):
         others = ", ".join(variable.name for variable in self.model.free_RVs if variable.name != self.poi)
         return ("A PyMC model", f"nuisances: {others or 'none'}")
 
+    def named_systematics(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.model.free_RVs if variable.name != self.poi)
+
     def state(self, prior: Prior) -> Statement:
         model = pm.model.fgraph.clone_model(self.model)
         with model:

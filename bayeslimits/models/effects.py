@@ -19,7 +19,6 @@ class Scale:
     source: str
     samples: tuple[int, ...]
     slopes: tuple[float, ...] | None = None
-    kind: Literal["scale"] = "scale"
 
     def __post_init__(self) -> None:
         for slope in self.slopes or ():
@@ -38,7 +37,6 @@ class LogScale:
     down: tuple[float, ...]
     up: tuple[float, ...]
     interpolation: Literal["combine", "histfactory"] = "combine"
-    kind: Literal["log-scale"] = "log-scale"
 
     def __post_init__(self) -> None:
         for factor in self.down + self.up:
@@ -53,7 +51,6 @@ class Shift:
     samples: tuple[int, ...]
     down: tuple[float, ...]
     up: tuple[float, ...]
-    kind: Literal["shift"] = "shift"
 
     def __post_init__(self) -> None:
         for shift in self.down + self.up:
@@ -72,7 +69,6 @@ class CorrelatedShift:
     mixing: tuple[tuple[float, ...], ...]
     linear: tuple[float, ...]
     quadratic: tuple[float, ...]
-    kind: Literal["correlated-shift"] = "correlated-shift"
 
 
 type Effect = Scale | LogScale | Shift | CorrelatedShift
@@ -105,6 +101,13 @@ class Table:
     @property
     def arguments(self) -> tuple[str, ...]:
         return (self.argument,)
+
+    @property
+    def used(self) -> frozenset[str]:
+        return frozenset(self.arguments)
+
+    def __str__(self) -> str:
+        return f"tabulated against {self.argument} at {len(self.points)} points"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Arithmetic formulas in ROOT's syntax. They are parsed into a tree and walked, never executed."""
 
 import ast
+import keyword
 import math
 import operator
 import re
@@ -44,7 +45,7 @@ class Formula:
     arguments: tuple[str, ...]
 
     def __post_init__(self) -> None:
-        self._check(self._tree, depth=0)
+        self._check(self.tree, depth=0)
 
     def evaluate(self, values: Mapping[str, Any], xp: Any) -> Any:
         """The value for these arguments, built with the functions of `xp` (NumPy or PyTensor)."""
@@ -61,19 +62,41 @@ class Formula:
                     return values[self._names[name]]
             return xp.ones((), dtype="float64") * float(ast.literal_eval(node))
 
-        return walk(self._tree)
+        return walk(self.tree)
+
+    def renamed(self, arguments: tuple[str, ...]) -> "Formula":
+        places = {name: f"@{i}" for i, name in enumerate(self.arguments)}
+        return Formula(
+            re.sub(r"(?<![\w.@])[A-Za-z_]\w*(?![\w(:])", lambda word: places.get(word[0], word[0]), self.text),
+            arguments,
+        )
+
+    def __str__(self) -> str:
+        return re.sub(r"@(\d+)", lambda place: self.arguments[int(place[1])], self.text)
+
+    @property
+    def used(self) -> frozenset[str]:
+        """The arguments that the formula really refers to."""
+        return frozenset(
+            self._names[n.id] for n in ast.walk(self.tree) if isinstance(n, ast.Name) and n.id in self._names
+        )
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        return {name: name for name in self.arguments} | {f"_at{i}": name for i, name in enumerate(self.arguments)}
+        named = {name + "_" * keyword.iskeyword(name): name for name in self.arguments}
+        return named | {f"_at{i}": name for i, name in enumerate(self.arguments)}
 
     @cached_property
-    def _tree(self) -> ast.expr:
+    def tree(self) -> ast.expr:
         if len(self.text) > MAX_LENGTH:
             raise InputError(f"a formula of {len(self.text)} characters is past the limit of {MAX_LENGTH}")
         if stray := re.search(r"[^A-Za-z0-9_@.,:()*/^+\- ]", self.text):
             raise InputError(f"formula {self.text!r}: {stray[0]!r} is not supported")
+        if re.search(r"(?<![\w.])[\d.]+(_|TMath|[xXoObB])", self.text):
+            raise InputError(f"formula {self.text!r} has a malformed number")
         source = re.sub(r"@(\d+)", r" _at\1", self.text).replace("^", "**").replace("TMath::", "").strip()
+        # A parameter may be called what Python keeps for itself, such as lambda.
+        source = re.sub(r"\w+", lambda word: word[0] + "_" * keyword.iskeyword(word[0]), source)
         try:
             with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
                 return ast.parse(source, mode="eval").body

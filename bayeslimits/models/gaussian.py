@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from bayeslimits.errors import InputError
 from bayeslimits.models.base import Model
@@ -35,7 +35,6 @@ class Gaussian(Model):
     sigma: float
     sigma_below: float | None = None
     parameter: Parameter = field(default_factory=_unbounded, kw_only=True)
-    kind: Literal["gaussian"] = "gaussian"
 
     def __post_init__(self) -> None:
         finite(self.value, "the measured value")
@@ -68,7 +67,6 @@ class Measurements(Model):
     sceptical: bool = False
     names: Sequence[str] = ()
     parameter: Parameter = field(default_factory=_unbounded, kw_only=True)
-    kind: Literal["measurements"] = "measurements"
 
     def __post_init__(self) -> None:
         for name in ("values", "sigmas", "names"):

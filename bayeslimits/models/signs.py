@@ -58,7 +58,12 @@ def effective_constraints(model: Counting) -> dict[str, Constraint]:
             if sample.nominal or causes[position]:
                 by_bin[sample.bin].add(tuple(causes[position]))
         for first, *others in by_bin.values():
-            if not others and len(first) == 1 and (name := first[0]) and isinstance(free := constraints.get(name), Free):
+            if (
+                not others
+                and len(first) == 1
+                and (name := first[0])
+                and isinstance(free := constraints.get(name), Free)
+            ):
                 constraints[name] = replace(free, nominal=max(free.nominal, 0.0), lower=max(free.lower, 0.0))
     return constraints
 

@@ -12,6 +12,7 @@ class Statement:
     names: for each nuisance variable that holds several named nuisances, their names.
     inputs: shared variables that toys replace: the counts and the constraints' auxiliary values.
     fisher: pairs (weight, mean) such that the information is the sum of weight * (d mean / d parameter)².
+    allowed: whether the nuisances are such that the density can be above zero.
     barrier: falls to minus infinity where the density ends abruptly, and keeps a mode search away from there.
     foreign: the graph is a user's, so it may need PyTensor's stabilising rewrites.
     """
@@ -23,4 +24,5 @@ class Statement:
     expected: Any = None
     fisher: tuple[tuple[Any, Any], ...] | None = None
     barrier: Any = None
+    allowed: Any = None
     foreign: bool = False

@@ -92,7 +92,9 @@ class Yields:
         scalars = {} if model.is_linear else {model.parameter.name: parameter}
         places = {name: (vector, i) for vector, names in vectors.items() for i, name in enumerate(names)}
         for value in model.derived_in_order:
-            arguments = {a: scalars[a] if a in scalars else places[a][0][places[a][1]] for a in value.function.arguments}
+            arguments = {
+                a: scalars[a] if a in scalars else places[a][0][places[a][1]] for a in value.function.arguments
+            }
             if isinstance(value.function, Table):
                 scalars[value.name] = _interpolate(value.function, arguments[value.function.argument])
             else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from bayeslimits.values import Array
 
@@ -22,6 +22,9 @@ class Context(Protocol):
 
 class Prior(ABC):
     """A density on the parameter, up to a constant. It is cut to the parameter's range wherever it is used."""
+
+    error: ClassVar[float] = 0.0
+    """Of the log-density, where that is itself a numerical result."""
 
     @abstractmethod
     def log_density(self, values: Array) -> Array:

@@ -118,4 +118,3 @@ class LogNormal(Family):
 class Triangular(Family):
     def __init__(self, lower: float, peak: float, upper: float) -> None:
         super().__init__("triangular", (lower, peak, upper))
-

@@ -118,7 +118,9 @@ class Jeffreys(Prior):
 
     def log_density(self, values: Array) -> Array:
         if self.log_information is None:
-            raise InputError(f"the {self.name} prior depends on the model; take it from likelihood.posterior(...).prior")
+            raise InputError(
+                f"the {self.name} prior depends on the model; take it from likelihood.posterior(...).prior"
+            )
         return self.log_information(values) / 2
 
     @property
@@ -134,4 +136,4 @@ class Jeffreys(Prior):
 class Reference(Jeffreys):
     """The root of the Fisher information of the model with its nuisances integrated out."""
 
-    marginal = True
+    marginal, error = True, 2e-4

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
+from bayeslimits.choices import ONE_SIGMA
 from bayeslimits.validation.closed_forms import (
     DivergenceError,
     gamma_sensitivity,
@@ -15,7 +16,6 @@ from bayeslimits.validation.closed_forms import (
     symmetric,
     truncated_gaussian,
 )
-from bayeslimits.values import ONE_SIGMA
 
 
 def averaged(function, nuisance):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from bayeslimits.choices import ONE_SIGMA
 from bayeslimits.errors import InputError, NoAnswerError
 from bayeslimits.validation.crow_gardner import crow_gardner
 from bayeslimits.validation.poisson_intervals import (
@@ -13,7 +14,6 @@ from bayeslimits.validation.poisson_intervals import (
     poisson_likelihood_ratio,
     root_n,
 )
-from bayeslimits.values import ONE_SIGMA
 
 pytestmark = pytest.mark.filterwarnings("error")
 LEVELS = [0.5, ONE_SIGMA, 0.9, 0.99, 1 - 1e-7]

@@ -1,0 +1,3 @@
+from bayeslimits.cli import main
+
+raise SystemExit(main())

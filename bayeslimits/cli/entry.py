@@ -1,0 +1,38 @@
+"""Runs a command, and turns the library's errors into exit statuses."""
+
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from bayeslimits.errors import InputError, NoAnswerError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """0: a result. 1: `validate` found a mismatch. 2: bad input. 3: no trustworthy answer exists."""
+    from bayeslimits.cli.parser import build_parser
+
+    if arguments is None:
+        # As a process of its own: collecting garbage among PyMC's imports costs a tenth of a short run,
+        # and starting BLAS's threads gains nothing on matrices this small.
+        gc.set_threshold(200_000, 50, 100)
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        options = build_parser().parse_args(arguments)
+        options.arguments = list(sys.argv[1:] if arguments is None else arguments)
+        module, function = options.handler.split(".")
+        return getattr(import_module(f"bayeslimits.cli.{module}"), function)(options) or 0
+    except (InputError, NoAnswerError) as error:
+        print(f"bayeslimits: {'error' if isinstance(error, InputError) else 'no answer'}: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 3
+    except KeyboardInterrupt:
+        print("bayeslimits: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as `head` does; Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    finally:
+        if arguments is None:
+            gc.freeze()

@@ -1,0 +1,88 @@
+"""From a command's options to a model or a likelihood."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bayeslimits.choices import DEFAULT_RTOL
+from bayeslimits.errors import InputError, located
+from bayeslimits.formats import file_kind, load
+from bayeslimits.formats.prior_files import resolve_prior
+from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.models.base import Model
+from bayeslimits.priors.variables import find_variable
+from bayeslimits.values import level, parse_number
+
+_READING = ("poi", "measurement", "patchset", "patch")
+
+
+def progress(message: str) -> None:
+    print(f"bayeslimits: {message}", file=sys.stderr, flush=True)
+
+
+def number(options: Namespace, name: str) -> float:
+    return parse_number(getattr(options, name), f"--{name.replace('_', '-')}")
+
+
+def adjusted(model: Model, options: Namespace) -> Model:
+    """With the options' range, variables, priors and levels in place of its own."""
+    model = model.canonical()
+    if options.range:
+        with located("--range"):
+            model = model.with_range(*(parse_number(end, "an end") for end in options.range))
+    parameter = model.parameter
+    with located("--quote"):
+        quoted = [find_variable(text, parameter.variables, parameter.name) for text in vars(options).get("quote") or ()]
+    parameter = replace(parameter, variables=tuple(dict.fromkeys([*parameter.variables, *quoted])))
+    with located("--cl"):
+        levels = tuple(dict.fromkeys(map(level, options.cl or model.levels)))
+    priors = tuple(resolve_prior(text, Path(), parameter) for text in dict.fromkeys(options.prior or ()))
+    return replace(model, parameter=parameter, levels=levels, priors=priors or model.priors)
+
+
+def read(path: str, options: Namespace) -> Model | Likelihood:
+    """A model, or the likelihood in a saved result or a published table."""
+    reading: dict[str, Any] = {name: vars(options).get(name) for name in _READING}
+    if (kind := file_kind(path)) == "model":
+        return load(path, blind=vars(options).get("blind", False), **reading)
+    for name in (name for name, value in reading.items() if value):
+        raise InputError(f"{path}: --{name} needs the original input, and this holds a finished likelihood")
+    if kind == "result":
+        from bayeslimits.inference.storage import open_result
+
+        return open_result(path)
+    from bayeslimits.formats.published import open_curve
+
+    return open_curve(path)
+
+
+def model_of(options: Namespace) -> Model:
+    found = read(options.file, options)
+    return adjusted(found.model if isinstance(found, Likelihood) else found, options)
+
+
+def fit_options(options: Namespace) -> dict[str, Any]:
+    return {
+        "engine": options.engine,
+        "rtol": number(options, "rtol") if options.rtol else DEFAULT_RTOL,
+        "seed": options.seed,
+    }
+
+
+def fitted(found: Model | Likelihood, options: Namespace) -> Likelihood:
+    if isinstance(found, Model):
+        from bayeslimits.inference.fitting import fit
+
+        return fit(adjusted(found, options), progress=progress, **fit_options(options))
+    if "file" in options and (refit := {"engine", "rtol"} & options.given):
+        raise InputError(f"{options.file}: --{refit.pop()} needs the original input, and this is already fitted")
+    likelihood = found.with_settings(adjusted(found.model, options))
+    return replace(likelihood, seed=options.seed) if "seed" in options.given else likelihood
+
+
+def likelihood_of(options: Namespace) -> Likelihood:
+    return fitted(read(options.file, options), options)

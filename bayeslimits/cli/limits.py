@@ -1,0 +1,89 @@
+"""The commands that give a limit: `poisson`, `gaussian`, `run` and `combine`."""
+
+from argparse import Namespace
+from dataclasses import replace
+
+from bayeslimits.cli.inputs import adjusted, fit_options, fitted, likelihood_of, number, progress, read
+from bayeslimits.cli.outputs import check_destinations, emit
+from bayeslimits.errors import InputError, located
+from bayeslimits.formats import parse_sigma, parse_yield
+from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.models.channels import Poisson
+from bayeslimits.models.constraints import Sideband, Yield
+from bayeslimits.models.gaussian import Gaussian
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.reporting.as_json import outcome_json
+from bayeslimits.reporting.outcome import summarise
+from bayeslimits.reporting.terminal import outcome_parts
+from bayeslimits.values import count
+
+
+def poisson(options: Namespace) -> None:
+    check_destinations(options)
+    floor = number(options, "sensitivity_floor") if options.sensitivity_floor else None
+    with located("--sensitivity"):
+        sensitivity = parse_yield(options.sensitivity, options.sensitivity_shape or "lognormal", floor)
+    observed = count(number(options, "observed"), "--observed")
+    model = Poisson(observed, _background(options), sensitivity, parameter=Parameter(options.name, unit=options.unit))
+    _report(fitted(model, options), options)
+
+
+def _background(options: Namespace) -> Yield:
+    if options.sideband is None and options.tau is None:
+        with located("--background"):
+            text = "0" if options.background is None else options.background
+            return parse_yield(text, options.background_shape or "lognormal")
+    if options.background is not None or options.background_shape:
+        raise InputError("give the background either with --background or with --sideband and --tau, not both")
+    if options.sideband is None or options.tau is None:
+        raise InputError("--sideband and --tau go together: the sideband's events, and how many times larger it is")
+    return Sideband(count(number(options, "sideband"), "--sideband"), number(options, "tau"))
+
+
+def gaussian(options: Namespace) -> None:
+    check_destinations(options)
+    if options.range and options.given & {"lower", "upper"}:
+        raise InputError("give the bounds either with --lower and --upper or with --range, not both")
+    with located("--sigma"):
+        above, below = parse_sigma(options.sigma)
+    if options.range:
+        options.lower, options.upper, options.range = *options.range, None
+    bounds = number(options, "lower"), number(options, "upper")
+    parameter = Parameter(options.name, *bounds, unit=options.unit, integer=options.integer)
+    _report(fitted(Gaussian(number(options, "value"), above, below, parameter=parameter), options), options)
+
+
+def run(options: Namespace) -> None:
+    check_destinations(options)
+    _report(likelihood_of(options), options)
+
+
+def combine(options: Namespace) -> None:
+    from bayeslimits.studies.combination import combine as combined
+
+    check_destinations(options)
+    inputs = [read(path, options) for path in options.files]
+    first = inputs[0].model if isinstance(inputs[0], Likelihood) else inputs[0]
+    wanted = adjusted(first, Namespace(**vars(options) | {"range": None}))
+    likelihood = combined(
+        inputs,
+        shared=options.shared or (),
+        independent=options.independent or (),
+        names=options.files,
+        priors=wanted.priors if options.prior else None,
+        levels=wanted.levels if options.cl else None,
+        progress=progress,
+        **fit_options(options),
+    )
+    _report(replace(fitted(likelihood, options), seed=options.seed), options)
+
+
+def _report(likelihood: Likelihood, options: Namespace) -> None:
+    outcome = summarise(likelihood, options.method or ["bayes"], bayes_factor=options.bayes_factor)
+    if options.save:
+        likelihood.save(options.save)
+    if options.export:
+        from bayeslimits.formats.published import export_curve
+
+        export_curve(likelihood, options.export)
+    emit(options, lambda: outcome_json(outcome), lambda: outcome_parts(outcome), outcome)

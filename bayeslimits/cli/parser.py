@@ -1,0 +1,200 @@
+"""Every command and option. Values stay text here, so that `--help` imports nothing slow."""
+
+import re
+from argparse import Action, ArgumentParser, Namespace
+from typing import Any, NoReturn
+
+from bayeslimits.choices import DEFAULT_SEED, ENGINES, METHODS, SHAPES
+from bayeslimits.errors import InputError
+
+_FILE = "an analysis file (YAML), channel table (CSV), Combine datacard, pyhf workspace, simplified likelihood"
+_PRIORS = (
+    "flat (default), log-flat, inverse-sqrt, power:K, jeffreys, reference, or a proper one such as gamma:2,0.5, "
+    "half-normal:2 or log-flat:0.01,100; flat@sqrt is flat in the root; may be repeated"
+)
+
+
+class _Parser(ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+        # argparse takes -3e-21 and -inf for options.
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf)", re.IGNORECASE)
+        self.register("action", None, _Once)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see {self.prog} --help")
+
+
+class _Once(Action):
+    """Stores a value, and refuses a second one that would silently replace it."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None) -> None:
+        if self.dest in (given := vars(namespace).setdefault("given", set())):
+            parser.error(f"{option} is given twice")
+        given.add(self.dest)
+        setattr(namespace, self.dest, values)
+
+
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None) -> None:
+        from importlib.metadata import version
+
+        print(f"bayeslimits {version('bayeslimits')}")
+        parser.exit()
+
+
+def build_parser() -> ArgumentParser:
+    parser = _Parser(
+        prog="bayeslimits",
+        description="Bayesian limits for physics counting experiments.",
+        epilog="Exit status 0: a result. 2: bad input. 3: no trustworthy answer exists.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+
+    def command(name: str, handler: str, summary: str, *groups: Any) -> ArgumentParser:
+        own = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        own.set_defaults(handler=handler)
+        for add in groups:
+            add(own)
+        own.add_argument("--json", action="store_true", help="print strict JSON and nothing else")
+        return own
+
+    limits = _belief, _engine, _limits, _plot
+    command("poisson", "limits.poisson", "a limit from one count", _poisson, _naming, *limits)
+    command("gaussian", "limits.gaussian", "a limit from a Gaussian measurement", _gaussian, _naming, *limits)
+    command("run", "limits.run", "a limit from a file or a saved result", _file, *limits)
+    command("combine", "limits.combine", "a limit from several experiments", _combine, *limits)
+    command("priors", "studies.priors", "how the limit depends on the prior", _file, _belief, _engine, _priors, _plot)
+    command(
+        "expected", "studies.expected", "the limits to expect, with bands", _file, _belief, _expected, _workers, _plot
+    )
+    command(
+        "impacts", "studies.impacts", "what each nuisance does to the limit", _file, _belief, _engine, _impacts, _plot
+    )
+    command("scan", "scan.scan", "limits over many signal points", _scan, _reading, _belief, _engine, _workers, _plot)
+    command(
+        "coverage", "validation.coverage", "how often an interval covers", _file, _belief, _coverage, _workers, _plot
+    )
+    command("report", "report.report", "figures, tables and a page for a note", _file, _belief, _engine, _report)
+    command("validate", "validation.validate", "recompute the published figures", _validate)
+    return parser
+
+
+def _poisson(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--observed", required=True, metavar="N", help="the number of events")
+    add("--background", metavar="X[+-E]", help="expected background events, as 1.2, 1.2+-0.3 or 1.2+-10%%")
+    add("--sideband", metavar="N", help="instead: the events in a sideband")
+    add("--tau", metavar="T", help="how many times larger the sideband is")
+    add("--sensitivity", metavar="X[+-E]", default="1", help="signal events per unit of the parameter (default 1)")
+    add("--background-shape", choices=SHAPES, help="the prior that +- stands for (default lognormal)")
+    add("--sensitivity-shape", choices=SHAPES, help="the same for the sensitivity")
+    add("--sensitivity-floor", metavar="X", help="the least value of a normal sensitivity, in its own units")
+
+
+def _gaussian(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--value", required=True, metavar="X", help="the measured value")
+    add("--sigma", required=True, metavar="S", help="its error, or unequal errors as +0.9-1.1")
+    add("--lower", metavar="X", default="-inf", help="a physical lower bound")
+    add("--upper", metavar="X", default="inf", help="a physical upper bound")
+    add("--integer", action="store_true", help="the true value is a whole number")
+
+
+def _naming(parser: ArgumentParser) -> None:
+    parser.add_argument("--name", default="mu", help="the parameter's name (default mu)")
+    parser.add_argument("--unit", default="", help="the parameter's unit")
+
+
+def _file(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help=f"{_FILE} or saved result")
+    _reading(parser)
+    parser.add_argument("--patch", metavar="NAME", help="the signal patch to apply")
+
+
+def _reading(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--poi", metavar="NAME", help="another parameter of interest")
+    add("--measurement", metavar="NAME", help="a workspace's measurement (default: its first)")
+    add("--patchset", metavar="FILE", help="signal patches for a background-only workspace")
+
+
+def _belief(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--prior", action="append", metavar="P", help=_PRIORS)
+    add("--cl", action="append", metavar="L", help="a level, as 0.9, 90%% or 1sigma; may be repeated")
+    add("--range", nargs=2, metavar=("LO", "HI"), help="the parameter's range")
+    add("--seed", type=int, metavar="N", default=DEFAULT_SEED, help=f"for all random numbers (default {DEFAULT_SEED})")
+
+
+def _engine(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--engine", choices=ENGINES, default="auto", help="auto takes the cheapest that passes its checks"
+    )
+    parser.add_argument("--rtol", metavar="X", help="the relative error to aim for (default 0.001)")
+
+
+def _limits(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--method", action="append", choices=[*METHODS, "all"], metavar="M", help=f"{', '.join(METHODS)} or all")
+    add("--quote", action="append", metavar="V", help="also quote the result in sqrt, square, log, inverse or power:K")
+    add("--bayes-factor", action="store_true", help="add the odds for a signal; the prior must be proper")
+    add("--save", metavar="RESULT.nc", help="save the result, to apply other priors later")
+    add("--export", metavar="R.csv", help="write the R-function as a table that combine reads")
+
+
+def _plot(parser: ArgumentParser) -> None:
+    parser.add_argument("--plot", metavar="FILE", help="write a figure (.pdf, .png or .svg)")
+
+
+def _combine(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="inputs, saved results, or CSV tables of R or -2lnL")
+    add("--shared", action="append", metavar="NAME", help="a systematic that is one and the same; * for all")
+    add("--independent", action="append", metavar="NAME", help="a systematic that only has the same name; * for all")
+
+
+def _priors(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--nuisances", action="store_true", help="also vary the nuisances' priors, which takes a fit for each change")
+    add("--power-scaling", action="store_true", help="add ArviZ's power-scaling check")
+
+
+def _expected(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--toys", type=int, metavar="N", help="use this many toys (default: an exact sum where possible, else 1000)")
+    add("--asimov", action="store_true", help="the quick form, from the Asimov data set")
+    add("--signal", metavar="X", help="inject a signal: the parameter's true value")
+    add("--blind", action="store_true", help="never read the signal regions' counts")
+
+
+def _impacts(parser: ArgumentParser) -> None:
+    help_ = "fix each nuisance at its stated value (default) or at its posterior median"
+    parser.add_argument("--fix-at", choices=("nominal", "posterior"), default="nominal", help=help_)
+
+
+def _workers(parser: ArgumentParser) -> None:
+    parser.add_argument("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on instead")
+
+
+def _scan(parser: ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="inputs, or a workspace with --patchset")
+
+
+def _coverage(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--interval", required=True, choices=("upper", "lower", "central", "shortest", "bound"))
+    add("--true", required=True, metavar="START:STOP:POINTS", help="the true values of the parameter")
+    add("--method", action="append", choices=METHODS, metavar="M", help=f"{', '.join(METHODS)}; may be repeated")
+    add("--toys", type=int, metavar="N", help="toys for each true value (default: exact where possible)")
+    add("--average", action="store_true", help="draw the true nuisances from their priors")
+
+
+def _report(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", required=True, metavar="DIR", help="the folder to write to")
+
+
+def _validate(parser: ArgumentParser) -> None:
+    pass

@@ -1,0 +1,90 @@
+"""Likelihood curves as tables: reading a published one, and writing ours for others."""
+
+import csv
+import math
+from pathlib import Path
+
+import numpy as np
+
+from bayeslimits.errors import located
+from bayeslimits.files import replacing
+from bayeslimits.formats.curve_table import read_curve_table
+from bayeslimits.inference.interpolated import interpolated
+from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.models.described import Described
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.values import parse_number
+
+# Comment lines that carry what the two columns cannot.
+_INTEGRATED = "nuisances: integrated out"
+_SYSTEMATIC, _RANGE, _INSENSITIVE, _ERROR, _INTEGER = "systematic:", "range:", "insensitive:", "error:", "integer"
+_DEEPEST = 690.0
+
+
+def open_curve(path: str | Path) -> Likelihood:
+    """A CSV table of R or -2 ln L against the parameter, as a likelihood."""
+    table = read_curve_table(path)
+    comments = [line.lstrip("# ").strip() for line in table.comments]
+
+    def stated(key: str) -> list[str]:
+        return [line.removeprefix(key).strip() for line in comments if line.startswith(key)]
+
+    values, log_l = np.array(table.values), np.array(table.log_likelihood)
+    profiled = table.profiled and _INTEGRATED not in comments
+    lower, upper, insensitive, error = 0.0 if values[0] >= 0 else -math.inf, math.inf, None, 0.0
+    # R is one where the experiment is blind, which for a mass or a scale is at the far end.
+    if not table.profiled and abs(log_l[-1]) < 0.7 and log_l[0] < -2.3:
+        insensitive = math.inf
+    with located(path):
+        if "bayeslimits" in comments:
+            lower, upper = (parse_number(end, "the range") for end in " ".join(stated(_RANGE)).partition(" ")[::2])
+            insensitive, error = (parse_number(" ".join(stated(key)), key) for key in (_INSENSITIVE, _ERROR))
+        parameter = Parameter(
+            table.name, lower, upper, table.unit, integer=_INTEGER in comments, insensitive=insensitive
+        )
+        kind = "profiled -2 ln L" if profiled else "likelihood"
+        notes = (f"{table.source.path} is a profiled curve: its nuisances were maximised over, not integrated out.",)
+        model = Described(
+            (f"A table of a {kind} at {len(values)} points",),
+            tuple(stated(_SYSTEMATIC)),
+            profiled,
+            parameter=parameter,
+            notes=notes if profiled else (),
+            source=table.source,
+        )
+        return interpolated(model, values, log_l, is_ratio=not table.profiled, error=error)
+
+
+def export_curve(likelihood: Likelihood, path: str | Path) -> None:
+    """R against the parameter, or -2 ln L where R does not exist. `open_curve` reads it back."""
+    parameter, values = likelihood.parameter, likelihood.grid(129)
+    if parameter.integer:
+        values = np.unique(np.rint(values).clip(math.ceil(values[0]), math.floor(values[-1])))
+    log_l = likelihood.log(values)
+    held = np.flatnonzero(log_l > -_DEEPEST / 2)
+    values, log_l = values[held[0] : held[-1] + 1], log_l[held[0] : held[-1] + 1]
+    bulk = values[log_l > -5]
+    error = likelihood.curve.error_at(bulk) + np.linalg.norm(_relative(likelihood.curve.scatter_at(bulk)), axis=1)
+    profiled = isinstance(likelihood.model, Described) and likelihood.model.profiled
+    is_ratio = not profiled and likelihood.log(parameter.insensitive_value) > -_DEEPEST / 2
+    comments = [
+        "bayeslimits",
+        *[_INTEGRATED] * (not profiled),
+        f"{_RANGE} {parameter.lower!r} {parameter.upper!r}",
+        f"{_INSENSITIVE} {float(parameter.insensitive_value)!r}",
+        f"{_ERROR} {np.median(error):.2g}",
+        *[_INTEGER] * parameter.integer,
+        *(f"{_SYSTEMATIC} {name}" for name in likelihood.model.named_systematics()),
+    ]
+    header = f"{parameter.name} [{parameter.unit}]" if parameter.unit else parameter.name
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        # A comma would start a new cell, and a spreadsheet might take that for a formula.
+        file.writelines(f"# {' '.join(line.replace(',', ' ').replace(';', ' ').split())}\n" for line in comments)
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["'" * (header[0] in "=+-@#") + header, "R" if is_ratio else "2NLL"])
+        writer.writerows(zip(values.tolist(), (likelihood.r(values) if is_ratio else -2 * log_l).tolist(), strict=True))
+
+
+def _relative(scatter: np.ndarray) -> np.ndarray:
+    """An error common to all values is only a change of normalisation."""
+    return scatter - scatter.mean(axis=0)

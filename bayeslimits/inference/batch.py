@@ -1,0 +1,246 @@
+"""Intervals for thousands of toys, through one graph and on one set of nodes.
+
+Each toy is integrated to about a part in a thousand. One that fails the checks here gets a full fit instead.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslimits.errors import NoAnswerError
+from bayeslimits.inference import chebyshev
+from bayeslimits.inference.curve import between, coordinate, flat_curve
+from bayeslimits.inference.density import Density
+from bayeslimits.inference.integrate import finished
+from bayeslimits.inference.live import Live
+from bayeslimits.inference.marginals import about_modes, averaged, normal_points
+from bayeslimits.inference.modes import find_modes
+from bayeslimits.inference.panels import Exactly, Panel, Panels, lay_out
+from bayeslimits.inference.readings import Grid, Reading
+from bayeslimits.inference.ridge import Ridge, feasible_start
+from bayeslimits.inference.terrain import Terrain, nominal_survey, ridge_survey
+from bayeslimits.inference.threads import one_blas_thread
+from bayeslimits.inference.toys import Toys
+from bayeslimits.models.counting import Counting
+from bayeslimits.priors import Jeffreys
+from bayeslimits.values import Array
+
+_DEPTH = 16.0
+_CELLS = 96
+_LARGEST_ARRAY = 2**19
+# The effective share of a toy's points below which it is integrated again with more care.
+_GOOD, _POOR = 0.3, 0.08
+
+
+def read_toys(model: Counting, toys: Toys, readings: list[Reading], rng: np.random.Generator) -> Array:
+    """Each reading's interval for each toy, shape (readings, 2, toys); NaN where there is none.
+
+    The readings must all be of the profile likelihood, or none.
+    """
+    distinct, which = np.unique(np.vstack([toys.observed, *toys.auxiliary.values()]), axis=1, return_inverse=True)
+    toys = Toys(distinct[: len(toys.observed)], dict(zip(toys.auxiliary, distinct[len(toys.observed) :], strict=True)))
+    ends, sound = np.full((len(readings), 2, len(toys)), np.nan), np.zeros(len(toys), dtype=bool)
+    with one_blas_thread():
+        if len(toys) > 8 and not model.parameter.integer:
+            try:
+                batch = _Batch(model, toys, readings[0].is_profile, rng)
+                ends, sound = batch.read(readings)
+            except NoAnswerError:
+                sound[:] = False
+        for index in np.flatnonzero(~sound):
+            ends[:, :, index] = Reading.of_model(toys.model(model, index), readings, int(rng.integers(2**31)))
+    return ends[:, :, which]
+
+
+def suits_batches(model: Counting) -> bool:
+    """Whether toys near these counts take milliseconds. If not, each takes a full fit."""
+    with one_blas_thread():
+        density, rng = Density(model), np.random.default_rng(0)
+        return not density.size or _is_tame(Terrain.of(density, _DEPTH, rng), rng)
+
+
+def _is_tame(terrain: Terrain, rng: np.random.Generator) -> bool:
+    proposal, value = terrain.proposals[0], np.array([terrain.reference])
+    offsets, log_density = proposal.bent(normal_points(terrain.density.size, 512, rng))
+    log_weights = terrain.density.log(value[None], proposal.place(value, offsets)[0]) - log_density
+    return bool(averaged(log_weights)[1][0] > 0.1) and not terrain.has_distant_modes
+
+
+@dataclass(frozen=True)
+class _Nodes:
+    """Nodes in the parameter, and matrices that take values at them to a fine grid and to the panels' last terms."""
+
+    values: Array
+    edges: Array
+    to_edges: Array
+    to_middles: Array
+    to_misfits: Array
+    panel_of: Array
+
+    @classmethod
+    def of(cls, panels: list[Panel]) -> _Nodes:
+        from scipy.linalg import block_diag
+
+        x = np.linspace(-1, 1, _CELLS + 1)
+        # A prior may be singular at the lower end, so the cells shrink towards it.
+        first = np.concatenate([[-1], (x[8] + 1) * 0.8 ** np.arange(40, 0, -1) - 1, x[8:]])
+        edges = np.unique(
+            np.concatenate([between(p.left, p.right, p.anchor, x if i else first) for i, p in enumerate(panels)])
+        )
+        fittings = [chebyshev.fitting(panel.degree, ends=True) for panel in panels]
+
+        def interpolation(values: Array) -> Array:
+            own = np.searchsorted([panel.right for panel in panels[:-1]], values)
+            blocks = []
+            for i, (panel, fitting) in enumerate(zip(panels, fittings, strict=True)):
+                start, stop = coordinate(np.array([panel.left, panel.right]), panel.anchor)
+                places = 2 * (coordinate(values[own == i], panel.anchor) - start) / (stop - start) - 1
+                blocks.append(fitting @ chebyshev.basis(np.clip(places, -1, 1), len(fitting)).T)
+            return block_diag(*blocks)
+
+        return cls(
+            np.concatenate([panel.nodes for panel in panels]),
+            edges,
+            interpolation(edges),
+            interpolation((edges[1:] + edges[:-1]) / 2),
+            block_diag(*(fitting[:, -1:] for fitting in fittings)),
+            np.repeat(np.arange(len(panels)), [panel.degree + 1 for panel in panels]),
+        )
+
+
+class _Batch:
+    def __init__(self, model: Counting, toys: Toys, is_profile: bool, rng: np.random.Generator) -> None:
+        self._is_profile, self._rng, self._toys, self._count = is_profile, rng, toys, len(toys)
+        typical = model.with_observed(np.median(toys.observed, axis=1).tolist())
+        plain = Density(typical, jacobian=not is_profile)
+        self._terrain = self._pilot(plain) if is_profile else Terrain.of(plain, _DEPTH, rng)
+        if plain.size and not is_profile and not _is_tame(self._terrain, rng):
+            raise NoAnswerError("the nuisances are too far from Gaussian for batches")
+        inputs = toys.inputs(plain)
+        self._density, self._data = plain.varying(inputs)
+        low, high = (self._pilot(plain.with_data({k: v[..., i] for k, v in inputs.items()})) for i in self._extremes())
+        blank = flat_curve(model.parameter.lower, model.parameter.upper)
+        self._typical = finished(self._terrain, blank, Exactly(blank), "", 0, Live(self._terrain))
+        self._nodes = _Nodes.of(self._panels(high, [low, self._terrain, high]))
+
+    def _pilot(self, density: Density) -> Terrain:
+        survey, ridges = nominal_survey(density), [Ridge(density)] if density.size else []
+        return Terrain(
+            density, ridge_survey(density, ridges, survey, _DEPTH, profile=True) if ridges else survey, ridges
+        )
+
+    def _extremes(self) -> tuple[int, int]:
+        """The toys that pull the parameter furthest down and up."""
+        survey = self._terrain.survey
+        values = np.clip(survey.centre + survey.width * np.array([0.3, 1.5]), survey.lower, survey.upper)
+        rises = np.zeros(self._count)
+        for own in self._chunks(2, 4):
+            rises[own] = np.nan_to_num(np.diff(self._climbed(values, own)[1], axis=1)[:, 0])
+        return int(rises.argmin()), int(rises.argmax())
+
+    @staticmethod
+    def _panels(guide: Terrain, pilots: list[Terrain]) -> list[Panel]:
+        reach = [lay_out(pilot.survey, _DEPTH) for pilot in pilots]
+        ends = min(layout[0].left for layout in reach), max(layout[-1].right for layout in reach)
+        survey = guide.survey
+        if math.isinf(survey.heights[0]) and survey.points[0] == survey.lower:
+            ends = max(ends[0], survey.lower + 1e-6 * min(pilot.survey.width for pilot in pilots)), ends[1]
+        layout = [p for p in lay_out(survey, _DEPTH, guide.density.model.landmarks(), bulk=ends) if p.effort]
+        panels = Panels(Exactly(survey.function, 1e-3 if guide.ridges else 1e-5), layout, survey, most_splits=5)
+        panels.resolve()
+        return panels.panels
+
+    def _chunks(self, nodes: int, points: int) -> list[slice]:
+        step = max(1, _LARGEST_ARRAY // (nodes * points * max(self._density.size, 2)))
+        return [slice(start, start + step) for start in range(0, self._count, step)]
+
+    def _rows(self, values: Array, own: slice | Array) -> Array:
+        data = self._data[:, own]
+        return np.vstack([np.tile(values, data.shape[1]), np.repeat(data, len(values), axis=1)])
+
+    def _climbed(self, values: Array, own: slice) -> tuple[Array, Array, Array]:
+        """Near-modes (size, toys, nodes) by steps with the typical toy's Hessians, their heights, and what is left."""
+        rows, size = self._rows(values, own), self._density.size
+        shape = (size, rows.shape[1] // len(values), len(values))
+        if not size:
+            heights = self._density.log(rows, np.empty((0, 1, 1))).reshape(shape[1:])
+            return np.empty(shape), heights, np.zeros(shape[1:])
+        modes = self._terrain.ridges[0].at(values)
+        covariances, z = np.linalg.inv(modes.precision), np.broadcast_to(modes.z[:, None], shape)
+        with np.errstate(all="ignore"):
+            for _ in range(4):
+                heights, gradient = self._density.gradient(rows, z.reshape(size, -1, 1))
+                gradient = np.nan_to_num(gradient).reshape(shape).clip(-1e50, 1e50)
+                step = (covariances @ gradient.transpose(2, 0, 1)).transpose(1, 2, 0)
+                z = z + step / np.maximum(1, np.abs(step).max(axis=0) / 3)
+        return z, heights.reshape(shape[1:]), (step * gradient).sum(axis=0)
+
+    def _log_likelihoods(self, own: slice) -> tuple[Array, Array]:
+        """log L (toys, nodes), and whether each toy's can be trusted."""
+        values, density = self._nodes.values, self._density
+        z, heights, left = self._climbed(values, own)
+        if not density.size:
+            return heights, np.ones(len(heights), dtype=bool)
+        pairs, log_l, shares = self._pairs, heights.copy(), np.zeros(heights.shape)
+        if not self._is_profile:
+            proposal = self._terrain.proposals[0]
+            offsets, log_density = proposal.bent(normal_points(density.size, pairs, self._rng))
+            _, axes, log_volumes = proposal.frames(values)
+            points = (z[..., None] + (axes @ offsets).transpose(1, 0, 2)[:, None]).reshape(density.size, -1, 2 * pairs)
+            log_weights = density.log(self._rows(values, own), points).reshape(*heights.shape, -1) - log_density
+            log_l, shares = averaged(log_weights + log_volumes[:, None])
+            shares[left > 1] = 0
+        # A node whose mode was missed may be higher than it looks.
+        with np.errstate(invalid="ignore"):
+            matters = ~(heights + left < heights.max(axis=1, keepdims=True) - 1.5 * _DEPTH)
+        if (redo := np.flatnonzero((matters & (shares < _GOOD)).ravel())).size:
+            rows = self._rows(values, own)[:, redo]
+            starts = np.stack(
+                [z.reshape(density.size, -1)[:, redo], self._terrain.ridges[0].at(values).z[:, redo % len(values)]], 2
+            )
+            modes = find_modes(density, rows, feasible_start(density, rows, starts), tolerance=1e-5)
+            redone = (modes.value, modes.converged)
+            if not self._is_profile:
+                redone = about_modes(density, rows, modes, normal_points(density.size, 4 * pairs, self._rng))
+            log_l.ravel()[redo], shares.ravel()[redo] = redone
+        matters = log_l > log_l.max(axis=1, keepdims=True) - 6
+        return log_l, ~(matters & (shares < _POOR)).any(axis=1)
+
+    @property
+    def _pairs(self) -> int:
+        return 32 if self._density.size <= 8 else 64
+
+    def _with_own_prior(self, prior: Jeffreys, own: slice, at_edges: Array, at_middles: Array) -> tuple[Array, ...]:
+        """A prior from the information follows each toy's auxiliary measurements, and differs from the grid's."""
+        density, edges = self._terrain.density, self._nodes.edges
+        nominal = np.hstack([density.nominal[:, None], self._toys[own].nominal(density)])
+        values = np.append(edges, (edges[1:] + edges[:-1]) / 2)
+        (information,) = density.evaluate("information", values[None], nominal[:, None])
+        with np.errstate(all="ignore"):
+            change = np.log(information[:, 1:] / information[:, :1]).T / 2
+        change[:, 0] = np.where(np.isfinite(change[:, 0]), change[:, 0], change[:, len(edges)])
+        held = np.isfinite(change).all(axis=1) & (not prior.marginal)
+        change = np.nan_to_num(change, posinf=0, neginf=0)
+        return at_edges + change[:, : len(edges)], at_middles + change[:, len(edges) :], held
+
+    def read(self, readings: list[Reading]) -> tuple[Array, Array]:
+        nodes, parameter = self._nodes, self._density.model.parameter
+        ends, sound = np.empty((len(readings), 2, self._count)), np.empty(self._count, dtype=bool)
+        grid = Grid(nodes.edges, parameter, self._typical)
+        for own in self._chunks(len(nodes.values), 2 * self._pairs):
+            log_l, sound[own] = self._log_likelihoods(own)
+            sound[own] &= np.isfinite(log_l).all(axis=1)
+            log_l = np.nan_to_num(log_l - np.maximum(log_l.max(axis=1, keepdims=True), -1e300), neginf=-1e3)
+            highest = np.maximum.reduceat(log_l, np.flatnonzero(np.diff(nodes.panel_of, prepend=-1)), axis=1)
+            sound[own] &= (np.abs(log_l @ nodes.to_misfits) * np.exp(highest / 2) < 0.01).all(axis=1)
+            for i, reading in enumerate(readings):
+                at_edges, at_middles = log_l @ nodes.to_edges, log_l @ nodes.to_middles
+                if isinstance(reading.prior, Jeffreys) and self._toys.auxiliary:
+                    at_edges, at_middles, held = self._with_own_prior(reading.prior, own, at_edges, at_middles)
+                    sound[own] &= held
+                ends[i, 0, own], ends[i, 1, own], held = reading.of_grid(grid, at_edges, at_middles)
+                sound[own] &= held
+        return ends, sound

@@ -1,0 +1,56 @@
+"""Runs either Markov-chain engine until its chains agree and the goal is met, or the budget is spent."""
+
+from __future__ import annotations
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from bayeslimits.errors import IntegrationError
+from bayeslimits.inference.goal import Goal
+from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.inference.tally import Tally
+from bayeslimits.inference.terrain import Terrain
+
+# Below the first R-hat a run may stop. Above the second it gives no answer, and its draws so far are dropped.
+_CONVERGED, _FAILED = 1.1, 1.25
+
+
+class Chains(Protocol):
+    name: str
+    first_draws: int
+
+    def sample(self, draws: int) -> Tally:
+        """This many more draws of each chain."""
+
+    def affordable(self) -> int:
+        """How many more draws of each chain the budget allows."""
+
+    def diagnostics(self) -> dict[str, float]:
+        """The engine's own; raises an `IntegrationError` if they put the result in doubt."""
+
+
+def run_chains(chains: Chains, terrain: Terrain, goal: Goal, seed: int) -> Likelihood:
+    tally, have, draws = None, 0, chains.first_draws
+    while True:
+        later = chains.sample(draws)
+        tally, have = (later, draws) if tally is None else (tally + later, have + draws)
+        r_hat, growth = tally.r_hat, 1.0
+        if r_hat > _FAILED:
+            goal.progress(f"{chains.name}: the chains do not agree yet (R-hat {r_hat:.2f})")
+            if chains.affordable() < 1.5 * have:
+                raise IntegrationError(
+                    f"the {chains.name} engine's chains do not agree (R-hat {r_hat:.2f}): the nuisances have modes "
+                    "that are far apart, or are hardly confined. Constrain or bound them, or try another engine"
+                )
+            tally, draws = None, min(2 * have, chains.affordable())
+            continue
+        likelihood = tally.likelihood(terrain, chains.name, seed)
+        shortfall = goal.shortfall(likelihood, chained=True)
+        goal.progress(f"{chains.name}: the limit's error is {shortfall.error:.2%} so far (R-hat {r_hat:.2f})")
+        if r_hat <= _CONVERGED:
+            growth = float(np.clip(1.2 * shortfall.reducible**2 - 1, 0.3, 2))
+        draws = min(math.ceil(growth * have), chains.affordable())
+        if (r_hat <= _CONVERGED and shortfall.reducible <= 1) or draws < have / 5:
+            return likelihood.with_diagnostics({"r_hat": r_hat, "draws_per_chain": have, **chains.diagnostics()})

@@ -1,0 +1,136 @@
+"""From a model to its likelihood curve."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayeslimits.choices import DEFAULT_RTOL, DEFAULT_SEED, ENGINES
+from bayeslimits.errors import InputError, IntegrationError, NotApplicableError, unknown
+from bayeslimits.inference.density import Density
+from bayeslimits.inference.goal import Goal
+from bayeslimits.inference.integrate import Integration, depth_for
+from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.inference.quadrature import MOST_NUISANCES
+from bayeslimits.inference.terrain import Terrain
+from bayeslimits.inference.threads import one_blas_thread
+from bayeslimits.models.base import Model
+from bayeslimits.models.counting import Counting
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.values import check_seed, level, listed, positive
+
+# Work, in numbers computed: what `auto` gives importance sampling before it turns to chains, and the most it gets.
+_TRIAL_BUDGET, _FULL_BUDGET = 1.5e9, 3e10
+
+
+def as_model(model: Any, poi: str | Parameter | None = None) -> Model:
+    """The canonical description of one of ours or of a `pm.Model`."""
+    if not isinstance(model, Model):
+        import pymc as pm
+
+        from bayeslimits.models.custom import Custom
+
+        if not isinstance(model, pm.Model):
+            raise InputError(f"{model!r} is not a model; read a file with load(), or describe one with Poisson()")
+        return Custom.of(model, poi)
+    canonical = model.canonical()
+    if poi is None or poi == canonical.parameter.name:
+        return canonical
+    if not isinstance(canonical, Counting) or not isinstance(poi, str):
+        raise unknown("parameter", str(poi), [canonical.parameter.name])
+    return canonical.with_parameter(poi)
+
+
+def fit(
+    model: Any,
+    poi: str | Parameter | None = None,
+    *,
+    priors: Iterable[Any] | None = None,
+    levels: Iterable[float | str] | None = None,
+    engine: str = "auto",
+    rtol: float = DEFAULT_RTOL,
+    seed: int = DEFAULT_SEED,
+    progress: Callable[[str], None] | None = None,
+) -> Likelihood:
+    """Integrate the nuisances out of a model, or out of a `pm.Model` with the parameter `poi`.
+
+    The curve serves any prior afterwards. It is refined until the upper limits under `priors` and at `levels`
+    (by default the model's) have a relative error of `rtol`, or a fixed budget is spent.
+    """
+    model = as_model(model, poi)
+    if priors is not None:
+        model = replace(
+            model, priors=tuple(prior if isinstance(prior, str) else model.prior(prior) for prior in listed(priors))
+        )
+    if levels is not None:
+        model = replace(model, levels=tuple(map(level, listed(levels))))
+    if engine not in ENGINES:
+        raise unknown("engine", engine, ENGINES)
+    if not model.priors or not model.levels:
+        raise InputError("a fit needs at least one prior and one level")
+    goal = Goal(model.default_priors(), model.levels, positive(rtol, "rtol"), progress or (lambda _: None))
+    rng = np.random.default_rng(check_seed(seed))
+    with one_blas_thread():
+        density = Density(model)
+        if density.size > 100:
+            goal.progress(f"finding the modes of {density.size} nuisances")
+        terrain = Terrain.of(density, depth_for(density.size), rng)
+        if engine in ("nuts", "ensemble"):
+            return _by_chains(engine, terrain, goal, seed, rng)
+        if engine == "integrate" or density.size <= MOST_NUISANCES or terrain.only_whole:
+            return _completed(Integration(terrain, goal, seed, rng))
+        return _by_cheapest(terrain, goal, seed, rng)
+
+
+def _by_cheapest(terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generator) -> Likelihood:
+    integration = Integration(terrain, goal, seed, rng)
+    if integration.is_promising():
+        integration.refine(_TRIAL_BUDGET, hopeful=True)
+        if integration.shortfall.reducible <= 1 and integration.is_healthy():
+            return integration.result()
+    # Chains cannot weigh modes that they cannot cross between.
+    if terrain.has_distant_modes:
+        integration.refine(_FULL_BUDGET)
+        if integration.is_healthy():
+            return integration.result()
+    try:
+        return _by_chains("ensemble", terrain, goal, seed, rng)
+    except IntegrationError:
+        integration.refine(_FULL_BUDGET)
+        if not integration.is_healthy():
+            raise
+    return integration.result()
+
+
+def _completed(integration: Integration) -> Likelihood:
+    integration.refine(_FULL_BUDGET)
+    if not integration.is_healthy():
+        efficiency, shape = integration.health.values()
+        raise IntegrationError(
+            f"importance sampling failed (effective share {efficiency:.2%}, Pareto k {shape:.2f}): "
+            "the nuisances are too far from Gaussian. Use the engine 'auto'"
+        )
+    return integration.result()
+
+
+def _by_chains(engine: str, terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generator) -> Likelihood:
+    from bayeslimits.inference.chains import Chains, run_chains
+
+    if terrain.only_whole:
+        raise NotApplicableError(f"the {engine} engine cannot move a discrete variable; use 'auto' or 'integrate'")
+    goal.progress(f"{engine}: tuning the chains")
+    chains: Chains
+    if engine == "nuts":
+        from bayeslimits.inference.nuts import Nuts
+
+        chains = Nuts(terrain, rng)
+    elif terrain.density.size:
+        from bayeslimits.inference.ensemble import Ensemble
+
+        chains = Ensemble(terrain, rng)
+    else:
+        raise NotApplicableError("the ensemble engine needs nuisances; this model has none, so 'auto' is exact")
+    return run_chains(chains, terrain, goal, seed)

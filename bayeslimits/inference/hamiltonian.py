@@ -1,0 +1,98 @@
+"""Hamiltonian Monte Carlo on many chains at once, in the parameter and the nuisances' offsets from a track."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from bayeslimits.inference.conditional import resample
+from bayeslimits.inference.density import Density
+from bayeslimits.inference.track import STATIONS, Track
+from bayeslimits.values import Array
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """`tilt` is the log of a working prior in x at the stations.
+
+    A trajectory moves x in units of `reach` along the track plus `lean` times x, and the offsets along `axes`.
+    """
+
+    track: Track
+    tilt: Array
+    lean: Array
+    axes: Array
+    reach: float
+    step: float
+    steps: int
+
+    @cached_property
+    def log_prior(self) -> PchipInterpolator:
+        return PchipInterpolator(STATIONS, self.tilt)
+
+    @cached_property
+    def path(self) -> Track:
+        return replace(self.track, coefficients=self.track.coefficients + np.outer([0, 1, 0], self.lean))
+
+
+@dataclass(frozen=True)
+class Leap:
+    """How one trajectory of each chain went, and the gradients (in x, then the offsets) where the chains now are."""
+
+    chance: Array
+    hit_wall: Array
+    gradient: Array
+
+
+@dataclass
+class Crew:
+    """Some chains. Every move is accepted or rejected exactly, so kinks and walls cost time and cause no bias."""
+
+    density: Density
+    rng: np.random.Generator
+    x: Array
+    z: Array
+
+    def leap(self, tuning: Tuning) -> Leap:
+        track, count = tuning.path, len(self.x)
+
+        def force(unfolded: Array, offsets: Array) -> tuple[Array, Array, Array, Array]:
+            # The range's ends reflect: x is a triangle wave in the coordinate that moves.
+            phase = np.nan_to_num((unfolded + 1) % 4)
+            x, sign = np.where(phase < 2, phase - 1, 3 - phase), np.where(phase < 2, 1.0, -1.0)
+            value, by_value, gradient = self.density.force(track.values(x), track(x) + offsets)
+            slope = by_value * track.stretch(x) + track.slope(x, gradient) + tuning.log_prior(x, 1)
+            return x, value + tuning.log_prior(x), sign * slope, gradient
+
+        # Steps of many sizes let a chain out of a tight corner, and keep trajectories from closing on themselves.
+        step = tuning.step * 1.4 * self.rng.random(count) ** 0.4
+        step *= np.where(self.rng.random(count) < 0.15, 0.4 * 0.05 ** self.rng.random(count), 1.0)
+        momentum = self.rng.standard_normal((1 + len(self.z), count))
+        unfolded, offsets = self.x, self.z - track(self.x)
+        x, value, slope, gradient = force(unfolded, offsets)
+        energy, first = (momentum**2).sum(axis=0) / 2 - value, np.vstack([slope, gradient])
+        with np.errstate(all="ignore"):
+            for taken in range(tuning.steps + 1):
+                kick = step if 0 < taken < tuning.steps else step / 2
+                momentum[0] += kick * tuning.reach * slope
+                momentum[1:] += kick * (tuning.axes.T @ gradient)
+                if taken < tuning.steps:
+                    unfolded = unfolded + step * tuning.reach * momentum[0]
+                    offsets = offsets + tuning.axes @ (step * momentum[1:])
+                    x, value, slope, gradient = force(unfolded, offsets)
+            kinetic = (momentum**2).sum(axis=0) / 2
+            chance = np.nan_to_num(np.exp(np.minimum(energy + value - kinetic, 0)))
+            hit_wall = np.isinf(value) & (kinetic < 3 * len(momentum) + 20)
+        accepted = self.rng.random(count) < chance
+        self.x, self.z = np.where(accepted, x, self.x), np.where(accepted, track(x) + offsets, self.z)
+        return Leap(chance, hit_wall, np.where(accepted, np.vstack([slope, gradient]), first))
+
+    def relocate(self, tuning: Tuning) -> Array:
+        """Draws a new x given the offsets. Returns each chain's share of the cells in x."""
+        offsets = self.z - tuning.track(self.x)
+        self.x, shares = resample(self.density, tuning.track, tuning.log_prior, self.x, offsets, self.rng)
+        self.z = tuning.track(self.x) + offsets
+        return shares

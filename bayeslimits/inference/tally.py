@@ -1,0 +1,158 @@
+"""A likelihood curve from what Markov chains have seen of the parameter."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.interpolate import BSpline
+
+from bayeslimits.errors import IntegrationError
+from bayeslimits.inference.conditional import EDGES
+from bayeslimits.inference.draws import Candidates
+from bayeslimits.inference.integrate import depth_for, finished
+from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.inference.live import Live
+from bayeslimits.inference.panels import Estimate, Panels, lay_out
+from bayeslimits.inference.posterior import Posterior
+from bayeslimits.inference.survey import Survey
+from bayeslimits.inference.terrain import Terrain
+from bayeslimits.inference.track import DEPTH, STATIONS, Track
+from bayeslimits.values import Array
+
+REPLICATES = 32
+_MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
+_BLOCK = 4
+_ORDER = 5
+
+
+@dataclass(frozen=True)
+class Tally:
+    """`shares` (cells, replicates) is the chains' time in each cell of x, under the working prior `log_prior` in x.
+
+    `states` (1 + size, chains, draws) holds some of the draws themselves: x, then the nuisances.
+    """
+
+    track: Track
+    log_prior: Callable[[Array], Array]
+    shares: Array
+    states: Array
+
+    def __add__(self, later: Tally) -> Tally:
+        return replace(self, shares=self.shares + later.shares, states=np.dstack([self.states, later.states]))
+
+    @property
+    def r_hat(self) -> float:
+        """The worst variable's spread over all half-chains against that within them, its far tails trimmed."""
+        states = self.states[:, :, self.states.shape[2] % 2 :]
+        lower, upper = np.quantile(states[:, :, :: max(1, states.shape[2] // 16)], [0.05, 0.95], axis=(1, 2))
+        halves = np.clip(states, lower[:, None, None], upper[:, None, None]).reshape(
+            len(states), -1, states.shape[2] // 2
+        )
+        within = halves.var(axis=2, ddof=1).mean(axis=1) + 1e-300
+        return float(np.sqrt(1 - 1 / halves.shape[2] + halves.mean(axis=2).var(axis=1, ddof=1) / within).max())
+
+    def likelihood(self, terrain: Terrain, engine: str, seed: int) -> Likelihood:
+        smoothed = _Smoothed(self, terrain)
+        rough = terrain.survey
+        survey = Survey(lambda values: smoothed(values, values).values, rough.lower, rough.upper)
+        survey.add(np.clip(self.track.values(EDGES), *smoothed.ends), rough.points)
+        layout = lay_out(survey, depth_for(math.inf), smoothed.ends, bulk=smoothed.ends)
+        curve = Panels(smoothed, layout, survey, most_splits=6).resolve()
+        return finished(replace(terrain, survey=survey), curve, smoothed, engine, seed, _Chained(terrain, self))
+
+
+def widened(track: Track, log_prior: Callable[[Array], Array], shares: Array, survey: Survey) -> Track | None:
+    """A longer track, if the chains find the likelihood broader than Laplace's approximation had it."""
+    middles = _MIDDLES.reshape(20, -1).mean(axis=1)
+    log_l = np.log(np.maximum(shares.reshape(20, -1).sum(axis=1), 1e-300)) - log_prior(middles)
+    ends, peak = [track.lower, track.upper], track.values(middles)[log_l.argmax()]
+    for side in (0, -1):
+        if log_l.max() - log_l[side] < DEPTH - 4:
+            step = (0.4 if side else -0.4) * max(abs(ends[side] - peak), (track.upper - track.lower) / 4)
+            ends[side] = float(np.clip(ends[side] + step, survey.points[0], survey.points[-1]))
+    if ends == [track.lower, track.upper]:
+        return None
+    longer = replace(track, lower=ends[0], upper=ends[1])
+    return longer.fitted(longer.place(track.values(STATIONS)), track(STATIONS))
+
+
+class _Smoothed:
+    """An `Integrator`: a spline through the tally where that has enough draws, and Laplace's approximation beyond."""
+
+    tolerance, noisy = 1e-4, False
+
+    def __init__(self, tally: Tally, terrain: Terrain) -> None:
+        self._tally, self._terrain = tally, terrain
+        shares = tally.shares / tally.shares.sum(axis=0)
+        blocks = shares.reshape(-1, _BLOCK, shares.shape[1]).sum(axis=1)
+        seen = np.flatnonzero(blocks.mean(axis=1) > 4 * blocks.std(axis=1) / math.sqrt(shares.shape[1]) + 1e-9)
+        if len(seen) < 4:
+            raise IntegrationError("the Markov chains did not explore the parameter; try another engine")
+        first, last = _BLOCK * seen[0], _BLOCK * (seen[-1] + 1)
+        lower, upper = tally.track.values(EDGES[[first, last]])
+        self.ends = float(lower), float(upper)
+        self._spline, self._misfit = _fit_spline(EDGES[first : last + 1], shares[first:last])
+        values = np.linspace(*self.ends, 12)
+        with np.errstate(invalid="ignore"):
+            drift = self._within(values)[:, 0] - terrain.rough(values)
+        self._rough_error = 0.2 + float(np.std(drift[np.isfinite(drift)]))
+
+    def _within(self, values: Array) -> Array:
+        """log L, then its scatter, for each value."""
+        x = self._tally.track.place(values)
+        columns = self._spline(x)
+        columns[:, 0] -= self._tally.log_prior(x)
+        return columns
+
+    def __call__(self, values: Array, efforts: Array) -> Estimate:
+        nearest = np.clip(values, *self.ends)
+        columns, outside = self._within(nearest), values != nearest
+        if outside.any():
+            columns[outside, 0] += self._terrain.rough(values[outside]) - self._terrain.rough(nearest[outside])
+        return Estimate(columns[:, 0], np.where(outside, self._rough_error, self._misfit), columns[:, 1:])
+
+
+def _fit_spline(edges: Array, shares: Array) -> tuple[BSpline, float]:
+    """The log-density and its replicates, with as many knots as the data demand, and the error that remains."""
+    mean, count = np.maximum(shares.mean(axis=1), 0), shares.shape[1]
+    deviations = (shares - shares.mean(axis=1, keepdims=True)) * 1.05 / math.sqrt(count * (count - 1))
+    for pieces in (5, 9, 16, 30):
+        knots = np.pad(np.linspace(edges[0], edges[-1], min(pieces, len(mean) // 4) + 1), _ORDER, mode="edge")
+        design = BSpline.design_matrix((edges[1:] + edges[:-1]) / 2, knots, _ORDER).toarray()
+        # A slight stiffness bridges cells that no chain has visited.
+        bending = np.diff(np.eye(design.shape[1]), 2, axis=0)
+        stiffness = 1e-9 * bending.T @ bending
+        coefficients = np.linalg.lstsq(design, np.log(np.maximum(mean, 1e-6 * mean.max())))[0]
+        for _ in range(200):
+            fitted = np.exp(design @ coefficients)
+            curvature = design.T @ (fitted[:, None] * design) + stiffness
+            step = np.linalg.solve(curvature, design.T @ (mean - fitted) - stiffness @ coefficients)
+            coefficients = coefficients + step / max(1, np.abs(design @ step).max())
+            if np.abs(design @ step).max() < 1e-7:
+                break
+        responses = np.linalg.solve(curvature, design.T @ deviations)
+        residual = np.abs(np.cumsum(mean - fitted))
+        noise = np.linalg.norm(np.cumsum(deviations - fitted[:, None] * (design @ responses), axis=0), axis=1)
+        tails = np.minimum(np.cumsum(mean), mean.sum() - np.cumsum(mean)) + 0.01
+        if (misfit := float(((residual - 4 * noise) / tails).max())) < 2e-4:
+            break
+    return BSpline(knots, np.column_stack([coefficients, responses]), _ORDER), max(misfit, 0.0)
+
+
+@dataclass(frozen=True)
+class _Chained(Live):
+    """Offers the chains' own states as candidates for joint draws."""
+
+    tally: Tally
+
+    def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates | None:
+        states, track = self.tally.states.reshape(len(self.tally.states), -1), self.tally.track
+        x, values = states[0].astype(float), track.values(states[0].astype(float))
+        if posterior.parameter.integer:
+            return None
+        log_weights = posterior.log_prior(values) - self.tally.log_prior(x) + np.log(track.stretch(x))
+        whole = Candidates(values, log_weights, self.namer(values, states[1:].astype(float)), pool=len(x) / 4)
+        return whole.resampled(number, rng)

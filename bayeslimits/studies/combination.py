@@ -1,0 +1,179 @@
+"""Several experiments as one: the product of their curves, or a joint fit where they share systematics."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from bayeslimits.choices import DEFAULT_LEVELS, DEFAULT_RTOL, DEFAULT_SEED
+from bayeslimits.errors import InputError, IntegrationError, NoAnswerError, located
+from bayeslimits.inference.curve import Product
+from bayeslimits.inference.fitting import as_model, fit
+from bayeslimits.inference.interpolated import CurveOnly
+from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.inference.survey import Survey
+from bayeslimits.models.base import Model
+from bayeslimits.models.counting import Counting
+from bayeslimits.models.described import Described
+from bayeslimits.models.joining import joined
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.values import level, listed
+
+
+def combine(
+    inputs: Iterable[Model | Likelihood],
+    *,
+    shared: Iterable[str] = (),
+    independent: Iterable[str] = (),
+    names: Sequence[str] | None = None,
+    priors: Iterable[Any] | None = None,
+    levels: Iterable[float | str] | None = None,
+    seed: int = DEFAULT_SEED,
+    **options: Any,
+) -> Likelihood:
+    """The likelihood of several models or results together. `options` are those of `fit`.
+
+    Where inputs use one name for a systematic, list it (or a pattern such as `*`) as `shared` or as `independent`.
+    `names` label the inputs in messages and in a joint fit.
+    """
+    given = [item if isinstance(item, Likelihood) else as_model(item) for item in inputs]
+    labels = list(names or (f"input {number + 1}" for number in range(len(given))))
+    models = [item.model if isinstance(item, Likelihood) else item for item in given]
+    _refuse_repeats(models, labels)
+    parameter = _common_parameter(models, labels)
+    together = _shared_names(models, labels, listed(shared), listed(independent))
+    settings: dict[str, Any] = {
+        "priors": _agreed([m.priors for m in models], ("flat",)) if priors is None else tuple(listed(priors)),
+        "levels": _agreed([m.levels for m in models], DEFAULT_LEVELS)
+        if levels is None
+        else tuple(map(level, listed(levels))),
+        "notes": tuple(dict.fromkeys([*(note for m in models for note in m.notes), *_notes(models, parameter)])),
+    }
+    parts = list(zip(labels, given, strict=True))
+    if sharing := [i for i, model in enumerate(models) if together & set(model.named_systematics())]:
+        joint = _joint([models[i] for i in sharing], [labels[i] for i in sharing], together, parameter)
+        parts = [("a joint fit", joint), *(part for i, part in enumerate(parts) if i not in sharing)]
+        if len(parts) == 1:
+            return fit(replace(joint, **settings), seed=seed, **options)
+
+    def product(aim: Any, rtol: float) -> Likelihood:
+        fits = []
+        for number, (label, item) in enumerate(parts):
+            with located(label):
+                own = options | {"priors": aim, "rtol": rtol, "seed": seed + number}
+                fits.append(item if isinstance(item, Likelihood) else fit(item, **own))
+        return _product(fits, [label for label, _ in parts], parameter, settings, seed)
+
+    rtol = options.pop("rtol", DEFAULT_RTOL)
+    result = product("flat", rtol)
+    # Each input was refined where it lives alone, and together they may live elsewhere.
+    if not all(isinstance(item, Likelihood) for _, item in parts) and (aims := _short_of(result, rtol)):
+        result = product(["flat", *aims], rtol / len(parts))
+    return result
+
+
+def _agreed[T](choices: list[T], otherwise: T) -> T:
+    return choices[0] if all(choice == choices[0] for choice in choices) else otherwise
+
+
+def _refuse_repeats(models: list[Model], labels: list[str]) -> None:
+    if not models or len(labels) != len(models):
+        raise InputError(f"there are {len(models)} inputs to combine, with {len(labels)} names")
+    for label, times in Counter(labels).items():
+        if times > 1:
+            raise InputError(f"{label} is given {times} times, which would count its data more than once")
+
+
+def _common_parameter(models: list[Model], labels: list[str]) -> Parameter:
+    first, parameters = models[0].parameter, [model.parameter for model in models]
+    lower, upper = max(p.lower for p in parameters), min(p.upper for p in parameters)
+    for other, label in zip(parameters, labels, strict=True):
+        with located(f"{label} and {labels[0]}"):
+            first.require_same_unit(other)
+            if other.insensitive_value != first.insensitive_value:
+                raise InputError(
+                    f"one is insensitive at {other.insensitive_value:g} and the other at {first.insensitive_value:g}, "
+                    "so they cannot be of the same parameter; give them the same range and insensitive value"
+                )
+    integer = any(parameter.integer for parameter in parameters)
+    return replace(first, lower=lower, upper=upper, integer=integer, insensitive=first.insensitive_value)
+
+
+def _notes(models: list[Model], parameter: Parameter) -> list[str]:
+    notes = []
+    if len(names := dict.fromkeys(model.parameter.name for model in models)) > 1:
+        notes.append(f"The parameters {', '.join(names)} are taken to be one and the same.")
+    if any((m.parameter.lower, m.parameter.upper) != (parameter.lower, parameter.upper) for m in models):
+        notes.append(f"The inputs' ranges differ; their common part is [{parameter.lower:g}, {parameter.upper:g}].")
+    return notes
+
+
+def _shared_names(models: list[Model], labels: list[str], shared: list[str], independent: list[str]) -> set[str]:
+    users: dict[str, list[str]] = {}
+    for model, label in zip(models, labels, strict=True):
+        for name in set(model.named_systematics()):
+            users.setdefault(name, []).append(label)
+    repeated = sorted(name for name, own in users.items() if len(own) > 1)
+    for pattern in shared + independent:
+        if pattern != "*" and not any(name == pattern or fnmatchcase(name, pattern) for name in repeated):
+            raise InputError(
+                f"no two inputs have a systematic {pattern!r}; they share: {', '.join(repeated) or 'none'}"
+            )
+
+    def rank(name: str, patterns: list[str]) -> int:
+        """A name that is spelt out beats a pattern, and any other pattern beats `*`."""
+        return max(
+            (3 if p == name else 1 if p == "*" else 2 for p in patterns if p == name or fnmatchcase(name, p)), default=0
+        )
+
+    if open_ := [name for name in repeated if rank(name, shared) == rank(name, independent)]:
+        more = f" (and {len(open_) - 8} more)" if len(open_) > 8 else ""
+        raise InputError(
+            f"{' and '.join(users[open_[0]])} use the same name for a systematic: {', '.join(open_[:8])}{more}. "
+            "Declare each either shared (--shared NAME), which means a joint fit, or independent (--independent NAME)"
+        )
+    return {name for name in repeated if rank(name, shared) > rank(name, independent)}
+
+
+def _joint(models: list[Model], labels: list[str], shared: set[str], parameter: Parameter) -> Counting:
+    counting = [model for model in models if isinstance(model, Counting)]
+    for model, label in zip(models, labels, strict=True):
+        if not isinstance(model, Counting):
+            raise InputError(f"{label} cannot share a systematic: a joint fit needs its counting model, not a curve")
+    return joined(counting, labels, shared, parameter)
+
+
+def _product(parts: list[Likelihood], labels: list[str], parameter: Parameter, settings: Any, seed: int) -> Likelihood:
+    curve = Product(tuple(factor for part in parts for factor in part.curve.factors))
+    lines = [f"{label}: {part.model.describe()[0]}" for label, part in zip(labels, parts, strict=True)]
+    systematics = tuple(dict.fromkeys(name for part in parts for name in part.model.named_systematics()))
+    profiled = any(isinstance(part.model, Described) and part.model.profiled for part in parts)
+    headline = f"The product of {len(parts)} independent likelihoods"
+    model = Described((headline, *lines), systematics, profiled, parameter=parameter, **settings)
+    model = replace(model, priors=tuple(p if isinstance(p, str) else model.prior(p) for p in model.priors))
+    if max(curve.reach[0], parameter.lower) >= min(curve.reach[1], parameter.upper):
+        raise IntegrationError("the inputs contradict each other: their likelihood curves do not even overlap")
+    survey = Survey.everywhere(curve, parameter.lower, parameter.upper, [part.centre for part in parts])
+    place = survey.centre, survey.width, math.fsum(part.log_insensitive for part in parts)
+    engines = " and ".join(dict.fromkeys(part.engine for part in parts))
+    return Likelihood(model, curve, *place, f"product of curves ({engines})", seed, {}, CurveOnly(tuple(parts)))
+
+
+def _short_of(likelihood: Likelihood, rtol: float) -> list[Any]:
+    """The posteriors whose limits miss the goal, as priors that lead a fit to where they live."""
+    aims = []
+    for prior in likelihood.model.priors:
+        try:
+            posterior = likelihood.posterior(prior)
+            limits, errors, _, spread, _ = posterior.accuracy(np.array(likelihood.model.levels))
+        except NoAnswerError:
+            continue
+        if np.any(errors > rtol * np.maximum(np.abs(limits), spread)):
+            aims.append(posterior.as_prior())
+    return aims

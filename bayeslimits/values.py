@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayeslimits.errors import InputError
 
-type Array = NDArray[np.float64]
+type Array = NDArray[Any]
 
 MAX_COUNT = 1e12
 

@@ -44,6 +44,17 @@ def as_model(model: Any, poi: str | Parameter | None = None) -> Model:
     return canonical.with_parameter(poi)
 
 
+def with_choices(model: Model, priors: Iterable[Any] | None, levels: Iterable[float | str] | None) -> Model:
+    """With these priors and levels, where they are given, in place of the model's own."""
+    chosen = tuple(
+        p if isinstance(p, str) else model.prior(p) for p in (model.priors if priors is None else listed(priors))
+    )
+    wanted = tuple(map(level, model.levels if levels is None else listed(levels)))
+    if not chosen or not wanted:
+        raise InputError("at least one prior and one level are needed")
+    return model if (chosen, wanted) == (model.priors, model.levels) else replace(model, priors=chosen, levels=wanted)
+
+
 def fit(
     model: Any,
     poi: str | Parameter | None = None,
@@ -60,17 +71,9 @@ def fit(
     The curve serves any prior afterwards. It is refined until the upper limits under `priors` and at `levels`
     (by default the model's) have a relative error of `rtol`, or a fixed budget is spent.
     """
-    model = as_model(model, poi)
-    if priors is not None:
-        model = replace(
-            model, priors=tuple(prior if isinstance(prior, str) else model.prior(prior) for prior in listed(priors))
-        )
-    if levels is not None:
-        model = replace(model, levels=tuple(map(level, listed(levels))))
+    model = with_choices(as_model(model, poi), priors, levels)
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
-    if not model.priors or not model.levels:
-        raise InputError("a fit needs at least one prior and one level")
     goal = Goal(model.default_priors(), model.levels, positive(rtol, "rtol"), progress or (lambda _: None))
     rng = np.random.default_rng(check_seed(seed))
     with one_blas_thread():

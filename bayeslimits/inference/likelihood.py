@@ -156,7 +156,7 @@ class Likelihood:
     def sensitivity_bound(self, ratio: float = STANDARD_RATIO) -> float | None:
         """D'Agostini's standard sensitivity bound. For a signed parameter it is the upper of `sensitivity_bounds`."""
         below, above = self.sensitivity_bounds(ratio)
-        return below if above is None and self.parameter.insensitive_value >= self.parameter.upper else above
+        return below if self.parameter.limit_side == "lower" else above
 
     def bayes_factor(self, prior: Any) -> float:
         """The odds that the data add for a signal under this proper prior, against the insensitive value."""

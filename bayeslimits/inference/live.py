@@ -48,14 +48,21 @@ class Live:
 
         return marginal_information(self.terrain)
 
-    def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates | None:
-        """Values from the curve's posterior, each weighed afresh by the model, which puts the curve to a test."""
+    def joint_points(self, posterior: Posterior, number: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """Values of the parameter, standardised nuisances (size, values) and log-weights.
+
+        The values come from the curve's posterior and are weighed afresh by the model, which puts the curve to a test.
+        """
         values = posterior.rough_quantile(rng.random(number))
         z, log_factor = self._from_proposals(values, rng)
         log_joint = self.terrain.density.log(values[None], z[:, :, None])[:, 0]
         with np.errstate(invalid="ignore"):
             log_weights = log_joint + log_factor - posterior.likelihood.curve(values)
-        return Candidates(values, np.where(np.isfinite(log_weights), log_weights, -np.inf), self.namer(values, z))
+        return values, z, np.where(np.isfinite(log_weights), log_weights, -np.inf)
+
+    def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates | None:
+        values, z, log_weights = self.joint_points(posterior, number, rng)
+        return Candidates(values, log_weights, self.namer(values, z))
 
     def namer(self, values: Array, z: Array) -> Callable[[Array], dict[str, Array]]:
         """A function from positions among these points to the nuisances there, by name and in their own units."""

@@ -94,6 +94,12 @@ class Posterior:
     def lower_limit(self, cl: Level = 0.95) -> float:
         return self._trusted("lower limit", lambda shape: [shape.at_least(level(cl))])[0]
 
+    def limit(self, cl: Level = 0.95) -> tuple[float, float]:
+        """The limit on the side away from the insensitive value, and its numerical error."""
+        if self.parameter.limit_side == "upper":
+            return self.upper_limit(cl), self.error(cl)
+        return self.lower_limit(cl), self.error(1 - level(cl))
+
     def central(self, cl: Level = ONE_SIGMA) -> tuple[float, float]:
         """The interval with equal probability on either side."""
         tails = np.array([1 - level(cl), 1 + level(cl)]) / 2

@@ -148,11 +148,15 @@ class _Chained(Live):
 
     tally: Tally
 
+    def joint_points(self, posterior: Posterior, number: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """All the states that were kept, chain after chain, however many are asked for."""
+        states, track = self.tally.states.reshape(len(self.tally.states), -1).astype(float), self.tally.track
+        values = track.values(states[0])
+        log_weights = posterior.log_prior(values) - self.tally.log_prior(states[0]) + np.log(track.stretch(states[0]))
+        return values, states[1:], np.where(np.isfinite(log_weights), log_weights, -np.inf)
+
     def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates | None:
-        states, track = self.tally.states.reshape(len(self.tally.states), -1), self.tally.track
-        x, values = states[0].astype(float), track.values(states[0].astype(float))
         if posterior.parameter.integer:
             return None
-        log_weights = posterior.log_prior(values) - self.tally.log_prior(x) + np.log(track.stretch(x))
-        whole = Candidates(values, log_weights, self.namer(values, states[1:].astype(float)), pool=len(x) / 4)
-        return whole.resampled(number, rng)
+        values, z, log_weights = self.joint_points(posterior, number, rng)
+        return Candidates(values, log_weights, self.namer(values, z), pool=len(values) / 4).resampled(number, rng)

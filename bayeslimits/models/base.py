@@ -61,6 +61,11 @@ class Model(ABC):
         """The description that engines, studies and saved results work with."""
         return self
 
+    @property
+    def study_levels(self) -> tuple[float, ...]:
+        """The levels that were asked for; if none were, a study needs only one."""
+        return (0.95,) if self.levels == DEFAULT_LEVELS else self.levels
+
     def default_priors(self) -> tuple[Prior, ...]:
         return tuple(self.prior(text) for text in self.priors)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Fixed, Free
-from bayeslimits.models.effects import CorrelatedShift, Derived, Effect, Scale, Shift, Table, sources_of
+from bayeslimits.models.effects import CorrelatedShift, Derived, Effect, Scale, Shift, Table, restricted, sources_of
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.base import Prior
 from bayeslimits.values import MAX_COUNT, finite, non_negative
@@ -153,6 +153,17 @@ class Counting(Model):
             raise unknown("nuisance", name, (nuisance.name for nuisance in self.nuisances))
         changed = (replace(n, constraint=constraints.get(n.name, n.constraint)) for n in self.nuisances)
         return replace(self, nuisances=tuple(changed))
+
+    def without_bins(self, dropped: Collection[int]) -> Counting:
+        bins = {old: new for new, old in enumerate(i for i in range(len(self.bins)) if i not in dropped)}
+        kept = {old: new for new, old in enumerate(i for i, sample in enumerate(self.samples) if sample.bin in bins)}
+        effects = (restricted(effect, kept) for effect in self.effects)
+        return replace(
+            self,
+            bins=tuple(self.bins[old] for old in bins),
+            samples=tuple(replace(self.samples[old], bin=bins[self.samples[old].bin]) for old in kept),
+            effects=tuple(effect for effect in effects if effect.samples),
+        )
 
     def with_parameter(self, name: str) -> Counting:
         """Make a nuisance the parameter of interest, with its bounds and constraint; the old one floats freely."""

@@ -4,8 +4,9 @@
 (nominal + its shifts) times all its factors.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from bayeslimits.errors import InputError
 from bayeslimits.models.formula import Formula
@@ -76,6 +77,16 @@ type Effect = Scale | LogScale | Shift | CorrelatedShift
 
 def sources_of(effect: Effect) -> tuple[str, ...]:
     return effect.sources if isinstance(effect, CorrelatedShift) else (effect.source,)
+
+
+def restricted(effect: Effect, positions: Mapping[int, int]) -> Effect:
+    """The effect on the samples that have a new position, and on no others."""
+    rows = [row for row, sample in enumerate(effect.samples) if sample in positions]
+    parallel = (
+        name for name in ("slopes", "down", "up", "mixing", "linear", "quadratic") if getattr(effect, name, None)
+    )
+    columns: dict[str, Any] = {name: tuple(getattr(effect, name)[row] for row in rows) for name in parallel}
+    return replace(effect, samples=tuple(positions[effect.samples[row]] for row in rows), **columns)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from bayeslimits.errors import InputError
 from bayeslimits.priors.variables import Variable
@@ -41,6 +42,11 @@ class Parameter:
     @property
     def insensitive_value(self) -> float:
         return min(max(0.0, self.lower), self.upper) if self.insensitive is None else self.insensitive
+
+    @property
+    def limit_side(self) -> Literal["upper", "lower"]:
+        """A search bounds a rate from above, and a mass or a scale from below."""
+        return "lower" if self.insensitive_value >= self.upper else "upper"
 
     def require_same_unit(self, other: Parameter) -> None:
         if self.unit.strip() != other.unit.strip():

@@ -1,0 +1,50 @@
+"""Other reasonable readings of a model's stated uncertainties."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from bayeslimits.choices import SHAPES
+from bayeslimits.models.constraints import Constraint, Gamma, LogNormal, Normal, Uniform, uncertain
+from bayeslimits.models.counting import Counting
+
+
+def nuisance_variations(model: Counting) -> Iterator[tuple[str, str, Callable[[], Counting]]]:
+    """A name, a description and a builder for each variation that changes something.
+
+    A sideband's prior follows from its count, and a free factor has no width, so neither is varied.
+    """
+    stated = {nuisance.name: nuisance.constraint for nuisance in model.floating}
+    # A Gaussian about zero is the argument of an effect, and no yield or factor that could take another shape.
+    yields = {n: c for n, c in stated.items() if isinstance(c, LogNormal | Gamma | Normal) and c.lower >= 0 < c.mean}
+    for shape in SHAPES:
+        if any(type(constraint).__name__.lower() != shape for constraint in yields.values()):
+            yield (
+                f"all {shape}",
+                f"every x ± e as a {shape} with that mean and sd",
+                partial(_reshaped, model, yields, shape),
+            )
+    if any(_scaled(constraint, 2.0) != constraint for constraint in stated.values()):
+        for name, factor in (("widths halved", 0.5), ("widths doubled", 2.0)):
+            yield name, f"every stated uncertainty times {factor:g}", partial(_rescaled, model, stated, factor)
+
+
+def _reshaped(model: Counting, yields: dict[str, LogNormal | Gamma | Normal], shape: str) -> Counting:
+    changed = {name: own for name, own in yields.items() if type(own).__name__.lower() != shape}
+    return model.with_constraints({name: uncertain(own.mean, own.sd, shape) for name, own in changed.items()})  # type: ignore[misc]
+
+
+def _rescaled(model: Counting, stated: dict[str, Constraint], factor: float) -> Counting:
+    return model.with_constraints({name: _scaled(constraint, factor) for name, constraint in stated.items()})
+
+
+def _scaled(constraint: Constraint, factor: float) -> Constraint:
+    match constraint:
+        case Normal(sd=sd, sd_below=below):
+            return replace(constraint, sd=sd * factor, sd_below=below and below * factor)
+        case LogNormal(sd=sd) | Gamma(sd=sd):
+            return replace(constraint, sd=sd * factor)
+        case Uniform(lower, upper):
+            middle, half = (lower + upper) / 2, (upper - lower) / 2 * factor
+            return Uniform(max(middle - half, 0.0) if lower >= 0 else middle - half, middle + half)
+    return constraint

@@ -1,19 +1,16 @@
 """How a fit uses the processor's cores."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from bayeslimits.workers import cores
+
 # Less work than this is over before a second thread has started.
 _WORTH_THREADS = 3e8
 _MOST_THREADS = 8
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

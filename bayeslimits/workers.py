@@ -185,7 +185,7 @@ class _Run[T, R]:
 
 def _packed(content: object) -> bytes:
     """As bytes, so that any executor can carry a lambda or a function from a notebook."""
-    import cloudpickle
+    import cloudpickle  # type: ignore[import-untyped]
 
     try:
         return cloudpickle.dumps(content)
@@ -253,7 +253,7 @@ class _Processes(Executor):
         self._latest: dict[Any, Future[Any]] = {}
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
-        from loky import ProcessPoolExecutor
+        from loky import ProcessPoolExecutor  # type: ignore[import-untyped]
 
         for idle in [executor for executor, future in self._latest.items() if future.done()]:
             try:

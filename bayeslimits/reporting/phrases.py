@@ -71,11 +71,11 @@ def moments_line(summary: Summary, integer: bool) -> str:
     return f"mode {mode}, median {whole.number(summary.median)}, mean {real.number(summary.mean)}, sd {real.number(summary.sd)}"
 
 
-def bound_text(likelihood: Likelihood, bound: float) -> str:
+def bound_text(likelihood: Likelihood, bound: float, direction: Direction = "nearest") -> str:
     """Two digits of its distance from where the likelihood changes, since only its rough place means anything."""
     insensitive = likelihood.parameter.insensitive_value
     distance = abs(bound - insensitive) if math.isfinite(insensitive) else likelihood.width
-    return rounded(bound, last_place(min(distance, abs(bound) or distance), digits=2))
+    return rounded(bound, last_place(min(distance, abs(bound) or distance), digits=2), direction)
 
 
 def likelihood_line(likelihood: Likelihood, summary: Summary | None) -> str:

@@ -1,0 +1,25 @@
+"""Figures of results. Each function takes `ax=` and `look=`, returns what it drew on, and changes no global style."""
+
+from bayeslimits.reporting.figures.comparisons import plot_expected, plot_intervals, plot_prior_sensitivity
+from bayeslimits.reporting.figures.curves import plot_log_likelihood, plot_r_function
+from bayeslimits.reporting.figures.densities import plot_posterior, plot_posteriors
+from bayeslimits.reporting.figures.draws import plot_pairs, plot_traces
+from bayeslimits.reporting.figures.look import Look
+from bayeslimits.reporting.figures.nuisances import plot_counts, plot_impacts
+from bayeslimits.reporting.figures.saving import save_figure
+
+__all__ = [
+    "Look",
+    "plot_counts",
+    "plot_expected",
+    "plot_impacts",
+    "plot_intervals",
+    "plot_log_likelihood",
+    "plot_pairs",
+    "plot_posterior",
+    "plot_posteriors",
+    "plot_prior_sensitivity",
+    "plot_r_function",
+    "plot_traces",
+    "save_figure",
+]

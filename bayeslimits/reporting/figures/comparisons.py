@@ -1,0 +1,154 @@
+"""Limits and intervals side by side, one to a row: by method, by prior, and as expected."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from bayeslimits.errors import InputError
+from bayeslimits.inference.posterior import Level
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.reporting.figures.lettering import (
+    Entries,
+    add_legend,
+    name_rows,
+    padded,
+    quantity_axis,
+    rows_size,
+    shortened,
+)
+from bayeslimits.reporting.figures.look import (
+    BLUE,
+    GREY,
+    INNER_BAND,
+    OUTER_BAND,
+    PLAIN,
+    RED,
+    Look,
+    canvas,
+    marker_style,
+)
+from bayeslimits.reporting.outcome import Outcome
+from bayeslimits.reporting.quoting import limit_of
+from bayeslimits.reporting.rounding import level_text
+from bayeslimits.studies import Expected, PriorSensitivity
+from bayeslimits.values import level
+
+
+def plot_intervals(outcome: Outcome, cl: Level | None = None, *, ax: Any = None, look: Look = PLAIN) -> Any:
+    """Each method's interval as a bar, with a mark at its one-sided limit."""
+    model = outcome.likelihood.model
+    parameter, cl = model.parameter, level(model.study_levels[0] if cl is None else cl)
+    side = parameter.limit_side
+    credible = [row.summary for belief in outcome.beliefs for row in belief.rows if row.summary.level == cl]
+    rows = [(f"bayes, {row.prior}", row.shortest_pieces or (), limit_of(row, side), BLUE) for row in credible]
+    for row in (row for row in outcome.classical if row.level == cl):
+        limit = row.upper_limit if side == "upper" else row.lower_limit
+        rows.append((row.method, (row.interval,) if row.interval else (), limit, RED))
+    if not rows:
+        raise InputError(f"the outcome has no results at {level_text(cl)}")
+    figures = [x for _, region, limit, _ in rows for x in (*np.ravel(region), limit) if x is not None]
+    view = padded(figures)
+    with canvas(ax, look, rows_size(len(rows) + 2)) as ax:
+        name_rows(ax, [name for name, *_ in rows])
+        for place, (_, region, limit, colour) in enumerate(rows):
+            for start, end in np.clip(np.reshape(region, (-1, 2)), *view):
+                ax.barh(place, end - start, 0.4, start, **_bar(colour))
+            if limit is not None:
+                ax.plot(limit, place, **_limit_mark(side))
+            elif not region:
+                ax.text(0.5, place, "empty", transform=ax.get_yaxis_transform(), ha="center", va="center", color=GREY)
+        entries: Entries = [(Patch(**_bar(BLUE)), "Shortest credible interval")] * bool(credible)
+        entries += [(Patch(**_bar(RED)), "Confidence interval")] * (len(rows) > len(credible))
+        if any(limit is not None for _, _, limit, _ in rows):
+            entries.append((Line2D([], [], **_limit_mark(side)), f"One-sided {side} limit"))
+        entries += _mark_bounds(ax, parameter, view)
+        ax.set_xlim(view)
+        quantity_axis(ax.xaxis, parameter)
+        add_legend(ax, entries, f"At a level of {level_text(cl)}")
+    return ax
+
+
+def _bar(colour: str) -> dict[str, Any]:
+    filled = colour == BLUE
+    return {"facecolor": colour if filled else "white", "edgecolor": colour, "hatch": None if filled else "/////"}
+
+
+def _limit_mark(side: str) -> dict[str, Any]:
+    marker = "<" if side == "upper" else ">"
+    return {"marker": marker, "color": "black", "markeredgecolor": "white", "markersize": 9, "linestyle": "none"}
+
+
+def _mark_bounds(ax: Any, parameter: Parameter, view: tuple[float, float]) -> Entries:
+    bounds = [bound for bound in (parameter.lower, parameter.upper) if view[0] < bound < view[1]]
+    return [(ax.axvline(bound, color=GREY, linewidth=1, linestyle=":"), "Physical bound") for bound in bounds][:1]
+
+
+def plot_prior_sensitivity(
+    studies: PriorSensitivity | Sequence[PriorSensitivity], *, ax: Any = None, look: Look = PLAIN
+) -> Any:
+    """The limit under each prior, for one level or several. A line carries the baseline through all rows."""
+    studies = [studies] if isinstance(studies, PriorSensitivity) else studies
+    parameter = studies[0].parameter
+    rows = list(dict.fromkeys((row.group, row.prior) for study in studies for row in study.rows))
+    limits = [{(row.group, row.prior): row.limit for row in study.rows} for study in studies]
+    with canvas(ax, look, rows_size(len(rows))) as ax:
+        name_rows(ax, [name for _, name in rows])
+        entries: Entries = []
+        for number, (study, own) in enumerate(zip(studies, limits, strict=True)):
+            style = marker_style(number)
+            (marks,) = ax.plot(np.array([own.get(row) for row in rows], float), range(len(rows)), ls="none", **style)
+            ax.axvline(study.rows[0].limit, color=style["color"], linewidth=0.8, linestyle="--")
+            entries.append((marks, f"{level_text(study.level)} credible"))
+        for place, row in enumerate(rows):
+            if place and row[0] != rows[place - 1][0]:
+                ax.axhline(place - 0.5, color=GREY, linewidth=0.6)
+            if all(own.get(row) is None for own in limits):
+                ax.text(0.02, place, "no limit", transform=ax.get_yaxis_transform(), va="center", color=GREY, size=9)
+        baseline = Line2D([], [], color=GREY, linewidth=0.8, linestyle="--")
+        entries.append((baseline, f"Baseline: {shortened(studies[0].rows[0].prior, 26)}"))
+        figures = [limit for own in limits for limit in own.values() if limit is not None]
+        # Limits that all but agree should look so.
+        first = studies[0].rows[0]
+        room = np.ptp(first.central or 0) / 10
+        ax.set_xlim(padded([*figures, figures[0] - room, figures[0] + room]))
+        quantity_axis(ax.xaxis, parameter, f"{parameter.limit_side.title()} limit on ", ticks=6)
+        add_legend(ax, entries)
+    return ax
+
+
+def plot_expected(
+    results: Expected | Sequence[Expected],
+    observed: Sequence[float | None] = (),
+    *,
+    ax: Any = None,
+    look: Look = PLAIN,
+) -> Any:
+    """The median and the bands of each expected limit, with the `observed` limits in the same order."""
+    results = [results] if isinstance(results, Expected) else results
+    parameter, first = results[0].parameter, results[0]
+    seen = np.array(observed, dtype=float)
+    view = padded([*np.ravel([result.expected for result in results]), *seen], 0.1)
+    with canvas(ax, look, rows_size(2 * len(results) + 1, 4.6)) as ax:
+        name_rows(ax, [f"{level_text(result.level)}, {result.prior}" for result in results])
+        for place, result in enumerate(results):
+            bands = np.clip(result.expected, *view)
+            for (start, end), colour in ((bands[[0, 4]], OUTER_BAND), (bands[[1, 3]], INNER_BAND)):
+                ax.barh(place, end - start, 0.6, start, color=colour)
+            (median,) = ax.plot([result.median] * 2, [place - 0.3, place + 0.3], color="black", linestyle="--")
+        entries: Entries = [(median, "Median expected"), *band_entries()]
+        if np.isfinite(seen).any():
+            entries.insert(0, (ax.plot(seen, range(len(seen)), "o", color="black")[0], "Observed"))
+        ax.set_xlim(view)
+        quantity_axis(ax.xaxis, parameter, f"Credible {parameter.limit_side} limit on ", ticks=6)
+        injected = first.signal != parameter.insensitive_value
+        add_legend(ax, entries, f"With a signal of {first.signal:g} injected" * injected)
+    return ax
+
+
+def band_entries() -> Entries:
+    return [(Patch(color=INNER_BAND), "Expected ±1σ"), (Patch(color=OUTER_BAND), "Expected ±2σ")]

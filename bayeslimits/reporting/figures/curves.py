@@ -1,0 +1,87 @@
+"""The likelihood without any prior: the R-function and -2 ln L."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayeslimits.errors import InputError
+from bayeslimits.inference.likelihood import STANDARD_RATIO, Likelihood
+from bayeslimits.reporting.curve_points import LEAST_RATIO, is_logarithmic, log_likelihood_points, ratio_points
+from bayeslimits.reporting.figures.lettering import Entries, add_legend, amount, quantity_axis, shortened, title_axis
+from bayeslimits.reporting.figures.look import GREY, PLAIN, RED, Look, canvas, line_style, marker_style
+from bayeslimits.reporting.quoting import quoted_bounds
+
+type Experiments = Likelihood | Mapping[str, Likelihood]
+
+_POINTS, _HIGHEST = 400, 12.0
+
+
+def plot_r_function(
+    likelihoods: Experiments, combined: Likelihood | None = None, *, ax: Any = None, look: Look = PLAIN
+) -> Any:
+    """R for one likelihood, or for several by name. The sensitivity bound is that of `combined`, or of the only one."""
+    curves = _named(likelihoods, combined, "R-function")
+    everything = [likelihood for _, likelihood, _ in curves]
+    values = np.unique(np.concatenate([ratio_points(likelihood, _POINTS) for likelihood in everything]))
+    last, ratios = everything[-1], [likelihood.r(values) for likelihood in everything]
+    with canvas(ax, look) as ax:
+        ax.set(xscale="log" if is_logarithmic(last) else "linear", yscale="log")
+        ax.set(xlim=values[[0, -1]], ylim=(LEAST_RATIO, 3 * max(1.0, np.nanmax(ratios))))
+        ax.axhline(1, color=GREY, linewidth=0.6)
+        entries: Entries = [
+            (ax.plot(values, np.maximum(ratio, LEAST_RATIO / 1e3), **style)[0], name)
+            for (name, _, style), ratio in zip(curves, ratios, strict=True)
+        ]
+        threshold = ax.axhline(STANDARD_RATIO, color=GREY, linewidth=1, linestyle=":")
+        entries.append((threshold, f"$R$ = {STANDARD_RATIO}"))
+        if (combined or len(curves) == 1) and (bounds := quoted_bounds(last)):
+            places = [place for _, place, _ in bounds]
+            ax.vlines(places, LEAST_RATIO, STANDARD_RATIO, color=RED, linewidth=1)
+            (marks,) = ax.plot(places, [STANDARD_RATIO] * len(places), "o", color=RED)
+            words = " and ".join(amount(text, last.parameter) for *_, text in bounds)
+            entries.append((marks, f"Sensitivity bound: {words}"))
+        quantity_axis(ax.xaxis, last.parameter)
+        title_axis(ax.yaxis, "Relative belief updating ratio $R$")
+        add_legend(ax, entries)
+    return ax
+
+
+def plot_log_likelihood(
+    likelihoods: Experiments, combined: Likelihood | None = None, *, ax: Any = None, look: Look = PLAIN
+) -> Any:
+    """-2 ln L, each curve counted from its own minimum."""
+    curves = _named(likelihoods, combined, "")
+    values = np.unique(np.concatenate([log_likelihood_points(likelihood, _POINTS) for _, likelihood, _ in curves]))
+    with canvas(ax, look) as ax:
+        entries: Entries = [
+            (ax.plot(values, np.minimum(-2 * likelihood.log(values), 100 * _HIGHEST), **style)[0], name)
+            for name, likelihood, style in curves
+        ]
+        margin = 0.3 * curves[0][1].parameter.integer
+        ax.set(xlim=(values[0] - margin, values[-1] + margin), ylim=(0, _HIGHEST))
+        quantity_axis(ax.xaxis, curves[-1][1].parameter)
+        title_axis(ax.yaxis, r"$-2\,\ln(L\,/\,L_\mathrm{max})$")
+        if entries[0][1]:
+            add_legend(ax, entries)
+    return ax
+
+
+def _named(
+    likelihoods: Experiments, combined: Likelihood | None, lone_name: str
+) -> list[tuple[str, Likelihood, dict[str, Any]]]:
+    """Each curve's name and style, with the combination last."""
+    named = {lone_name: likelihoods} if isinstance(likelihoods, Likelihood) else likelihoods
+    curves = []
+    for number, (name, likelihood) in enumerate(named.items()):
+        marks = marker_style(number) | {"linewidth": 0.8} if likelihood.parameter.integer else {}
+        curves.append((shortened(name), likelihood, line_style(number + bool(combined)) | marks))
+    if combined:
+        curves.append(("Combined", combined, {"color": "black", "linewidth": 2.4}))
+    if not curves:
+        raise InputError("there are no likelihoods to draw")
+    for _, likelihood, _ in curves:
+        curves[0][1].parameter.require_same_unit(likelihood.parameter)
+    return curves

@@ -1,0 +1,166 @@
+"""Posterior densities, drawn from the curve itself so that they are true at a boundary."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib.patches import Patch
+
+from bayeslimits.errors import InputError, unknown
+from bayeslimits.inference.posterior import Level, Posterior
+from bayeslimits.reporting.figures.lettering import (
+    Entries,
+    add_legend,
+    amount,
+    quantity_axis,
+    shortened,
+    symbol,
+    title_axis,
+    unit_text,
+)
+from bayeslimits.reporting.figures.look import BLUE, GREY, PLAIN, SHADE, Look, canvas, line_style, marker_style
+from bayeslimits.reporting.quoting import RELATION, Quoter, Side, is_search
+from bayeslimits.reporting.rounding import level_text
+from bayeslimits.values import Array, level
+
+type Interval = Literal["upper", "lower", "central", "shortest"]
+
+_INTERVALS = ("upper", "lower", "central", "shortest")
+_MOST_BARS = 80
+
+
+def plot_posterior(
+    posterior: Posterior,
+    cl: Level | None = None,
+    *,
+    interval: Interval | None = None,
+    prior: bool = False,
+    likelihood: bool = False,
+    ax: Any = None,
+    look: Look = PLAIN,
+) -> Any:
+    """The density with an interval shaded: by default the limit of a search, or else the shortest interval.
+
+    The `prior` and the `likelihood` are added on request, scaled to the posterior's height.
+    """
+    parameter = posterior.parameter
+    if (prior or likelihood) and parameter != posterior.likelihood.parameter:
+        raise InputError("the prior and the likelihood are drawn only against the parameter, not another variable")
+    region, words = _region(posterior, cl, interval)
+    values = _grid([posterior], np.ravel(region))
+    density, top = posterior.pdf(values), _height(posterior, values)
+    shaded = np.any([(values >= start) & (values <= end) for start, end in region], axis=0)
+    with canvas(ax, look) as ax:
+        if parameter.integer and len(values) <= _MOST_BARS:
+            ax.bar(values, density, width=0.8, color=np.where(shaded, SHADE, "white"), edgecolor=BLUE)
+            outline = Patch(facecolor="white", edgecolor=BLUE)
+        else:
+            (outline,) = ax.plot(values, _drawable(density, top), color=BLUE)
+            ax.fill_between(values, _drawable(density, top), where=shaded, color=SHADE, linewidth=0)
+        entries: Entries = [(outline, f"Posterior, prior {shortened(posterior.prior.name)}")]
+        entries.append((Patch(color=SHADE), words))
+        if likelihood:
+            entries.append((_scaled(ax, values, posterior.likelihood.log(values), top, 1), "Likelihood (scaled)"))
+        if prior:
+            entries.append((_scaled(ax, values, posterior.log_prior(values), top / 2, 2), "Prior (scaled)"))
+        _finish(ax, posterior, values, top, entries)
+    return ax
+
+
+def plot_posteriors(
+    posteriors: Sequence[Posterior], cl: Level | None = None, *, ax: Any = None, look: Look = PLAIN
+) -> Any:
+    """The densities under several priors, with a mark at each one's limit or at the ends of its interval."""
+    if not posteriors:
+        raise InputError("there are no posteriors to draw")
+    regions = [_region(posterior, cl, None) for posterior in posteriors]
+    values = _grid(posteriors, np.concatenate([np.ravel(region) for region, _ in regions]))
+    top, entries = max(_height(posterior, values) for posterior in posteriors), []
+    with canvas(ax, look) as ax:
+        for number, (posterior, (region, words)) in enumerate(zip(posteriors, regions, strict=True)):
+            parameter = posterior.parameter
+            ends = [end for end in np.ravel(region) if parameter.lower < end < parameter.upper]
+            marked = np.flatnonzero(np.isin(values, ends)).tolist()
+            style = line_style(number) | marker_style(number) | {"markevery": marked}
+            style["drawstyle"] = "steps-mid" if parameter.integer else "default"
+            (line,) = ax.plot(values, _drawable(posterior.pdf(values), top), **style)
+            entries.append((line, f"{shortened(posterior.prior.name, 26)}: {words}"))
+        _finish(ax, posteriors[0], values, top, entries)
+    return ax
+
+
+def _region(posterior: Posterior, cl: Level | None, interval: Interval | None) -> tuple[Any, str]:
+    """The pieces of the interval, and the words for them."""
+    likelihood, parameter = posterior.likelihood, posterior.parameter
+    cl = level(likelihood.model.study_levels[0] if cl is None else cl)
+    if interval is None:
+        interval = parameter.limit_side if is_search(likelihood) else "shortest"
+    if interval not in _INTERVALS:
+        raise unknown("interval", interval, _INTERVALS)
+    summary = posterior.summary(cl)
+    quoter, credible = Quoter.of(summary, parameter.integer), f"{level_text(cl)} credible"
+    if interval in ("upper", "lower"):
+        side: Side = "upper" if interval == "upper" else "lower"
+        limit = summary.upper_limit if side == "upper" else posterior.lower_limit(cl)
+        relation = {"upper": "≤", "lower": "≥"}[side] if parameter.integer else RELATION[side]
+        words = f"{symbol(parameter)} {relation} {amount(quoter.limit(limit, side), parameter)} ({credible})"
+        return [(-np.inf, limit) if side == "upper" else (limit, np.inf)], words
+    region = posterior.shortest_pieces(cl) if interval == "shortest" else (posterior.central(cl),)
+    ends = amount(quoter.region(region), parameter) if len(region) <= 2 else f"{len(region)} pieces"
+    return region, f"{ends} ({credible}, {interval})"
+
+
+def _view(posterior: Posterior, marks: Array) -> tuple[float, float]:
+    """Nearly all of the probability, but not so much of a long tail that the peak is lost."""
+    parameter = posterior.parameter
+    first, low, high, last = posterior.rough_quantile(np.array([0.001, 0.1, 0.9, 0.999]))
+    first, last = max(first, low - 1.5 * (high - low)), min(last, high + 1.5 * (high - low))
+    first, last = marks.min(initial=first), marks.max(initial=last)
+    span = max(last - first, 10.0 * parameter.integer)
+    near_lower, near_upper = first - parameter.lower < span / 3, parameter.upper - last < span / 3
+    return parameter.lower if near_lower else first - span / 10, parameter.upper if near_upper else last + span / 10
+
+
+def _grid(posteriors: Sequence[Posterior], marks: Array) -> Array:
+    marks = marks[np.isfinite(marks)]
+    views = np.array([_view(posterior, marks) for posterior in posteriors])
+    first, last = views[:, 0].min(), views[:, 1].max()
+    # Quantiles resolve a narrow peak, and a point on each side of a prior's end makes its step upright.
+    fine = [posterior.rough_quantile(np.linspace(0.002, 0.998, 150)) for posterior in posteriors]
+    steps = np.array([end for posterior in posteriors for end in posterior.prior.support if np.isfinite(end)])
+    sides = np.nextafter(steps, -np.inf), np.nextafter(steps, np.inf)
+    values = np.concatenate([np.linspace(first, last, 400), marks, *fine, steps, *sides])
+    values = np.unique(np.rint(values) if posteriors[0].parameter.integer else values)
+    return values[(values >= first) & (values <= last)]
+
+
+def _height(posterior: Posterior, values: Array) -> float:
+    """The peak, unless that is a spike, which then runs off the top."""
+    usual = float(np.median(posterior.pdf(posterior.rough_quantile(np.linspace(0.1, 0.9, 17)))))
+    density = posterior.pdf(values)
+    peak = float(density[np.isfinite(density)].max())
+    return peak if posterior.parameter.integer or peak < 12 * usual else 4 * usual
+
+
+def _drawable(density: Array, top: float) -> Array:
+    return np.minimum(density, 100 * top)
+
+
+def _scaled(ax: Any, values: Array, logs: Array, height: float, number: int) -> Any:
+    inner = logs[(values > values[0] + np.ptp(values) / 50) & np.isfinite(logs)]
+    heights = height * np.exp(np.minimum(logs - (inner.max() if inner.size else 0.0), 5))
+    return ax.plot(values, heights, linewidth=1.4, **line_style(number) | ({"color": GREY} if number == 2 else {}))[0]
+
+
+def _finish(ax: Any, posterior: Posterior, values: Array, top: float, entries: Entries) -> None:
+    parameter = posterior.parameter
+    margin = 0.6 * parameter.integer
+    ax.set(xlim=(values[0] - margin, values[-1] + margin), ylim=(0, 1.08 * top))
+    quantity_axis(ax.xaxis, parameter)
+    if parameter.integer:
+        title_axis(ax.yaxis, "Posterior probability")
+    else:
+        title_axis(ax.yaxis, "Posterior density", f"per {unit_text(parameter.unit)}" * bool(parameter.unit))
+    add_legend(ax, entries)

@@ -1,0 +1,135 @@
+"""ArviZ's pair and trace plots of the parameter and chosen nuisances, on axes that pyplot never sees."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayeslimits.errors import NotApplicableError, unknown
+from bayeslimits.inference.draws import variable_name
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.reporting.draw_summary import nuisance_draws
+from bayeslimits.reporting.figures.lettering import literal, padded, symbol, title_axis, unit_text
+from bayeslimits.reporting.figures.look import BLUE, PLAIN, Look, canvas, line_style
+from bayeslimits.values import Array
+
+_USUAL_NUISANCES = 3
+_POINTS_PER_CHAIN = 250
+
+type Column = tuple[str, str, Array]
+
+
+def plot_pairs(
+    draws: xr.DataTree,
+    parameter: Parameter,
+    nuisances: Sequence[str] | None = None,
+    *,
+    ax: Any = None,
+    look: Look = PLAIN,
+) -> Any:
+    """Each variable against each other one. For n nuisances, `ax` is n by n axes.
+
+    By default the nuisances are the three that are most correlated with the parameter.
+    """
+    from arviz_plots import plot_pair_focus
+
+    columns = _columns(draws, parameter, nuisances)
+    if not (size := len(columns) - 1):
+        raise NotApplicableError("a pair plot needs draws of a nuisance, and there are none")
+    step = max(1, columns[0][2].shape[1] // _POINTS_PER_CHAIN)
+    data = _dataset([values[:, ::step] for *_, values in columns])
+    inches = (max(3.0, 1.6 * size),) * 2
+    with canvas(ax, look, inches, (size, size), wspace=0.08, hspace=0.08) as axes:
+        grid = np.reshape(axes, (size, size))
+        for row in range(size):
+            names = list(data.data_vars)[: row + 1]
+            plot_pair_focus(
+                xr.DataTree.from_dict({"posterior": data}),
+                f"v{row + 1}",
+                var_names=names,
+                plot_collection=_collection(data[names], grid[row, : row + 1]),
+                visuals={"scatter": {"color": BLUE, "size": 5, "alpha": 0.35}, "xlabel": False, "ylabel": False},
+            )
+            for place, panel in enumerate(grid[row]):
+                if place > row:
+                    panel.set_visible(False)
+                    continue
+                panel.set(xlim=_range(columns[place][2]), ylim=_range(columns[row + 1][2]))
+                _title(panel.xaxis, columns[place], shown=row == size - 1)
+                _title(panel.yaxis, columns[row + 1], shown=place == 0)
+    return axes
+
+
+def plot_traces(
+    draws: xr.DataTree,
+    parameter: Parameter,
+    nuisances: Sequence[str] | None = None,
+    *,
+    ax: Any = None,
+    look: Look = PLAIN,
+) -> Any:
+    """Each variable against the number of the draw, with a line for each chain. `ax` is one axes for each variable."""
+    from arviz_plots import plot_trace
+
+    columns = _columns(draws, parameter, nuisances)
+    data = _dataset([values for *_, values in columns])
+    with canvas(ax, look, (5.2, 0.4 + 1.2 * len(columns)), (len(columns), 1), hspace=0.1) as axes:
+        panels = np.ravel(axes)
+        plot_trace(
+            xr.DataTree.from_dict({"posterior": data}),
+            plot_collection=_collection(data, panels, aes={"overlay": ["chain"]}),
+            visuals={"trace": {"width": 0.4, "alpha": 0.7}, "title": False, "xlabel": False, "ticklabels": False},
+        )
+        for panel, column in zip(panels, columns, strict=True):
+            for chain, line in enumerate(panel.lines):
+                line.set_color(line_style(chain)["color"])
+            panel.set(xlim=(0, data.sizes["draw"]), ylim=padded(column[2].ravel()))
+            _title(panel.yaxis, column, shown=True)
+            panel.tick_params(labelbottom=panel is panels[-1], labelsize="small")
+        panels[-1].set_xlabel(f"Draw, in each of {data.sizes['chain']} chains")
+    return axes
+
+
+def _columns(draws: xr.DataTree, parameter: Parameter, chosen: Sequence[str] | None) -> list[Column]:
+    """The title, the unit and the draws of the parameter and of each chosen nuisance."""
+    own, others = draws["posterior"][variable_name(parameter.name)].values, nuisance_draws(draws, parameter)
+    if chosen is None:
+        chosen = sorted(others, key=lambda name: -_correlation(own, others[name]))[:_USUAL_NUISANCES]
+    for name in (name for name in chosen if name not in others):
+        raise unknown("nuisance", name, others)
+    wrapped = {name: "\n".join(map(literal, textwrap.wrap(name.replace("/", "/ "), 18))) for name in chosen}
+    named = [(wrapped[name].replace("/ ", "/"), "", others[name]) for name in chosen]
+    return [(symbol(parameter), unit_text(parameter.unit), own), *named]
+
+
+def _correlation(first: Array, second: Array) -> float:
+    with np.errstate(all="ignore"):
+        scores = [(x - x.mean()) / np.ptp(x) for x in (first.ravel(), second.ravel())]
+        return abs(float(np.nan_to_num(np.corrcoef(scores)[0, 1])))
+
+
+def _dataset(arrays: Sequence[Array]) -> xr.Dataset:
+    """Under names of our own, since ArviZ reads `~` in a name as an instruction."""
+    coords = dict(zip(("chain", "draw"), map(np.arange, arrays[0].shape), strict=True))
+    return xr.Dataset({f"v{place}": (("chain", "draw"), x) for place, x in enumerate(arrays)}, coords)
+
+
+def _collection(data: xr.Dataset, panels: Sequence[Any], **options: Any) -> Any:
+    from arviz_plots import PlotCollection
+
+    targets = xr.Dataset({name: xr.DataArray(np.array(panel)) for name, panel in zip(data, panels, strict=True)})
+    return PlotCollection(data, xr.DataTree.from_dict({"plot": targets}), backend="matplotlib", **options)
+
+
+def _range(values: Array) -> tuple[float, float]:
+    return padded(np.quantile(values, [0.0005, 0.9995]))
+
+
+def _title(axis: Any, column: Column, *, shown: bool) -> None:
+    title_axis(axis, column[0], column[1], ticks=4)
+    axis.label.set(fontsize="small", visible=shown, text=axis.get_label_text().replace(" [", "\n["))
+    axis.set_tick_params(labelsize="small", label1On=shown)

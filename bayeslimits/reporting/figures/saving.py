@@ -1,0 +1,59 @@
+"""Figures as files, and the figure that each command's result gets."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayeslimits.errors import InputError
+from bayeslimits.files import replacing
+from bayeslimits.reporting.figures.comparisons import plot_expected, plot_intervals, plot_prior_sensitivity
+from bayeslimits.reporting.figures.densities import plot_posterior, plot_posteriors
+from bayeslimits.reporting.figures.look import PLAIN, Look
+from bayeslimits.reporting.figures.nuisances import plot_impacts
+from bayeslimits.reporting.outcome import Outcome
+from bayeslimits.studies import Expected, Impacts, PriorSensitivity
+
+DOTS_PER_INCH = 160
+# Without a date, the same result gives the same bytes.
+_METADATA: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+_SAVING = {"savefig.bbox": None, "svg.hashsalt": "bayeslimits", "text.usetex": False}
+
+
+def save_figure(plotted: Any, path: str | Path, *, look: Look = PLAIN) -> None:
+    """Write a result's usual figure, or the one that a `plot_` function returned, as PDF, PNG or SVG."""
+    if (kind := Path(path).suffix.lower().removeprefix(".")) not in _METADATA:
+        raise InputError(f"{path}: a figure's name must end in .pdf, .png or .svg")
+    content = rendered(plotted if isinstance(plotted, Axes | np.ndarray) else _draw(plotted, look), kind)
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def rendered(axes: Any, kind: str) -> bytes:
+    figure: Figure = np.ravel(axes)[0].figure
+    with mpl.rc_context(_SAVING), io.BytesIO() as file:  # type: ignore[arg-type]
+        figure.savefig(file, format=kind, dpi=DOTS_PER_INCH, metadata=_METADATA[kind], facecolor="white")
+        return file.getvalue()
+
+
+def _draw(plotted: Any, look: Look) -> Any:
+    match plotted:
+        case Outcome(beliefs=()):
+            return plot_intervals(plotted, look=look)
+        case Outcome(beliefs=(only,)):
+            return plot_posterior(only.posterior, look=look)
+        case Outcome():
+            return plot_posteriors([belief.posterior for belief in plotted.beliefs], look=look)
+        case PriorSensitivity() | (PriorSensitivity(), *_):
+            return plot_prior_sensitivity(plotted, look=look)
+        case Expected() | (Expected(), *_):
+            return plot_expected(plotted, look=look)
+        case Impacts() | (Impacts(), *_):
+            return plot_impacts(plotted, look=look)
+    raise InputError(f"there is no figure for a {type(plotted).__name__}; pass what a plot_ function returned")

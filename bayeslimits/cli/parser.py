@@ -175,17 +175,29 @@ def _impacts(parser: ArgumentParser) -> None:
 
 
 def _workers(parser: ArgumentParser) -> None:
-    parser.add_argument("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on instead")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--workers", type=int, metavar="N", help="local processes (default: one for each core, if the work is long)")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on instead")
 
 
 def _scan(parser: ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="inputs, or a workspace with --patchset")
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="an analysis file with a scan, several inputs, or a --patchset's base")
+    add("--threshold", metavar="X", default="1", help="a point is excluded where its limit rules this out (default 1)")
+    add("--toys", type=int, metavar="N", help="toys for each point (default: an exact sum where possible, else 1000)")
+    add("--asimov", action="store_true", help="quick expected limits, from the Asimov data set")
+    add("--no-expected", action="store_true", help="only the observed limits")
+    add("--blind", action="store_true", help="only the expected limits; never read the signal regions' counts")
+    add("--save", metavar="SCAN.nc", help="save the limits as an xarray Dataset")
+    storing = parser.add_mutually_exclusive_group().add_argument
+    storing("--store", metavar="DIR", help="where finished points are kept (default ~/.cache/bayeslimits/scans)")
+    storing("--no-store", action="store_true", help="compute every point, and keep none")
 
 
 def _coverage(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--interval", required=True, choices=("upper", "lower", "central", "shortest", "bound"))
+    help_ = "the kind of interval; bound is the sensitivity bound"
+    add("--interval", required=True, choices=("upper", "lower", "central", "shortest", "bound"), help=help_)
     add("--true", required=True, metavar="START:STOP:POINTS", help="the true values of the parameter")
     add("--method", action="append", choices=METHODS, metavar="M", help=f"{', '.join(METHODS)}; may be repeated")
     add("--toys", type=int, metavar="N", help="toys for each true value (default: exact where possible)")
@@ -197,4 +209,6 @@ def _report(parser: ArgumentParser) -> None:
 
 
 def _validate(parser: ArgumentParser) -> None:
-    pass
+    add = parser.add_argument
+    add("--skip-nuts", action="store_true", help="leave out the nuts engine, which takes most of the time")
+    add("--seed", type=int, metavar="N", default=DEFAULT_SEED, help=f"for chains and toys (default {DEFAULT_SEED})")

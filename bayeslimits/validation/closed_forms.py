@@ -284,6 +284,26 @@ def truncated_gaussian(
     return TruncatedGaussian(float(value), float(sigma), float(lower), float(upper))
 
 
+def gaussian_sensitivity_limit(n: int, relative_error: float, level: float) -> float:
+    """Cousins and Highland's limit in events, without background, for an error so small that S stays above zero.
+
+    The factor exp(-mu S) only shifts the Gaussian, whose moments then give the chance of each count.
+    """
+    _require_level(level)
+    _require(0 < relative_error <= 0.12 and n <= 10, "the error must be at most 12%, and the count at most 10")
+    variance = relative_error**2
+
+    def excess(mu: float) -> float:
+        moments = [0.0, 1.0]
+        for k in _up_to(n)[:-1]:
+            moments.append((1 - mu * variance) * moments[-1] + k * variance * moments[-2])
+        chance = sum(mu**k / math.factorial(k) * moment for k, moment in enumerate(moments[1:]))
+        return math.exp(mu**2 * variance / 2 - mu) * chance - (1 - level)
+
+    plain = special.gammaincinv(n + 1, level)
+    return brentq(excess, plain / 2, plain * 1.5, xtol=1e-300, rtol=1e-14)
+
+
 def shortest(posterior: ClosedForm, level: float) -> tuple[float, float]:
     """The shortest interval of probability `level`. It starts or ends exactly on a bound where it touches one.
 

@@ -1,0 +1,129 @@
+"""Simulation-based calibration: where the truth comes from the prior, the posterior probability below it is uniform."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from bayeslimits.choices import DEFAULT_SEED, ENGINES
+from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError, unknown
+from bayeslimits.inference.fitting import as_model, fit
+from bayeslimits.inference.toys import Generator, Toys, as_counting
+from bayeslimits.models.constraints import Free
+from bayeslimits.models.counting import Counting
+from bayeslimits.priors import Prior
+from bayeslimits.validation.prior_draws import prior_draws
+from bayeslimits.validation.results import Calibration
+from bayeslimits.validation.setups import distinct
+from bayeslimits.values import MAX_COUNT, Array, check_seed
+from bayeslimits.workers import completed
+
+_FALSE_ALARM = 1e-3
+_FEWEST, _MOST = 100, 10**6
+_MOST_REFUSED = 0.01
+# A limit's error of 0.5% moves a rank by about a thousandth, which takes a million simulations to see.
+_RTOL = 5e-3
+
+
+def calibrate(
+    model: Any,
+    prior: Any,
+    *,
+    engine: str = "integrate",
+    simulations: int = 10_000,
+    seed: int = DEFAULT_SEED,
+    workers: Any = None,
+) -> Calibration:
+    """Test an engine on a counting model under a proper prior. Equal counts share one fit.
+
+    The parameter and the nuisances are drawn from their priors, by code that shares no density with the engines.
+    A sound engine fails once in a thousand seeds.
+
+    >>> import bayeslimits as bl
+    >>> calibrate(bl.Poisson(None, 1.5), "gamma:2,1", simulations=500).passed
+    True
+    """
+    counting = as_counting(as_model(model), "calibration")
+    if engine not in ENGINES:
+        raise unknown("engine", engine, ENGINES)
+    if not isinstance(simulations, Integral) or not _FEWEST <= simulations <= _MOST:
+        raise InputError(f"simulations must be a whole number from {_FEWEST} to {_MOST}, not {simulations!r}")
+    if counting.parameter_constraint is not None:
+        raise NotApplicableError(f"calibration would not redraw the measurement of {counting.parameter.name} itself")
+    for nuisance in (n for n in counting.floating if isinstance(n.constraint, Free)):
+        raise NotApplicableError(f"calibration needs proper priors, and the normalisation {nuisance.name} is free")
+    chosen, rng = counting.prior(prior), np.random.default_rng(check_seed(seed))
+    truths, toys = _simulated(counting, chosen, simulations, rng)
+    outcomes, which = distinct(toys)
+    members = [np.flatnonzero(which == i) for i in range(len(outcomes))]
+    tasks = [
+        _Fit(outcomes.model(counting, i), chosen, engine, int(rng.integers(2**31)), truths[own])
+        for i, own in enumerate(members)
+    ]
+    ranks = np.empty(simulations)
+    for i, found in completed(_Fit.ranks, tasks, workers):
+        ranks[members[i]] = found
+    return _judged(engine, chosen, ranks, toys.observed[sorted(counting.signal_bins)].sum(axis=0), len(tasks))
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    model: Counting
+    prior: Prior
+    engine: str
+    seed: int
+    truths: Array
+
+    def ranks(self) -> Array:
+        try:
+            likelihood = fit(self.model, priors=[self.prior], engine=self.engine, rtol=_RTOL, seed=self.seed)
+            posterior = likelihood.posterior(self.prior)
+            posterior.central()  # Raises if the posterior is one that the library would not hand out.
+        except NoAnswerError:
+            return np.full(len(self.truths), np.nan)
+        ranks = posterior.cdf(self.truths)
+        if self.model.parameter.integer:
+            # A whole value owns a stretch of the distribution function; its rank is anywhere within that.
+            ranks = ranks - np.random.default_rng(self.seed).random(len(ranks)) * posterior.pdf(self.truths)
+        return ranks
+
+
+def _simulated(model: Counting, prior: Prior, number: int, rng: np.random.Generator) -> tuple[Array, Toys]:
+    """True values and their counts. A point with a negative expected count has no density, and is dropped whole."""
+    generator, truths, means = Generator(model), np.empty(0), np.empty((len(model.bins), 0))
+    for _ in range(20):
+        values = prior_draws(prior, model.parameter, number, rng)
+        nuisances = generator.at_quantiles(rng.random((len(generator.constraints), number)))
+        drawn = np.hstack([generator.expected(value, nuisances[:, [i]]) for i, value in enumerate(values)])
+        allowed = ~np.isnan(drawn).any(axis=0)
+        truths, means = np.append(truths, values[allowed]), np.hstack([means, drawn[:, allowed]])
+        if means.max(initial=0) > MAX_COUNT / 2:
+            raise InputError(f"the prior {prior.name} reaches values with {means.max():.2g} events; narrow it")
+        if len(truths) >= number:
+            return truths[:number], Toys(rng.poisson(means[:, :number]).astype(float))
+    raise NoAnswerError("nearly every draw from the priors makes some expected count negative")
+
+
+def _judged(engine: str, prior: Prior, ranks: Array, totals: Array, fits: int) -> Calibration:
+    from scipy import stats
+
+    # Ranks are uniform for any choice of outcomes, so leaving out those without a posterior biases nothing.
+    refused, known = int(np.isnan(ranks).sum()), ~np.isnan(ranks)
+    if not known.any():
+        raise NoAnswerError(f"the {engine} engine gave no posterior for any simulation")
+    ranks, totals = ranks[known], totals[known]
+    # An engine that ignored the counts would return the prior, and pass on all ranks together.
+    thirds = np.searchsorted(np.quantile(totals, [1 / 3, 2 / 3]), totals)
+    groups = [ranks, *(ranks[thirds == third] for third in np.unique(thirds))]
+    tests = [stats.kstest(group, "uniform") for group in groups]
+    p_value = min(1.0, len(tests) * min(float(test.pvalue) for test in tests))
+    is_uniform, is_complete = p_value >= _FALSE_ALARM, refused <= _MOST_REFUSED * len(known)
+    finding = "consistent with uniform" if is_uniform else "NOT uniform"
+    verdict = f"{'Passed' if is_uniform and is_complete else 'FAILED'}: {len(ranks)} ranks are {finding}"
+    verdict += f" (p = {p_value:.2g})" + f", and {refused} simulations have no posterior" * bool(refused) + "."
+    ranks.setflags(write=False)
+    distance = float(tests[0].statistic)
+    return Calibration(engine, prior.name, ranks, fits, refused, distance, p_value, is_uniform and is_complete, verdict)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from bayeslimits.errors import InputError
 from bayeslimits.formats import Point, load_points
 from bayeslimits.formats.input_file import refuse_repeats
 from bayeslimits.inference.fitting import as_model
+from bayeslimits.models.base import Model
 from bayeslimits.values import finite, listed
 
 type Names = str | Sequence[str] | None
@@ -39,6 +40,16 @@ def points_of(given: Any, axes: Names, units: Names, blind: bool, **reading: Any
     refuse_repeats("point", (point.name for point in points))
     refuse_repeats("point", (point.coordinates for point in points))
     return sorted(points, key=lambda point: point.coordinates)
+
+
+def sound_models(points: Iterable[Point]) -> Iterator[Model]:
+    """Skips the points that have no model: they fail again, and are reported, when their turn comes."""
+    for point in points:
+        try:
+            model = point.model().canonical()
+        except Exception:
+            continue
+        yield model
 
 
 def _mapped(models: Mapping[Any, Any], axes: Names, units: Names, poi: Any) -> list[Point]:

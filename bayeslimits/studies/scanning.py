@@ -19,7 +19,7 @@ from bayeslimits.formats import Point
 from bayeslimits.formats.input_file import FilePath, some
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.studies.scan_inputs import Names, points_of
+from bayeslimits.studies.scan_inputs import Names, points_of, sound_models
 from bayeslimits.studies.scan_result import PointLimits, Scan, ScanPoint
 from bayeslimits.studies.scan_store import Store, key_of
 from bayeslimits.studies.scan_task import Choices, Settings, crashed, failure, limits_at
@@ -85,11 +85,11 @@ def scan(
     check_workers(workers)
     values.positive(threshold, "the threshold")
     rtol, seed = values.positive(rtol, "rtol"), values.check_seed(seed)
-    settings = Settings(not blind, expected, toys, asimov, engine, rtol, seed, version("bayeslimits"))
     choices = Choices(prior, None if level is None else values.level(level), _range(parameter_range))
     listed = points_of(points, axes, units, blind, patchset=patchset, poi=poi, measurement=measurement)
-    if blind:
+    if blind := blind or (expected and _lack_counts(listed)):
         choices = replace(choices, hidden=_signal_regions(listed))
+    settings = Settings(not blind, expected, toys, asimov, engine, rtol, seed, version("bayeslimits"))
     run = _Run(listed, choices, settings, progress or (lambda _: None))
     run.compute(None if store is None else Store(store), workers)
     return run.result(threshold)
@@ -103,17 +103,14 @@ def _range(ends: Any) -> tuple[float, float] | None:
     return values.ordered(ends[0], ends[1], "the parameter's range")
 
 
+def _lack_counts(points: Sequence[Point]) -> bool:
+    return all(isinstance(m, Counting) and any(bin.observed is None for bin in m.bins) for m in sound_models(points))
+
+
 def _signal_regions(points: Sequence[Point]) -> frozenset[str]:
     """A channel with signal at any point stays unread at all of them."""
-    names: set[str] = set()
-    for point in points:
-        try:
-            model = point.model().canonical()
-        except Exception:
-            continue  # It fails again, and is reported, when its turn comes.
-        if isinstance(model, Counting):
-            names.update(model.bins[position].name for position in model.signal_bins)
-    return frozenset(names)
+    countings = (model for model in sound_models(points) if isinstance(model, Counting))
+    return frozenset(model.bins[position].name for model in countings for position in model.signal_bins)
 
 
 class _Run:

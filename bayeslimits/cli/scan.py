@@ -1,0 +1,85 @@
+"""The command `scan`."""
+
+import os
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from bayeslimits import studies
+from bayeslimits.cli.inputs import fit_options, number, progress
+from bayeslimits.cli.outputs import check_destinations, emit
+from bayeslimits.errors import InputError, located
+from bayeslimits.formats import Point, load_points
+from bayeslimits.formats.prior_files import resolve_prior
+from bayeslimits.reporting.scan_text import scan_json, scan_parts
+from bayeslimits.studies.scan_inputs import sound_models
+from bayeslimits.studies.scan_store import Store
+from bayeslimits.values import parse_number
+
+
+def scan(options: Namespace) -> int:
+    """The results are printed even if some points failed, but the exit status is then 2 or 3."""
+    check_destinations(options)
+    reading = {name: getattr(options, name) for name in ("patchset", "poi", "measurement", "blind")}
+    points = load_points(options.files, **reading)
+    result = studies.scan(
+        points,
+        prior=_prior(options, points),
+        level=_single(options, "cl"),
+        parameter_range=_range(options),
+        threshold=number(options, "threshold"),
+        expected=not options.no_expected,
+        toys=options.toys,
+        asimov=options.asimov,
+        blind=options.blind,
+        store=_store(options),
+        workers=_workers(options),
+        progress=progress,
+        **fit_options(options),
+    )
+    if options.save:
+        result.save(options.save)
+    emit(options, lambda: scan_json(result), lambda: scan_parts(result), result)
+    for point in result.failed:
+        progress(f"{point.status} at {point.name}: {point.reason}")
+    if any(point.status == "bad input" for point in result.failed):
+        return 2
+    return 3 if result.failed else 0
+
+
+def _single(options: Namespace, name: str) -> str | None:
+    if len(given := getattr(options, name) or [None]) > 1:
+        raise InputError(f"a scan takes one --{name}; run it once for each")
+    return given[0]
+
+
+def _prior(options: Namespace, points: Sequence[Point]) -> Any:
+    """A prior's file is read here, since a worker may not have it."""
+    if (text := _single(options, "prior")) is None or (model := next(sound_models(points), None)) is None:
+        return text
+    return resolve_prior(text, Path(), model.parameter)
+
+
+def _range(options: Namespace) -> tuple[float, float] | None:
+    if not options.range:
+        return None
+    with located("--range"):
+        lower, upper = (parse_number(end, "an end") for end in options.range)
+    return lower, upper
+
+
+def _workers(options: Namespace) -> int | str | None:
+    return options.workers if options.scheduler is None else options.scheduler
+
+
+def _store(options: Namespace) -> Path | None:
+    if options.no_store:
+        return None
+    if options.store is not None:
+        return Path(options.store)
+    try:
+        return Store(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "bayeslimits", "scans")).folder
+    except (InputError, RuntimeError) as error:
+        progress(f"{error}. This scan cannot be resumed; name a folder with --store")
+        return None

@@ -220,13 +220,16 @@ def _opened(workers: Any) -> Iterator[_Pool]:
 def _connected(address: str) -> Any:
     try:
         from distributed import Client
+        from distributed.comm import resolve_address
     except ImportError:
         raise InputError("a Dask scheduler needs the package distributed: pip install 'bayeslimits[dask]'") from None
     if not address.strip():
         raise InputError("the scheduler's address is empty; it should look like tcp://HOST:8786")
     try:
+        # A client that fails on a malformed address cannot be closed, and holds up the exit.
+        resolve_address(address)
         return Client(address, timeout=_CONNECTION_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
+    except (OSError, ValueError, TypeError, OverflowError, RuntimeError) as error:
         raise InputError(f"no Dask scheduler answers at {address!r}, as in tcp://HOST:8786: {error}") from None
 
 

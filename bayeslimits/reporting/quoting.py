@@ -18,7 +18,13 @@ if TYPE_CHECKING:
 type Side = Literal["upper", "lower"]
 
 WEAKER: dict[Side, Direction] = {"upper": "up", "lower": "down"}
-RELATION: dict[Side, str] = {"upper": "<", "lower": ">"}
+INTERVAL_WORDS = {
+    "upper": "upper limit",
+    "lower": "lower limit",
+    "central": "central interval",
+    "shortest": "shortest interval",
+    "bound": "sensitivity bound",
+}
 _UNITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
 _TENS = ("", "Ten", "Twenty", "Thirty", "Forty", "Fifty", "Sixty", "Seventy", "Eighty", "Ninety")
 
@@ -47,6 +53,11 @@ class Quoter:
 
     def region(self, pieces: Sequence[Sequence[float]] | None) -> str:
         return " ∪ ".join(map(self.interval, pieces or ())) or MISSING
+
+
+def relation(side: Side, integer: bool) -> str:
+    """The sign between the parameter and its limit. An integer's limit is itself allowed."""
+    return ("≤≥" if integer else "<>")[side == "lower"]
 
 
 def limit_of(summary: Summary, side: Side) -> float | None:

@@ -4,13 +4,18 @@ from bayeslimits.reporting.figures.comparisons import plot_expected, plot_interv
 from bayeslimits.reporting.figures.curves import plot_log_likelihood, plot_r_function
 from bayeslimits.reporting.figures.densities import plot_posterior, plot_posteriors
 from bayeslimits.reporting.figures.draws import plot_pairs, plot_traces
+from bayeslimits.reporting.figures.frequencies import plot_belt, plot_coverage
 from bayeslimits.reporting.figures.look import Look
 from bayeslimits.reporting.figures.nuisances import plot_counts, plot_impacts
 from bayeslimits.reporting.figures.saving import save_figure
+from bayeslimits.reporting.figures.scans import plot_exclusion, plot_r_map, plot_scan
 
 __all__ = [
     "Look",
+    "plot_belt",
     "plot_counts",
+    "plot_coverage",
+    "plot_exclusion",
     "plot_expected",
     "plot_impacts",
     "plot_intervals",
@@ -20,6 +25,8 @@ __all__ = [
     "plot_posteriors",
     "plot_prior_sensitivity",
     "plot_r_function",
+    "plot_r_map",
+    "plot_scan",
     "plot_traces",
     "save_figure",
 ]

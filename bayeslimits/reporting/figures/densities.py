@@ -21,7 +21,7 @@ from bayeslimits.reporting.figures.lettering import (
     unit_text,
 )
 from bayeslimits.reporting.figures.look import BLUE, GREY, PLAIN, SHADE, Look, canvas, line_style, marker_style
-from bayeslimits.reporting.quoting import RELATION, Quoter, Side, is_search
+from bayeslimits.reporting.quoting import Quoter, Side, is_search, relation
 from bayeslimits.reporting.rounding import level_text
 from bayeslimits.values import Array, level
 
@@ -104,8 +104,8 @@ def _region(posterior: Posterior, cl: Level | None, interval: Interval | None) -
     if interval in ("upper", "lower"):
         side: Side = "upper" if interval == "upper" else "lower"
         limit = summary.upper_limit if side == "upper" else posterior.lower_limit(cl)
-        relation = {"upper": "≤", "lower": "≥"}[side] if parameter.integer else RELATION[side]
-        words = f"{symbol(parameter)} {relation} {amount(quoter.limit(limit, side), parameter)} ({credible})"
+        sign = relation(side, parameter.integer)
+        words = f"{symbol(parameter)} {sign} {amount(quoter.limit(limit, side), parameter)} ({credible})"
         return [(-np.inf, limit) if side == "upper" else (limit, np.inf)], words
     region = posterior.shortest_pieces(cl) if interval == "shortest" else (posterior.central(cl),)
     ends = amount(quoter.region(region), parameter) if len(region) <= 2 else f"{len(region)} pieces"

@@ -110,6 +110,9 @@ def add_legend(ax: Any, entries: Entries, title: str = "", *, centre: float = 0.
     handles, labels = zip(*entries, strict=True)
     longest = max(len(re.sub(r"\\[a-zA-Z]+|[${}^_]", "", label)) for label in labels)
     columns = max(1, min(len(labels), _LEGEND_WIDTH // (longest + 6)))
+    size = mpl.rcParams["font.size"]
+    slanted = [len(label.get_text()) for label in ax.get_xticklabels() if label.get_rotation()]
+    drop = max(3.3, 2 + 0.3 * max(slanted, default=0)) * size
     ax.legend(
         handles,
         labels,
@@ -117,7 +120,7 @@ def add_legend(ax: Any, entries: Entries, title: str = "", *, centre: float = 0.
         ncols=math.ceil(len(labels) / math.ceil(len(labels) / columns)),
         loc="upper center",
         bbox_to_anchor=(centre, 0),
-        bbox_transform=offset_copy(ax.transAxes, ax.figure, y=-3.3 * mpl.rcParams["font.size"], units="points"),
+        bbox_transform=offset_copy(ax.transAxes, ax.figure, y=-drop, units="points"),
         frameon=False,
         columnspacing=1.4,
         handlelength=2.4,

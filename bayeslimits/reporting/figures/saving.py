@@ -15,10 +15,13 @@ from bayeslimits.errors import InputError
 from bayeslimits.files import replacing
 from bayeslimits.reporting.figures.comparisons import plot_expected, plot_intervals, plot_prior_sensitivity
 from bayeslimits.reporting.figures.densities import plot_posterior, plot_posteriors
+from bayeslimits.reporting.figures.frequencies import plot_coverage
 from bayeslimits.reporting.figures.look import PLAIN, Look
 from bayeslimits.reporting.figures.nuisances import plot_impacts
+from bayeslimits.reporting.figures.scans import plot_exclusion, plot_scan
 from bayeslimits.reporting.outcome import Outcome
-from bayeslimits.studies import Expected, Impacts, PriorSensitivity
+from bayeslimits.studies import Expected, Impacts, PriorSensitivity, Scan
+from bayeslimits.validation.results import Coverage
 
 DOTS_PER_INCH = 160
 # Without a date, the same result gives the same bytes.
@@ -56,4 +59,8 @@ def _draw(plotted: Any, look: Look) -> Any:
             return plot_expected(plotted, look=look)
         case Impacts() | (Impacts(), *_):
             return plot_impacts(plotted, look=look)
+        case Coverage() | (Coverage(), *_):
+            return plot_coverage(plotted, look=look)
+        case Scan():
+            return (plot_exclusion if len(plotted.dimensions) == 2 else plot_scan)(plotted, look=look)
     raise InputError(f"there is no figure for a {type(plotted).__name__}; pass what a plot_ function returned")

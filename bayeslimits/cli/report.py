@@ -1,0 +1,31 @@
+"""The command `report`."""
+
+from argparse import Namespace
+
+from bayeslimits.cli.inputs import fitted, progress, read
+from bayeslimits.cli.outputs import emit
+from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.reporting.as_json import model_json
+from bayeslimits.reporting.figures import Look
+from bayeslimits.reporting.report import NOTE, PAGE, check_report, write_report
+from bayeslimits.reporting.terminal import facts
+
+
+def report(options: Namespace) -> None:
+    look, found = Look(options.style, options.label), read(options.file, options)
+    sections = {"skip": options.skip or (), "full": options.full or ()}
+    check_report(options.out, found.model if isinstance(found, Likelihood) else found, **sections)
+    likelihood, command = fitted(found, options), ["bayeslimits", *options.arguments]
+    written = write_report(
+        likelihood, options.out, **sections, nuisances=options.nuisance, look=look, command=command, progress=progress
+    )
+    lines = [
+        ("Result", written.headline),
+        *[("Warning", written.warning)] * bool(written.warning),
+        ("Page", str(written.folder / PAGE)),
+        ("Note", str(written.folder / NOTE)),
+        *((f"No {key}", reason) for key, reason in written.missing.items()),
+    ]
+    content = {"folder": str(written.folder), "files": written.files, "missing": written.missing}
+    summary = {"headline": written.headline, "warning": written.warning}
+    emit(options, lambda: model_json(likelihood.model) | summary | content, lambda: [facts(lines)])

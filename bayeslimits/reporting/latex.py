@@ -22,10 +22,12 @@ _SIGNS = {"µ": "mu", "ℓ": "ell", "±": "pm", "×": "times", "≤": "leq", "�
 # Each character that is set in mathematics, and how.
 MATH_CHARACTERS = {character: f"\\{name}" for character, name in (GREEK | _SIGNS).items()} | {"−": "-"}
 _SPECIAL = {
-    **{character: f"\\{character}" for character in "#$%&{}"},
+    **{character: f"\\{character}" for character in "#%&{}"},
     **{character: rf"\ensuremath{{{command}}}" for character, command in MATH_CHARACTERS.items()},
     # A bracket or a star would be an argument of a preceding \\, and a backquote may start a ligature.
     **{character: f"{{{character}}}" for character in "[]*`"},
+    # The usual command needs a font that a small installation has only as a bitmap.
+    "$": r"\symbol{36}",
     "_": r"\_\allowbreak{}",
     "/": r"/\allowbreak{}",
     "\\": r"\textbackslash{}",
@@ -57,9 +59,9 @@ def _escaped_token(token: str) -> str:
         return "{}".join(token)
     if token in _SPECIAL or token.isascii():
         return _SPECIAL.get(token, token)
-    letter, *accents = unicodedata.normalize("NFD", token)
-    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
-        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
+    letter, accent = (parts := unicodedata.normalize("NFD", token))[0], parts[1:]
+    if letter.isascii() and letter.isalpha() and accent in _ACCENTS:
+        return f"\\{_ACCENTS[accent]}{{{letter}}}"
     # pdfLaTeX stops at a character that it has no glyph for.
     return f"{{[}}U+{ord(token):04X}{{]}}"
 

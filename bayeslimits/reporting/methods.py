@@ -56,9 +56,7 @@ def _model(likelihood: Likelihood) -> Iterator[Prose]:
                     f"gamma prior of shape {SCEPTICAL_SHAPE} and rate {SCEPTICAL_RATE}, and is integrated out."
                 )
         case _:
-            headline, *details = model.describe()
-            yield "The likelihood of ", symbol, f" is that of the following input. {headline}"
-            yield (f"({'; '.join(details)})." if details else "is all that is known of it.")
+            yield "The likelihood of ", symbol, f" comes from this input: {'; '.join(model.describe())}."
             if isinstance(model, Described) and model.profiled:
                 yield "Some or all nuisance parameters in it were maximised over, and not integrated out."
 

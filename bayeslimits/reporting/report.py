@@ -20,7 +20,6 @@ from bayeslimits.reporting.labels import label_parts
 from bayeslimits.reporting.outcome import summarise
 from bayeslimits.reporting.prose import as_text
 from bayeslimits.reporting.sections import Content, Request, Section, TooCostly
-from bayeslimits.values import listed
 
 PAGE, NOTE, MACROS = "report.html", "note.tex", "macros.tex"
 
@@ -68,8 +67,9 @@ def check_report(folder: str | Path, model: Model, skip: Iterable[str] = (), ful
         raise unknown("optional section", key, OPTIONAL_SECTIONS)
     for key in set(skip) & set(full):
         raise InputError(f"the section {key} is asked for both in full and not at all")
-    for quantity in (model.parameter, *model.parameter.variables):
-        label_parts(quantity)
+    label_parts(model.parameter)
+    for variable in model.parameter.variables:
+        label_parts(variable)
     check_folder(Path(folder), (PAGE, NOTE, MACROS))
 
 
@@ -91,10 +91,10 @@ def write_report(
     """
     if not isinstance(likelihood, Likelihood):
         raise InputError(f"a report needs a result from fit() or open_result(), not a {type(likelihood).__name__}")
-    model, skipped, unlimited = likelihood.model, listed(skip), listed(full)
+    model, skipped, unlimited = likelihood.model, _names(skip), _names(full)
     check_report(folder, model, skipped, unlimited)
     outcome = summarise(likelihood)
-    chosen = None if nuisances is None else tuple(dict.fromkeys(listed(nuisances))) or None
+    chosen = _names(nuisances or ()) or None
     known = nuisance_draws(outcome.beliefs[0].draws, model.parameter)
     for name in (name for name in chosen or () if name not in known):
         raise unknown("nuisance", name, known)
@@ -105,6 +105,10 @@ def write_report(
     write_folder(Path(folder), files)
     result, missing = sections[0].content, {section.key: section.missing for section in sections if section.missing}
     return Report(Path(folder), as_text(result.paragraphs[0]), result.warning, tuple(files), MappingProxyType(missing))
+
+
+def _names(given: Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
 
 
 def _section(key: str, request: Request, *, is_skipped: bool) -> Section:

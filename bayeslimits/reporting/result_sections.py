@@ -20,7 +20,7 @@ from bayeslimits.reporting import figures
 from bayeslimits.reporting.draw_summary import summarise_draws
 from bayeslimits.reporting.labels import Quantity
 from bayeslimits.reporting.methods import listing, methods_paragraph
-from bayeslimits.reporting.phrases import MISSING, checks_line
+from bayeslimits.reporting.phrases import MISSING, checks_line, prior_words
 from bayeslimits.reporting.prose import Number, Prose, Symbol, unit_of
 from bayeslimits.reporting.quoting import Quoter, Side, is_search, limit_of, quoted_bounds, relation
 from bayeslimits.reporting.result_tables import (
@@ -68,7 +68,7 @@ def _headline(request: Request) -> Iterator[Prose]:
     likelihood, parameter = request.likelihood, request.likelihood.parameter
     row = next(row for row in request.outcome.beliefs[0].rows if row.summary.level == request.level)
     summary, side, unit = row.summary, parameter.limit_side, unit_of(parameter)
-    yield f"With the prior {summary.prior}, the ", Number(level_text(summary.level), "Level"), " credible "
+    yield f"With the {summary.prior} prior, the ", Number(level_text(summary.level), "Level"), " credible "
     if summary.shortest_pieces and not (is_search(likelihood) and limit_of(summary, side) is not None):
         region = Number(Quoter.of(summary, parameter.integer).region(summary.shortest_pieces), "Interval")
         yield "shortest interval for ", Symbol(parameter), " is ", region, unit, "."
@@ -106,9 +106,9 @@ def inputs(request: Request) -> Content:
         rows = ([name, Number(f"{value:.12g}"), Number(f"{sigma:.12g}")] for name, value, sigma in stated)
         caption = f"The measurements{unit_of(model.parameter, ', in {}')}."
         tables.append(make_table("measurements", caption, ("Measurement", "Value", "Error"), rows))
-    priors = [belief.posterior.prior for belief in request.outcome.beliefs]
+    priors = [prior_words(belief.posterior.prior) for belief in request.outcome.beliefs]
     described = model.describe()[: 1 if isinstance(model, Counting) else None]
-    facts = [("Model", "; ".join(described)), *((f"Prior {prior.name}", prior.words) for prior in priors)]
+    facts = [("Model", "; ".join(described)), ("Prior", "; ".join(priors))]
     return Content(tables=tuple(tables), facts=tuple(facts))
 
 
@@ -184,7 +184,7 @@ def draws(request: Request) -> Content:
         axes = figures.plot_pairs(*chosen, look=request.look)
         drawn.append(Illustration("pairs", ("ArviZ's pair plot of ", shown), axes))
     paragraph = "The quoted figures come from the likelihood curve. Draws from the posterior serve to check them."
-    checks = tuple(("Check", line) for line in checks_line(request.outcome).splitlines())
+    checks = (("Checks", "; ".join(checks_line(request.outcome).splitlines())),)
     return Content((paragraph,), tuple(drawn), (cross_check_table(request.outcome), draws_table(summaries)), (), checks)
 
 
@@ -193,7 +193,7 @@ def provenance(request: Request) -> Content:
     installed = {"Python": platform.python_version(), **versions(), "matplotlib": version("matplotlib")}
     facts = [
         ("Command", shlex.join(request.command) or "none; the report was written from Python"),
-        *((("Input", source.path), ("SHA-256", source.sha256)) if source else (("Input", "a model made in code"),)),
+        *((("Input", source.path), ("SHA-256", source.sha256)) if source else (("Input", "no single file"),)),
         ("Seed", str(found.seed)),
         ("Engine", found.engine),
         ("Versions", ", ".join(f"{name} {number}" for name, number in installed.items())),

@@ -14,7 +14,7 @@ from bayeslimits.reporting.outcome import Outcome
 from bayeslimits.reporting.phrases import MISSING
 from bayeslimits.reporting.prose import Number, Prose, Symbol, unit_of
 from bayeslimits.reporting.quoting import INTERVAL_WORDS, Quoter, level_name, ordinal_name
-from bayeslimits.reporting.rounding import level_text, rounded, significant, with_uncertainty
+from bayeslimits.reporting.rounding import last_place, level_text, pdg_place, rounded, significant, with_uncertainty
 from bayeslimits.reporting.study_text import GROUP_TITLES
 from bayeslimits.reporting.tables import Table
 from bayeslimits.studies import Expected, GoodnessOfFit, Impacts, PriorSensitivity
@@ -30,7 +30,7 @@ def titled(quantity: Quantity) -> Prose:
     return Symbol(quantity), unit_of(quantity, ", in {}")
 
 
-def make_table(name: str, caption: Prose, header: Iterable[Prose], rows: Iterable[Iterable[Prose]]) -> Table:
+def make_table(name: str, caption: Prose, header: Iterable[Prose], rows: Iterable[Iterable[Any]]) -> Table:
     return Table(name, caption, tuple(header), tuple(map(tuple, rows)))
 
 
@@ -63,10 +63,10 @@ def limits_tables(outcome: Outcome) -> list[Table]:
     """The credible intervals for the parameter, and then for each of its other variables."""
     parameter = outcome.likelihood.parameter
     own = [(place, row) for place, belief in enumerate(outcome.beliefs) for row in belief.rows]
-    tables = [_limits("limits", parameter, [(place, row.summary) for place, row in own], "", parameter.integer)]
+    tables = [limits_table("limits", parameter, [(place, row.summary) for place, row in own], "", parameter.integer)]
     for number, variable in enumerate(parameter.variables):
         if rows := [(place, found) for place, row in own for other, found in row.in_variables if other == variable]:
-            tables.append(_limits(f"limits-variable-{number + 1}", variable, rows, variable_suffix(number), False))
+            tables.append(limits_table(f"limits-variable-{number + 1}", variable, rows, variable_suffix(number), False))
     return tables
 
 
@@ -74,7 +74,9 @@ def variable_suffix(position: int) -> str:
     return f"Variable{ordinal_name(position)}"
 
 
-def _limits(name: str, quantity: Quantity, rows: Sequence[tuple[int, Summary]], suffix: str, integer: bool) -> Table:
+def limits_table(
+    name: str, quantity: Quantity, rows: Sequence[tuple[int, Summary]], suffix: str, integer: bool
+) -> Table:
     def cells(place: int, summary: Summary) -> list[Prose]:
         quoter = Quoter.of(summary, integer)
         tail = level_name(summary.level) + f"Prior{ordinal_name(place)}" * bool(place) + suffix
@@ -110,9 +112,9 @@ def priors_table(study: PriorSensitivity) -> Table:
         quoter = Quoter(min(width, abs(row.limit or 0) or width), row.error or 0.0, study.parameter.integer)
         shift = MISSING if row.shift is None else f"{row.shift:+z.1%}"
         words = row.words if row.group == "priors" else GROUP_TITLES[row.group].lower()
-        rows.append([row.prior, words, Number(quoter.limit(row.limit, side)), Number(shift)])
+        rows.append([row.prior, Number(quoter.limit(row.limit, side)), Number(shift), words])
     caption = f"The {level_text(study.level)} credible {side} limit on ", titled(study.parameter), ", under each prior."
-    return make_table("priors", caption, ("Prior", "In words", f"{side.title()} limit", "Shift"), rows)
+    return make_table("priors", caption, ("Prior", f"{side.title()} limit", "Shift", "In words"), rows)
 
 
 def expected_quoter(result: Expected, band: int) -> Quoter:
@@ -160,7 +162,10 @@ def _hundredths(value: float | None) -> Number:
 def _change_cells(row: Change, limit: float) -> list[Prose]:
     if row.change is None or row.error is None:
         return [Number(MISSING)] * 2
-    return list(map(Number, with_uncertainty(row.change, max(row.error, 1e-5 * abs(limit)))))
+    error = max(row.error, 1e-5 * abs(limit))
+    place = pdg_place(error or 1.0)
+    change = rounded(row.change, max(place, last_place(abs(row.change) or error, digits=3)))
+    return [Number(change), Number(rounded(error, place))]
 
 
 def counts_table(fit: GoodnessOfFit) -> Table:
@@ -172,10 +177,16 @@ def counts_table(fit: GoodnessOfFit) -> Table:
     return make_table("counts", caption, ("Channel", "Observed", "Predicted", "sd", "Repeats"), rows)
 
 
+def coverage_texts(share: float, error: float) -> tuple[str, str]:
+    """In per cent, and rounded down, so that a shortfall is never hidden."""
+    percent = max(100 * error, 0.01)
+    return rounded(100 * share, pdg_place(percent), "down"), rounded(percent, pdg_place(percent))
+
+
 def coverage_table(result: Coverage) -> Table:
     spacing = Quoter(float(result.true.max() - result.true.min()) or abs(result.true[0]), 0, result.parameter.integer)
     rows = (
-        map(Number, (spacing.number(true), *with_uncertainty(100 * share, max(100 * error, 0.01))))
+        map(Number, (spacing.number(true), *coverage_texts(share, error)))
         for true, share, error in zip(result.true, result.coverage, result.error, strict=True)
     )
     caption = f"Coverage of the {level_text(result.level)} {INTERVAL_WORDS[result.interval]} for "

@@ -20,6 +20,7 @@ from bayeslimits.reporting.quoting import INTERVAL_WORDS, is_search
 from bayeslimits.reporting.result_tables import (
     classical_table,
     coverage_table,
+    coverage_texts,
     expected_quoter,
     expected_table,
     impacts_tables,
@@ -54,7 +55,7 @@ def _require_affordable_fit(request: Request, key: str) -> None:
 def priors(request: Request) -> Content:
     vary = "priors" in request.full and _size(request.likelihood) > 0
     study = studies.prior_sensitivity(request.likelihood, cl=request.level, nuisances=vary)
-    caption = "The limit under each prior. Lines part the usual priors from the scans over families of them."
+    caption = "The limit under each prior. Horizontal lines separate the groups of priors."
     drawn = Illustration("priors", caption, figures.plot_prior_sensitivity(study, look=request.look))
     reasons = {row.reason: row.prior for row in reversed(study.rows) if row.limit is None}
     notes = (*study.notes, *(f"No limit for {prior}: {reason}." for reason, prior in reversed(reasons.items())))
@@ -71,7 +72,7 @@ def _with_macros(verdict: str, macro: str) -> Prose:
 
 def classical(request: Request) -> Content:
     _require_affordable_fit(request, "classical")
-    model, rows, reasons = request.likelihood.model, [], dict[str, list[str]]()
+    model, rows, reasons = request.likelihood.model, list[validation.Classical](), dict[str, list[str]]()
     for method in METHODS[1:]:
         try:
             rows += validation.classical(model, method)
@@ -131,7 +132,7 @@ def coverage(request: Request) -> Content:
     if study.toys:
         error = Number(significant(100 * study.error.max(), 2, "up") + "%", "CoverageError")
         how = "from ", counted(study.toys, "toy", "CoverageToys"), " at each true value, with errors of up to ", error
-    least = Number(significant(100 * study.worst, 3, "down") + "%", "LeastCoverage")
+    least = Number(coverage_texts(study.worst, study.error[study.coverage.argmin()])[0] + "%", "LeastCoverage")
     verdict = "undercovers" if study.undercovers else "shows no sign of undercoverage" if study.toys else "covers"
     paragraph = (
         f"A credible {INTERVAL_WORDS[interval]} need not hold the true value in the stated share of repeats. ",
@@ -176,9 +177,10 @@ def expected(request: Request) -> Content:
         (f"Without a signal, the median expected {side} limit on ", Symbol(parameter), " is ", median),
         (unit_of(parameter), ", from ", source, "." + " The nuisances are drawn from their priors." * averaged),
     )
+    more = ["The option --full expected makes toys instead."] * (is_quick and not _is_slow(likelihood))
     caption = "The observed limit against the limits that are expected without a signal."
     drawn = Illustration("expected", caption, figures.plot_expected(results, observed, look=request.look))
-    return Content((paragraph,), (drawn,), (expected_table(results),), first.notes)
+    return Content((paragraph,), (drawn,), (expected_table(results),), (*first.notes, *more))
 
 
 def impacts(request: Request) -> Content:

@@ -13,6 +13,8 @@ from bayeslimits.reporting.phrases import MISSING
 from bayeslimits.reporting.prose import Number, Piece, Prose, Symbol, as_html, as_text, pieces
 
 LONG_TABLE = 30
+# Classes that keep a notebook from typesetting what stands between a user's dollar signs.
+NOT_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 # About as many characters as fit across a page.
 _PAGE_WIDTH = 100
 
@@ -82,7 +84,7 @@ class Table:
         return f"<table>\n<thead>{line('th', self.header)}</thead>\n<tbody>\n{body}</tbody>\n</table>"
 
     def _repr_html_(self) -> str:
-        return f"<p>{as_html(self.caption)}</p>\n{self.to_html()}"
+        return f'<div class="{NOT_MATHEMATICS}"><p>{as_html(self.caption)}</p>\n{self.to_html()}</div>'
 
     def __repr__(self) -> str:
         return f"{as_text(self.caption)}\n\n{self.to_markdown()}"

@@ -11,7 +11,7 @@ from bayeslimits.errors import InputError
 from bayeslimits.inference.likelihood import STANDARD_RATIO, Likelihood
 from bayeslimits.reporting.curve_points import LEAST_RATIO, is_logarithmic, log_likelihood_points, ratio_points
 from bayeslimits.reporting.figures.lettering import Entries, add_legend, amount, quantity_axis, shortened, title_axis
-from bayeslimits.reporting.figures.look import GREY, PLAIN, RED, Look, canvas, line_style, marker_style
+from bayeslimits.reporting.figures.look import GREY, PLAIN, Look, canvas, line_style, marker_style
 from bayeslimits.reporting.quoting import quoted_bounds
 
 type Experiments = Likelihood | Mapping[str, Likelihood]
@@ -39,8 +39,8 @@ def plot_r_function(
         entries.append((threshold, f"$R$ = {STANDARD_RATIO}"))
         if (combined or len(curves) == 1) and (bounds := quoted_bounds(last)):
             places = [place for _, place, _ in bounds]
-            ax.vlines(places, LEAST_RATIO, STANDARD_RATIO, color=RED, linewidth=1)
-            (marks,) = ax.plot(places, [STANDARD_RATIO] * len(places), "o", color=RED)
+            ax.vlines(places, LEAST_RATIO, STANDARD_RATIO, color="black", linewidth=0.8)
+            (marks,) = ax.plot(places, [STANDARD_RATIO] * len(places), "o", color="black", markerfacecolor="white")
             words = " and ".join(amount(text, last.parameter) for *_, text in bounds)
             entries.append((marks, f"Sensitivity bound: {words}"))
         quantity_axis(ax.xaxis, last.parameter)

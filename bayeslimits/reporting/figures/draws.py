@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import textwrap
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +19,7 @@ from bayeslimits.values import Array
 
 _USUAL_NUISANCES = 3
 _POINTS_PER_CHAIN = 250
+_LINE = 16
 
 type Column = tuple[str, str, Array]
 
@@ -96,14 +97,24 @@ def plot_traces(
 
 def _columns(draws: xr.DataTree, parameter: Parameter, chosen: Sequence[str] | None) -> list[Column]:
     """The title, the unit and the draws of the parameter and of each chosen nuisance."""
-    own, others = draws["posterior"][variable_name(parameter.name)].values, nuisance_draws(draws, parameter)
+    own = np.asarray(draws["posterior"][variable_name(parameter.name)])
+    others = nuisance_draws(draws, parameter)
     if chosen is None:
         chosen = sorted(others, key=lambda name: -_correlation(own, others[name]))[:_USUAL_NUISANCES]
     for name in (name for name in chosen if name not in others):
         raise unknown("nuisance", name, others)
-    wrapped = {name: "\n".join(map(literal, textwrap.wrap(name.replace("/", "/ "), 18))) for name in chosen}
-    named = [(wrapped[name].replace("/ ", "/"), "", others[name]) for name in chosen]
+    named = [(_wrapped(name), "", others[name]) for name in chosen]
     return [(symbol(parameter), unit_text(parameter.unit), own), *named]
+
+
+def _wrapped(name: str) -> str:
+    """In lines that fit a panel, broken after a separator where there is one."""
+    lines = [""]
+    for word in re.findall(rf"[^_/ ]{{1,{_LINE - 1}}}[_/ ]?|.", name):
+        if len(lines[-1] + word) > _LINE:
+            lines.append("")
+        lines[-1] += word
+    return "\n".join(map(literal, lines if len(lines) <= 3 else [lines[0], "…", lines[-1]]))
 
 
 def _correlation(first: Array, second: Array) -> float:
@@ -118,7 +129,7 @@ def _dataset(arrays: Sequence[Array]) -> xr.Dataset:
     return xr.Dataset({f"v{place}": (("chain", "draw"), x) for place, x in enumerate(arrays)}, coords)
 
 
-def _collection(data: xr.Dataset, panels: Sequence[Any], **options: Any) -> Any:
+def _collection(data: xr.Dataset, panels: Any, **options: Any) -> Any:
     from arviz_plots import PlotCollection
 
     targets = xr.Dataset({name: xr.DataArray(np.array(panel)) for name, panel in zip(data, panels, strict=True)})

@@ -84,7 +84,8 @@ def title_axis(axis: Any, title: str, unit: str = "", *, integer: bool = False, 
         if high < 30 * low:
             axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axis.set_major_formatter(lambda x, _: number_text(re.sub(r"e\+?(-?)0*", r"e\1", f"{x:g}")))
-    axis.set_label_text(f"{title} [{unit}]" if unit else title)
+    # Unlike the axis's own method, this one puts the title where the style wants it.
+    getattr(axis.axes, f"set_{axis.axis_name}label")(f"{title} [{unit}]" if unit else title)
 
 
 def quantity_axis(axis: Any, quantity: Quantity, lead: str = "", **options: Any) -> None:

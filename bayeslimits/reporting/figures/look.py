@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.reporting.figures.lettering import literal
@@ -73,6 +75,15 @@ class Look:
 PLAIN = Look()
 
 
+class _Displayable(Figure):
+    """A notebook shows it although pyplot does not know of it."""
+
+    def _repr_png_(self) -> bytes:
+        with io.BytesIO() as file:
+            self.savefig(file, format="png")
+            return file.getvalue()
+
+
 def line_style(number: int) -> dict[str, Any]:
     return {"color": _COLOURS[number % len(_COLOURS)], "linestyle": _DASHES[number % len(_DASHES)]}
 
@@ -88,7 +99,7 @@ def canvas(
     """Yield the caller's axes, or new ones that cover `size` inches, in a figure that then grows to hold the labels."""
     with mpl.rc_context((_OURS if ax is None else {}) | look.settings() | _SAFE):  # type: ignore[arg-type]
         if ax is None:
-            figure = Figure(figsize=(size[0], size[1]))
+            figure = _Displayable(figsize=(size[0], size[1]))
             FigureCanvasAgg(figure)
             axes = figure.subplots(*panels, squeeze=False, gridspec_kw=dict(left=0, right=1, bottom=0, top=1, **grid))
         elif np.size(ax) == panels[0] * panels[1]:
@@ -114,6 +125,5 @@ def _enclose(figure: Figure) -> None:
     """One measurement of the labels, where a layout engine would repeat several for every file."""
     box, inches = figure.get_tightbbox().padded(_MARGIN), figure.get_size_inches()
     for ax in figure.axes:
-        place = ax.get_position()
-        ax.set_position((*(place.p0 * inches - box.p0) / box.size, *place.size * inches / box.size))
+        ax.set_position(Bbox((ax.get_position().get_points() * inches - box.p0) / box.size))
     figure.set_size_inches(*box.size)

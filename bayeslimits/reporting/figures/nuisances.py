@@ -44,7 +44,7 @@ def plot_impacts(
         pulls, widths = (np.array([getattr(row, key) for row in rows], dtype=float) for key in ("pull", "constraint"))
         prior = left.axvspan(-1, 1, color=SHADE, alpha=0.6, linewidth=0)
         marks = left.errorbar(pulls, places, xerr=widths, fmt="o", color="black", markersize=4, elinewidth=1.2)
-        for place in np.flatnonzero(np.isnan(pulls)):
+        for place in np.flatnonzero(np.isnan(pulls)).tolist():
             left.text(0, place, "free", ha="center", va="center", color=GREY, size=9)
         reach = max(2.4, *np.nan_to_num(1.1 * (np.abs(pulls) + widths)))
         left.set_xlim(-reach, reach)
@@ -84,7 +84,7 @@ def plot_counts(fit: GoodnessOfFit, *, most: int = MOST_ROWS, ax: Any = None, lo
         band = left.barh(places, upper - lower, 0.6, lower, color=SHADE)
         (means,) = left.plot(mean, places, "|", color=BLUE, markersize=13, markeredgewidth=2)
         (counts,) = left.plot(observed, places, "o", color="black", markersize=4.5)
-        if largest > 30 * max(upper.min(), 1.0):
+        if largest > 10 * max(upper.min(), 1.0):
             left.set_xscale("symlog", linthresh=1, linscale=0.4)
             left.set_xlim(max(0.5 * min(lower.min(), observed.min()), 0) - 0.3, 1.6 * largest)
         else:

@@ -67,7 +67,7 @@ def build_parser() -> ArgumentParser:
     command("combine", "limits.combine", "a limit from several experiments", _combine, *limits)
     command("priors", "studies.priors", "how the limit depends on the prior", _file, _belief, _engine, _priors, _plot)
     command(
-        "expected", "studies.expected", "the limits to expect, with bands", _file, _belief, _expected, _workers, _plot
+        "expected", "studies.expected", "the limits to expect, with bands", _file, _belief, _engine, _expected, _workers, _plot
     )
     command(
         "impacts", "studies.impacts", "what each nuisance does to the limit", _file, _belief, _engine, _impacts, _plot
@@ -205,7 +205,14 @@ def _coverage(parser: ArgumentParser) -> None:
 
 
 def _report(parser: ArgumentParser) -> None:
-    parser.add_argument("--out", required=True, metavar="DIR", help="the folder to write to")
+    add = parser.add_argument
+    add("--out", required=True, metavar="DIR", help="the folder to write to")
+    sections = "priors, likelihood, classical, coverage, expected, impacts, fit or draws; may be repeated"
+    add("--skip", action="append", metavar="SECTION", help=f"leave a section out: {sections}")
+    add("--full", action="append", metavar="SECTION", help="compute a section whatever it costs; all for every one")
+    add("--nuisance", action="append", metavar="NAME", help="a nuisance for the pair and trace plots; may be repeated")
+    add("--style", metavar="NAME", help="an experiment's style from mplhep: ALICE, ATLAS, CMS, DUNE or LHCb")
+    add("--label", metavar="TEXT", default="", help="an experiment's label for the figures, as 'CMS Preliminary'")
 
 
 def _validate(parser: ArgumentParser) -> None:

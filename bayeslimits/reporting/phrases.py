@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from bayeslimits.inference.likelihood import STANDARD_RATIO, Likelihood
 from bayeslimits.inference.posterior import Summary
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.priors.base import Prior
 from bayeslimits.priors.variables import Variable
 from bayeslimits.reporting.outcome import Outcome
 from bayeslimits.reporting.rounding import Direction, last_place, rounded, significant, with_uncertainty
@@ -41,7 +42,7 @@ class Digits:
         place = 0 if self.integer else last_place(self.width, self.error if error is None else error)
         # An error of a few per cent must still leave two digits.
         if not self.integer and error is not None and value and math.isfinite(value):
-            place = min(place, last_place(max(abs(value), self.width), digits=2))
+            place = min(place, last_place(max(abs(value), 10 * error), digits=2))
         return rounded(value, place, direction)
 
     def upper_limit(self, summary: Summary, direction: Direction = "nearest") -> str:
@@ -56,6 +57,10 @@ class Digits:
 
 def named(quantity: Parameter | Variable) -> str:
     return f"{quantity.name} [{quantity.unit}]" if quantity.unit else quantity.name
+
+
+def prior_words(prior: Prior) -> str:
+    return prior.name if prior.words == prior.name else f"{prior.name} ({prior.words})"
 
 
 def range_text(parameter: Parameter) -> str:

@@ -14,6 +14,7 @@ from bayeslimits.reporting.rounding import Direction
 if TYPE_CHECKING:
     from bayeslimits.inference.likelihood import Likelihood
     from bayeslimits.inference.posterior import Summary
+    from bayeslimits.models.parameter import Parameter
 
 type Side = Literal["upper", "lower"]
 
@@ -64,10 +65,14 @@ def limit_of(summary: Summary, side: Side) -> float | None:
     return summary.upper_limit if side == "upper" else summary.lower_limit
 
 
+def is_one_sided(parameter: Parameter) -> bool:
+    """Whether all of the range lies on one side of the insensitive value, as for a rate or a mass."""
+    return not parameter.lower < parameter.insensitive_value < parameter.upper
+
+
 def is_search(likelihood: Likelihood) -> bool:
-    """Whether a limit says more than an interval: the data allow the insensitive value, at an end of the range."""
-    parameter = likelihood.parameter
-    return likelihood.kind == "open" and not parameter.lower < parameter.insensitive_value < parameter.upper
+    """Whether a limit says more than an interval, since the data allow the insensitive end of the range."""
+    return likelihood.kind == "open" and is_one_sided(likelihood.parameter)
 
 
 def quoted_bounds(likelihood: Likelihood) -> list[tuple[Side, float, str]]:

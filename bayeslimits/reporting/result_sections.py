@@ -22,7 +22,7 @@ from bayeslimits.reporting.labels import Quantity
 from bayeslimits.reporting.methods import listing, methods_paragraph
 from bayeslimits.reporting.phrases import MISSING, checks_line, prior_words
 from bayeslimits.reporting.prose import Number, Prose, Symbol, unit_of
-from bayeslimits.reporting.quoting import Quoter, Side, is_search, limit_of, quoted_bounds, relation
+from bayeslimits.reporting.quoting import Quoter, Side, is_one_sided, is_search, limit_of, quoted_bounds, relation
 from bayeslimits.reporting.result_tables import (
     counts_table,
     cross_check_table,
@@ -65,26 +65,28 @@ def result(request: Request) -> Content:
 
 
 def _headline(request: Request) -> Iterator[Prose]:
-    likelihood, parameter = request.likelihood, request.likelihood.parameter
+    """A rate or a mass keeps its limit when the likelihood closes, so that the data do not choose what is quoted."""
+    parameter = request.likelihood.parameter
     row = next(row for row in request.outcome.beliefs[0].rows if row.summary.level == request.level)
     summary, side, unit = row.summary, parameter.limit_side, unit_of(parameter)
+    has_limit = is_one_sided(parameter) and limit_of(summary, side) is not None
+    if not has_limit and not summary.shortest_pieces:
+        raise NoAnswerError(summary.notes[0])
     yield f"With the {summary.prior} prior, the ", Number(level_text(summary.level), "Level"), " credible "
-    if summary.shortest_pieces and not (is_search(likelihood) and limit_of(summary, side) is not None):
+    if has_limit:
+        yield f"{side} limit is ", _inequality(parameter, summary, side, "Limit", parameter.integer)
+        for variable, other in row.in_variables:
+            if limit_of(other, own := side if variable.rising else _OPPOSITE[side]) is not None:
+                macro = f"Limit{variable_suffix(parameter.variables.index(variable))}"
+                yield ", or ", _inequality(variable, other, own, macro, False)
+        yield "."
+    if summary.shortest_pieces and not (has_limit and is_search(request.likelihood)):
         region = Number(Quoter.of(summary, parameter.integer).region(summary.shortest_pieces), "Interval")
-        yield "shortest interval for ", Symbol(parameter), " is ", region, unit, "."
+        yield " The " * has_limit, "shortest interval for ", Symbol(parameter), " is ", region, unit, "."
         if summary.mean is not None and summary.sd is not None:
             mean, sd = with_uncertainty(summary.mean, summary.sd, summary.error)
             yield " The posterior mean and standard deviation are ", Number(mean, "Mean"), " ± ", Number(sd, "Sd")
             yield unit, "."
-        return
-    if limit_of(summary, side) is None:
-        raise NoAnswerError(summary.notes[0])
-    yield f"{side} limit is ", _inequality(parameter, summary, side, "Limit", parameter.integer)
-    for variable, other in row.in_variables:
-        if limit_of(other, own := side if variable.rising else _OPPOSITE[side]) is not None:
-            macro = f"Limit{variable_suffix(parameter.variables.index(variable))}"
-            yield ", or ", _inequality(variable, other, own, macro, False)
-    yield "."
 
 
 def _inequality(quantity: Quantity, summary: Summary, side: Side, macro: str, integer: bool) -> Prose:

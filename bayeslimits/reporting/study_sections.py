@@ -16,7 +16,7 @@ from bayeslimits.models.counting import Counting
 from bayeslimits.models.gaussian import Gaussian
 from bayeslimits.reporting import figures
 from bayeslimits.reporting.prose import Number, Prose, Symbol, counted, unit_of
-from bayeslimits.reporting.quoting import INTERVAL_WORDS, is_search
+from bayeslimits.reporting.quoting import INTERVAL_WORDS, is_one_sided, is_search
 from bayeslimits.reporting.result_tables import (
     classical_table,
     coverage_table,
@@ -158,7 +158,7 @@ def expected(request: Request) -> Content:
     _require_affordable_fit(request, "expected")
     likelihood, is_full = request.likelihood, "expected" in request.full
     parameter, is_quick = likelihood.parameter, _size(likelihood) > _FOR_TOYS and not is_full
-    if likelihood.kind == "closed" and parameter.lower < parameter.insensitive_value < parameter.upper:
+    if likelihood.kind == "closed" and not is_one_sided(parameter):
         raise NotApplicableError("this is a measurement far from the insensitive value, and not a search")
     results = studies.expected_limits(
         likelihood.model,

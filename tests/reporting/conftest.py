@@ -14,9 +14,9 @@ HOSTILE = ("<script>alert(1)</script>", "a_b & 50%", r"\input{x}", "=1+1", "$x^$
 
 def program(*names):
     """A program's path. Without it a test is skipped, except in CI, which must have them all."""
-    if found := next(filter(None, map(shutil.which, names)), None):
-        return found
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+    if not (found := next(filter(None, map(shutil.which, names)), None)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+    return found
 
 
 @pytest.fixture(scope="session")

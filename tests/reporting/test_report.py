@@ -107,6 +107,12 @@ def test_a_falling_variable_gets_the_opposite_limit(tmp_path):
     assert brief_report(model, tmp_path).headline.endswith("mu < 2.31, or tau > 0.43.")
 
 
+def test_a_closed_likelihood_keeps_its_limit_and_adds_an_interval(tmp_path):
+    brief_report(bl.Poisson(3, levels=(0.9,)), tmp_path)
+    macros = macros_of(tmp_path)
+    assert (macros["Limit"], macros["Mean"], macros["Sd"]) == ("6.69", "4.0", "2.0")
+
+
 def test_missing_sections_say_why_and_how(tmp_path):
     backgrounds = {f"b{number}": bl.LogNormal(0.1, 0.01) for number in range(11)}
     model = bl.Experiment([bl.Channel("one", 1, 1.0, backgrounds)])

@@ -59,7 +59,7 @@ def _coverage_table(result: Coverage) -> RenderableType:
         "Coverage": [_percent(share, error) for share, error in zip(result.coverage, result.error, strict=True)],
     }
     if result.toys is not None:
-        columns["Error"] = [f"{significant(100 * error, 2, 'up')}%" for error in result.error]
+        columns["Error"] = [f"{significant(100 * error, 2)}%" for error in result.error]
     if any(map(math.isfinite, result.mean_length)):
         columns["Mean length"] = [MISSING if math.isnan(x) else significant(x, 3) for x in result.mean_length]
     if result.without_interval.max() > _SHOWN_SHARE:
@@ -88,21 +88,16 @@ def validation_parts(result: Validation) -> list[RenderableType]:
 
 
 def _check_row(check: Check) -> list[str]:
-    published, *computed = check.figures
-    cells = [_figure_text(published, is_printed=True), *map(_figure_text, computed)]
-    return [check.quantity, *cells, "ok" if check.passed else "MISMATCH"]
+    return [check.quantity, *map(_figure_text, check.figures), "ok" if check.passed else "MISMATCH"]
 
 
-def _figure_text(figure: Figure | None, *, is_printed: bool = False) -> str:
+def _figure_text(figure: Figure | None) -> str:
     if figure is None or figure.value is None:
         return MISSING if figure is None else "refused"
     if isinstance(figure.value, bool):
         return "yes" if figure.value else "no"
-    if figure.value % 1 == 0 and figure.tolerance < 1e-6:
-        return f"{figure.value:.0f}"
-    place = last_place(figure.tolerance, digits=1) if figure.tolerance else -math.inf
-    if is_printed:
-        return rounded(
-            figure.value, int(place) + 1 if round(figure.value, -int(place) - 1) == figure.value else int(place)
-        )
-    return rounded(figure.value, int(max(place, last_place(abs(figure.value), digits=7 if figure.value > 100 else 5))))
+    if figure.printed or figure.value % 1 == 0:
+        return figure.printed or f"{figure.value:.0f}"
+    # A tolerance is a few errors, so the digit below its first still shows how two routes differ.
+    finest = last_place(abs(figure.value), digits=7 if figure.value > 100 else 5)
+    return rounded(figure.value, max(finest, last_place(figure.tolerance, digits=2)) if figure.tolerance else finest)

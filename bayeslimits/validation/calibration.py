@@ -81,7 +81,7 @@ class _Fit:
         try:
             likelihood = fit(self.model, priors=[self.prior], engine=self.engine, rtol=_RTOL, seed=self.seed)
             posterior = likelihood.posterior(self.prior)
-            posterior.central()  # Raises if the posterior is one that the library would not hand out.
+            posterior.upper_limit()  # Raises if the library would give no result for these counts.
         except NoAnswerError:
             return np.full(len(self.truths), np.nan)
         ranks = posterior.cdf(self.truths)

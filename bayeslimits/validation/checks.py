@@ -25,7 +25,7 @@ type Reader = Callable[[Likelihood], Figure]
 
 def printed(text: str, plus: float = 0.0) -> Figure:
     """A published number, which holds to half a unit of its last digit, `plus` what its inputs' rounding adds."""
-    return Figure(float(text), 0.5 * 10.0 ** int(Decimal(text).as_tuple().exponent) + plus)
+    return Figure(float(text), 0.5 * 10.0 ** int(Decimal(text).as_tuple().exponent) + plus, text)
 
 
 def exact(value: Any) -> Figure:

@@ -20,7 +20,7 @@ from bayeslimits.models.base import Model
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.validation.averaging import FOR_A_RESULT, SOLVERS, averaged_limits
-from bayeslimits.validation.recipes import SIDES, constructed, require_setup, speaking_of
+from bayeslimits.validation.recipes import SIDES, constructed, require_setup, require_within_profile, speaking_of
 from bayeslimits.validation.results import Classical
 from bayeslimits.validation.setups import observed_data
 
@@ -49,6 +49,7 @@ def classical(
     model = stated.continuous()
     with speaking_of(method):
         if method == "likelihood-ratio":
+            require_within_profile(max(chosen))
             likelihood = profile(model)
             rows = [_likelihood_ratio(likelihood, level) for level in chosen]
         else:
@@ -115,15 +116,18 @@ def _crossing_error(likelihood: Likelihood, end: float) -> float:
 
 
 def _range_notes(row: Classical, parameter: Parameter) -> Iterator[str]:
-    name, figures = parameter.name, [x for x in (*(row.interval or ()), row.upper_limit) if x is not None]
-    upper_ends = [x for x in ((row.interval or [None])[-1], row.upper_limit) if x is not None]
-    lower_ends = [x for x in ((row.interval or [None])[0], row.lower_limit) if x is not None]
-    if any(x < parameter.lower for x in upper_ends) or any(x > parameter.upper for x in lower_ends):
+    name, (lower, upper) = parameter.name, row.interval or (parameter.lower, parameter.upper)
+    is_empty = {
+        "interval": upper < parameter.lower or lower > parameter.upper,
+        "upper limit": row.upper_limit is not None and row.upper_limit < parameter.lower,
+        "lower limit": row.lower_limit is not None and row.lower_limit > parameter.upper,
+    }
+    if empty := next((what for what, found in is_empty.items() if found), None):
         yield (
-            f"{row.method} is unphysical at {100 * row.level:.4g}%: it excludes every value that {name} can take, "
-            "so it is known to be one of the statements that miss"
+            f"{row.method} is unphysical at {100 * row.level:.4g}%: its {empty} excludes every value that {name} "
+            "can take, so it is known to be one of the statements that miss"
         )
-    elif any(not parameter.lower <= x <= parameter.upper for x in figures):
+    elif lower < parameter.lower or upper > parameter.upper:
         yield f"{row.method} reaches unphysical values outside the range of {name}, and is not cut to it"
     if parameter.integer:
         yield f"the classical methods treat {name} as continuous; their intervals hold for the whole values within them"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -57,7 +57,7 @@ def mark_ii(bench: Bench) -> Iterator[Check]:
         "95% upper limit, neyman",
         printed("3.9", plus=0.05 * (1 + special.ndtri(level))),
         _classical_limit(model, "neyman", level),
-        note="Mark II's 3.9 follows from 2.8 ± 0.6 only within the rounding of those two, which its tolerance includes.",
+        note="Mark II's 3.9 follows from 2.8 ± 0.6 only within their rounding, which its tolerance includes.",
     )
     fits, limit = bench.fits(model, levels=[level]), closed_forms.truncated_gaussian(2.8, 0.6, 3).quantile(level)
     yield fits.check(source, "95% upper limit, flat", lambda found: upper_limit(found.posterior(), level), limit)
@@ -132,7 +132,7 @@ def koto(bench: Bench) -> Iterator[Check]:
 def nuisances(bench: Bench) -> Iterator[Check]:
     """No paper prints these. They are the only rows in which the engines integrate a nuisance out."""
     source = "Closed forms with a nuisance: 90% upper limits for 3 events"
-    cases = {
+    cases: dict[str, tuple[Poisson, Callable[..., closed_forms.ClosedForm]]] = {
         "sideband of 4, tau = 2": (Poisson(3, Sideband(4, 2)), partial(closed_forms.sideband, 3, 4, 2)),
         "S = 1 ± 0.2 (gamma)": (
             Poisson(3, 1.2, Gamma(1, 0.2)),

@@ -1,4 +1,4 @@
-"""Tables I to III of R. D. Cousins, Am. J. Phys. 63 (1995) 398: three events by every method, and who covers."""
+"""Tables I to III of R. D. Cousins, Am. J. Phys. (1995): three events by every method, and who covers."""
 
 from __future__ import annotations
 
@@ -78,7 +78,9 @@ def _intervals(fits: Fits) -> Iterator[Check]:
     for method, prior, kind, texts, covers in _TABLE_I:
         name = method if prior is None else f"{prior} {kind}"
         for (part, weights), text in zip(_PARTS.items(), texts, strict=True):
-            published, quantity = printed(text) if text else None, f"{name}: {part}"
+            # His lengths are the differences of his rounded ends, so they carry the rounding of both.
+            published = printed(text, plus=printed(text).tolerance * (part == "length")) if text else None
+            quantity = f"{name}: {part}"
             if prior is None:
                 yield _classical_part(source, quantity, published, method, weights)
             else:

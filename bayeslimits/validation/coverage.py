@@ -111,13 +111,17 @@ def _exact(ensemble: Ensemble, true: Array) -> Coverage:
     length, missing = ensemble.length_and_missing(true)
     return Coverage(
         *_subject(rule),
-        *_frozen(true, ensemble.coverage(true), np.full(len(true), ensemble.error), length, missing),
+        true=true,
+        coverage=ensemble.coverage(true),
+        error=np.full(len(true), ensemble.error),
+        mean_length=length,
+        without_interval=missing,
         worst=worst,
         worst_at=float(places[lowest]),
         undercovers=undercovers,
         verdict=f"{'Undercovers' if undercovers else 'Covers'} at {_percent(rule.level)}: {least}.",
         toys=None,
-        curve=(_frozen(places)[0], _frozen(curve)[0]),
+        curve=(places, curve),
         notes=tuple(_rule_notes(rule, missing)),
     )
 
@@ -145,7 +149,11 @@ def _simulated(
         length = totals.length / (toys - totals.missing)
     return Coverage(
         *_subject(rule),
-        *_frozen(true, shares, errors, length, totals.missing / toys),
+        true=true,
+        coverage=shares,
+        error=errors,
+        mean_length=length,
+        without_interval=totals.missing / toys,
         worst=float(shares[lowest]),
         worst_at=float(true[lowest]),
         undercovers=undercovers,
@@ -158,12 +166,6 @@ def _simulated(
 
 def _subject(rule: Rule) -> tuple[Parameter, str, str | None, str, float]:
     return rule.model.parameter, rule.name, rule.prior.name if rule.prior else None, rule.kind, rule.level
-
-
-def _frozen(*arrays: Array) -> tuple[Array, ...]:
-    for array in arrays:
-        array.setflags(write=False)
-    return arrays
 
 
 def _percent(share: float) -> str:
@@ -182,7 +184,7 @@ def _rule_notes(rule: Rule, missing: Array) -> Iterator[str]:
         )
     if missing.max() > _WORTH_A_NOTE:
         subject = rule.name if rule.prior is None else f"the prior {rule.prior.name}"
-        yield f"With {subject}, up to {_percent(missing.max())} of outcomes have no interval. They count as not covered."
+        yield f"With {subject}, up to {_percent(missing.max())} of outcomes have no interval, and do not cover."
 
 
 def _toy_notes(simulation: Simulation) -> Iterator[str]:

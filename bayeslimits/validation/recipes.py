@@ -35,6 +35,7 @@ SIDES: dict[str, tuple[Side, ...]] = {
 }
 """Whether each method defines a two-sided interval, a lower limit and an upper limit."""
 
+_MOST_PROFILED_SIGMAS = 6.001
 _IN_EVENTS = {"root-n": root_n, "garwood": garwood, "crow-gardner": crow_gardner}
 
 
@@ -60,6 +61,12 @@ def require_setup(model: Model, method: str) -> None:
         one_channel(model)
     else:
         known_yields(model)
+
+
+def require_within_profile(level: float) -> None:
+    """A profile is followed until log L has fallen by 25. Ends beyond that would be mistaken for bounds."""
+    if two_sided_sigmas(level) > _MOST_PROFILED_SIGMAS:
+        raise NotApplicableError("has no intervals at levels beyond 6 sigma, where the profile is not computed")
 
 
 def constructed(model: Model, method: str, side: Side, level: float, data: Data) -> Intervals:

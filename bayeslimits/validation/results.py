@@ -55,6 +55,11 @@ class Coverage:
     """For an exact result: rising true values, with one on each side of every jump, and the coverage at them."""
     notes: tuple[str, ...] = field(repr=False)
 
+    def __post_init__(self) -> None:
+        arrays = self.true, self.coverage, self.error, self.mean_length, self.without_interval
+        for array in (*arrays, *(self.curve or ())):
+            array.setflags(write=False)
+
     @property
     def label(self) -> str:
         """The method, with its prior if it has one."""
@@ -86,6 +91,8 @@ class Figure:
 
     value: float | bool | None
     tolerance: float = 0.0
+    printed: str | None = None
+    """As its source has it."""
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from bayeslimits.models.counting import Counting
 from bayeslimits.models.gaussian import Gaussian
 from bayeslimits.priors import InVariable, Power, Prior
 from bayeslimits.validation.constructions import Intervals, counts, numbers
-from bayeslimits.validation.recipes import SIDES, Side, constructed, require_setup, speaking_of
+from bayeslimits.validation.recipes import SIDES, Side, constructed, require_setup, require_within_profile, speaking_of
 from bayeslimits.validation.setups import Data, is_gaussian, one_measurement
 from bayeslimits.values import Array
 
@@ -36,7 +36,7 @@ KINDS: tuple[str, ...] = get_args(Kind.__value__)
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """Make one with `Rule.of`. Its regions have the shape (2, pieces, outcomes), and are NaN where a piece is missing."""
+    """Make one with `Rule.of`. Its regions have the shape (2, pieces, outcomes), with NaN for a missing piece."""
 
     model: Counting | Gaussian
     method: str | Function
@@ -71,6 +71,8 @@ class Rule:
             require_setup(self.model, method)
         elif self._side != "both" and self.level <= 0.5:
             raise NotApplicableError("has one-sided limits only at levels above 50%")
+        else:
+            require_within_profile(self.level)
 
     @property
     def name(self) -> str:

@@ -6,12 +6,14 @@ Each toy is integrated to about a part in a thousand. One that fails the checks 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.inference import chebyshev
+from bayeslimits.inference.collapsed import Collapsed
 from bayeslimits.inference.curve import between, coordinate, flat_curve
 from bayeslimits.inference.density import Density
 from bayeslimits.inference.integrate import finished
@@ -19,6 +21,7 @@ from bayeslimits.inference.live import Live
 from bayeslimits.inference.marginals import about_modes, averaged, normal_points
 from bayeslimits.inference.modes import find_modes
 from bayeslimits.inference.panels import Exactly, Panel, Panels, lay_out
+from bayeslimits.inference.quadrature import MOST_NUISANCES
 from bayeslimits.inference.readings import Grid, Reading
 from bayeslimits.inference.ridge import Ridge, feasible_start
 from bayeslimits.inference.terrain import Terrain, nominal_survey, ridge_survey
@@ -30,6 +33,7 @@ from bayeslimits.values import Array
 
 _DEPTH = 16.0
 _CELLS = 96
+_CHEAP = 2500
 _LARGEST_ARRAY = 2**19
 # The effective share of a toy's points below which it is integrated again with more care.
 _GOOD, _POOR = 0.3, 0.08
@@ -51,15 +55,22 @@ def read_toys(model: Counting, toys: Toys, readings: list[Reading], rng: np.rand
             except NoAnswerError:
                 sound[:] = False
         for index in np.flatnonzero(~sound):
-            ends[:, :, index] = Reading.of_model(toys.model(model, index), readings, int(rng.integers(2**31)))
+            ends[:, :, index] = Reading.of_model(toys.model(model, int(index)), readings, int(rng.integers(2**31)))
     return ends[:, :, which]
 
 
 def suits_batches(model: Counting) -> bool:
-    """Whether toys near these counts take milliseconds. If not, each takes a full fit."""
+    """Whether toys near these counts take milliseconds. If not, many would take a full fit of seconds."""
     with one_blas_thread():
         density, rng = Density(model), np.random.default_rng(0)
-        return not density.size or _is_tame(Terrain.of(density, _DEPTH, rng), rng)
+        if density.size <= MOST_NUISANCES:
+            return True
+        toys = Toys(rng.poisson(np.array(model.require_counts())[:, None], (len(model.bins), 32)).astype(float))
+        try:
+            integrated = _Batch(model, toys, False, rng).integrated()
+        except NoAnswerError:
+            return False
+        return bool(integrated.mean() > (0.9 if density.cost < _CHEAP else 0.99))
 
 
 def _is_tame(terrain: Terrain, rng: np.random.Generator) -> bool:
@@ -116,6 +127,8 @@ class _Batch:
         self._is_profile, self._rng, self._toys, self._count = is_profile, rng, toys, len(toys)
         typical = model.with_observed(np.median(toys.observed, axis=1).tolist())
         plain = Density(typical, jacobian=not is_profile)
+        if Collapsed.of(plain) is not plain:
+            raise NoAnswerError("there are too many nuisances for batches")
         self._terrain = self._pilot(plain) if is_profile else Terrain.of(plain, _DEPTH, rng)
         if plain.size and not is_profile and not _is_tame(self._terrain, rng):
             raise NoAnswerError("the nuisances are too far from Gaussian for batches")
@@ -147,7 +160,7 @@ class _Batch:
         ends = min(layout[0].left for layout in reach), max(layout[-1].right for layout in reach)
         survey = guide.survey
         if math.isinf(survey.heights[0]) and survey.points[0] == survey.lower:
-            ends = max(ends[0], survey.lower + 1e-6 * min(pilot.survey.width for pilot in pilots)), ends[1]
+            ends = max(ends[0], survey.lower + 1e-10 * min(pilot.survey.width for pilot in pilots)), ends[1]
         layout = [p for p in lay_out(survey, _DEPTH, guide.density.model.landmarks(), bulk=ends) if p.effort]
         panels = Panels(Exactly(survey.function, 1e-3 if guide.ridges else 1e-5), layout, survey, most_splits=5)
         panels.resolve()
@@ -215,7 +228,7 @@ class _Batch:
 
     def _with_own_prior(self, prior: Jeffreys, own: slice, at_edges: Array, at_middles: Array) -> tuple[Array, ...]:
         """A prior from the information follows each toy's auxiliary measurements, and differs from the grid's."""
-        density, edges = self._terrain.density, self._nodes.edges
+        density, edges = self._terrain.density.full, self._nodes.edges
         nominal = np.hstack([density.nominal[:, None], self._toys[own].nominal(density)])
         values = np.append(edges, (edges[1:] + edges[:-1]) / 2)
         (information,) = density.evaluate("information", values[None], nominal[:, None])
@@ -226,16 +239,25 @@ class _Batch:
         change = np.nan_to_num(change, posinf=0, neginf=0)
         return at_edges + change[:, : len(edges)], at_middles + change[:, len(edges) :], held
 
+    def _curves(self) -> Iterator[tuple[slice, Array, Array]]:
+        """Some toys at a time: their log L at the nodes, peaking at zero, and whether it is resolved and trusted."""
+        nodes = self._nodes
+        for own in self._chunks(len(nodes.values), 2 * self._pairs):
+            log_l, sound = self._log_likelihoods(own)
+            sound &= np.isfinite(log_l).all(axis=1)
+            log_l = np.nan_to_num(log_l - np.maximum(log_l.max(axis=1, keepdims=True), -1e300), neginf=-1e3)
+            highest = np.maximum.reduceat(log_l, np.flatnonzero(np.diff(nodes.panel_of, prepend=-1)), axis=1)
+            yield own, log_l, sound & (np.abs(log_l @ nodes.to_misfits) * np.exp(highest / 2) < 0.01).all(axis=1)
+
+    def integrated(self) -> Array:
+        return np.concatenate([sound for _, _, sound in self._curves()])
+
     def read(self, readings: list[Reading]) -> tuple[Array, Array]:
         nodes, parameter = self._nodes, self._density.model.parameter
         ends, sound = np.empty((len(readings), 2, self._count)), np.empty(self._count, dtype=bool)
         grid = Grid(nodes.edges, parameter, self._typical)
-        for own in self._chunks(len(nodes.values), 2 * self._pairs):
-            log_l, sound[own] = self._log_likelihoods(own)
-            sound[own] &= np.isfinite(log_l).all(axis=1)
-            log_l = np.nan_to_num(log_l - np.maximum(log_l.max(axis=1, keepdims=True), -1e300), neginf=-1e3)
-            highest = np.maximum.reduceat(log_l, np.flatnonzero(np.diff(nodes.panel_of, prepend=-1)), axis=1)
-            sound[own] &= (np.abs(log_l @ nodes.to_misfits) * np.exp(highest / 2) < 0.01).all(axis=1)
+        for own, log_l, integrated in self._curves():
+            sound[own] = integrated
             for i, reading in enumerate(readings):
                 at_edges, at_middles = log_l @ nodes.to_edges, log_l @ nodes.to_middles
                 if isinstance(reading.prior, Jeffreys) and self._toys.auxiliary:

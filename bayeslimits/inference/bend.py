@@ -19,8 +19,9 @@ class Bend:
         """`heights` holds a log-density at `SLICE` in each row."""
         heights = np.maximum(heights - heights.max(axis=1, keepdims=True), -300)
         density = np.exp(PchipInterpolator(SLICE, heights, axis=1)(_FINE)) * np.gradient(_FINE)
-        # A share of the unit normal keeps a wall on one slice from closing off what lies beside it.
-        density = density / density.sum(axis=1, keepdims=True) + 0.02 * np.diff(ndtr(_FINE), prepend=0)
+        # A wall or a cliff on one slice lies elsewhere on the next, so a share of the unit normal reaches past it.
+        share = np.where(heights[:, np.abs(SLICE) < 3.5].min(axis=1, keepdims=True) < -60, 0.5, 0.02)
+        density = density / density.sum(axis=1, keepdims=True) + share * np.diff(ndtr(_FINE), prepend=0)
         below = (np.cumsum(density, axis=1) - density / 2) / density.sum(axis=1, keepdims=True)
         quantiles = np.array([np.interp(_KNOTS, row, _FINE) for row in ndtri(np.clip(below, 1e-15, 1 - 1e-15))])
         secants = np.diff(quantiles, axis=1) / _STEP
@@ -37,5 +38,7 @@ class Bend:
         piece += np.arange(len(normal))[:, None] * (len(_KNOTS) - 1)
         cubic, quadratic, linear, constant = (term.take(piece) for term in self._terms)
         slope = (3 * cubic * t + 2 * quadratic) * t + linear
+        # Tails lighter than the unit normal's would hide whatever lies out there from every diagnostic.
+        slope = np.where(normal == inside, slope, np.maximum(slope, 1.0))
         images = ((cubic * t + quadratic) * t + linear) * t + constant + slope * (normal - inside)
         return images, np.log(slope).sum(axis=0)

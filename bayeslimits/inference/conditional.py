@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from bayeslimits.inference.density import Density
+from bayeslimits.inference.collapsed import Integrand
 from bayeslimits.inference.track import STATIONS, Track
 from bayeslimits.values import Array
 
@@ -21,7 +21,7 @@ def _spline_matrix() -> Array:
 
 
 def resample(
-    density: Density,
+    density: Integrand,
     track: Track,
     log_prior: Callable[[Array], Array],
     x: Array,

@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from bayeslimits.inference.standardise import Mapped, Standardiser
 from bayeslimits.models.base import Model
-from bayeslimits.models.constraints import LogNormal
+from bayeslimits.models.constraints import Free, LogNormal, Normal
 from bayeslimits.models.counting import Counting
 from bayeslimits.values import Array
 
@@ -44,7 +45,7 @@ class Density:
         from bayeslimits.inference.graph import graph_of
 
         self.model, self.graph = model, graph_of(model)
-        shapes = self.graph.shapes(model)
+        shapes = self._shapes = self.graph.shapes(model)
         # A lognormal constraint is a Gaussian measurement of the logarithm, so its Jacobian stays in a profile.
         self._jacobian = [jacobian or isinstance(block[0], LogNormal) for block in shapes]
         self._maps = [Standardiser(block) for block in shapes]
@@ -70,6 +71,21 @@ class Density:
         other._varying = {name: values.shape[:-1] for name, values in data.items()}
         other._fixed = {name: values for name, values in self._fixed.items() if name not in data}
         return other, np.concatenate([values.reshape(-1, values.shape[-1]) for values in data.values()])
+
+    def stretched(self, index: int) -> Density | None:
+        """With a far wider unit for a nuisance whose prior gives it no scale; None for any other."""
+        block = next(i for i, span in enumerate(self._spans) if index < span.stop)
+        shapes, place = list(self._shapes[block]), index - self._spans[block].start
+        shape = shapes[place]
+        if isinstance(shape, Free):
+            shape = Normal(shape.nominal, abs(shape.nominal) or 1.0, shape.lower, shape.upper)
+        if not isinstance(shape, Normal) or shape.sd > min(shape.upper - shape.lower, 1e60):
+            return None
+        shapes[place] = replace(shape, sd=1e4 * shape.sd)
+        other = copy.copy(self)
+        other._shapes = [shapes if i == block else own for i, own in enumerate(self._shapes)]
+        other._maps = [Standardiser(own) for own in other._shapes]
+        return other
 
     def with_data(self, data: Mapping[str, Array]) -> Density:
         """The density of one other data set."""
@@ -106,6 +122,30 @@ class Density:
             part[..., 0] for part in self._with_gradient("force", values[None], z[..., None])
         )
         return log_density, np.where(np.isfinite(slope), slope, 0.0), np.where(np.isfinite(gradient), gradient, 0.0)
+
+    def terms(self, rows: Array, z: Array) -> tuple[Array, Array]:
+        """A counting model's log-density, term by term: for each count, and for each nuisance."""
+        with np.errstate(all="ignore"):
+            mapped = self._mapped(z, slopes=True)
+            counts, priors = self._run("terms", rows, [block.values for block in mapped])
+            return counts, priors + np.log(np.concatenate([block.slope for block in mapped]))
+
+    def weighted_slopes(self, rows: Array, z: Array, weights: Array) -> tuple[Array, Array]:
+        """The slopes in z and in the parameter, with each count's term multiplied by its weight."""
+        with np.errstate(all="ignore"):
+            mapped, weighted = self._mapped(z, slopes=True), copy.copy(self)
+            weighted._fixed = self._fixed | {"weights": weights}
+            *parts, by_value = weighted._run("weighted", rows, [block.values for block in mapped])
+            gradient = [block.slope * part + block.jacobian_slope for part, block in zip(parts, mapped, strict=True)]
+        return np.concatenate(gradient), by_value
+
+    @property
+    def full(self) -> Density:
+        """The density of all the nuisances, which for a `Collapsed` one is another."""
+        return self
+
+    def expanded(self, values: Array, z: Array, rng: np.random.Generator) -> Array:
+        return z
 
     def standardised(self, natural: Array) -> Array:
         """The inverse of `natural`, by Newton's method within a bracket."""
@@ -164,7 +204,7 @@ class Density:
         return self._program(purpose)(rows[0][:, None], *data, *self._fixed.values(), *blocks)
 
     def _chunks(self, purpose: str, rows: int, points: int) -> Iterator[tuple[slice, slice]]:
-        width = min(max(_CHUNK // max(self._program(purpose).widest, self.size), 128), 16384)
+        width = min(max(_CHUNK // max(self._program(purpose).widest, self.size), 128 if self.size < 500 else 16), 16384)
         row_step = max(1, width // max(points, 1))
         for row in range(0, rows, row_step):
             for point in range(0, points, width):

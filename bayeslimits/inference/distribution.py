@@ -171,7 +171,7 @@ class Distribution:
                 return end
         places, heights = self._profile
         for end, height in ((self.lower, heights[0, 0]), (self.upper, heights[-1, -1])):
-            if height >= heights.max() * (1 - 1e-9) and not self._caps[int(end == self.upper)]:
+            if height >= heights.max() * (1 - 1e-9):
                 return end
         panel, node = np.unravel_index(heights.argmax(), heights.shape)
         # The peak may lie just across an edge, so the neighbouring panels are tried too.

@@ -134,6 +134,10 @@ def _chains(
 
 def with_variable(tree: xr.DataTree, parameter: Parameter, variable: Variable) -> xr.DataTree:
     """The draws with another variable beside the parameter."""
+    import xarray as xr
+
     original = tree["posterior"][variable_name(parameter.name)]
-    tree["posterior"][variable_name(variable.name)] = (original.dims, variable.of(original.values))
+    tree["posterior"][variable_name(variable.name)] = xr.DataArray(
+        variable.of(np.asarray(original)), dims=original.dims
+    )
     return tree

@@ -7,6 +7,7 @@ and between them they learn a full covariance within a few dozen steps.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -35,12 +36,14 @@ _BUDGET = 3e10
 class Ensemble:
     name, first_draws = "ensemble", 24
 
-    def __init__(self, terrain: Terrain, rng: np.random.Generator) -> None:
+    def __init__(self, terrain: Terrain, rng: np.random.Generator, also: Sequence[float] = ()) -> None:
+        """If the chains must `also` reach values far out, they spread evenly over the whole range."""
+        self._is_spread = bool(also)
         self._terrain, density, survey = terrain, terrain.density, terrain.survey
         self.chains = 2 ** int(np.clip(math.log2(1.2e6 / density.cost), 6, 9))
         self._work, self._acceptance = 0.0, math.nan
         self._length = self._longest = _TRAJECTORY
-        track = Track.through(terrain)
+        track = Track.through(terrain, also)
         axes = terrain.proposals[0].frames(np.array([survey.centre]))[1][0]
         self.tuning = Tuning(
             track, self._tilt(track), np.zeros(density.size), axes, 0.15, 0.3 * density.size**-0.25, _FEWEST_STEPS
@@ -50,15 +53,15 @@ class Ensemble:
 
     def _tilt(self, track: Track) -> Array:
         heights = self._terrain.rough(track.values(STATIONS))
-        drops = np.minimum(heights.max() - heights, DEPTH)
-        return (1 - _TEMPERING) * drops + np.log(track.stretch(STATIONS) / track.scale)
+        drops = np.minimum(heights.max() - heights, 1e3 if self._is_spread else DEPTH)
+        return (1 if self._is_spread else 1 - _TEMPERING) * drops + np.log(track.stretch(STATIONS) / track.scale)
 
     def _crew(self, rng: np.random.Generator) -> Crew:
         """Chains spread over the bulk of the likelihood and over every known mode."""
         terrain, count, track = self._terrain, self.chains // _CREWS, self.tuning.track
         points = np.append(track.values(STATIONS), terrain.survey.centre)
         heights = terrain.rough(points)
-        values = rng.choice(points[heights > heights.max() - 4], count)
+        values = rng.choice(points[heights > heights.max() - (1e3 if self._is_spread else 4)], count)
         modes = [ridge.at(values) for ridge in terrain.ridges]
         masses = np.array([mode.log_mass for mode in modes])
         which = (np.where(masses > masses.max(axis=0) - 8, 1.0, 0.0) * rng.random(masses.shape)).argmax(axis=0)

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayeslimits.choices import DEFAULT_RTOL, DEFAULT_SEED, ENGINES
-from bayeslimits.errors import InputError, IntegrationError, NotApplicableError, unknown
+from bayeslimits.errors import InputError, IntegrationError, NoAnswerError, NotApplicableError, unknown
+from bayeslimits.inference.collapsed import Collapsed
 from bayeslimits.inference.density import Density
 from bayeslimits.inference.goal import Goal
-from bayeslimits.inference.integrate import Integration, depth_for
+from bayeslimits.inference.integrate import Integration, depth_for, finished
 from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.inference.live import Live
+from bayeslimits.inference.panels import Exactly, Panels, lay_out
 from bayeslimits.inference.quadrature import MOST_NUISANCES
 from bayeslimits.inference.terrain import Terrain
 from bayeslimits.inference.threads import one_blas_thread
+from bayeslimits.inference.track import DEPTH
 from bayeslimits.models.base import Model
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.parameter import Parameter
@@ -76,14 +81,15 @@ def fit(
         raise unknown("engine", engine, ENGINES)
     goal = Goal(model.default_priors(), model.levels, positive(rtol, "rtol"), progress or (lambda _: None))
     rng = np.random.default_rng(check_seed(seed))
-    with one_blas_thread():
+    with one_blas_thread(), np.errstate(all="ignore"):
         density = Density(model)
         if density.size > 100:
             goal.progress(f"finding the modes of {density.size} nuisances")
-        terrain = Terrain.of(density, depth_for(density.size), rng)
+        terrain = Terrain.of(density if engine == "nuts" else Collapsed.of(density), depth_for(density.size), rng)
+        terrain = terrain.with_rule_for(goal.rtol)
         if engine in ("nuts", "ensemble"):
             return _by_chains(engine, terrain, goal, seed, rng)
-        if engine == "integrate" or density.size <= MOST_NUISANCES or terrain.only_whole:
+        if engine == "integrate" or density.size <= MOST_NUISANCES or terrain.only_whole or terrain.is_collapsed:
             return _completed(Integration(terrain, goal, seed, rng))
         return _by_cheapest(terrain, goal, seed, rng)
 
@@ -93,11 +99,6 @@ def _by_cheapest(terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generat
     if integration.is_promising():
         integration.refine(_TRIAL_BUDGET, hopeful=True)
         if integration.shortfall.reducible <= 1 and integration.is_healthy():
-            return integration.result()
-    # Chains cannot weigh modes that they cannot cross between.
-    if terrain.has_distant_modes:
-        integration.refine(_FULL_BUDGET)
-        if integration.is_healthy():
             return integration.result()
     try:
         return _by_chains("ensemble", terrain, goal, seed, rng)
@@ -119,11 +120,30 @@ def _completed(integration: Integration) -> Likelihood:
     return integration.result()
 
 
+def _beyond_bulk(terrain: Terrain, goal: Goal) -> list[float]:
+    """Values that the goal's priors need the chains to reach, where that is past the likelihood's own bulk."""
+    survey = terrain.survey
+    rough = Exactly(terrain.rough, 1e-2)
+    curve = Panels(rough, lay_out(survey, depth_for(terrain.density.size)), survey, most_splits=2).resolve()
+    pilot, values = finished(terrain, curve, rough, "", 0, Live(terrain)), []
+    for prior in goal.priors:
+        with suppress(NoAnswerError):
+            inner, outer = pilot.posterior(prior).rough_quantile(np.array([0.005, 0.995, 1e-4, 1 - 1e-4])).reshape(2, 2)
+            if prior.name != "flat":
+                values += outer[pilot.log(inner) < 2 - DEPTH].tolist()
+    return values
+
+
 def _by_chains(engine: str, terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generator) -> Likelihood:
     from bayeslimits.inference.chains import Chains, run_chains
 
     if terrain.only_whole:
         raise NotApplicableError(f"the {engine} engine cannot move a discrete variable; use 'auto' or 'integrate'")
+    if terrain.has_distant_modes:
+        raise IntegrationError(
+            "the nuisances have modes that are far apart, between which Markov chains cannot move. Importance "
+            "sampling (the engine 'auto') may manage; if not, bound the nuisance to one mode"
+        )
     goal.progress(f"{engine}: tuning the chains")
     chains: Chains
     if engine == "nuts":
@@ -133,7 +153,7 @@ def _by_chains(engine: str, terrain: Terrain, goal: Goal, seed: int, rng: np.ran
     elif terrain.density.size:
         from bayeslimits.inference.ensemble import Ensemble
 
-        chains = Ensemble(terrain, rng)
+        chains = Ensemble(terrain, rng, _beyond_bulk(terrain, goal))
     else:
         raise NotApplicableError("the ensemble engine needs nuisances; this model has none, so 'auto' is exact")
     return run_chains(chains, terrain, goal, seed)

@@ -58,8 +58,8 @@ class Goal:
             else:
                 own = float((errors / (wanted + 1e-300)).max())
             if own > 1:
-                beyond = 1 - (1 - max(self.levels)) * np.array([1, 0.1, 0.01])
-                places.append(posterior.rough_quantile(np.append(_HELD, beyond)))
+                beyond = 1 - (1 - max(self.levels)) * np.array([1, 0.1, 0.01, 1e-5 if of_width else 0.01])
+                places.append(posterior.rough_quantile(np.concatenate([_HELD, beyond, 1 - beyond])))
             if len(core) < 3:
                 core.append(np.array([limits.min(), limits.max()]))
             ratio, error, uncharted = max(ratio, own), max(error, (errors / scales).max()), max(uncharted, outside)

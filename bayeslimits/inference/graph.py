@@ -20,7 +20,7 @@ from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Normal
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.statement import Statement
-from bayeslimits.models.variables import information
+from bayeslimits.models.variables import held, information
 from bayeslimits.priors.pymc_forms import INTERPRETED, random_parents
 from bayeslimits.values import Array
 
@@ -60,6 +60,8 @@ class Graph:
                 transform = model.rvs_to_transforms[block.variable]
                 terms.append(transform.log_jac_det(block.value, *block.variable.owner.inputs))
         self._values[statement.parameter] = stand_in
+        self._terms = terms
+        self._inputs = dict(statement.inputs)
         log_density = pt.add(*(term.sum() for term in terms + model.potentials))
         guide = log_density if statement.barrier is None else log_density + statement.barrier
         self._log_density, self._guide = self._of_values([log_density, guide])
@@ -104,10 +106,11 @@ class Graph:
 
     def program(self, purpose: str, inputs: tuple[str, ...]) -> Program:
         if (purpose, inputs) not in self._programs:
-            shared = [self.statement.inputs[name] for name in inputs]
+            outputs = self._outputs(purpose)
+            shared = [self._inputs[name] for name in inputs]
             examples = {self._parameter: np.ones(())} | {variable: variable.get_value() for variable in shared}
             examples |= {block.value: block.start for block in self.blocks}
-            self._programs[purpose, inputs] = Program(examples, self._outputs(purpose))
+            self._programs[purpose, inputs] = Program(examples, outputs)
         return self._programs[purpose, inputs]
 
     def _outputs(self, purpose: str) -> list[Any]:
@@ -122,6 +125,18 @@ class Graph:
                 return [self._log_density, *self._gradient(self._log_density, [self._parameter])]
             case "expected" | "allowed":
                 return self._of_values([getattr(self.statement, purpose)])
+            case "terms":
+                # Of a counting model: one term for each count, and then for each nuisance.
+                own = {potential.name: potential for potential in self.statement.model.potentials}
+                priors = (
+                    term + own.get(f"{b.variable.name}_constraint", 0)
+                    for b, term in zip(self.blocks, self._terms, strict=False)
+                )
+                return self._of_values([self._terms[-1], pt.concatenate(list(priors))])
+            case "weighted":
+                counts, priors = self._outputs("terms")
+                self._inputs["weights"] = weights = held(self._inputs["observed"].get_value())
+                return self._gradient((weights * counts).sum() + priors.sum(), [self._parameter])
             case "natural":
                 return self._of_values([block.natural for block in self.blocks])
         if self.statement.fisher is None:

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
+from bayeslimits.inference.collapsed import Integrand
 from bayeslimits.inference.conditional import resample
-from bayeslimits.inference.density import Density
 from bayeslimits.inference.track import STATIONS, Track
 from bayeslimits.values import Array
 
@@ -51,7 +51,7 @@ class Leap:
 class Crew:
     """Some chains. Every move is accepted or rejected exactly, so kinks and walls cost time and cause no bias."""
 
-    density: Density
+    density: Integrand
     rng: np.random.Generator
     x: Array
     z: Array

@@ -53,7 +53,7 @@ class Importance:
         self._cost = cost * len(proposals)
         self.work = 0
         # A cheap model starts with more points, since Python's overhead would dwarf fewer.
-        self._first = 2 ** int(np.clip(math.log2(3e4 / cost), 4, 7))
+        self._first = 2 ** int(np.clip(math.log2(3e4 / cost), 4 if self.target.full is self.target else 2, 7))
         self._sums: dict[tuple[float, int], Sums] = {}
         self._kept: dict[float, list[Array]] = {}
         self._bent: dict[int, list[tuple[Array, Array]]] = {}

@@ -61,7 +61,7 @@ def _log_information(terrain: Terrain, generator: Generator, values: Array) -> A
         steps[i] = 0.005 * min(math.sqrt(mean + np.nanvar(usual)), float(np.nanmedian(usual))) / abs(slope)
 
     shifted = values[:, None, None] + steps[:, None, None] * np.arange(3)[:, None] + 0 * counts[:, None]
-    density, data = terrain.density.varying({"observed": (0 * shifted + counts[:, None]).reshape(1, -1)})
+    density, data = terrain.density.full.varying({"observed": (0 * shifted + counts[:, None]).reshape(1, -1)})
     rows = np.vstack([shifted.ravel(), data])
     modes = find_modes(density, rows, feasible_start(density, rows, np.zeros((size, rows.shape[1], 1))), None, 1e-9)
     if size <= MOST_NUISANCES:

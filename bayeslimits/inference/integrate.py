@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from bayeslimits.errors import NoAnswerError
+from bayeslimits.inference.collapsed import Collapsed
 from bayeslimits.inference.curve import Curve, stepped_curve
 from bayeslimits.inference.goal import Goal, Shortfall
 from bayeslimits.inference.importance import Importance
@@ -33,7 +35,9 @@ def finished(terrain: Terrain, curve: Curve, integrator: Integrator, engine: str
         log_insensitive = curve(insensitive)[0]
     else:
         log_insensitive = integrator(insensitive, np.ones(1, dtype=int)).values[0]
-    diagnostics = {"nuisances": terrain.density.size, "modes": max(len(terrain.ridges), 1)}
+    if isinstance(terrain.density, Collapsed):
+        curve = replace(curve, errors=curve.errors + terrain.density.error)
+    diagnostics = {"nuisances": terrain.density.full.size, "modes": max(len(terrain.ridges), 1)}
     place = survey.centre, survey.width, float(log_insensitive - top)
     return Likelihood(terrain.density.model, curve.shifted(-top), *place, engine, seed, diagnostics, live)
 
@@ -44,13 +48,14 @@ class Integration:
     def __init__(self, terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generator) -> None:
         self._terrain, self._goal, self._seed = terrain, goal, seed
         density = terrain.density
-        self._depth, self._of_width = depth_for(density.size), None
+        self._depth, self._of_width = depth_for(density.full.size), None
         self._panels: Panels | None = None
         self._integrator: Integrator
         if not density.size:
-            self._integrator = Exactly(lambda values: density.log(values[None], np.empty((0, 1, 1)))[:, 0])
-            self._of_width = 1e-8
-        elif density.size <= MOST_NUISANCES:
+            is_exact = density.full is density
+            self._integrator = Exactly(terrain.survey.function, 1e-11 if is_exact else 1e-5)
+            self._of_width = 1e-8 if is_exact else None
+        elif density.full.size <= MOST_NUISANCES:
             self._integrator = Quadrature(terrain.ridges, terrain.survey.heights.max())
             self._of_width = 1e-6
         else:
@@ -66,7 +71,7 @@ class Integration:
         """
         panels = self._panels or self._lay_out()
         while self.shortfall.reducible > 1:
-            steps, before = 0, panels.panels
+            steps = 0
             if isinstance(self._integrator, Importance):
                 needed = math.ceil(1.7 * math.log2(min(self.shortfall.reducible, 1e6)) + 0.2)
                 affordable = math.floor(math.log2(budget / self._integrator.work))
@@ -75,8 +80,7 @@ class Integration:
                 steps = min(needed, affordable, 3)
                 if self._integrator.work * 2**steps > 1e9:
                     self._goal.progress(f"integrate: the limit's error is {self.shortfall.error:.2%} so far")
-            panels.strengthen(self.shortfall.places, steps)
-            if panels.panels == before:
+            if not panels.strengthen(self.shortfall.places, steps):
                 return
             self._update(panels)
 
@@ -100,6 +104,7 @@ class Integration:
 
     def _at_whole_values(self, panels: Panels) -> Curve:
         survey = self._terrain.survey
+        survey.extend(700.0)
         ends = [survey.fall(side, 700.0, outermost=True) for side in (-1, 1)]
         short = survey.upper - survey.lower < _MOST_WHOLE_VALUES
         lower = survey.lower if short or ends[0] is None else max(math.floor(ends[0]), survey.lower)
@@ -109,7 +114,9 @@ class Integration:
         values = np.arange(lower, upper + 1.0)
         estimate = self._integrator(values, np.full(len(values), max(3, *(panel.effort for panel in panels.panels))))
         edges = np.append(values - 0.5, upper + 0.5)
-        return stepped_curve(edges, estimate.values, estimate.errors + 1e-15, estimate.scatter)
+        errors = estimate.errors + 1e-15
+        errors[[0, -1]] += np.where([lower > survey.lower, upper < survey.upper], np.inf, 0)
+        return stepped_curve(edges, estimate.values, errors, estimate.scatter)
 
     @cached_property
     def health(self) -> dict[str, float]:

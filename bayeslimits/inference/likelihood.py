@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayeslimits import notebook
 from bayeslimits.errors import ImproperPosteriorError, InputError, IntegrationError, NoAnswerError
 from bayeslimits.inference.curve import Curve, Product, flat_curve
 from bayeslimits.inference.distribution import Distribution, ladder
@@ -42,6 +43,8 @@ class Backing(Protocol):
 @dataclass(frozen=True, eq=False, repr=False)
 class Likelihood:
     """Get one from `fit`, `combine` or `open_result`. `centre` and `width` say roughly where it lives."""
+
+    _repr_html_ = notebook.html_of
 
     model: Model
     curve: Curve | Product

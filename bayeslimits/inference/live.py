@@ -23,7 +23,7 @@ class Live:
     terrain: Terrain
 
     def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
-        density = self.terrain.density
+        density = self.terrain.density.full
         if marginal and density.size:
             return self._marginal_information
         nominal = density.nominal[:, None, None]
@@ -62,14 +62,14 @@ class Live:
 
     def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates | None:
         values, z, log_weights = self.joint_points(posterior, number, rng)
-        return Candidates(values, log_weights, self.namer(values, z))
+        return Candidates(values, log_weights, self.namer(values, z, rng))
 
-    def namer(self, values: Array, z: Array) -> Callable[[Array], dict[str, Array]]:
+    def namer(self, values: Array, z: Array, rng: np.random.Generator) -> Callable[[Array], dict[str, Array]]:
         """A function from positions among these points to the nuisances there, by name and in their own units."""
-        density = self.terrain.density
+        density = self.terrain.density.full
 
         def nuisances(chosen: Array) -> dict[str, Array]:
-            natural = density.natural(z[:, chosen, None])
+            natural = density.natural(self.terrain.density.expanded(values[chosen], z[:, chosen], rng)[:, :, None])
             if isinstance(model := density.model, Counting):
                 (expected,) = density.evaluate("expected", values[None, chosen], natural)
                 rows = dict(zip(density.names, natural[:, :, 0], strict=True))

@@ -29,10 +29,6 @@ class Nuts:
     name, first_draws = "nuts", 2000
 
     def __init__(self, terrain: Terrain, rng: np.random.Generator) -> None:
-        if terrain.has_distant_modes:
-            raise IntegrationError(
-                "the nuisances have modes that are far apart, between which NUTS cannot move; use the engine 'auto'"
-            )
         self._terrain, self._rng = terrain, rng
         self._track = Track.through(terrain)
         self._accept, self._work, self._cost = 0.85, 0.0, 1.0
@@ -62,7 +58,7 @@ class Nuts:
     def _compile(self) -> None:
         import nutpie
 
-        terrain, density = self._terrain, self._terrain.density
+        terrain, density = self._terrain, self._terrain.density.full
         self._statement = density.model.continuous().state(Flat(self._track.lower, self._track.upper))
         start = self._track.values(np.clip(self._track.place(np.array([terrain.survey.centre])), -0.8, 0.8))
         starts = {self._statement.parameter.name: start[0]}
@@ -80,7 +76,7 @@ class Nuts:
         """x (chains, draws), the standardised nuisances (size, chains, draws), and the number of divergences."""
         import nutpie
 
-        density = self._terrain.density
+        density = self._terrain.density.full
         options = {"chains": _CHAINS, "cores": min(cores(), _CHAINS), "progress_bar": False, "save_warmup": False}
         options["store_unconstrained"] = any(block.natural is not block.value for block in density.graph.blocks)
         try:

@@ -3,9 +3,11 @@
 The operations of the built-in models have direct forms; any other goes through PyTensor's own vectoriser.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph import vectorize_graph
+from pytensor.graph.traversal import toposort
 from pytensor.tensor.subtensor import unflatten_index_variables
 from pytensor.tensor.utils import import_func_from_string
 
@@ -22,8 +25,11 @@ from bayeslimits.priors.pymc_forms import INTERPRETED
 
 @dataclass(frozen=True)
 class Step:
+    """`slowness` is the cost of one number, in units of plain arithmetic."""
+
     function: Callable[..., Any]
     operands: Sequence[int]
+    slowness: int = 1
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,8 @@ _REDUCERS: dict[str, Any] = {
     "Min": np.minimum,
 }
 _numpy_function = cache(import_func_from_string)
+# PyTensor's functions keep their state in shared storage.
+_PYTENSOR = Lock()
 
 
 def _elementwise(node: Any, values: list[Any], constant: list[bool]) -> Any:
@@ -124,7 +132,7 @@ def _elementwise(node: Any, values: list[Any], constant: list[bool]) -> Any:
             return Step(partial(np.logaddexp, 0.0), [0])
     spec = getattr(op, "nfunc_spec", None)
     if not spec or spec[1] != len(values):
-        return Step(np.vectorize(op.impl, otypes=[node.outputs[0].dtype]), operands)
+        return Step(np.vectorize(op.impl, otypes=[node.outputs[0].dtype]), operands, 1000)
     function = _numpy_function(spec[0])
     if node.outputs[0].dtype.startswith("float") and values[-1].dtype.kind != "f":
         return Step(lambda *terms: function(*terms[:-1], terms[-1].astype(float)), operands)
@@ -143,10 +151,10 @@ def _shuffler(op: Any) -> Callable[[Any], Any]:
 
 def _product(values: list[Any], constant: list[bool]) -> Step:
     def apply(matrix: Any, value: Any) -> Any:
-        flat = value.reshape(len(value), -1)
+        flat = value.reshape(len(value), math.prod(value.shape[1:]))
         # BLAS is slow when the summed axis has length one.
         product = matrix * flat if matrix.shape[1] == 1 and isinstance(matrix, np.ndarray) else matrix @ flat
-        return product.reshape(-1, *value.shape[1:])
+        return product.reshape(len(product), *value.shape[1:])
 
     if constant[0]:
         matrix = np.ascontiguousarray(values[0][..., 0, 0]) if isinstance(values[0], np.ndarray) else values[0].tocsr()
@@ -213,8 +221,11 @@ def _vectorised(node: Any, values: list[Any], constant: list[bool]) -> list[Step
     def run(function: Any, *operands: Any) -> Any:
         batch = np.broadcast_shapes(*(operand.shape[-2:] for operand in operands))
         leading = (np.moveaxis(np.broadcast_to(x, (*x.shape[:-2], *batch)), (-2, -1), (0, 1)) for x in operands)
-        result = function.copy()(*(x.reshape(-1, *x.shape[2:]) for x in leading))
+        with _PYTENSOR:
+            result = function(*(x.reshape(-1, *x.shape[2:]) for x in leading))
         return np.moveaxis(result, 0, -1).reshape(*result.shape[1:], *batch)
 
     options = {"mode": INTERPRETED, "allow_input_downcast": True, "on_unused_input": "ignore"}
-    return [Step(partial(run, pytensor.function(list(batches.values()), out, **options)), varying) for out in outputs]
+    functions = [pytensor.function(list(batches.values()), output, **options) for output in outputs]
+    loops = any(isinstance(own.op, pt.blockwise.Blockwise) for own in toposort(outputs))
+    return [Step(partial(run, function), varying, 3000 if loops else 3) for function in functions]

@@ -12,11 +12,9 @@ import numpy as np
 
 from bayeslimits.inference import chebyshev
 from bayeslimits.inference.curve import DEGREE, Curve, between, coordinate
-from bayeslimits.inference.survey import FARTHEST, Extent, Span, Survey
+from bayeslimits.inference.survey import BULK, FARTHEST, Extent, Span, Survey
 from bayeslimits.values import Array
 
-# The bulk of the likelihood is where log L is within this of its peak.
-BULK = 9.0
 _LONGEST_SPAN = 4.0
 _MOST_PANELS = 600
 
@@ -56,7 +54,7 @@ class Exactly:
         return Estimate.exact(self.function(values))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Panel:
     left: float
     right: float
@@ -157,12 +155,15 @@ class Panels:
         self.panels = [replace(panel, degree=DEGREE) if fine and panel.effort else panel for panel in panels]
         self._fits: dict[Panel, _Fit] = {}
 
-    def strengthen(self, values: Array, steps: int) -> None:
-        """More effort on the panels that hold any of these values."""
-        self.panels = [
-            replace(p, effort=max(p.effort + steps, 1)) if np.any((values >= p.left) & (values <= p.right)) else p
+    def strengthen(self, values: Array, steps: int) -> bool:
+        """More effort on the panels that hold any of these values; says whether any got more."""
+        efforts = [
+            max(p.effort + steps, 1) if np.any((values >= p.left) & (values <= p.right)) else p.effort
             for p in self.panels
         ]
+        changed = efforts != [panel.effort for panel in self.panels]
+        self.panels = [p if p.effort == e else replace(p, effort=e) for p, e in zip(self.panels, efforts, strict=True)]
+        return changed
 
     def resolve(self) -> Curve:
         centre, width = self.survey.centre, self.survey.width
@@ -186,7 +187,9 @@ class Panels:
             wanted = min(wanted * math.exp(min(drop, 40.0)), 100 * wanted * (1 + drop))
         narrow = panel.right - panel.left < 1e-12 * max(abs(panel.left), abs(panel.right))
         wanted += fit.rounding + (fit.noise if self.integrator.noisy else fit.node_error / 10)
-        if fit.misfit <= wanted or narrow or panel.splits >= self._most_splits:
+        # Costly nodes far down the tail are not worth a chase; the error there is recorded instead.
+        remote = self.integrator.noisy and not panel.effort and drop > 3 * BULK
+        if fit.misfit <= wanted or narrow or panel.splits >= (3 if remote else self._most_splits):
             return [panel]
         if panel.degree < DEGREE and math.isfinite(fit.misfit):
             return [replace(panel, degree=DEGREE)]
@@ -228,7 +231,8 @@ def tabulated(function: Callable[[Array], Array], span: Span, landmarks: Sequenc
             end, anchor = bound - side * max(1e-15 * width, 1e-12 * abs(bound)), bound
         else:
             end, anchor = middle + side * FARTHEST * width, middle
-        panels.insert(0 if side < 0 else 2, Panel(*sorted([middle + side * width, end]), anchor))  # type: ignore[call-arg]
+        left, right = sorted([middle + side * width, end])
+        panels.insert(0 if side < 0 else 2, Panel(left, right, anchor))
     pieces = [piece for panel in panels for piece in _pieces(panel, sorted(landmarks))]
     return Panels(Exactly(function, 1e-9), pieces, replace(span, centre=middle), most_splits=45).resolve()
 
@@ -263,7 +267,9 @@ def continued(curve: Curve, survey: Extent) -> Curve:
             continue
         anchor = bound if curve.anchors[side] == bound else survey.centre
         inner = curve.edges[1 if side == 0 else -2]
-        points = between(*sorted([end, inner]), curve.anchors[side], np.array([-1, -0.9] if side == 0 else [0.9, 1]))
+        points = between(
+            min(end, inner), max(end, inner), curve.anchors[side], np.array([-1, -0.9] if side == 0 else [0.9, 1])
+        )
         first, last = curve(points)
         series = np.zeros(DEGREE + 1)
         series[:2] = ((first + last) / 2, (last - first) / 2) if math.isfinite(first + last) else (-math.inf, 0)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayeslimits import notebook
 from bayeslimits.choices import DEFAULT_SEED, ONE_SIGMA
 from bayeslimits.errors import ImproperPosteriorError, InputError, IntegrationError, NoAnswerError
 from bayeslimits.inference.distribution import Distribution, Divergence, Pieces, ladder
@@ -64,6 +65,8 @@ class Posterior:
 
     A figure that is not trustworthy raises a `NoAnswerError` that says why.
     """
+
+    _repr_html_ = notebook.html_of
 
     def __init__(self, likelihood: Likelihood, prior: Prior) -> None:
         stated = likelihood.parameter
@@ -198,7 +201,10 @@ class Posterior:
             (pieces[0][0], pieces[-1][1]) if pieces else None,
             pieces,
             attempt(lambda: self.symmetric(cl)),
-            *(attempt(figure) for figure in (self.mode, self.mean, self.median, self.sd)),
+            attempt(self.mode),
+            attempt(self.mean),
+            attempt(self.median),
+            attempt(self.sd),
             error=max(attempt(partial(self.error, p)) or 0.0 for p in [probability, *others]),
             notes=tuple(dict.fromkeys(notes)),
         )
@@ -218,17 +224,20 @@ class Posterior:
         name = label or f"earlier result under {self._prior.name}"
         return LogDensity(self._log_density, self._lower, self._upper, tuple(points[np.isfinite(points)]), name)
 
-    def draws(self, *, chains: int = 4, draws: int = 1000, seed: int = DEFAULT_SEED) -> xr.DataTree:
-        """Joint draws of the parameter and the nuisances, for ArviZ."""
+    def draws(self, *, chains: int = 4, draws: int | None = None, seed: int = DEFAULT_SEED) -> xr.DataTree:
+        """Joint draws of the parameter and the nuisances, for ArviZ: 1000 a chain, or 250 for over 500 nuisances."""
         from bayeslimits.inference.draws import joint_draws
 
+        if draws is None:
+            draws = 250 if self._likelihood.diagnostics.get("nuisances", 0) > 500 else 1000
         with one_blas_thread():
             return joint_draws(self, chains, draws, seed)
 
     def __repr__(self) -> str:
         name = self.parameter.name
         try:
-            limit = f"{name} < {self.upper_limit(0.95):.4g} {self.parameter.unit}".rstrip() + " (95% credible)"
+            sign = "<" if self.parameter.limit_side == "upper" else ">"
+            limit = f"{name} {sign} {self.limit(0.95)[0]:.4g} {self.parameter.unit}".rstrip() + " (95% credible)"
         except NoAnswerError as error:
             limit = str(error)
         return f"<posterior of {name} under the prior {self._prior.name}: {limit}>"

@@ -5,12 +5,13 @@ Trailing axes keep NumPy's inner loops long even when the model has one channel,
 takes milliseconds where PyTensor's rewrites and Numba take seconds.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from pytensor.compile import SharedVariable
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Constant
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import ScalarType
@@ -36,6 +37,7 @@ class Program:
         """`inputs` maps each input variable to an example value; other shared variables count as constants."""
         self._slots: list[_Slot] = []
         self._known: dict[Hashable, Any] = {}
+        self._slowness: dict[int, int] = {}
         steps: list[tuple[Callable[..., Any], list[int], int]] = []
         slots = {variable: self._add(_widened(variable, example), False) for variable, example in inputs.items()}
 
@@ -47,22 +49,32 @@ class Program:
                 slots[variable] = self._constant(_widened(variable, raw))
             return slots[variable]
 
-        with np.errstate(all="ignore"):
-            for node in toposort(outputs, blockers=inputs):
+        def walk(results: Sequence[Any], known: Iterable[Any]) -> None:
+            for node in toposort(results, blockers=known):
+                if isinstance(node.op, OpFromGraph):
+                    # As one operation it would be run point by point, and by a compiler.
+                    inner = node.op.fgraph.bind(list(node.inputs))
+                    walk(inner, node.inputs)
+                    slots.update(zip(node.outputs, map(slot_of, inner), strict=True))
+                    continue
                 operands = [slot_of(variable) for variable in node.inputs]
                 key = (node.op, *(operand.number for operand in operands))
                 if key not in self._known:
                     self._known[key] = [self._place(form, operands, steps) for form in _forms(node, operands)]
                 slots.update(zip(node.outputs, self._known[key], strict=True))
+
+        with np.errstate(all="ignore"):
+            walk(outputs, inputs)
         self._outputs = [slot_of(output).number for output in outputs]
         self._steps = _with_lifetimes(steps, self._outputs)
         self._memory = [slot.value if slot.constant else None for slot in self._slots]
         sizes = [self._slots[target].value.size for _, _, target, _ in self._steps]
-        self.widest, self.work = max(sizes, default=1), sum(sizes)
-        del self._slots, self._known
+        self.widest = max(sizes, default=1)
+        self.work = sum(size * self._slowness[step[2]] for size, step in zip(sizes, self._steps, strict=True))
+        del self._slots, self._known, self._slowness
 
     def __call__(self, *inputs: Array) -> list[Array]:
-        memory = [*inputs, *self._memory[len(inputs) :]]
+        memory: list[Any] = [*inputs, *self._memory[len(inputs) :]]
         with np.errstate(all="ignore"):
             for function, operands, target, expired in self._steps:
                 memory[target] = function(*[memory[operand] for operand in operands])
@@ -91,6 +103,7 @@ class Program:
         value = form.function(*(operand.value for operand in used))
         if all(operand.constant for operand in used):
             return self._constant(value)
+        self._slowness[len(self._slots)] = form.slowness
         steps.append((form.function, [operand.number for operand in used], len(self._slots)))
         return self._add(value, False)
 

@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dtrtri
 
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.bend import SLICE, Bend
-from bayeslimits.inference.density import Density
+from bayeslimits.inference.collapsed import Integrand
 from bayeslimits.inference.modes import Modes
 from bayeslimits.inference.ridge import Ridge, log_share
 from bayeslimits.values import Array
@@ -23,7 +23,7 @@ class Proposal:
     Skewness and kinks belong to single nuisances, and other axes would mix them.
     """
 
-    def __init__(self, density: Density, ridges: list[Ridge], which: int, reference: float) -> None:
+    def __init__(self, density: Integrand, ridges: list[Ridge], which: int, reference: float) -> None:
         self.ridges, self._which, self.target = ridges, which, density
         mode = ridges[which].at(np.array([reference]))
         self._order = np.argsort(-np.diagonal(mode.precision[0]), kind="stable")

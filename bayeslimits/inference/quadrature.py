@@ -33,7 +33,7 @@ class Quadrature:
 
     def __call__(self, values: Array, efforts: Array) -> Estimate:
         drops = self._top - np.max([ridge.at(values).value for ridge in self.ridges], axis=0)
-        wanted = self.tolerance / 4 * np.where(efforts > 0, 1, np.exp(np.clip(drops / 2, 0, 8)))
+        wanted = self.tolerance / 4 * np.where(efforts > 0, 1, np.exp(np.clip(drops / 2, 0, 11)))
         pairs = zip(values.tolist(), wanted.tolist(), strict=True)
         if new := dict(sorted(((x, aim) for x, aim in pairs if aim < self._known.get(x, [1])[0]), reverse=True)):
             points, aims = np.array(list(new)), np.array(list(new.values()))
@@ -94,7 +94,7 @@ def _sums(target: Target, rows: Array, modes: list[Modes], which: int, step: flo
     sums = [weights[:, *[slice(None, None, k)] * size].sum(axis=over) * k**size for k in (1, 2, 4)]
     rim = sum(np.take(weights, [0, -1], axis=axis).sum(axis=over) for axis in over) / min(step, 1)
     with np.errstate(divide="ignore"):
-        return np.log([*sums, rim]) + top
+        return np.log(np.array([*sums, rim])) + top
 
 
 def _straightened(target: Target, rows: Array, centres: Array, across: Array) -> tuple[Array, Array, Array]:

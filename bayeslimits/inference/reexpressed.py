@@ -33,7 +33,9 @@ class Reexpressed(Posterior):
 
     @property
     def parameter(self) -> Parameter:
-        return Parameter(self._variable.name, *self._range, unit=self._variable.unit, label=self._variable.label)
+        variable = self._variable
+        insensitive = float(variable.of(max(self._original.parameter.insensitive_value, 0.0)))
+        return Parameter(variable.name, *self._range, unit=variable.unit, label=variable.label, insensitive=insensitive)
 
     def in_terms_of(self, variable: Variable | str) -> Posterior:
         return self._original.in_terms_of(variable)

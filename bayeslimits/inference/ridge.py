@@ -8,7 +8,6 @@ from bayeslimits.inference.density import Target
 from bayeslimits.inference.modes import Modes, descend_from, find_modes
 from bayeslimits.values import Array
 
-_PRIOR_DRAWS = 12
 # A second mode matters if it has this share of the first one's mass, and is this many standard deviations away.
 _LOG_SHARE, _SEPARATION = -16.0, 3.0
 
@@ -42,10 +41,10 @@ class Ridge:
             precision = nearest.precision
         return feasible_start(self.target, values[None], np.stack(starts, axis=2)), precision
 
-    def rivals(self, values: Array, rng: np.random.Generator) -> list[Ridge]:
+    def rivals(self, values: Array, rng: np.random.Generator, searches: int = 12) -> list[Ridge]:
         """Ridges through any other modes that searches from wide prior draws reach at these values."""
         main = self.at(values)
-        row = np.repeat(np.arange(len(values)), _PRIOR_DRAWS)
+        row = np.repeat(np.arange(len(values)), searches)
         draws = rng.standard_normal((self.target.size, len(row) // 2)) * np.resize([1.0, 2.0, 3.0], len(row) // 2)
         starts = np.stack([draws, -draws], axis=2).reshape(self.target.size, -1)
         if self.target.size > 8:

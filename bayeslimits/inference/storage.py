@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from importlib.metadata import version
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import xarray as xr
 
 from bayeslimits.errors import BayesLimitsError, InputError, NoAnswerError, NotApplicableError
 from bayeslimits.files import replacing
-from bayeslimits.inference.curve import Curve, Product
+from bayeslimits.inference.curve import Curve, Product, stepped_curve
 from bayeslimits.inference.draws import Candidates, variable_name
 from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.inference.panels import tabulated
@@ -38,7 +39,10 @@ _CURVE_DIMS = {
 _INFORMATION = {False: "information_nominal", True: "information_marginal"}
 
 
-def versions() -> dict[str, str]:
+def versions(likelihood: Likelihood) -> dict[str, str]:
+    """Of the packages that made a result, which for a saved one need not be those installed now."""
+    if isinstance(likelihood.backing, _Stored):
+        return json.loads(likelihood.backing.tree.attrs["versions"])
     return {package: version(package) for package in _PACKAGES}
 
 
@@ -61,14 +65,14 @@ def save_result(likelihood: Likelihood, path: str | Path) -> None:
     tree.attrs = {
         "bayeslimits_format": FORMAT_VERSION,
         "description": encode(replace(model, priors=tuple(texts))),
-        "versions": json.dumps(versions()),
+        "versions": json.dumps(versions(likelihood)),
         "diagnostics": json.dumps(dict(likelihood.diagnostics), default=float),
         **{name: getattr(likelihood, name) for name in ("engine", "seed", "centre", "width", "log_insensitive")},
     }
     # HDF5 leaves a broken handle behind when a disk fills up, so the file is made in memory first.
-    content = tree.to_netcdf(engine="h5netcdf")
+    tree.to_netcdf(content := BytesIO(), engine="h5netcdf")
     with replacing(path) as scratch:
-        scratch.write_bytes(content)
+        scratch.write_bytes(content.getvalue())
 
 
 def open_result(path: str | Path) -> Likelihood:
@@ -124,8 +128,6 @@ def _prior_text(likelihood: Likelihood, prior: str | Prior, tree: xr.DataTree, g
     bound, span = prior.bind(likelihood), likelihood.span
     span = replace(span, lower=max(span.lower, prior.support[0]), upper=min(span.upper, prior.support[1]))
     if likelihood.parameter.integer:
-        from bayeslimits.inference.curve import stepped_curve
-
         reach = np.clip(likelihood.centre + 1e3 * max(likelihood.width, 1) * np.array([-1, 1]), span.lower, span.upper)
         whole = np.arange(math.ceil(reach[0]), math.floor(reach[1]) + 1.0)
         nothing = np.zeros(len(whole)), np.zeros((len(whole), 0))
@@ -150,7 +152,9 @@ def _restored(tree: xr.DataTree) -> Likelihood:
     return Likelihood(
         replace(model, priors=tuple(map(prior, model.priors))),
         Product(factors) if len(factors) > 1 else factors[0],
-        *(float(attrs[name]) for name in ("centre", "width", "log_insensitive")),
+        float(attrs["centre"]),
+        float(attrs["width"]),
+        float(attrs["log_insensitive"]),
         engine=str(attrs["engine"]),
         seed=int(attrs["seed"]),
         diagnostics=json.loads(attrs["diagnostics"]),
@@ -175,7 +179,7 @@ class _Stored:
         if "posterior" not in self.tree:
             return None
         arrays = {str(key): x.values.reshape(-1, *x.shape[2:]) for key, x in self.tree["posterior"].data_vars.items()}
-        values, saved = arrays.pop(self.name), self.tree["log_prior"][self.name].values.ravel()
+        values, saved = arrays.pop(self.name), np.ravel(self.tree["log_prior"][self.name])
         edges = posterior.rough_quantile(np.array([0.004, 0.996]))
         if not arrays or edges[0] < values.min() or edges[1] > values.max():
             return None

@@ -14,6 +14,8 @@ from bayeslimits.values import Array
 
 # A tail is followed this many widths out, which is past the cut-offs that test for an improper posterior.
 FARTHEST = 1e9
+# The bulk of the likelihood is where log L is within this of its peak.
+BULK = 9.0
 
 
 class Extent(Protocol):
@@ -60,7 +62,9 @@ class Survey:
             changing = np.flatnonzero((np.abs(np.diff(drops)) > 1e-3) & (np.minimum(drops[1:], drops[:-1]) < 1e4))
         changing = changing[np.argsort(np.minimum(drops[changing], drops[changing + 1]))[:16]]
         survey._subdivide(changing, 12)
-        survey.sharpen(pieces=12)
+        survey.sharpen(pieces=12, rounds=60)
+        if not 1e-120 < survey.width < 1e120:
+            raise NoAnswerError("the likelihood changes on a scale outside 1e-120 to 1e120; use another unit")
         return survey
 
     def add(self, *groups: Sequence[float] | Array) -> bool:
@@ -91,9 +95,9 @@ class Survey:
             found = np.flatnonzero((here <= higher) & (lower - here > 1e-3) & (2 * here - lower < 50))
         return found[np.argsort(here[found])][:40]
 
-    def sharpen(self, pieces: int) -> None:
+    def sharpen(self, pieces: int, rounds: int = 8) -> None:
         """Adds points until each peak is resolved."""
-        for _ in range(60):
+        for _ in range(rounds):
             drops, summits = self.drops, self.summits
             gaps = np.unique(np.clip(np.concatenate([summits - 1, summits]), 0, max(len(drops) - 2, 0)))
             with np.errstate(invalid="ignore"):
@@ -146,11 +150,19 @@ class Survey:
         for _ in range(40):
             centre, width, drops = self.centre, self.width, self.drops
             wanted = []
-            for side, end, last in ((-1, self.lower, 0), (1, self.upper, -1)):
-                distance = max(abs(self.points[last] - centre), np.ptp(self.points) / 16)
-                if drops[last] < depth and self.points[last] != end and distance < FARTHEST * width:
+            for side, end in ((-1, self.lower), (1, self.upper)):
+                # The bound itself says nothing about the way there.
+                inner = np.flatnonzero(self.points != end)
+                last = inner[0 if side < 0 else -1] if inner.size else 0
+                reached, room = self.points[last], abs(end - self.points[last])
+                distance = max(abs(reached - centre), np.ptp(self.points[inner]) / 16 if inner.size else 0)
+                if drops[last] > depth or distance > FARTHEST * width:
+                    continue
+                if end not in self.points:
                     ratios = [2.0, 4.0] if distance < 100 * width else [5.0, 25.0, 125.0, 625.0]
                     wanted.append(np.clip(centre + side * distance * np.array(ratios), self.lower, self.upper))
+                elif drops[0 if side < 0 else -1] > drops[last] + BULK and room > max(1e-15 * width, 1e-10 * abs(end)):
+                    wanted.append(end - side * room * np.array([0.3, 3e-2, 1e-3, 1e-5]))
             if not wanted or not self.add(*wanted):
                 return
             self.sharpen(pieces=3)

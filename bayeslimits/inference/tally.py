@@ -159,4 +159,4 @@ class _Chained(Live):
         if posterior.parameter.integer:
             return None
         values, z, log_weights = self.joint_points(posterior, number, rng)
-        return Candidates(values, log_weights, self.namer(values, z), pool=len(values) / 4).resampled(number, rng)
+        return Candidates(values, log_weights, self.namer(values, z, rng), pool=len(values) / 4).resampled(number, rng)

@@ -3,47 +3,85 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from bayeslimits.errors import IntegrationError
+from bayeslimits.inference.collapsed import Collapsed, Integrand
 from bayeslimits.inference.density import Density
 from bayeslimits.inference.modes import FLATTEST
 from bayeslimits.inference.proposal import Proposal, unconstrained
 from bayeslimits.inference.ridge import Ridge, feasible_start
 from bayeslimits.inference.survey import Survey
+from bayeslimits.models.constraints import Free
 from bayeslimits.models.counting import Counting
 from bayeslimits.values import Array
 
 # Stands for an infinite insensitive value; its square is still a number.
 _AT_INFINITY = 1e140
+MOST_DIMENSIONS = 1000
+_MOST_POINTS, _MOST_MODES = 200, 8
 
 
 @dataclass(frozen=True)
 class Terrain:
-    density: Density
+    density: Integrand
     survey: Survey
     ridges: list[Ridge]
 
     @classmethod
-    def of(cls, density: Density, depth: float, rng: np.random.Generator) -> Terrain:
-        rough = nominal_survey(density)
+    def of(cls, density: Integrand, depth: float, rng: np.random.Generator) -> Terrain:
+        if density.size > MOST_DIMENSIONS:
+            raise IntegrationError(
+                f"{density.size} nuisances would have to be integrated together, past the limit of {MOST_DIMENSIONS}. "
+                "Any number can be if nearly all act on one channel each, with at most three to a channel"
+            )
+        rough = nominal_survey(density.full)
         if not density.size:
-            return cls(density, rough, [])
-        ridges = [Ridge(density)]
+            return cls(density, rough if density.full is density else ridge_survey(density, [], rough, depth), [])
+        for _ in range(16 + 2 * density.size):
+            ridges = [Ridge(density)]
+            if (
+                loose := _loosest(
+                    ridges[0], min(rough.centre + rough.width * (rough.centre == rough.lower), rough.upper)
+                )
+            ) is None:
+                break
+            if (stretched := density.stretched(loose)) is None:
+                break
+            density = stretched
+        if loose is not None:
+            raise unconstrained(density.names[loose])
         survey = ridge_survey(density, ridges, rough, depth)
+        for loose in (_loosest(ridges[0], survey.centre), _redundant(density, ridges[0], survey.centre)):
+            if loose is not None:
+                raise unconstrained(density.names[loose])
         tried = [survey.centre, *(end for side in (-1, 1) if (end := survey.fall(side, 3.0)) is not None)]
-        mode = ridges[0].at(np.array(tried[:1]))
-        flatness, directions = np.linalg.eigh(mode.precision[0])
-        if np.abs(mode.z).max() > 1e8 or not mode.converged[0]:
-            raise unconstrained(density.names[np.abs(mode.z).argmax()])
-        if flatness[0] < 2 * FLATTEST:
-            raise unconstrained(density.names[np.abs(directions[:, 0]).argmax()])
-        if rivals := ridges[0].rivals(np.array(tried), rng):
+        if density.full.size <= 2:
+            tried += survey.points[survey.drops < depth][:: 1 + len(survey.points) // 24].tolist()
+        if rivals := ridges[0].rivals(np.unique(tried), rng, 12 if density.full is density else 4):
+            if len(rivals) >= _MOST_MODES:
+                raise IntegrationError(
+                    f"the nuisances have more than {_MOST_MODES} modes; bound them to the relevant ones"
+                )
             ridges += rivals
             survey = ridge_survey(density, ridges, rough, depth)
         return cls(density, survey, ridges)
+
+    def with_rule_for(self, rtol: float) -> Terrain:
+        """With the bins of a collapsed density integrated finely enough, judged across the bulk."""
+        if not isinstance(self.density, Collapsed):
+            return self
+        values = np.unique(
+            [self.survey.centre, self.reference, *filter(None, (self.survey.fall(s, 3.0) for s in (-1, 1)))]
+        )
+        z = self.ridges[0].at(values).z[:, :, None] if self.ridges else np.empty((0, 1, 1))
+        density = self.density.refined(values[None], z, rtol / 5)
+        if not self.ridges:
+            return Terrain(density, ridge_survey(density, [], self.survey, 70.0), [])
+        return replace(self, density=density)
 
     @cached_property
     def reference(self) -> float:
@@ -84,6 +122,10 @@ class Terrain:
         return False
 
     @property
+    def is_collapsed(self) -> bool:
+        return isinstance(self.density, Collapsed)
+
+    @property
     def only_whole(self) -> bool:
         """Whether the parameter is a user's integer variable, which may have no likelihood in between."""
         return self.density.model.parameter.integer and self.density.graph.statement.foreign
@@ -91,6 +133,35 @@ class Terrain:
     @property
     def insensitive(self) -> float:
         return float(np.clip(self.density.model.parameter.insensitive_value, -_AT_INFINITY, _AT_INFINITY))
+
+
+def _loosest(ridge: Ridge, value: float) -> int | None:
+    """A nuisance that runs away, or along which the density is flat, if there is one."""
+    mode = ridge.at(np.array([value]))
+    if np.abs(mode.z).max() > 1e8:
+        return int(np.abs(mode.z).argmax())
+    if np.linalg.eigvalsh(mode.precision[0])[0] < 2 * FLATTEST:
+        return int(np.abs(np.linalg.eigh(mode.precision[0])[1][:, 0]).argmax())
+    return None
+
+
+def _redundant(density: Integrand, ridge: Ridge, value: float) -> int | None:
+    """An unbounded free factor whose effect on the counts the other such factors can undo, if there is one."""
+    model, full = density.model, density.full
+    stated = {nuisance.name: nuisance.constraint for nuisance in model.floating} if isinstance(model, Counting) else {}
+    free = [name for name, own in stated.items() if isinstance(own, Free) and math.isinf(own.upper - own.lower)]
+    if len(free) < 2:
+        return None
+    values = np.array([value])
+    z = density.expanded(values, ridge.at(values).z, np.random.default_rng(0))
+    steps = 1e-4 * np.eye(full.size)[:, None, [full.names.index(name) for name in free]]
+    high, low = (
+        full.evaluate("expected", values[None], full.natural(z[..., None] + s))[0][:, 0] for s in (steps, -steps)
+    )
+    slopes = (high - low) / (np.abs(high + low) + 1e-300)
+    slopes /= np.linalg.norm(slopes, axis=0) + 1e-300
+    strengths, directions = np.linalg.eigh(slopes.T @ slopes)
+    return density.names.index(free[np.abs(directions[:, 0]).argmax()]) if strengths[0] < 1e-13 else None
 
 
 def nominal_survey(density: Density) -> Survey:
@@ -109,23 +180,31 @@ def nominal_survey(density: Density) -> Survey:
 
 
 def ridge_survey(
-    density: Density, ridges: list[Ridge], rough: Survey, depth: float, *, profile: bool = False
+    density: Integrand, ridges: list[Ridge], rough: Survey, depth: float, *, profile: bool = False
 ) -> Survey:
     """The likelihood in Laplace's approximation, or the profile likelihood, starting from what `rough` found."""
 
     def height(values: Array) -> Array:
+        if surveying and len(survey.points) > _MOST_POINTS + len(model.landmarks()):
+            raise IntegrationError(
+                "the nuisances have no stable mode, so they cannot be integrated out. This happens where one sets "
+                "the scale of others, as in a centred hierarchical model; write it in the non-centred form"
+            )
+        if not ridges:
+            return density.log(values[None], np.empty((0, 1, 1)))[:, 0]
         modes = [ridge.at(values) for ridge in ridges]
         return np.max([mode.value if profile else mode.log_mass for mode in modes], axis=0)
 
     model, lower, upper = density.model, rough.lower, rough.upper
-    survey = Survey(height, lower, upper)
+    survey, surveying = Survey(height, lower, upper), True
     survey.add([rough.centre])
     survey.add(np.clip(rough.centre + rough.width * np.array([-6, -2.5, -1, 1, 2.5, 6, 15]), lower, upper))
     if not (isinstance(model, Counting) and model.is_linear):
-        across = np.linspace(lower, upper, 17) if math.isfinite(upper - lower) else []
+        across = np.linspace(lower, upper, 17) if math.isfinite(upper - lower) else np.empty(0)
         survey.add(rough.points[rough.summits], model.landmarks(), across)
     survey.sharpen(pieces=3)
     survey.extend(depth)
     survey.add([lower, upper])
     survey.sharpen(pieces=3)
+    surveying = False
     return survey

@@ -6,11 +6,12 @@ Any track gives the right answer; a good one gives it sooner.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeslimits.inference.density import Density
+from bayeslimits.inference.collapsed import Integrand
 from bayeslimits.inference.terrain import Terrain
 from bayeslimits.values import Array
 
@@ -33,12 +34,12 @@ class Track:
     coefficients: Array
 
     @classmethod
-    def through(cls, terrain: Terrain) -> Track:
-        """A first guess, from the modes."""
+    def through(cls, terrain: Terrain, also: Sequence[float] = ()) -> Track:
+        """A first guess from the modes, over the bulk of the likelihood and out to the values in `also`."""
         survey = terrain.survey
         ends = [survey.fall(side, DEPTH, outermost=True) for side in (-1, 1)]
         lower, upper = (float(survey.points[i]) if end is None else end for i, end in zip((0, -1), ends, strict=True))
-        track = cls(lower, upper, survey.centre, 2 * survey.width, np.empty(0))
+        track = cls(min([lower, *also]), max([upper, *also]), survey.centre, 2 * survey.width, np.empty(0))
         if not terrain.ridges:
             return replace(track, coefficients=np.zeros((3, 0)))
         x = np.array([-0.8, -0.4, 0.0, 0.4, 0.8])
@@ -75,11 +76,11 @@ class Track:
         """The rate at which moving along the track changes a function with this gradient in the nuisances."""
         return self.coefficients[1] @ gradient + 2 * x * (self.coefficients[2] @ gradient)
 
-    def heights(self, density: Density, offsets: Array) -> Array:
+    def heights(self, density: Integrand, offsets: Array) -> Array:
         """The log-density (stations, draws) of draws that lie `offsets` (size, draws) from the track."""
         return density.log(self.values(STATIONS)[None], self(STATIONS)[:, :, None] + offsets[:, None])
 
-    def improved(self, density: Density, x: Array, z: Array) -> Track:
+    def improved(self, density: Integrand, x: Array, z: Array) -> Track:
         """The track along which the density of these draws changes most alike, by least squares."""
         _, by_value, gradients = density.force(self.values(x), z)
         scores = by_value * self.stretch(x) + self.slope(x, gradients)

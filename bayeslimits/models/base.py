@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
+from bayeslimits import notebook
 from bayeslimits.choices import DEFAULT_LEVELS
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.base import Prior
@@ -34,6 +35,8 @@ class Model(ABC):
     `priors` and `levels` are the defaults for its results. `notes` tell the reader
     which conventions were applied to the input.
     """
+
+    _repr_html_ = notebook.html_of
 
     parameter: Parameter = field(default_factory=Parameter)
     title: str = ""
@@ -92,9 +95,11 @@ class Model(ABC):
         """An ordinary PyMC model, with this prior on the parameter."""
         return self.state(self.prior(prior)).model
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, **changed: Any) -> dict[str, Any]:
         """The fields that all models share, to hand on to another description."""
-        return {name: getattr(self, name) for name in ("parameter", "title", "priors", "levels", "notes", "source")}
+        return {
+            name: getattr(self, name) for name in ("parameter", "title", "priors", "levels", "notes", "source")
+        } | changed
 
     def __repr__(self) -> str:
         return "\n  ".join(self.describe())

@@ -176,7 +176,7 @@ class _Parts:
             tuple(self.nuisances),
             tuple(self.effects),
             tuple(self.derived),
-            **model.settings() | {"notes": tuple(dict.fromkeys([*model.notes, *self.notes]))},
+            **model.settings(notes=tuple(dict.fromkeys([*model.notes, *self.notes]))),
         )
 
     def add_bin(self, name: str, observed: int | None) -> None:

@@ -211,7 +211,9 @@ def family_of(constraint: Constraint) -> str:
         case LogNormal():
             return "lognormal"
         case Gamma() | Sideband():
-            return "gamma" if (constraint.lower, constraint.upper) == (0, math.inf) else "cut_gamma"
+            # PyMC's own gamma density loses its digits to cancellation when it is very narrow.
+            plain = (constraint.lower, constraint.upper) == (0, math.inf) and constraint.shape < 1e4
+            return "gamma" if plain else "cut_gamma"
         case Normal():
             plain = (constraint.lower, constraint.upper, constraint.sd_below) == (-math.inf, math.inf, None)
             return "normal" if plain else "cut_normal"

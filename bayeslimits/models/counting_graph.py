@@ -53,11 +53,11 @@ def state_counting(description: Counting, prior: Prior) -> Statement:
 
 
 def _log_poisson(count: Any, mean: Any) -> Any:
-    """Poisson's law for real counts, written about mean = count so that large counts keep their digits."""
+    """Poisson's law for real counts. Both terms use one rounded ratio, so large counts keep their digits."""
     empty = pt.cast(pt.eq(count, 0), "float64")
     at_peak = count * pt.log(count + empty) - count - pt.gammaln(count + 1)
-    deviance = count * pt.log((mean + empty) / (count + empty)) - (mean - count)
-    return pt.switch(mean < 0, -np.inf, deviance + at_peak)
+    ratio = (mean + empty) * (1 / (count + empty))
+    return pt.switch(mean < 0, -np.inf, count * pt.log(ratio) - (count + empty) * (ratio - 1) + at_peak)
 
 
 def _draw_poisson(mean: Any, rng: np.random.Generator, size: Any) -> Any:

@@ -56,6 +56,8 @@ class Custom(Model):
         for other in model.free_RVs:
             if other is not variable and not other.dtype.startswith("float"):
                 raise InputError(f"the nuisance {other.name!r} is discrete; sum it out, for example with pm.Mixture")
+        for observed in model.observed_RVs:
+            _refuse_truncation(observed.name, model.rvs_to_values[observed])
         own = FromPyMC(variable)
         integer = not variable.dtype.startswith("float")
         lower, upper = _integer_support(own) if integer else own.support
@@ -86,6 +88,14 @@ class Custom(Model):
 
     def to_pymc(self, prior: Any = None) -> pm.Model:
         return pm.model.fgraph.clone_model(self.model) if prior is None else super().to_pymc(prior)
+
+
+def _refuse_truncation(name: str, data: Any) -> None:
+    """PyMC casts fractional `pm.Data` to a discrete variable's type without a word."""
+    if data.owner and data.dtype.startswith("int") and data.owner.inputs[0].dtype.startswith("float"):
+        values = np.ravel(data.owner.inputs[0].eval(mode=INTERPRETED))
+        if (fractional := values[values % 1 != 0]).size:
+            raise InputError(f"{name!r} is discrete, but its data hold {fractional[0]:g}, which PyMC would cut off")
 
 
 def _integer_support(prior: Prior) -> tuple[float, float]:

@@ -103,7 +103,9 @@ class Measurements(Model):
 
 
 def _check_resolved(value: float, sigma: float) -> None:
-    if positive(sigma, "sigma") < 1e-11 * abs(value):
+    if not 1e-100 <= positive(sigma, "sigma") <= 1e100:
+        raise InputError(f"sigma = {sigma:g} lies outside 1e-100 to 1e100; use another unit")
+    if sigma < 1e-11 * abs(value):
         raise InputError(
             f"sigma = {sigma:g} is too small beside {value:g} for double precision; subtract a reference value first"
         )

@@ -58,7 +58,7 @@ def _merged(first: Nuisance, second: Nuisance) -> Nuisance:
     if isinstance(one, Normal) and isinstance(other, Normal):
         # Formats cut a unit Gaussian at different multiples of its width.
         ends = {"lower": max(one.lower, other.lower), "upper": min(one.upper, other.upper)}
-        one, other = replace(one, **ends), replace(other, **ends)  # type: ignore[arg-type]
+        one, other = replace(one, **ends), replace(other, **ends)
     if one != other:
         raise InputError(f"{first.name!r} cannot be shared: one input has it {one}, and another {other}")
     return replace(first, constraint=one)

@@ -32,11 +32,14 @@ def _uncertain_signs(model: Counting) -> dict[int, list[str | None]]:
             elif isinstance(effect, Scale) and effect.slopes:
                 if any(effect.slopes[i] * end < -1 - 1e-12 for end in ranges[effect.source]):
                     causes[position].append(None)
-            elif isinstance(effect, LogScale) and effect.interpolation == "histfactory":
-                # Only the polynomial of an extreme variation dips below zero.
-                if max(abs(np.log(effect.down[i])), abs(np.log(effect.up[i]))) > 1:
-                    causes[position].append(None)
+            elif isinstance(effect, LogScale) and _may_dip(effect, i):
+                causes[position].append(None)
     return causes
+
+
+def _may_dip(effect: LogScale, i: int) -> bool:
+    """Only pyhf's polynomial, and only that of an extreme variation, goes below zero."""
+    return effect.interpolation == "histfactory" and max(abs(np.log(effect.down[i])), abs(np.log(effect.up[i]))) > 1
 
 
 def bins_that_may_be_negative(model: Counting) -> NDArray[np.bool_]:
@@ -79,7 +82,7 @@ def rough_shapes(model: Counting) -> dict[str, Constraint]:
         return shapes
     start = {nuisance.name: nuisance.constraint.nominal or 1.0 for nuisance in model.nuisances}
     yields = np.array([0.0 if sample.signal else abs(sample.nominal) for sample in model.samples])
-    scaled = defaultdict(list)
+    scaled: dict[str, list[int]] = defaultdict(list)
     for effect in factors:
         yields[list(effect.samples)] *= abs(start.get(effect.source, 1.0))
         scaled[effect.source] += effect.samples
@@ -91,5 +94,5 @@ def rough_shapes(model: Counting) -> dict[str, Constraint]:
             positions = scaled[name]
             share = (np.bincount(bins[positions], yields[positions], len(model.bins)) / totals) ** 2
             if (rate := share @ totals / start[name]) > 1e-200:
-                shapes[name] = Sideband(share @ counts, rate, free.lower, free.upper)
+                shapes[name] = Sideband(float(share @ counts), float(rate), free.lower, free.upper)
     return shapes

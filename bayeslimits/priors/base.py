@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Protocol
 
+from bayeslimits import notebook
 from bayeslimits.values import Array
 
 
@@ -22,6 +23,8 @@ class Context(Protocol):
 
 class Prior(ABC):
     """A density on the parameter, up to a constant. It is cut to the parameter's range wherever it is used."""
+
+    _repr_html_ = notebook.html_of
 
     error: ClassVar[float] = 0.0
     """Of the log-density, where that is itself a numerical result."""

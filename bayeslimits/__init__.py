@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         NotApplicableError,
     )
     from bayeslimits.formats import load
+    from bayeslimits.formats.published import export_curve, open_curve
     from bayeslimits.inference.fitting import fit
     from bayeslimits.inference.likelihood import Likelihood
     from bayeslimits.inference.posterior import Posterior, Summary
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "errors": "BayesLimitsError ImproperPosteriorError InputError IntegrationError NoAnswerError NotApplicableError",
     "formats": "load",
+    "formats.published": "export_curve open_curve",
     "inference.fitting": "fit",
     "inference.likelihood": "Likelihood",
     "inference.posterior": "Posterior Summary",

@@ -69,8 +69,8 @@ def check_seed(seed: int) -> int:
 
 
 def listed(given: Any) -> list[Any]:
-    """The items of a list or tuple; anything else is one item."""
-    return list(given) if isinstance(given, list | tuple | np.ndarray | Iterator) else [given]
+    """The items of a collection; anything else is one item."""
+    return list(given) if isinstance(given, list | tuple | set | frozenset | np.ndarray | Iterator) else [given]
 
 
 def parse_number(text: str, what: str) -> float:

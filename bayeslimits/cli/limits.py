@@ -47,7 +47,7 @@ def gaussian(options: Namespace) -> None:
     with located("--sigma"):
         above, below = parse_sigma(options.sigma)
     if options.range:
-        options.lower, options.upper, options.range = *options.range, None
+        (options.lower, options.upper), options.range = options.range, None
     bounds = number(options, "lower"), number(options, "upper")
     parameter = Parameter(options.name, *bounds, unit=options.unit, integer=options.integer)
     _report(fitted(Gaussian(number(options, "value"), above, below, parameter=parameter), options), options)

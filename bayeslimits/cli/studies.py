@@ -6,10 +6,10 @@ from itertools import product
 from typing import Any
 
 from bayeslimits import studies
-from bayeslimits.cli.inputs import adjusted, fitted, model_of, number, progress, read
+from bayeslimits.cli.inputs import adjusted, fit_options, fitted, model_of, number, progress, read
 from bayeslimits.cli.outputs import check_destinations, emit
 from bayeslimits.errors import NoAnswerError
-from bayeslimits.formats.blinding import blinded
+from bayeslimits.formats.blinding import with_counts
 from bayeslimits.inference.fitting import fit
 from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.models.base import Model
@@ -35,19 +35,22 @@ def expected(options: Namespace) -> None:
     check_destinations(options)
     model = model_of(options)
     if options.blind and isinstance(model, Counting):
-        model = blinded(model)
+        # A saved result holds its counts.
+        bins = model.bins
+        model = with_counts(model, lambda position: bins[position].observed, blind=True)
     results = studies.expected_limits(
         model,
         signal=None if options.signal is None else number(options, "signal"),
         toys=options.toys,
         asimov=options.asimov,
-        seed=options.seed,
         workers=options.scheduler or options.workers,
         progress=progress,
+        **fit_options(options),
     )
     observed, notes = _observed(model, options) if not options.blind else ([None] * len(results), [])
     content = model_json(model) | {"results": study_text.expected_rows(results, observed)}
-    _emit(options, model, results, content, study_text.expected_parts(results, observed), notes)
+    parts, plotted = study_text.expected_parts(results, observed), (results, [seen and seen[0] for seen in observed])
+    _emit(options, model, results, content, parts, notes, plotted)
 
 
 def _observed(model: Model, options: Namespace) -> tuple[list[tuple[float, float] | None], list[str]]:
@@ -55,7 +58,7 @@ def _observed(model: Model, options: Namespace) -> tuple[list[tuple[float, float
     if isinstance(model, Counting) and any(bin.observed is None for bin in model.bins):
         return [None] * len(cases), []
     try:
-        likelihood = fit(model, levels=model.study_levels, seed=options.seed, progress=progress)
+        likelihood = fit(model, levels=model.study_levels, progress=progress, **fit_options(options))
         return [likelihood.posterior(prior).limit(cl) for prior, cl in cases], []
     except NoAnswerError as error:
         return [None] * len(cases), [f"There is no observed limit: {error}."]
@@ -85,11 +88,12 @@ def _emit(
     content: dict[str, Any],
     parts: list[Any],
     more: Iterable[str] = (),
+    plotted: object = None,
 ) -> None:
     notes = list(dict.fromkeys([*model.notes, *(note for result in results for note in result.notes), *more]))
     emit(
         options,
         lambda: content | {"notes": notes},
         lambda: [facts(model_facts(model)), *parts, notes_block(notes)],
-        results,
+        plotted or results,
     )

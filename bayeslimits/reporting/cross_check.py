@@ -37,7 +37,7 @@ class ArvizSummary:
 
 def cross_check(posterior: Posterior, levels: Sequence[float], seed: int) -> tuple[xr.DataTree, list[ArvizSummary]]:
     """Draws, and ArviZ's summary of them at each level. If they disagree with the curve twice, there is no answer."""
-    for attempt, draws in enumerate((1000, 4000)):
+    for attempt, draws in enumerate((None, 4000)):
         tree = posterior.draws(draws=draws, seed=seed + attempt)
         summaries = _summarise(posterior, tree, levels)
         if (worst := max(summary.deviation for summary in summaries)) <= _TOLERATED:
@@ -51,7 +51,7 @@ def cross_check(posterior: Posterior, levels: Sequence[float], seed: int) -> tup
 def _summarise(posterior: Posterior, tree: xr.DataTree, levels: Sequence[float]) -> list[ArvizSummary]:
     from arviz_stats.base import array_stats as az
 
-    draws = tree["posterior"][variable_name(posterior.parameter.name)].values
+    draws = np.asarray(tree["posterior"][variable_name(posterior.parameter.name)])
     # ArviZ takes draws that differ by less than 1e-15 for constant, whatever their unit.
     origin, unit = float(np.median(draws)), float(np.ptp(np.quantile(draws, [0.02, 0.98]))) or 1.0
     scaled = (draws - origin) / unit

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from bayeslimits import notebook
 from bayeslimits.choices import METHODS
 from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError, unknown
 from bayeslimits.inference.likelihood import Likelihood
@@ -42,6 +43,8 @@ class Belief:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
+    _repr_html_ = notebook.html_of
+
     likelihood: Likelihood
     methods: tuple[str, ...]
     beliefs: tuple[Belief, ...]

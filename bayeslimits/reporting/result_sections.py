@@ -192,7 +192,7 @@ def draws(request: Request) -> Content:
 
 def provenance(request: Request) -> Content:
     found, source = request.likelihood, request.likelihood.model.source
-    installed = {"Python": platform.python_version(), **versions(), "matplotlib": version("matplotlib")}
+    installed = {"Python": platform.python_version(), **versions(found), "matplotlib": version("matplotlib")}
     facts = [
         ("Command", shlex.join(request.command) or "none; the report was written from Python"),
         *((("Input", source.path), ("SHA-256", source.sha256)) if source else (("Input", "no single file"),)),

@@ -102,7 +102,7 @@ def _belief_parts(belief: Belief) -> list[RenderableType]:
         sampled = Digits.of(row.summary, parameter.integer, error=row.arviz.upper_limit_error)
         figures = sampled.number(row.arviz.upper_limit), significant(row.arviz.upper_limit_error, 1, "up"), ""
         rows.append([" ArviZ", *figures, sampled.interval(row.arviz.central), sampled.interval(row.arviz.shortest)])
-    parts = [
+    parts: list[RenderableType] = [
         heading(f"Credible intervals for {named(parameter)}, prior {prior.name}{words}"),
         table(header + ["Symmetric"] * symmetric, rows, dim=range(1, len(rows), 2)),
         Text(moments_line(belief.rows[0].summary, parameter.integer)),

@@ -66,7 +66,7 @@ def combine(
         fits = []
         for number, (label, item) in enumerate(parts):
             with located(label):
-                own = options | {"priors": aim, "rtol": rtol, "seed": seed + number}
+                own: dict[str, Any] = options | {"priors": aim, "rtol": rtol, "seed": seed + number}
                 fits.append(item if isinstance(item, Likelihood) else fit(item, **own))
         return _product(fits, [label for label, _ in parts], parameter, settings, seed)
 
@@ -88,6 +88,10 @@ def _refuse_repeats(models: list[Model], labels: list[str]) -> None:
     for label, times in Counter(labels).items():
         if times > 1:
             raise InputError(f"{label} is given {times} times, which would count its data more than once")
+    first: dict[tuple[str, str], str] = {}
+    for model, label in zip(models, labels, strict=True):
+        if model.source and (other := first.setdefault((model.source.sha256, model.describe()[0]), label)) != label:
+            raise InputError(f"{other} and {label} come from the same file, which would count its data more than once")
 
 
 def _common_parameter(models: list[Model], labels: list[str]) -> Parameter:

@@ -1,6 +1,7 @@
 """How a limit changes when a nuisance is held still or a channel dropped, from one set of weighted points."""
 
 import numpy as np
+from scipy.special import xlogy
 
 from bayeslimits.inference.live import Live
 from bayeslimits.inference.posterior import Posterior
@@ -16,7 +17,7 @@ class Conditioner:
     def __init__(self, posterior: Posterior, probability: float, rng: np.random.Generator) -> None:
         backing = posterior.likelihood.backing
         assert isinstance(backing, Live)
-        self._posterior, self._probability, self._density = posterior, probability, backing.terrain.density
+        self._posterior, self._probability, self._density = posterior, probability, backing.terrain.density.full
         values, z, log_weights = backing.joint_points(posterior, _POINTS, rng)
         held = np.isfinite(log_weights)
         self._values, self._z, self._block = values[held], z[:, held], np.flatnonzero(held) * _BLOCKS // len(held)
@@ -44,7 +45,7 @@ class Conditioner:
         Each point moves to the held value, with the shift of the other nuisances that goes with that. Weighting
         by any density of the value that it left makes this exact (Chen's estimator).
         """
-        targets = self._density.standardised(values[:, None, None])[:, 0, 0]
+        targets = self._density.standardised(values[:, None, None])[:, 0, 0] if values.size else []
         changes = []
         for j, target in enumerate(targets):
             moved = self._z + np.outer(self._steering[j] / self._steering[j, j], target - self._z[j])
@@ -56,8 +57,6 @@ class Conditioner:
 
     def dropping(self, groups: list[list[int]]) -> list[tuple[float, float] | None]:
         """The same for each group of bins left out."""
-        from scipy.special import xlogy
-
         model = self._density.model
         assert isinstance(model, Counting)
         chunks = (slice(start, start + 1024) for start in range(0, len(self._values), 1024))
@@ -79,7 +78,7 @@ class Conditioner:
         # The new cdf is the curve's own, plus the little that the reweighting moves.
         moved = self.weights * (ratio - 1)
         ordered, gained = self._values[self._order], np.cumsum(moved[self._order])
-        before = limit = float(self._posterior.rough_quantile(np.array([self._probability]))[0])
+        before = float(self._posterior.rough_quantile(np.array([self._probability]))[0])
         cdf = np.maximum.accumulate(self._posterior.cdf(ordered[::16]) + gained[::16])
         limit = float(np.interp(self._probability, cdf, ordered[::16]))
         wanted = self._probability - np.interp(limit, ordered, gained)

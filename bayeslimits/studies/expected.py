@@ -11,8 +11,9 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import ndtr
 
-from bayeslimits.choices import DEFAULT_SEED
-from bayeslimits.errors import InputError, NoAnswerError
+from bayeslimits import notebook
+from bayeslimits.choices import DEFAULT_RTOL, DEFAULT_SEED
+from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError
 from bayeslimits.inference.batch import read_toys, suits_batches
 from bayeslimits.inference.fitting import as_model, fit, with_choices
 from bayeslimits.inference.likelihood import Likelihood
@@ -25,11 +26,13 @@ from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import LogDensity, Prior
 from bayeslimits.studies.outcomes import enumerated, with_fitted_normalisations
 from bayeslimits.values import Array, check_seed, finite
+from bayeslimits.workers import completed
 
 SIGMAS = (-2, -1, 0, 1, 2)
 DEFAULT_TOYS = 1000
 _PROBABILITIES = ndtr(np.array(SIGMAS, dtype=float))
 _FEWEST_TOYS, _TOYS_PER_TASK = 50, 1000
+_ROUGHEST = 0.25
 
 type Bands = list[tuple[float, float]]
 
@@ -40,6 +43,8 @@ class Expected:
 
     They are upper limits, or lower ones where `parameter.limit_side` says so.
     """
+
+    _repr_html_ = notebook.html_of
 
     parameter: Parameter
     prior: str
@@ -64,14 +69,17 @@ def expected_limits(
     signal: float | None = None,
     toys: int | None = None,
     asimov: bool = False,
+    engine: str = "auto",
+    rtol: float = DEFAULT_RTOL,
     seed: int = DEFAULT_SEED,
     workers: Any = None,
     progress: Callable[[str], None] | None = None,
 ) -> tuple[Expected, ...]:
-    """One result for each prior and level. The counts of channels with signal are never used.
+    """One result for each prior and level. The counts of the signal regions are never used.
 
     The nuisances are drawn from their priors. By default the outcomes are summed exactly where they are few enough,
     and otherwise sampled by toys; a model whose every toy would take a long fit gets the Asimov form.
+    `engine` and `rtol` apply to the full fits of the exact and Asimov forms.
     """
     model = with_choices(as_model(model), priors, levels)
     model, parameter = replace(model, levels=model.study_levels), model.parameter
@@ -80,41 +88,37 @@ def expected_limits(
         raise InputError(f"the injected signal {truth:g} lies outside [{parameter.lower:g}, {parameter.upper:g}]")
     if toys is not None and (asimov or toys < _FEWEST_TOYS):
         raise InputError(f"ask either for the Asimov form or for {_FEWEST_TOYS} or more toys, not {toys}")
-    readings = [Reading(parameter.limit_side, *pair[::-1]) for pair in product(model.default_priors(), model.levels)]
+    cases = list(product(model.default_priors(), model.levels))
+    readings = [Reading(parameter.limit_side, cl, prior) for prior, cl in cases]
     form: Any
     if isinstance(model, Gaussian):
         form, number, notes, bands = "exact", 0, [], _of_gaussian(model, truth, readings)
     else:
         counting, told = with_fitted_normalisations(as_counting(model, "an expected limit"))
-        study = _Study(Generator(counting), truth, readings, check_seed(seed), progress or (lambda _: None))
+        options = {"engine": engine, "rtol": rtol, "seed": check_seed(seed), "progress": progress or (lambda _: None)}
+        study = _Study(Generator(counting), truth, readings, options)
         form, number, bands = study.run(toys, asimov, workers)
         notes = [*told, *study.notes]
-    return tuple(
-        Expected(parameter, _prior(r).name, r.level, truth, form, number, *zip(*own, strict=True), notes=tuple(notes))  # type: ignore[misc,call-arg,arg-type]
-        for r, own in zip(readings, bands, strict=True)
-    )
-
-
-def _prior(reading: Reading) -> Prior:
-    assert reading.prior
-    return reading.prior
+    results = []
+    for (prior, cl), own in zip(cases, bands, strict=True):
+        limits, errors = zip(*own, strict=True)
+        results.append(Expected(parameter, prior.name, cl, truth, form, number, limits, errors, tuple(notes)))
+    return tuple(results)
 
 
 def _of_gaussian(model: Gaussian, truth: float, readings: list[Reading]) -> list[Bands]:
     if model.sigma_below not in (None, model.sigma) or not np.isfinite(truth):
-        raise InputError("expected limits for a Gaussian need equal errors and a finite true value")
+        raise NotApplicableError("expected limits for a Gaussian need equal errors and a finite true value")
     fits = [fit(replace(model, value=truth + k * model.sigma)) for k in SIGMAS]
     return [[likelihood.posterior(r.prior).limit(r.level) for likelihood in fits] for r in readings]
 
 
 class _Study:
-    def __init__(
-        self, generator: Generator, truth: float, readings: list[Reading], seed: int, progress: Callable[[str], None]
-    ) -> None:
-        self._generator, self._truth, self._readings, self._seed = generator, truth, readings, seed
-        self._progress = progress
+    def __init__(self, generator: Generator, truth: float, readings: list[Reading], options: dict[str, Any]) -> None:
+        self._generator, self._truth, self._readings = generator, truth, readings
+        self._seed, self._progress = options["seed"], options["progress"]
         self.notes: list[str] = []
-        self._fit = cache(lambda counts: fit(generator.model.with_observed(counts), seed=seed, progress=progress))
+        self._fit = cache(lambda counts: fit(generator.model.with_observed(counts), **options))
 
     def run(self, toys: int | None, asimov: bool, workers: Any) -> tuple[str, int, list[Bands]]:
         counts = tuple(self._generator.asimov(self._truth).tolist())
@@ -159,8 +163,6 @@ class _Study:
         return results
 
     def _sampled(self, number: int, workers: Any) -> list[Bands]:
-        from bayeslimits.workers import completed
-
         model, rng = self._generator.model, np.random.default_rng(self._seed)
         toys = self._generator.toys(self._truth, number, rng, from_priors=True)
         starts = range(0, number, _TOYS_PER_TASK)
@@ -200,4 +202,14 @@ def _asymptotic(likelihood: Likelihood, reading: Reading) -> Bands:
             LogDensity(log_density, *prior.support, points=(*prior.landmarks, peak), label=prior.name) if k else prior
         )
 
-    return [likelihood.posterior(tilted(k)).limit(reading.level) for k in SIGMAS]
+    probability = reading.level if reading.kind == "upper" else 1 - reading.level
+    bands = []
+    for k in SIGMAS:
+        # An outer band may lie past the best-known part of the curve. It is an approximation anyway, so it may be rough.
+        (limit,), (error,), _, spread, _ = likelihood.posterior(tilted(k)).accuracy(np.array([probability]))
+        if not error < _ROUGHEST * max(abs(limit), spread):
+            raise NoAnswerError(
+                f"the {k:+d} sigma Asimov band, {limit:.3g}, has a numerical error of {error:.2g}; use toys"
+            )
+        bands.append((float(limit), float(error)))
+    return bands

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import xlogy
 
+from bayeslimits import notebook
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.inference.draws import EXPECTED, variable_name
 from bayeslimits.inference.likelihood import Likelihood
@@ -40,6 +41,8 @@ class GoodnessOfFit:
     The data are used twice, so this posterior predictive p-value is conservative: a small one is a firm sign.
     """
 
+    _repr_html_ = notebook.html_of
+
     p_value: float
     error: float
     draws: int
@@ -60,13 +63,13 @@ def goodness_of_fit(likelihood: Likelihood, draws: xr.DataTree | None = None) ->
     if isinstance(model, Counting):
         if EXPECTED not in posterior:
             raise NotApplicableError("goodness of fit needs joint draws; fit the original input with this prior")
-        means = np.clip(posterior[EXPECTED].values.reshape(-1, len(model.bins)), 0, 10 * MAX_COUNT)
+        means = np.clip(np.asarray(posterior[EXPECTED]).reshape(-1, len(model.bins)), 0, 10 * MAX_COUNT)
         observed, repeated = np.array(model.require_counts()), rng.poisson(means)
         real, repeats = _deviance(observed, means), _deviance(repeated, means)
         columns = observed, means.mean(axis=0), means.std(axis=0), *np.quantile(repeated, [0.025, 0.975], axis=0)
         channels = tuple(Prediction(b.name, *map(float, row)) for b, *row in zip(model.bins, *columns, strict=True))
     else:
-        real, repeats = _measured(model, posterior[variable_name(model.parameter.name)].values.ravel(), rng)
+        real, repeats = _measured(model, np.ravel(posterior[variable_name(model.parameter.name)]), rng)
     # Imported files write an empty bin as 1e-8, which must tie with a repeated zero.
     p_value = float(np.mean(repeats >= real - 1e-5))
     return GoodnessOfFit(p_value, (p_value * (1 - p_value) / len(real)) ** 0.5, len(real), channels)
@@ -84,4 +87,5 @@ def _measured(model: Gaussian | Measurements, truths: Array, rng: np.random.Gene
     if not model.sceptical:
         return (pulls**2).sum(axis=1), rng.chisquare(len(model.values), len(truths))
     repeated = rng.standard_normal(pulls.shape) ** 2 / rng.gamma(SCEPTICAL_SHAPE, 1 / SCEPTICAL_RATE, pulls.shape)
-    return tuple(np.log1p(x / (2 * SCEPTICAL_RATE)).sum(axis=1) for x in (pulls**2, repeated))  # type: ignore[return-value]
+    real, repeats = (np.log1p(squares / (2 * SCEPTICAL_RATE)).sum(axis=1) for squares in (pulls**2, repeated))
+    return real, repeats

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
+from bayeslimits import notebook
+from bayeslimits.choices import DEFAULT_RTOL
 from bayeslimits.errors import BayesLimitsError, NotApplicableError, unknown
 from bayeslimits.inference.fitting import fit
 from bayeslimits.inference.likelihood import Likelihood
@@ -21,8 +24,13 @@ from bayeslimits.models.parameter import Parameter
 from bayeslimits.models.sampling import quantiles
 from bayeslimits.studies.conditioning import Conditioner
 from bayeslimits.values import Array, level
+from bayeslimits.workers import completed
 
 _SLOW_RTOL = 0.01
+_FIXED_AT = {
+    "nominal": "their stated values, and any free factors at their posterior medians",
+    "posterior": "their posterior medians",
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,8 @@ class NuisanceImpact(Change):
 class Impacts:
     """`nuisances` and `groups` are fixed and `channels` left out; each comes with the largest change first."""
 
+    _repr_html_ = notebook.html_of
+
     parameter: Parameter
     prior: str
     level: float
@@ -80,100 +90,109 @@ def impacts(
 
     Nuisances are fixed at their stated values or at their posterior medians; free factors always at the latter.
     """
-    from bayeslimits.workers import completed
-
-    if fix_at not in ("nominal", "posterior"):
-        raise unknown("place to fix at", fix_at, ("nominal", "posterior"))
-    model, cl = as_counting(likelihood.model, "a study of impacts"), level(cl)
+    if fix_at not in _FIXED_AT:
+        raise unknown("place to fix at", fix_at, _FIXED_AT)
+    model = replace(as_counting(likelihood.model, "a study of impacts"), levels=(level(cl),))
+    model = replace(model, priors=(model.prior(prior),))
     if model.parameter.integer:
         raise NotApplicableError("the limit on an integer has no small changes; study it as continuous")
-    chosen = model.prior(prior)
     if not isinstance(likelihood.backing, Live):
-        likelihood = fit(model, priors=[chosen], levels=[cl], seed=likelihood.seed, progress=progress)
+        likelihood = fit(model, seed=likelihood.seed, progress=progress)
     assert isinstance(likelihood.backing, Live)
-    posterior, names = likelihood.posterior(chosen), likelihood.backing.terrain.density.names
-    limit, limit_error = posterior.limit(cl)
+    if likelihood.backing.terrain.is_collapsed:
+        raise NotApplicableError(
+            "impacts are not offered where hundreds of nuisances act on one channel each; fix or drop some and refit"
+        )
+    posterior, (cl,) = likelihood.posterior(model.priors[0]), model.levels
     stated = {nuisance.name: nuisance.constraint for nuisance in model.floating}
-    channels: dict[str, list[int]] = {}
-    for position, bin in enumerate(model.bins):
-        channels.setdefault(re.sub(r"\[\d+\]$", "", bin.name), []).append(position)
-    channels = channels if len(channels) > 1 else {}
-
+    channels = _channels(model)
     with one_blas_thread():
         probability = cl if model.parameter.limit_side == "upper" else 1 - cl
         points = Conditioner(posterior, probability, np.random.default_rng(likelihood.seed))
-        held = {
-            name: _median(own, points.weights)
-            if fix_at == "posterior" or isinstance(stated[name], Free)
-            else stated[name].nominal
-            for name, own in zip(names, points.natural, strict=True)
-        }
-        quick = points.holding(np.array(list(held.values()))) if names else []
-        dropped = points.dropping(list(channels.values())) if channels else []
+        draws = dict(zip(likelihood.backing.terrain.density.names, points.natural, strict=True))
+        held = {name: _median(values, points.weights) for name, values in draws.items()}
+        if fix_at == "nominal":
+            held |= {name: own.nominal for name, own in stated.items() if not isinstance(own, Free)}
+        holding, dropping = points.holding(np.array(list(held.values()))), points.dropping(list(channels.values()))
+
+    def fixing(name: str, members: Iterable[str], found: tuple[float, float] | None = None) -> _Case:
+        return _Case(name, found, partial(model.with_constraints, {own: Fixed(held[own]) for own in members}))
+
     # A value on a bound lies at infinity for the reweighting.
-    quick = [own if stated[n].lower < held[n] < stated[n].upper else None for n, own in zip(names, quick, strict=True)]
-
-    def fixing(members: list[str]) -> Callable[[], Counting]:
-        return lambda: model.with_constraints({name: Fixed(held[name]) for name in members})
-
-    groups = {
-        g: [n.name for n in model.floating if g in n.groups] for g in {g for n in model.floating for g in n.groups}
-    }
-    cases: list[tuple[str, tuple[float, float] | None, Callable[[], Counting]]] = [
-        *((name, own, fixing([name])) for name, own in zip(names, quick, strict=True)),
-        *((name, None, fixing(members)) for name, members in sorted(groups.items())),
-        ("statistics only", None, fixing([name for name in names if not isinstance(stated[name], Free)])),
-        *(
-            (name, own, lambda bins=bins: model.without_bins(bins))
-            for (name, bins), own in zip(channels.items(), dropped, strict=True)
-        ),  # type: ignore[misc]
+    singles = [
+        fixing(name, [name], found if stated[name].lower < held[name] < stated[name].upper else None)
+        for name, found in zip(held, holding, strict=True)
     ]
-    changes = [Change(name, *(own or (None, None)), "" if own else "needs a fit of its own") for name, own, _ in cases]
-    rtol = 1e-3 if likelihood.engine == "integrate" else _SLOW_RTOL
-    tasks = {}
-    for place, (name, own, build) in enumerate(cases):
-        try:
-            if own is None and refit:
-                tasks[place] = replace(build(), priors=(chosen,), levels=(cl,)), rtol, likelihood.seed
-        except BayesLimitsError as error:
-            changes[place] = Change(name, None, None, str(error))
-    places = list(tasks)
-    for done, (index, result) in enumerate(completed(_refit, list(tasks.values()), workers), 1):
-        name = cases[places[index]][0]
-        changes[places[index]] = (
-            Change(name, None, None, result)
-            if isinstance(result, str)
-            else Change(name, result[0] - limit, float(np.hypot(result[1], limit_error)))
-        )
-        if progress and rtol == _SLOW_RTOL:
-            progress(f"{done} of {len(tasks)} further fits are done")
-
-    rows = [
-        _impact(change, stated[change.name], own, points.weights, held[change.name])
-        for change, own in zip(changes, points.natural, strict=False)
+    labels = sorted({group for nuisance in model.floating for group in nuisance.groups})
+    groups = [fixing(label, (n.name for n in model.floating if label in n.groups)) for label in labels]
+    statistics = fixing("statistics only", (name for name in held if not isinstance(stated[name], Free)))
+    left_out = [
+        _Case(name, found, partial(model.without_bins, bins))
+        for (name, bins), found in zip(channels.items(), dropping, strict=True)
     ]
-    after = len(names) + len(groups)
-    where = "their stated values, and free factors at" if fix_at == "nominal" else ""
+    limit = posterior.limit(cl)
+    changes = {case: case.change() for case in (*singles, *groups, statistics, *left_out)}
+    if refit:
+        changes |= _refitted([case for case in changes if not case.found], likelihood, limit, workers, progress)
+    rows = [_impact(changes[c], stated[c.name], draws[c.name], points.weights, held[c.name]) for c in singles]
+    free = ("Free factors stay free in statistics only.",) * any(isinstance(own, Free) for own in stated.values())
     return Impacts(
         model.parameter,
         posterior.prior.name,
         cl,
-        limit,
-        limit_error,
+        *limit,
         _ranked(rows),
-        _ranked(changes[len(names) : after]),
-        changes[after],
-        _ranked(changes[after + 1 :]),
-        (
-            " ".join(f"Nuisances are fixed at {where} their posterior medians.".split()),
-            "Free factors stay free in statistics only.",
-        ),
+        _ranked([changes[case] for case in groups]),
+        changes[statistics],
+        _ranked([changes[case] for case in left_out]),
+        (f"Nuisances are fixed at {_FIXED_AT[fix_at]}.", *free),
     )
 
 
-def _refit(task: tuple[Counting, float, int]) -> tuple[float, float] | str:
-    model, rtol, seed = task
+@dataclass(frozen=True, eq=False)
+class _Case:
+    """One change to the model: what reweighting `found`, if anything, and how to `build` it for a fit."""
+
+    name: str
+    found: tuple[float, float] | None
+    build: Callable[[], Counting]
+
+    def change(self) -> Change:
+        return Change(self.name, *self.found) if self.found else Change(self.name, None, None, "needs a fit of its own")
+
+
+def _channels(model: Counting) -> dict[str, list[int]]:
+    """The bins of each channel, if there is more than one; a workspace's are called `channel[i]`."""
+    channels: dict[str, list[int]] = {}
+    for position, bin in enumerate(model.bins):
+        channels.setdefault(re.sub(r"\[\d+\]$", "", bin.name), []).append(position)
+    return channels if len(channels) > 1 else {}
+
+
+def _refitted(
+    cases: list[_Case],
+    likelihood: Likelihood,
+    limit: tuple[float, float],
+    workers: Any,
+    progress: Callable[[str], None] | None,
+) -> dict[_Case, Change]:
+    is_slow, changes = likelihood.engine != "integrate", {}
+    tasks = [(case.build, _SLOW_RTOL if is_slow else DEFAULT_RTOL, likelihood.seed) for case in cases]
+    for index, result in completed(_refit, tasks, workers):
+        case = cases[index]
+        if isinstance(result, str):
+            changes[case] = Change(case.name, None, None, result)
+        else:
+            changes[case] = Change(case.name, result[0] - limit[0], float(np.hypot(result[1], limit[1])))
+        if progress and is_slow:
+            progress(f"{len(changes)} of {len(tasks)} further fits are done")
+    return changes
+
+
+def _refit(task: tuple[Callable[[], Counting], float, int]) -> tuple[float, float] | str:
+    build, rtol, seed = task
     try:
+        model = build()
         return fit(model, rtol=rtol, seed=seed).posterior().limit(model.levels[0])
     except BayesLimitsError as error:
         return str(error)
@@ -198,5 +217,6 @@ def _impact(change: Change, constraint: Constraint, values: Array, weights: Arra
         prior_mean = np.average(prior, weights=density)
         prior_sd = np.sqrt(np.average((prior - prior_mean) ** 2, weights=density))
         pull, ratio = float((mean - prior_mean) / prior_sd), float(sd / prior_sd)
-    figures = {"mean": mean, "sd": sd, "pull": pull, "constraint": ratio, "fixed_at": held}
-    return NuisanceImpact(**vars(change), prior=str(constraint), **figures)  # type: ignore[arg-type]
+    return NuisanceImpact(
+        **vars(change), prior=str(constraint), mean=mean, sd=sd, pull=pull, constraint=ratio, fixed_at=held
+    )

@@ -13,14 +13,17 @@ from bayeslimits.models.counting import Counting
 from bayeslimits.values import Array
 
 _MOST_OUTCOMES = 3000
+_LEAK = 0.05
 
 
 def with_fitted_normalisations(model: Counting) -> tuple[Counting, tuple[str, ...]]:
-    """Free factors set from the channels without signal, so that blinding changes nothing; and a note that says so."""
+    """With the free factors set from the control regions under background only, and notes that say so."""
     from scipy.optimize import least_squares
 
     free = {n.name: n.constraint for n in model.floating if isinstance(n.constraint, Free)}
     controls = [i for i, bin in enumerate(model.bins) if bin.observed is not None and i not in model.signal_bins]
+    if not all(model.reach_of(name) & set(controls) for name in free):
+        controls += _nearly_free_of_signal(model)
     fitted = {name: constraint for name, constraint in free.items() if model.reach_of(name) & set(controls)}
     notes = []
     if fitted:
@@ -44,11 +47,24 @@ def with_fitted_normalisations(model: Counting) -> tuple[Counting, tuple[str, ..
         values = dict(zip(fitted, np.clip(best, lower, upper).tolist(), strict=True))
         model = model.with_constraints({name: replace(fitted[name], nominal=x) for name, x in values.items()})
         listed = ", ".join(f"{name} = {x:.4g}" for name, x in list(values.items())[:8]) + ", ..." * (len(values) > 8)
-        notes.append(f"Free normalisations are set to fit the channels that have no signal: {listed}.")
+        notes.append(f"Free normalisations are set to fit the control regions without signal: {listed}.")
     if others := [name for name in free if name not in fitted]:
         listed = ", ".join(others[:8]) + ", ..." * (len(others) > 8)
-        notes.append(f"Free normalisations without a signal-free channel keep their starting values: {listed}.")
+        notes.append(f"Free normalisations without a visible control region keep their starting values: {listed}.")
     return model, tuple(notes)
+
+
+def _nearly_free_of_signal(model: Counting) -> list[int]:
+    """The visible channels that signal only leaks into: the least pure, with little of the sensitivity between them."""
+    if not model.is_linear:
+        return []
+    generator = Generator(model)
+    background = generator.asimov(0.0) + 1e-300
+    signal = np.nan_to_num(generator.expected(1.0, generator.nominal)[:, 0] - background)
+    order = np.argsort(np.abs(signal) / background)
+    information = np.cumsum((signal**2 / (background + np.abs(signal)))[order])
+    leaky = order[information < _LEAK * information[-1]].tolist()
+    return [i for i in leaky if i in model.signal_bins and model.bins[i].observed is not None]
 
 
 def enumerated(generator: Generator, value: float) -> tuple[Toys, Array] | None:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
+from bayeslimits import notebook
 from bayeslimits.errors import BayesLimitsError, NoAnswerError, NotApplicableError
 from bayeslimits.inference.draws import variable_name
 from bayeslimits.inference.likelihood import Likelihood
@@ -60,6 +62,8 @@ class PriorRow:
 @dataclass(frozen=True)
 class PriorSensitivity:
     """The first of `rows` is the baseline. Limits are on the side that `parameter.limit_side` names."""
+
+    _repr_html_ = notebook.html_of
 
     parameter: Parameter
     level: float
@@ -152,12 +156,13 @@ def _power_scaling(posterior: Posterior) -> float:
     from arviz_stats import psense
 
     tree, name = posterior.draws(seed=posterior.likelihood.seed), variable_name(posterior.parameter.name)
-    if not np.ptp(tree["log_prior"][name].values):
+    if not np.ptp(np.asarray(tree["log_prior"][name])):
         return 0.0
     draws = tree["posterior"][name]
     # ArviZ's distance is not meant for draws of any size and sign.
     tree["posterior"][name] = (draws - draws.mean()) / draws.std()
-    return float(psense(tree, var_names=[name], group="prior")[name])
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return float(psense(tree, var_names=[name], group="prior")[name])
 
 
 def _varied(likelihood: Likelihood, prior: Prior, cl: float) -> list[PriorRow]:

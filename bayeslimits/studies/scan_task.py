@@ -88,7 +88,8 @@ def crashed(reason: str) -> PointLimits:
 
 def _with_expected(limits: PointLimits, model: Model, settings: Settings) -> PointLimits:
     try:
-        (found,) = expected_limits(model, toys=settings.toys, asimov=settings.asimov, seed=settings.seed, workers=1)
+        options = {name: getattr(settings, name) for name in ("toys", "asimov", "engine", "rtol", "seed")}
+        (found,) = expected_limits(model, workers=1, **options)
     except NotApplicableError as error:
         if not settings.observed:
             raise

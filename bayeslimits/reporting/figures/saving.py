@@ -57,6 +57,8 @@ def _draw(plotted: Any, look: Look) -> Any:
             return plot_prior_sensitivity(plotted, look=look)
         case Expected() | (Expected(), *_):
             return plot_expected(plotted, look=look)
+        case ((Expected(), *_) as results, observed):
+            return plot_expected(results, observed, look=look)
         case Impacts() | (Impacts(), *_):
             return plot_impacts(plotted, look=look)
         case Coverage() | (Coverage(), *_):

@@ -67,7 +67,15 @@ def build_parser() -> ArgumentParser:
     command("combine", "limits.combine", "a limit from several experiments", _combine, *limits)
     command("priors", "studies.priors", "how the limit depends on the prior", _file, _belief, _engine, _priors, _plot)
     command(
-        "expected", "studies.expected", "the limits to expect, with bands", _file, _belief, _engine, _expected, _workers, _plot
+        "expected",
+        "studies.expected",
+        "the limits to expect, with bands",
+        _file,
+        _belief,
+        _engine,
+        _expected,
+        _workers,
+        _plot,
     )
     command(
         "impacts", "studies.impacts", "what each nuisance does to the limit", _file, _belief, _engine, _impacts, _plot

@@ -64,7 +64,8 @@ def export_curve(likelihood: Likelihood, path: str | Path) -> None:
     held = np.flatnonzero(log_l > -_DEEPEST / 2)
     values, log_l = values[held[0] : held[-1] + 1], log_l[held[0] : held[-1] + 1]
     bulk = values[log_l > -5]
-    error = likelihood.curve.error_at(bulk) + np.linalg.norm(_relative(likelihood.curve.scatter_at(bulk)), axis=1)
+    about_mean = np.eye(len(bulk)) - 1 / len(bulk)  # an error common to all values only changes the normalisation
+    error = likelihood.curve.error_at(bulk) + np.linalg.norm(likelihood.curve.scatter_of(about_mean, bulk), axis=1)
     profiled = isinstance(likelihood.model, Described) and likelihood.model.profiled
     is_ratio = not profiled and likelihood.log(parameter.insensitive_value) > -_DEEPEST / 2
     comments = [
@@ -83,8 +84,3 @@ def export_curve(likelihood: Likelihood, path: str | Path) -> None:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(["'" * (header[0] in "=+-@#") + header, "R" if is_ratio else "2NLL"])
         writer.writerows(zip(values.tolist(), (likelihood.r(values) if is_ratio else -2 * log_l).tolist(), strict=True))
-
-
-def _relative(scatter: np.ndarray) -> np.ndarray:
-    """An error common to all values is only a change of normalisation."""
-    return scatter - scatter.mean(axis=0)

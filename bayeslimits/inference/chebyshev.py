@@ -34,7 +34,10 @@ def differentiation(degree: int) -> Array:
 
 
 def basis(x: Array, length: int) -> Array:
-    return np.cos(np.arccos(x)[..., None] * np.arange(length))
+    if x.size < 100:
+        return np.cos(np.arccos(x)[..., None] * np.arange(length))
+    # For many points the recurrence beats the cosines.
+    return chebyshev.chebvander(x, length - 1)
 
 
 def evaluate(coefficients: Array, x: Array) -> Array:

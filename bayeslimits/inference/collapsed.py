@@ -31,7 +31,7 @@ def _gauss_hermite(order: int, size: int) -> tuple[Array, Array]:
 
 
 class Collapsed:
-    """The density of the shared nuisances alone. Given those, the bins are independent, and each is a small integral."""
+    """The density of the shared nuisances alone. Given those, each bin is a small integral of its own."""
 
     def __init__(self, full: Density, local: dict[int, list[int]], bins: int) -> None:
         self.full, self.model, self.graph = full, full.model, full.graph

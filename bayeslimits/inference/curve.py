@@ -50,10 +50,12 @@ class Curve:
     def error_at(self, values: Array) -> Array:
         return self.errors[self.panel_of(values)]
 
-    def scatter_at(self, values: Array) -> Array:
-        """Shape (values, replicates)."""
+    def scatter_of(self, weights: Array, values: Array) -> Array:
+        """Replicates (rows, any) of the sampling error of each row of `weights` @ log L(values)."""
         panel, x = self._place(values)
-        return (self.scatter[panel] @ chebyshev.basis(np.clip(x, -1, 1), DEGREE + 1)[:, :, None])[:, :, 0]
+        terms = chebyshev.basis(np.clip(x, -1, 1), DEGREE + 1)
+        own_parts = [weights[:, panel == own] @ terms[panel == own] @ self.scatter[own].T for own in np.unique(panel)]
+        return np.sum(own_parts, axis=0)
 
     def panel_of(self, values: Array) -> Array:
         return np.searchsorted(self.edges[1:-1], values, side="right")
@@ -100,10 +102,10 @@ class Product:
     def error_at(self, values: Array) -> Array:
         return np.sum([factor.error_at(values) for factor in self.factors], axis=0)
 
-    def scatter_at(self, values: Array) -> Array:
+    def scatter_of(self, weights: Array, values: Array) -> Array:
         # Fits made with one seed may err alike, so their errors are taken to add up.
         sampled = sum(factor.is_sampled for factor in self.factors)
-        return np.hstack([factor.scatter_at(values) for factor in self.factors]) * sampled**0.5
+        return np.hstack([factor.scatter_of(weights, values) for factor in self.factors]) * sampled**0.5
 
     @property
     def is_sampled(self) -> bool:

@@ -77,7 +77,7 @@ class Distribution:
         self.weights = np.concatenate([self._caps[:1], inner, self._caps[1:]])
 
     def _cap(self, end: float, neighbour: float) -> tuple[float, float, float]:
-        """Where panels stop short of an end with a power-law density, that law's exponent plus one, and the log-mass."""
+        """Where panels stop short of an end with a power-law density: its exponent plus one, and the log-mass."""
         gap = neighbour - end
         tiny = math.copysign(max(1e-14 * abs(gap), 4 * math.ulp(end)), gap)
         depth = math.copysign(min(max(abs(tiny), 1e-9 * abs(end)), abs(gap) / 4), gap)
@@ -160,7 +160,7 @@ class Distribution:
 
     @cached_property
     def _profile(self) -> tuple[Array, Array]:
-        """The density at both ends and at the nodes of each panel, as places in [-1, 1] and heights (panels, places)."""
+        """The density at each panel's ends and nodes, as places in [-1, 1] and heights (panels, places)."""
         ends = self._series @ chebyshev.basis(np.array([-1.0, 1.0]), _DEGREE + 2).T
         return np.concatenate([[-1], _NODES, [1]]), np.column_stack([ends[:, 0], self._density, ends[:, 1]])
 

@@ -28,7 +28,7 @@ _FEWEST_POINTS = 5
 
 @dataclass(frozen=True)
 class CurveOnly:
-    """The backing of a likelihood that has no nuisances to draw. `parts` are the likelihoods that it is a product of."""
+    """The backing of a likelihood that has no nuisances to draw. It is the product of the likelihoods `parts`."""
 
     parts: tuple[Likelihood, ...] = ()
 

@@ -133,6 +133,11 @@ class Likelihood:
     def within(self, drop: float) -> tuple[float, float]:
         """The span of the values at which log L is within `drop` of its maximum."""
         below, above = self._crossings(self._log_peak - drop)
+        for found, end, bound in zip(
+            (below, above), self.reach, (self.parameter.lower, self.parameter.upper), strict=True
+        ):
+            if found is None and end != bound and abs(end - self.centre) < 1e6 * self.width:
+                raise IntegrationError(f"the likelihood curve ends before log L has fallen by {drop:g}")
         return self.parameter.lower if below is None else below, self.parameter.upper if above is None else above
 
     def _crossings(self, threshold: float) -> tuple[float | None, float | None]:

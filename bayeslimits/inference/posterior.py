@@ -76,8 +76,8 @@ class Posterior:
         if self._lower > self._upper or (self._lower == self._upper and not stated.integer):
             raise InputError(f"the prior {prior.name} has no weight within [{stated.lower:g}, {stated.upper:g}]")
         self._cut_at: Callable[[float], Shape] = cache(self._cut)
-        self._find_bulk()
-        self.median()
+        if not self._find_bulk():
+            self.median()
 
     @property
     def likelihood(self) -> Likelihood:
@@ -100,8 +100,8 @@ class Posterior:
     def limit(self, cl: Level = 0.95) -> tuple[float, float]:
         """The limit on the side away from the insensitive value, and its numerical error."""
         if self.parameter.limit_side == "upper":
-            return self.upper_limit(cl), self.error(cl)
-        return self.lower_limit(cl), self.error(1 - level(cl))
+            return self._with_error("upper limit", lambda shape: shape.quantile(np.array([level(cl)])))
+        return self._with_error("lower limit", lambda shape: [shape.at_least(level(cl))])
 
     def central(self, cl: Level = ONE_SIGMA) -> tuple[float, float]:
         """The interval with equal probability on either side."""
@@ -292,8 +292,8 @@ class Posterior:
                 "Use flat, inverse-sqrt or jeffreys, or cut the prior off, as in log-flat:0.01,100"
             ) from None
 
-    def _find_bulk(self) -> None:
-        """Sets the origin and the unit, about a 95% limit, from which cut-offs are counted."""
+    def _find_bulk(self) -> bool:
+        """Sets the origin and the unit, about a 95% limit, from which cut-offs count. True if none can matter."""
         self._origin = min(max(self._likelihood.centre, self._lower), self._upper)
         marks = np.array([*self._prior.landmarks, self._origin])
         self._unit = max(self._likelihood.width, abs(np.median(marks) - self._origin))
@@ -302,11 +302,12 @@ class Posterior:
         is_cut = np.array([first.lower > self._lower, first.upper < self._upper])
         if self.parameter.integer or not is_cut.any() or first.weights[far > 100] @ far[far > 100] ** 2 < 1e-13:
             self._cut_at = lambda _: first
-            return
+            return True
         for _ in range(2):
             ends = self._cut(_PRACTICAL[1]).quantile(np.array([0.05, 0.95]))
             self._origin = self._lower if not is_cut[0] else self._upper if not is_cut[1] else float(ends.mean())
             self._unit = float(np.abs(ends - self._origin).max())
+        return False
 
     def _cut(self, multiple: float) -> Shape:
         lower = self._lower if math.isfinite(self._lower) else self._origin - multiple * self._unit
@@ -369,6 +370,12 @@ class Posterior:
         self._require_accurate(what, shape, values, shift)
         return values.tolist()
 
+    def _with_error(self, what: str, figure: Callable[[Shape], Any]) -> tuple[float, float]:
+        values, shift, shape = self._figure(what, figure)
+        errors = self._errors(shape, values) + shift
+        self._require_within(what, shape, values, errors)
+        return float(values[0]), float(errors[0])
+
     def _require_accurate(self, what: str, shape: Shape, values: Array, shift: float) -> None:
         self._require_within(what, shape, values, self._errors(shape, values) + shift)
 
@@ -394,12 +401,12 @@ class Posterior:
 
     def _response(self, shape: Shape, influence: Array, *, bounds: bool = True) -> Array:
         """The error of each figure that changes by the mean of influence * (change in log L)."""
-        held = np.flatnonzero(shape.weights > 1e-18)
+        held = np.flatnonzero(shape.weights > 1e-15)
         weighted = influence[:, held] * shape.weights[held]
         curve, places = self._likelihood.curve, self._in_parameter(shape.nodes[held])
         errors = curve.error_at(places) + self._prior.error
         bound = bounds * np.abs(weighted) @ np.where(np.isinf(errors), 1.0, np.expm1(np.minimum(errors, 50)))
-        return bound + np.linalg.norm(weighted @ curve.scatter_at(places), axis=1) if curve.is_sampled else bound
+        return bound + np.linalg.norm(curve.scatter_of(weighted, places), axis=1) if curve.is_sampled else bound
 
     def _errors(self, shape: Shape, values: Array, *, bounds: bool = True) -> Array:
         if len(values) > 64:

@@ -39,9 +39,9 @@ _CURVE_DIMS = {
 _INFORMATION = {False: "information_nominal", True: "information_marginal"}
 
 
-def versions(likelihood: Likelihood) -> dict[str, str]:
-    """Of the packages that made a result, which for a saved one need not be those installed now."""
-    if isinstance(likelihood.backing, _Stored):
+def versions(likelihood: Likelihood | None = None) -> dict[str, str]:
+    """Of the packages that are installed, or of those that made a saved result."""
+    if likelihood and isinstance(likelihood.backing, _Stored):
         return json.loads(likelihood.backing.tree.attrs["versions"])
     return {package: version(package) for package in _PACKAGES}
 

@@ -63,6 +63,8 @@ class Survey:
         changing = changing[np.argsort(np.minimum(drops[changing], drops[changing + 1]))[:16]]
         survey._subdivide(changing, 12)
         survey.sharpen(pieces=12, rounds=60)
+        steps = survey.width * 1.5 ** np.arange(-2, 16)
+        survey.add(survey.centre - steps, survey.centre + steps)
         if not 1e-120 < survey.width < 1e120:
             raise NoAnswerError("the likelihood changes on a scale outside 1e-120 to 1e120; use another unit")
         return survey

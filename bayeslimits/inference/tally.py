@@ -88,7 +88,11 @@ class _Smoothed:
         self._tally, self._terrain = tally, terrain
         shares = tally.shares / tally.shares.sum(axis=0)
         blocks = shares.reshape(-1, _BLOCK, shares.shape[1]).sum(axis=1)
-        seen = np.flatnonzero(blocks.mean(axis=1) > 4 * blocks.std(axis=1) / math.sqrt(shares.shape[1]) + 1e-9)
+        visited = blocks.mean(axis=1) > 4 * blocks.std(axis=1) / math.sqrt(shares.shape[1]) + 1e-9
+        # No spline follows log L where L falls to zero.
+        with np.errstate(invalid="ignore"):
+            gentle = np.abs(np.diff(terrain.rough(tally.track.values(EDGES[::_BLOCK])))) < 2.5
+        seen = np.flatnonzero(visited & gentle)
         if len(seen) < 4:
             raise IntegrationError("the Markov chains did not explore the parameter; try another engine")
         first, last = _BLOCK * seen[0], _BLOCK * (seen[-1] + 1)
@@ -119,27 +123,43 @@ def _fit_spline(edges: Array, shares: Array) -> tuple[BSpline, float]:
     """The log-density and its replicates, with as many knots as the data demand, and the error that remains."""
     mean, count = np.maximum(shares.mean(axis=1), 0), shares.shape[1]
     deviations = (shares - shares.mean(axis=1, keepdims=True)) * 1.05 / math.sqrt(count * (count - 1))
-    for pieces in (5, 9, 16, 30):
-        knots = np.pad(np.linspace(edges[0], edges[-1], min(pieces, len(mean) // 4) + 1), _ORDER, mode="edge")
-        design = BSpline.design_matrix((edges[1:] + edges[:-1]) / 2, knots, _ORDER).toarray()
-        # A slight stiffness bridges cells that no chain has visited.
-        bending = np.diff(np.eye(design.shape[1]), 2, axis=0)
-        stiffness = 1e-9 * bending.T @ bending
-        coefficients = np.linalg.lstsq(design, np.log(np.maximum(mean, 1e-6 * mean.max())))[0]
-        for _ in range(200):
-            fitted = np.exp(design @ coefficients)
-            curvature = design.T @ (fitted[:, None] * design) + stiffness
-            step = np.linalg.solve(curvature, design.T @ (mean - fitted) - stiffness @ coefficients)
-            coefficients = coefficients + step / max(1, np.abs(design @ step).max())
-            if np.abs(design @ step).max() < 1e-7:
-                break
+    gauss_points = [edges[:-1] + np.diff(edges) * (0.5 + side / math.sqrt(12)) for side in (-1, 1)]
+    blocks = np.kron(np.eye(len(mean) // _BLOCK), np.ones(_BLOCK))
+    tails = np.minimum(np.cumsum(mean), mean.sum() - np.cumsum(mean)) + 0.01
+    for pieces in (8, 14, 24, 40):
+        # Knots crowd towards the ends, where few draws could not reveal a spline that is too stiff.
+        even = np.linspace(-1, 1, min(pieces, len(blocks)) + 1)
+        places = (even + 2 * np.sin(np.pi * even / 2)) / 3
+        knots = np.pad(edges[0] + np.ptp(edges) * (places + 1) / 2, _ORDER, mode="edge")
+        designs = np.array([BSpline.design_matrix(x, knots, _ORDER).toarray() for x in gauss_points])
+        coefficients, fitted, curvature = _matched(designs, mean)
+        design = designs.mean(axis=0)
         responses = np.linalg.solve(curvature, design.T @ deviations)
-        residual = np.abs(np.cumsum(mean - fitted))
-        noise = np.linalg.norm(np.cumsum(deviations - fitted[:, None] * (design @ responses), axis=0), axis=1)
-        tails = np.minimum(np.cumsum(mean), mean.sum() - np.cumsum(mean)) + 0.01
-        if (misfit := float(((residual - 4 * noise) / tails).max())) < 2e-4:
+        residual, noise = mean - fitted, deviations - fitted[:, None] * (design @ responses)
+        # What the spline misses beyond the noise: of the cdf, and of the density in each block of cells.
+        overall = (np.abs(np.cumsum(residual)) - 4 * np.linalg.norm(np.cumsum(noise, axis=0), axis=1)) / tails
+        local = (np.abs(blocks @ residual) - 4 * np.linalg.norm(blocks @ noise, axis=1)) / (blocks @ fitted)
+        if overall.max() < 2e-4 and local.max() < 2e-4:
             break
-    return BSpline(knots, np.column_stack([coefficients, responses]), _ORDER), max(misfit, 0.0)
+    misfit = max(overall.max(), (local * np.sqrt(blocks @ fitted / (blocks @ fitted).max())).max(), 0.0)
+    return BSpline(knots, np.column_stack([coefficients, responses]), _ORDER), float(misfit)
+
+
+def _matched(designs: Array, mean: Array) -> tuple[Array, Array, Array]:
+    """Poisson regression of the cells' shares: its coefficients, its shares, and its curvature."""
+    design = designs.mean(axis=0)
+    # A slight stiffness bridges cells that no chain has visited.
+    bending = np.diff(np.eye(design.shape[1]), 2, axis=0)
+    stiffness = 1e-9 * bending.T @ bending
+    coefficients = np.linalg.lstsq(design, np.log(np.maximum(mean, 1e-6 * mean.max())))[0]
+    for _ in range(200):
+        fitted = np.exp(designs @ coefficients).mean(axis=0)
+        curvature = design.T @ (fitted[:, None] * design) + stiffness
+        step = np.linalg.solve(curvature, design.T @ (mean - fitted) - stiffness @ coefficients)
+        coefficients = coefficients + step / max(1, np.abs(design @ step).max())
+        if np.abs(design @ step).max() < 1e-7:
+            break
+    return coefficients, fitted, curvature
 
 
 @dataclass(frozen=True)

@@ -100,9 +100,17 @@ class Terrain:
         from scipy.interpolate import PchipInterpolator
 
         survey, finite = self.survey, np.isfinite(self.survey.heights)
-        known, wanted = (np.arcsinh((x - survey.centre) / survey.width) for x in (survey.points[finite], values))
-        places, first = np.unique(known, return_index=True)
-        heights = PchipInterpolator(places, survey.heights[finite][first], extrapolate=False)(wanted)
+
+        def place(x: Array) -> Array:
+            """Where L vanishes at a bound, its logarithm is straight in that of the distance."""
+            ends = ((1, survey.lower, 0), (-1, survey.upper, -1))
+            vanishing = [(side, bound) for side, bound, i in ends if survey.points[i] == bound and not finite[i]]
+            with np.errstate(divide="ignore"):
+                logs = sum(side * np.log(np.abs(x - bound)) for side, bound in vanishing)
+            return np.arcsinh((x - survey.centre) / survey.width) + logs
+
+        places, first = np.unique(place(survey.points[finite]), return_index=True)
+        heights = PchipInterpolator(places, survey.heights[finite][first], extrapolate=False)(place(values))
         if (unseen := np.isnan(heights)).any():
             heights[unseen] = survey.function(values[unseen])
         return heights

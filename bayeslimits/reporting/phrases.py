@@ -73,7 +73,8 @@ def range_text(parameter: Parameter) -> str:
 def moments_line(summary: Summary, integer: bool) -> str:
     whole, real = Digits.of(summary, integer), Digits(summary.sd or Digits.of(summary).width, summary.error)
     mode = whole.number(summary.mode, error=_MODE_ERROR * summary.error)
-    return f"mode {mode}, median {whole.number(summary.median)}, mean {real.number(summary.mean)}, sd {real.number(summary.sd)}"
+    moments = f"mean {real.number(summary.mean)}, sd {real.number(summary.sd)}"
+    return f"mode {mode}, median {whole.number(summary.median)}, {moments}"
 
 
 def bound_text(likelihood: Likelihood, bound: float, direction: Direction = "nearest") -> str:

@@ -45,7 +45,7 @@ class Conditioner:
         Each point moves to the held value, with the shift of the other nuisances that goes with that. Weighting
         by any density of the value that it left makes this exact (Chen's estimator).
         """
-        targets = self._density.standardised(values[:, None, None])[:, 0, 0] if values.size else []
+        targets = self._density.standardised(values[:, None, None])[:, 0, 0] if values.size else values
         changes = []
         for j, target in enumerate(targets):
             moved = self._z + np.outer(self._steering[j] / self._steering[j, j], target - self._z[j])

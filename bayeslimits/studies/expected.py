@@ -205,7 +205,7 @@ def _asymptotic(likelihood: Likelihood, reading: Reading) -> Bands:
     probability = reading.level if reading.kind == "upper" else 1 - reading.level
     bands = []
     for k in SIGMAS:
-        # An outer band may lie past the best-known part of the curve. It is an approximation anyway, so it may be rough.
+        # An outer band may lie past the best-known part of the curve. Being an approximation anyway, it may be rough.
         (limit,), (error,), _, spread, _ = likelihood.posterior(tilted(k)).accuracy(np.array([probability]))
         if not error < _ROUGHEST * max(abs(limit), spread):
             raise NoAnswerError(

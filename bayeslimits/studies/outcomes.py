@@ -68,7 +68,7 @@ def _nearly_free_of_signal(model: Counting) -> list[int]:
 
 
 def enumerated(generator: Generator, value: float) -> tuple[Toys, Array] | None:
-    """Every set of counts and its probability, with the nuisances drawn from their priors; None if they are too many."""
+    """Every set of counts and its probability, with nuisances drawn from their priors; None if too many."""
     if len(generator.model.bins) > 4:
         return None
     size = len(generator.constraints)

@@ -43,7 +43,7 @@ def upper_limit(posterior: Posterior, level: float) -> Figure:
 def log_ratio_error(likelihood: Likelihood, first: float, second: float) -> float:
     """The error of the curve's log L(first) - log L(second)."""
     values, curve = np.array([first, second], dtype=float), likelihood.curve
-    return float(curve.error_at(values).sum() + np.linalg.norm(np.diff(curve.scatter_at(values), axis=0)))
+    return float(curve.error_at(values).sum() + np.linalg.norm(curve.scatter_of(np.array([[1.0, -1.0]]), values)))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from bayeslimits import notebook
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.values import Array
 
@@ -28,6 +29,8 @@ class Classical:
 @dataclass(frozen=True, eq=False)
 class Coverage:
     """How often one kind of interval holds the true value. The arrays run parallel to `true`."""
+
+    _repr_html_ = notebook.html_of
 
     parameter: Parameter = field(repr=False)
     method: str

@@ -94,7 +94,7 @@ def test_discrepant_inputs_are_refitted_where_they_meet():
 
 
 def test_different_units_are_refused():
-    with pytest.raises(bl.InputError, match="'fb'.*'pb'"):
+    with pytest.raises(bl.InputError, match=r"'fb'.*'pb'"):
         bl.combine([bl.Poisson(1, 1.0, parameter=bl.Parameter(unit=unit)) for unit in ("pb", "fb")])
 
 

@@ -91,7 +91,8 @@ class _Smoothed:
         visited = blocks.mean(axis=1) > 4 * blocks.std(axis=1) / math.sqrt(shares.shape[1]) + 1e-9
         # No spline follows log L where L falls to zero.
         with np.errstate(invalid="ignore"):
-            gentle = np.abs(np.diff(terrain.rough(tally.track.values(EDGES[::_BLOCK])))) < 2.5
+            x = EDGES[::_BLOCK]
+            gentle = np.abs(np.diff(terrain.rough(tally.track.values(x)) + tally.log_prior(x))) < 2.5
         seen = np.flatnonzero(visited & gentle)
         if len(seen) < 4:
             raise IntegrationError("the Markov chains did not explore the parameter; try another engine")

@@ -17,12 +17,14 @@ from bayeslimits.inference.curve import Product
 from bayeslimits.inference.fitting import as_model, fit
 from bayeslimits.inference.interpolated import CurveOnly
 from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.inference.posterior import Posterior
 from bayeslimits.inference.survey import Survey
 from bayeslimits.models.base import Model
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.described import Described
 from bayeslimits.models.joining import joined
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.priors import LogDensity, Prior
 from bayeslimits.values import level, listed
 
 
@@ -62,19 +64,21 @@ def combine(
         if len(parts) == 1:
             return fit(replace(joint, **settings), seed=seed, **options)
 
-    def product(aim: Any, rtol: float) -> Likelihood:
-        fits = []
-        for number, (label, item) in enumerate(parts):
-            with located(label):
-                own: dict[str, Any] = options | {"priors": aim, "rtol": rtol, "seed": seed + number}
-                fits.append(item if isinstance(item, Likelihood) else fit(item, **own))
-        return _product(fits, [label for label, _ in parts], parameter, settings, seed)
+    def fitted(number: int, aims: list[Prior], rtol: float) -> Likelihood:
+        label, item = parts[number]
+        with located(label):
+            own: dict[str, Any] = options | {"priors": ["flat", *aims], "rtol": rtol, "seed": seed + number}
+            return item if isinstance(item, Likelihood) else fit(item, **own)
 
-    rtol = options.pop("rtol", DEFAULT_RTOL)
-    result = product("flat", rtol)
+    rtol, labels = options.pop("rtol", DEFAULT_RTOL), [label for label, _ in parts]
+    fits = [fitted(number, [], rtol) for number in range(len(parts))]
+    result = _product(fits, labels, parameter, settings, seed)
     # Each input was refined where it lives alone, and together they may live elsewhere.
-    if not all(isinstance(item, Likelihood) for _, item in parts) and (aims := _short_of(result, rtol)):
-        result = product(["flat", *aims], rtol / len(parts))
+    if short := _short_of(result, rtol):
+        for number in range(len(parts)):
+            others = fits[:number] + fits[number + 1 :]
+            fits[number] = fitted(number, [_aim(posterior, others) for posterior in short], rtol / len(parts))
+        result = _product(fits, labels, parameter, settings, seed)
     return result
 
 
@@ -169,9 +173,9 @@ def _product(parts: list[Likelihood], labels: list[str], parameter: Parameter, s
     return Likelihood(model, curve, *place, f"product of curves ({engines})", seed, {}, CurveOnly(tuple(parts)))
 
 
-def _short_of(likelihood: Likelihood, rtol: float) -> list[Any]:
-    """The posteriors whose limits miss the goal, as priors that lead a fit to where they live."""
-    aims = []
+def _short_of(likelihood: Likelihood, rtol: float) -> list[Posterior]:
+    """The posteriors whose limits miss the goal."""
+    short = []
     for prior in likelihood.model.priors:
         try:
             posterior = likelihood.posterior(prior)
@@ -179,5 +183,11 @@ def _short_of(likelihood: Likelihood, rtol: float) -> list[Any]:
         except NoAnswerError:
             continue
         if np.any(errors > rtol * np.maximum(np.abs(limits), spread)):
-            aims.append(posterior.as_prior())
-    return aims
+            short.append(posterior)
+    return short
+
+
+def _aim(combined: Posterior, others: list[Likelihood]) -> Prior:
+    """The prior under which the remaining input alone has the combined posterior."""
+    points = tuple(combined.rough_quantile(np.linspace(0.001, 0.999, 9)).tolist())
+    return LogDensity(lambda values: combined.log_prior(values) + sum(o.curve(values) for o in others), points=points)

@@ -17,7 +17,8 @@ from bayeslimits import notebook
 from bayeslimits.errors import ImproperPosteriorError, InputError, IntegrationError, NoAnswerError
 from bayeslimits.inference.curve import Curve, Product, flat_curve
 from bayeslimits.inference.distribution import Distribution, ladder
-from bayeslimits.inference.posterior import WORST_ERROR, Posterior, elementwise
+from bayeslimits.inference.posterior import Posterior, elementwise
+from bayeslimits.inference.propagation import WORST_ERROR
 from bayeslimits.inference.survey import Span
 from bayeslimits.models.base import Model
 from bayeslimits.models.parameter import Parameter

@@ -1,9 +1,9 @@
-"""Likelihood times prior: limits, intervals and moments, each tested against the cut-off and the curve's errors."""
+"""Likelihood times prior: limits, intervals and moments."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -13,9 +13,11 @@ from numpy.typing import ArrayLike
 
 from bayeslimits import notebook
 from bayeslimits.choices import DEFAULT_SEED, ONE_SIGMA
-from bayeslimits.errors import ImproperPosteriorError, InputError, IntegrationError, NoAnswerError
+from bayeslimits.errors import ImproperPosteriorError, InputError, NoAnswerError
+from bayeslimits.inference.cut_off import SHIFT, CutOffs, Pairs, Shape, pairs_of
 from bayeslimits.inference.distribution import Distribution, Divergence, Pieces, ladder
 from bayeslimits.inference.lattice import Lattice
+from bayeslimits.inference.propagation import Propagation
 from bayeslimits.inference.threads import one_blas_thread
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import LogDensity, Prior
@@ -27,15 +29,7 @@ if TYPE_CHECKING:
 
     from bayeslimits.inference.likelihood import Likelihood
 
-type Shape = Distribution | Lattice
 type Level = float | str
-
-# A figure stands if moving the cut-off between two multiples of the limit moves it by less than this share.
-_CUT_OFF_SHIFT = 1e-3
-# The same where the tail is itself known only roughly, as past the range of Markov chains.
-_ROUGH_CUT_OFF_SHIFT, _ROUGH = 5e-3, 0.2
-_PRACTICAL, _DISTANT = (1e6, 1e3), (1e13, 1e9)
-WORST_ERROR = 0.02
 
 
 @dataclass(frozen=True)
@@ -75,9 +69,12 @@ class Posterior:
         self._lower, self._upper = max(stated.lower, prior.support[0]), min(stated.upper, prior.support[1])
         if self._lower > self._upper or (self._lower == self._upper and not stated.integer):
             raise InputError(f"the prior {prior.name} has no weight within [{stated.lower:g}, {stated.upper:g}]")
-        self._cut_at: Callable[[float], Shape] = cache(self._cut)
-        if not self._find_bulk():
-            self.median()
+        origin = min(max(likelihood.centre, self._lower), self._upper)
+        unit = max(likelihood.width, abs(np.median([*self._prior.landmarks, origin]) - origin))
+        self._use(pairs_of(self._build, self._lower, self._upper, origin, unit))
+        main, rival = next(self._cut_offs.pairs())
+        if rival is not main:
+            self.median()  # refuses an improper posterior at once
 
     @property
     def likelihood(self) -> Likelihood:
@@ -112,8 +109,8 @@ class Posterior:
     def shortest_pieces(self, cl: Level = ONE_SIGMA) -> Pieces:
         """The region of highest density, which is in several pieces if the posterior has several peaks."""
         densest = cache(lambda shape: shape.densest(level(cl)))
-        *_, shape = self._figure("shortest interval", lambda shape: np.ravel(densest(shape))[[0, -1]])
-        self._require_accurate("shortest interval", shape, np.ravel(densest(shape)), 0.0)
+        *_, shape = self._cut_offs.figure("shortest interval", lambda shape: np.ravel(densest(shape))[[0, -1]])
+        self._checked_errors("shortest interval", shape, np.ravel(densest(shape)), 0.0)
         return densest(shape)
 
     def shortest(self, cl: Level = ONE_SIGMA) -> tuple[float, float]:
@@ -124,17 +121,17 @@ class Posterior:
     def symmetric(self, cl: Level = ONE_SIGMA) -> tuple[float, float] | None:
         """Cousins's "equal ±" about the maximum-likelihood estimate; None where it would cross a bound."""
         centre = self._estimate
-        room = min(centre - self._shape.lower, self._shape.upper - centre)
-        if self.parameter.integer or not room > 0 or _held(self._shape, centre, room) < level(cl):
+        room = min(centre - self._cut_offs.shape.lower, self._cut_offs.shape.upper - centre)
+        if self.parameter.integer or not room > 0 or _held(self._cut_offs.shape, centre, room) < level(cl):
             return None
         lower, upper = self._trusted("symmetric interval", partial(_about, centre=centre, probability=level(cl)))
         return lower, upper
 
     def mode(self) -> float:
-        return float(self._figure("mode", lambda shape: [shape.mode])[0][0])
+        return float(self._cut_offs.figure("mode", lambda shape: [shape.mode])[0][0])
 
     def median(self) -> float:
-        return float(self._figure("median", lambda shape: shape.quantile(np.array([0.5])))[0][0])
+        return float(self._cut_offs.figure("median", lambda shape: shape.quantile(np.array([0.5])))[0][0])
 
     def mean(self) -> float:
         return self._moment("mean")
@@ -144,10 +141,10 @@ class Posterior:
 
     def pdf(self, values: ArrayLike) -> Any:
         """The density; for an integer parameter, the probability."""
-        return elementwise(self._shape.pdf, values)
+        return elementwise(self._cut_offs.shape.pdf, values)
 
     def cdf(self, values: ArrayLike) -> Any:
-        return elementwise(self._shape.cdf, values)
+        return elementwise(self._cut_offs.shape.cdf, values)
 
     def quantile(self, probabilities: ArrayLike) -> Any:
         def quantiles(flat: Array) -> Array:
@@ -162,15 +159,15 @@ class Posterior:
 
     def error(self, probability: Level = 0.95) -> float:
         """The numerical error of a quantile or an upper limit: sampling, interpolation and the tail."""
-        values, shift, shape = self._figure("quantile", lambda shape: shape.quantile(np.array([level(probability)])))
-        return float(self._errors(shape, values)[0]) + shift
+        values, shift, shape = self._cut_offs.figure(
+            "quantile", lambda shape: shape.quantile(np.array([level(probability)]))
+        )
+        return float(self._errors.of_quantiles(shape, values)[0]) + shift
 
     def log_evidence(self) -> tuple[float, float]:
         """log of the integral of the curve times the prior's density, and its error."""
-        main, rival = min(self._pairs(), key=lambda pair: abs(pair[0].log_total - pair[1].log_total))
-        if (shift := abs(main.log_total - rival.log_total)) > _CUT_OFF_SHIFT:
-            raise ImproperPosteriorError(self._cut_off_message("integral", shift))
-        return main.log_total, shift + float(self._response(main, np.ones((1, len(main.nodes))))[0])
+        shape, shift = self._cut_offs.total()
+        return shape.log_total, shift + float(self._errors.response(shape, np.ones((1, len(shape.nodes))))[0])
 
     def summary(self, cl: Level = 0.95) -> Summary:
         probability, notes = level(cl), []
@@ -183,8 +180,8 @@ class Posterior:
                 return None
 
         limit, pieces = self.upper_limit(cl), attempt(lambda: self.shortest_pieces(cl))
-        shift = self._figure("upper limit", lambda shape: shape.quantile(np.array([probability])))[1]
-        if shift > _CUT_OFF_SHIFT / 10 * max(abs(limit), self._spread):
+        shift = self._cut_offs.figure("upper limit", lambda shape: shape.quantile(np.array([probability])))[1]
+        if shift > SHIFT / 10 * max(abs(limit), self._cut_offs.spread):
             notes.append(
                 f"under the prior {self._prior.name} the posterior has a long tail, as when the sensitivity can reach "
                 "zero. It is cut off at 1e6 times the limit; the shift from a cut-off at 1e3 is part of the error"
@@ -219,7 +216,7 @@ class Posterior:
 
     def as_prior(self, label: str = "") -> Prior:
         """This posterior as the prior for further data."""
-        shape = self._shape
+        shape = self._cut_offs.shape
         points = np.append(shape.quantile(np.linspace(0.02, 0.98, 9)), self._landmarks)
         name = label or f"earlier result under {self._prior.name}"
         return LogDensity(self._log_density, self._lower, self._upper, tuple(points[np.isfinite(points)]), name)
@@ -244,10 +241,12 @@ class Posterior:
 
     def accuracy(self, probabilities: Array) -> tuple[Array, Array, Array, float, float]:
         """For the engines: quantiles, their errors in all and from sampling, the width, and the uncharted share."""
-        values, _, shape = self._figure("quantile", lambda shape: shape.quantile(probabilities))
-        errors = self._errors(shape, values)
-        sampled = self._errors(shape, values, bounds=False) if self._likelihood.curve.is_sampled else 0 * errors
-        return values, errors, sampled, self._spread, self._uncharted(shape)
+        values, _, shape = self._cut_offs.figure("quantile", lambda shape: shape.quantile(probabilities))
+        errors = self._errors.of_quantiles(shape, values)
+        sampled = (
+            self._errors.of_quantiles(shape, values, bounds=False) if self._likelihood.curve.is_sampled else 0 * errors
+        )
+        return values, errors, sampled, self._cut_offs.spread, self._errors.uncharted(shape)
 
     def log_prior(self, values: Array) -> Array:
         """For the engines: the prior's log-density, anywhere."""
@@ -258,7 +257,7 @@ class Posterior:
 
     def rough_quantile(self, probabilities: Array) -> Array:
         """For the engines: quantiles that are not tested for accuracy."""
-        return self._shape.quantile(probabilities)
+        return self._cut_offs.shape.quantile(probabilities)
 
     def _log_density(self, values: Array) -> Array:
         log_l = self._likelihood.curve(values)
@@ -292,143 +291,33 @@ class Posterior:
                 "Use flat, inverse-sqrt or jeffreys, or cut the prior off, as in log-flat:0.01,100"
             ) from None
 
-    def _find_bulk(self) -> bool:
-        """Sets the origin and the unit, about a 95% limit, from which cut-offs count. True if none can matter."""
-        self._origin = min(max(self._likelihood.centre, self._lower), self._upper)
-        marks = np.array([*self._prior.landmarks, self._origin])
-        self._unit = max(self._likelihood.width, abs(np.median(marks) - self._origin))
-        first = self._cut(_PRACTICAL[0])
-        far = np.abs(first.nodes - self._origin) / self._unit
-        is_cut = np.array([first.lower > self._lower, first.upper < self._upper])
-        if self.parameter.integer or not is_cut.any() or first.weights[far > 100] @ far[far > 100] ** 2 < 1e-13:
-            self._cut_at = lambda _: first
-            return True
-        for _ in range(2):
-            ends = self._cut(_PRACTICAL[1]).quantile(np.array([0.05, 0.95]))
-            self._origin = self._lower if not is_cut[0] else self._upper if not is_cut[1] else float(ends.mean())
-            self._unit = float(np.abs(ends - self._origin).max())
-        return False
-
-    def _cut(self, multiple: float) -> Shape:
-        lower = self._lower if math.isfinite(self._lower) else self._origin - multiple * self._unit
-        return self._build(lower, self._upper if math.isfinite(self._upper) else self._origin + multiple * self._unit)
-
-    def _pairs(self) -> Iterator[tuple[Shape, Shape]]:
-        yield self._cut_at(_PRACTICAL[0]), self._cut_at(_PRACTICAL[1])
-        # A tail that is heavy but has an integral settles further out.
-        yield self._cut_at(_DISTANT[0]), self._cut_at(_DISTANT[1])
-
-    @cached_property
-    def _shape(self) -> Shape:
-        return self._figure("median", lambda shape: shape.quantile(np.array([0.5])))[2]
-
-    @cached_property
-    def _spread(self) -> float:
-        """Half the central 68% interval."""
-        return float(np.ptp(next(self._pairs())[1].quantile(np.array([0.16, 0.84])))) / 2
-
-    def _figure(self, what: str, figure: Callable[[Shape], Any]) -> tuple[Array, float, Shape]:
-        """The figure, how far the cut-off moves it, and the distribution that it was read from."""
-        best: tuple[float, Array, float, Shape] | None = None
-        for main, rival in self._pairs():
-            values = np.asarray(figure(main), dtype=float)
-            if rival is main:
-                return values, 0.0, main
-            others = np.asarray(figure(rival), dtype=float)
-            shifts = np.abs(values - others)
-            share = float((shifts / np.maximum(np.abs(others), self._spread)).max())
-            if best is None or share < best[0]:
-                best = share, values, float(shifts.max()), main
-            if share < 1e-9:
-                break
-        assert best is not None
-        if not best[0] <= self._allowed_shift:
-            raise ImproperPosteriorError(self._cut_off_message(what, best[0]))
-        return best[1:]
-
-    @cached_property
-    def _allowed_shift(self) -> float:
-        rival = next(self._pairs())[1]
-        errors = self._likelihood.curve.error_at(self._in_parameter(np.array([rival.lower, rival.upper])))
-        is_rough = self._likelihood.engine != "integrate" and np.any(np.isfinite(errors) & (errors >= _ROUGH))
-        return _ROUGH_CUT_OFF_SHIFT if is_rough else _CUT_OFF_SHIFT
-
-    def _cut_off_message(self, what: str, share: float) -> str:
-        amount = f"{share:.2%}" if share < 1 else f"a factor of {1 + share:.2g}"
-        subject = f"there is no {what}"
-        if what not in ("mean", "standard deviation"):
-            subject = f"the posterior is improper, or nearly so, and has no {'limit' if what == 'median' else what}"
-        return (
-            f"{subject}: under the prior {self._prior.name} its tail is so long that moving the cut-off from 1e3 to "
-            f"1e6 times the limit moves the {what} by {amount}. The likelihood does not fall fast enough, as when "
-            "the sensitivity can reach zero. Give the sensitivity a floor or a lognormal shape, bound the parameter's "
-            "range, or use a proper prior"
-        )
+    def _use(self, pairs: Pairs) -> None:
+        self._errors = Propagation(self._likelihood, self._prior, self._in_parameter)
+        self._cut_offs = CutOffs(pairs, self._prior.name, self._errors.is_rough)
 
     def _trusted(self, what: str, figure: Callable[[Shape], Any]) -> list[float]:
-        values, shift, shape = self._figure(what, figure)
-        self._require_accurate(what, shape, values, shift)
+        values, shift, shape = self._cut_offs.figure(what, figure)
+        self._checked_errors(what, shape, values, shift)
         return values.tolist()
 
     def _with_error(self, what: str, figure: Callable[[Shape], Any]) -> tuple[float, float]:
-        values, shift, shape = self._figure(what, figure)
-        errors = self._errors(shape, values) + shift
-        self._require_within(what, shape, values, errors)
-        return float(values[0]), float(errors[0])
+        values, shift, shape = self._cut_offs.figure(what, figure)
+        return float(values[0]), float(self._checked_errors(what, shape, values, shift)[0])
 
-    def _require_accurate(self, what: str, shape: Shape, values: Array, shift: float) -> None:
-        self._require_within(what, shape, values, self._errors(shape, values) + shift)
-
-    def _require_within(self, what: str, shape: Shape, values: Array, errors: Array) -> None:
-        allowed = np.minimum(WORST_ERROR * np.maximum(np.abs(values), self._spread), self._spread / 4)
-        if np.all(errors <= allowed):
-            return
-        if self._uncharted(shape) > 1e-4:
-            lower, upper = self._likelihood.curve.reach
-            raise IntegrationError(
-                f"no {what}: the prior {self._prior.name} puts weight where the likelihood curve does not reach "
-                f"(it covers {lower:.4g} to {upper:.4g}). Fit the original input with this prior"
-            )
-        worst = int(np.argmax(errors - allowed))
-        raise IntegrationError(
-            f"no {what}: its numerical error, {errors[worst]:.2g} on {values[worst]:.3g}, is too large under the prior "
-            f"{self._prior.name}. Fit the original input with this prior and a smaller rtol, or with another engine"
-        )
-
-    def _uncharted(self, shape: Shape) -> float:
-        """The probability where the curve only continues its last slope."""
-        return float(shape.weights[np.isinf(self._likelihood.curve.error_at(self._in_parameter(shape.nodes)))].sum())
-
-    def _response(self, shape: Shape, influence: Array, *, bounds: bool = True) -> Array:
-        """The error of each figure that changes by the mean of influence * (change in log L)."""
-        held = np.flatnonzero(shape.weights > 1e-15)
-        weighted = influence[:, held] * shape.weights[held]
-        curve, places = self._likelihood.curve, self._in_parameter(shape.nodes[held])
-        errors = curve.error_at(places) + self._prior.error
-        bound = bounds * np.abs(weighted) @ np.where(np.isinf(errors), 1.0, np.expm1(np.minimum(errors, 50)))
-        return bound + np.linalg.norm(curve.scatter_of(weighted, places), axis=1) if curve.is_sampled else bound
-
-    def _errors(self, shape: Shape, values: Array, *, bounds: bool = True) -> Array:
-        if len(values) > 64:
-            picked = np.quantile(values, np.linspace(0, 1, 33))
-            return np.interp(values, picked, self._errors(shape, picked))
-        below = shape.cdf(values)
-        shifts = self._response(shape, below[:, None] - (shape.nodes <= values[:, None]), bounds=bounds)
-        shifts += shape.error * np.minimum(1, 1e3 * np.minimum(below, 1 - below))
-        if isinstance(shape, Lattice):
-            return np.where(shifts < WORST_ERROR / 4, 0.0, 1.0)
-        with np.errstate(all="ignore"):
-            inside = (values > shape.lower) & (values < shape.upper)
-            return np.where(inside, shifts / shape.pdf(values) + 4 * np.spacing(np.abs(values)), 0.0)
+    def _checked_errors(self, what: str, shape: Shape, values: Array, shift: float) -> Array:
+        errors = self._errors.of_quantiles(shape, values) + shift
+        self._errors.require_small(what, shape, values, errors, self._cut_offs.spread)
+        return errors
 
     def _moment(self, what: str) -> float:
         is_mean = what == "mean"
-        values, shift, shape = self._figure(what, lambda shape: [_moments(shape)[0 if is_mean else 1]])
+        values, shift, shape = self._cut_offs.figure(what, lambda shape: [_moments(shape)[0 if is_mean else 1]])
         mean, sd = _moments(shape)
         offsets = shape.nodes - mean
         influence = offsets if is_mean else ((offsets / (sd or 1.0)) ** 2 - 1) * sd / 2
         if not isinstance(shape, Lattice):
-            self._require_within(what, shape, values, self._response(shape, influence[None]) + shift)
+            errors = self._errors.response(shape, influence[None]) + shift
+            self._errors.require_small(what, shape, values, errors, self._cut_offs.spread)
         return float(values[0])
 
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslimits.errors import InputError
+from bayeslimits.inference.cut_off import Shape
 from bayeslimits.inference.distribution import Distribution
-from bayeslimits.inference.posterior import Posterior, Shape
+from bayeslimits.inference.posterior import Posterior
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import Prior
 from bayeslimits.priors.variables import Variable
@@ -30,6 +31,7 @@ class Reexpressed(Posterior):
         self._original, self._variable = original, variable
         self._likelihood, self._prior = original.likelihood, original.prior
         self._mapped = cache(self._map)
+        self._use(self._pairs)
 
     @property
     def parameter(self) -> Parameter:
@@ -68,7 +70,7 @@ class Reexpressed(Posterior):
     def _pairs(self) -> Iterator[tuple[Shape, Shape]]:
         # A logarithm or a negative power sends zero to infinity, which then needs two cut-offs of its own.
         floors = (1e-30, 1e-18) if self._variable.power <= 0 and self._original._range[0] == 0 else (0.0, 0.0)
-        for main, rival in self._original._pairs():
+        for main, rival in self._original._cut_offs.pairs():
             yield self._mapped(main, floors[0]), self._mapped(rival, floors[1])
 
     def _map(self, shape: Shape, floor: float) -> Shape:

@@ -54,20 +54,24 @@ def ours(name, seed="1995", engine="auto"):
 def from_trace(trace, name):
     draws = trace["posterior"][name].values
     error = arviz_stats.base.array_stats.mcse(draws, method="quantile", prob=LEVEL)
+    # ArviZ's error cannot see a region that chains seldom enter or leave, but the scatter of many chains can.
+    scatter = np.quantile(draws, LEVEL, axis=1).std(ddof=1) / len(draws) ** 0.5
+    error = scatter if len(draws) >= 8 and scatter > 1.5 * error else error
     divergent = float(trace["sample_stats"]["diverging"].mean())
     return {"limit": float(np.quantile(draws, LEVEL)), "error": float(error), "divergent": divergent}
 
 
-def by_nutpie(name, adaptation, draws):
-    """Two chains; only the parameter is stored. `fixed` is compiling and tuning, and `sampling` the rest."""
+def by_nutpie(name, adaptation, draws, chains="2"):
+    """Only the parameter is stored. `fixed` is compiling, and tuning two chains; `sampling` is all the draws."""
     model = model_named(name).canonical()
     wanted = [model.parameter.name]
     compiling, compiled = timed(lambda: nutpie.compile_pymc_model(model.to_pymc(), var_names=wanted))
-    options = {"chains": 2, "cores": 1, "seed": 1, "progress_bar": False, "adaptation": adaptation}
+    options = {"chains": int(chains), "cores": 1, "seed": 1, "progress_bar": False, "adaptation": adaptation}
     seconds, trace = timed(lambda: nutpie.sample(compiled, draws=int(draws), **options))
     tuning, drawing = (float(trace[group]["n_steps"].sum()) for group in ("warmup_sample_stats", "sample_stats"))
     sampling = seconds * drawing / (tuning + drawing)
-    return {"fixed": compiling + seconds - sampling, "sampling": sampling} | from_trace(trace, wanted[0])
+    fixed = compiling + (seconds - sampling) * 2 / int(chains)
+    return {"fixed": fixed, "sampling": sampling} | from_trace(trace, wanted[0])
 
 
 def by_pm_sample(name):

@@ -29,7 +29,7 @@ CARDS = (
 WORKSPACES = ("displaced_leptons", "sbottom_regionA", "3l_erjr_300_100", "ttbar_ljets", "compressed_ewkino")
 
 
-def versus_peers(title, names, options, *, draws, all_peers):
+def versus_peers(title, names, options, *, draws, all_peers, chains=2):
     """Peers are scaled to 0.1%, or to our error where that is larger, and must agree with us to count."""
     gains = []
 
@@ -42,7 +42,7 @@ def versus_peers(title, names, options, *, draws, all_peers):
             goal = max(1e-3, own["error"] / own["limit"])
             # The first run fills the peers' cache of compiled code.
             measure("by_nutpie", name, "diag", 10)
-            peers = [measure("by_nutpie", name, adaptation, draws) for adaptation in ("diag", "low_rank")]
+            peers = [measure("by_nutpie", name, adaptation, draws, chains) for adaptation in ("diag", "low_rank")]
             peers += [measure("by_pm_sample", name) if all_peers else None]
             peers += [roostats(options.root, "chain", model_named(name), own["limit"]) if all_peers else None]
             times = [peer and seconds_to(peer, goal) for peer in peers]
@@ -77,7 +77,7 @@ def cards(options):
 def workspaces(options):
     names = [str(options.data / f"pyhf/atlas_{name}.json") for name in WORKSPACES]
     names.append(str(options.data / "simplified/cms_sus_20_004.json"))
-    versus_peers("Published likelihoods", names, options, draws=4000, all_peers=False)
+    versus_peers("Published likelihoods", names, options, draws=6000, all_peers=False, chains=8)
 
 
 def generated(options):

@@ -122,28 +122,36 @@ class _Smoothed:
 
 def _fit_spline(edges: Array, shares: Array) -> tuple[BSpline, float]:
     """The log-density and its replicates, with as many knots as the data demand, and the error that remains."""
+    fits = []
+    for pieces in (8, 14, 24):
+        # No piece may be so short that its cells leave it loose.
+        fits.append(_spline_of(edges, shares, min(pieces, 3 * len(shares) // (5 * _BLOCK))))
+        if fits[-1][1] < 2e-4:
+            return fits[-1]
+    return next(fit for fit in fits if fit[1] <= 1.5 * min(misfit for _, misfit in fits))
+
+
+def _spline_of(edges: Array, shares: Array, pieces: int) -> tuple[BSpline, float]:
     mean, count = np.maximum(shares.mean(axis=1), 0), shares.shape[1]
     deviations = (shares - shares.mean(axis=1, keepdims=True)) * 1.05 / math.sqrt(count * (count - 1))
+    # Knots crowd towards the ends, where few draws could not reveal a spline that is too stiff.
+    even = np.linspace(-1, 1, pieces + 1)
+    places = (even + 2 * np.sin(np.pi * even / 2)) / 3
+    knots = np.pad(edges[0] + np.ptp(edges) * (places + 1) / 2, _ORDER, mode="edge")
     gauss_points = [edges[:-1] + np.diff(edges) * (0.5 + side / math.sqrt(12)) for side in (-1, 1)]
-    blocks = np.kron(np.eye(len(mean) // _BLOCK), np.ones(_BLOCK))
+    designs = np.array([BSpline.design_matrix(x, knots, _ORDER).toarray() for x in gauss_points])
+    coefficients, fitted, curvature = _matched(designs, mean)
+    design = designs.mean(axis=0)
+    responses = np.linalg.solve(curvature, design.T @ deviations)
+    residual, noise = mean - fitted, deviations - fitted[:, None] * (design @ responses)
+    # What the spline misses beyond the noise: of the cdf, and of the density in each block of cells.
     tails = np.minimum(np.cumsum(mean), mean.sum() - np.cumsum(mean)) + 0.01
-    for pieces in (8, 14, 24, 40):
-        # Knots crowd towards the ends, where few draws could not reveal a spline that is too stiff.
-        even = np.linspace(-1, 1, min(pieces, len(blocks)) + 1)
-        places = (even + 2 * np.sin(np.pi * even / 2)) / 3
-        knots = np.pad(edges[0] + np.ptp(edges) * (places + 1) / 2, _ORDER, mode="edge")
-        designs = np.array([BSpline.design_matrix(x, knots, _ORDER).toarray() for x in gauss_points])
-        coefficients, fitted, curvature = _matched(designs, mean)
-        design = designs.mean(axis=0)
-        responses = np.linalg.solve(curvature, design.T @ deviations)
-        residual, noise = mean - fitted, deviations - fitted[:, None] * (design @ responses)
-        # What the spline misses beyond the noise: of the cdf, and of the density in each block of cells.
-        overall = (np.abs(np.cumsum(residual)) - 4 * np.linalg.norm(np.cumsum(noise, axis=0), axis=1)) / tails
-        local = (np.abs(blocks @ residual) - 4 * np.linalg.norm(blocks @ noise, axis=1)) / (blocks @ fitted)
-        if overall.max() < 2e-4 and local.max() < 2e-4:
-            break
-    misfit = max(overall.max(), (local * np.sqrt(blocks @ fitted / (blocks @ fitted).max())).max(), 0.0)
-    return BSpline(knots, np.column_stack([coefficients, responses]), _ORDER), float(misfit)
+    overall = (np.abs(np.cumsum(residual)) - 4 * np.linalg.norm(np.cumsum(noise, axis=0), axis=1)) / tails
+    blocks = np.kron(np.eye(len(mean) // _BLOCK), np.ones(_BLOCK))
+    excess = np.abs(blocks @ residual) - 4 * np.linalg.norm(blocks @ noise, axis=1)
+    local = excess / np.sqrt(blocks @ fitted * (blocks @ fitted).max() + 1e-300)
+    misfit = float(max(overall.max(), local.max(), 0.0))
+    return BSpline(knots, np.column_stack([coefficients, responses]), _ORDER), misfit
 
 
 def _matched(designs: Array, mean: Array) -> tuple[Array, Array, Array]:

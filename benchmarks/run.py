@@ -17,6 +17,7 @@ from inputs import model_named, two_nuisances
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 COMMAND = Path(sys.executable).with_name("bayeslimits")
+SAMPLING_SECONDS = 30
 CARDS = (
     "realistic-counting-experiment",
     "datacard-4-abcd",
@@ -40,9 +41,9 @@ def versus_peers(title, names, options, *, draws, all_peers, chains=2):
             )
             own = own[len(own) // 2]
             goal = max(1e-3, own["error"] / own["limit"])
-            # The first run fills the peers' cache of compiled code.
-            measure("by_nutpie", name, "diag", 10)
-            peers = [measure("by_nutpie", name, adaptation, draws, chains) for adaptation in ("diag", "low_rank")]
+            # The first run fills the peers' cache of compiled code, and tells how many draws fit in the time.
+            each = min(draws, int(SAMPLING_SECONDS * 20 / measure("by_nutpie", name, "diag", 10)["sampling"] / chains))
+            peers = [measure("by_nutpie", name, adaptation, each, chains) for adaptation in ("diag", "low_rank")]
             peers += [measure("by_pm_sample", name) if all_peers else None]
             peers += [roostats(options.root, "chain", model_named(name), own["limit"]) if all_peers else None]
             times = [peer and seconds_to(peer, goal) for peer in peers]

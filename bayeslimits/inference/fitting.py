@@ -139,6 +139,7 @@ def _by_chains(engine: str, terrain: Terrain, goal: Goal, seed: int, rng: np.ran
 
     if terrain.only_whole:
         raise NotApplicableError(f"the {engine} engine cannot move a discrete variable; use 'auto' or 'integrate'")
+    terrain = terrain.searched_further(depth_for(terrain.density.size), rng)
     if terrain.has_distant_modes:
         raise IntegrationError(
             "the nuisances have modes that are far apart, between which Markov chains cannot move. Importance "

@@ -99,7 +99,7 @@ class _Smoothed:
         first, last = _BLOCK * seen[0], _BLOCK * (seen[-1] + 1)
         lower, upper = tally.track.values(EDGES[[first, last]])
         self.ends = float(lower), float(upper)
-        self._spline, self._misfit = _fit_spline(EDGES[first : last + 1], shares[first:last])
+        self._spline, self._misfit = _fit_spline(EDGES[first : last + 1], shares[first:last], tally.log_prior)
         values = np.linspace(*self.ends, 12)
         with np.errstate(invalid="ignore"):
             drift = self._within(values)[:, 0] - terrain.rough(values)
@@ -107,10 +107,7 @@ class _Smoothed:
 
     def _within(self, values: Array) -> Array:
         """log L, then its scatter, for each value."""
-        x = self._tally.track.place(values)
-        columns = self._spline(x)
-        columns[:, 0] -= self._tally.log_prior(x)
-        return columns
+        return self._spline(self._tally.track.place(values))
 
     def __call__(self, values: Array, efforts: Array) -> Estimate:
         nearest = np.clip(values, *self.ends)
@@ -120,18 +117,18 @@ class _Smoothed:
         return Estimate(columns[:, 0], np.where(outside, self._rough_error, self._misfit), columns[:, 1:])
 
 
-def _fit_spline(edges: Array, shares: Array) -> tuple[BSpline, float]:
-    """The log-density and its replicates, with as many knots as the data demand, and the error that remains."""
+def _fit_spline(edges: Array, shares: Array, log_prior: Callable[[Array], Array]) -> tuple[BSpline, float]:
+    """log L and its replicates, with as many knots as the data demand, and the error that remains."""
     fits = []
     for pieces in (8, 14, 24):
         # No piece may be so short that its cells leave it loose.
-        fits.append(_spline_of(edges, shares, min(pieces, 3 * len(shares) // (5 * _BLOCK))))
+        fits.append(_spline_of(edges, shares, log_prior, min(pieces, 3 * len(shares) // (5 * _BLOCK))))
         if fits[-1][1] < 2e-4:
             return fits[-1]
     return next(fit for fit in fits if fit[1] <= 1.5 * min(misfit for _, misfit in fits))
 
 
-def _spline_of(edges: Array, shares: Array, pieces: int) -> tuple[BSpline, float]:
+def _spline_of(edges: Array, shares: Array, log_prior: Callable[[Array], Array], pieces: int) -> tuple[BSpline, float]:
     mean, count = np.maximum(shares.mean(axis=1), 0), shares.shape[1]
     deviations = (shares - shares.mean(axis=1, keepdims=True)) * 1.05 / math.sqrt(count * (count - 1))
     # Knots crowd towards the ends, where few draws could not reveal a spline that is too stiff.
@@ -140,7 +137,7 @@ def _spline_of(edges: Array, shares: Array, pieces: int) -> tuple[BSpline, float
     knots = np.pad(edges[0] + np.ptp(edges) * (places + 1) / 2, _ORDER, mode="edge")
     gauss_points = [edges[:-1] + np.diff(edges) * (0.5 + side / math.sqrt(12)) for side in (-1, 1)]
     designs = np.array([BSpline.design_matrix(x, knots, _ORDER).toarray() for x in gauss_points])
-    coefficients, fitted, curvature = _matched(designs, mean)
+    coefficients, fitted, curvature = _matched(designs, log_prior(np.array(gauss_points)), mean)
     design = designs.mean(axis=0)
     responses = np.linalg.solve(curvature, design.T @ deviations)
     residual, noise = mean - fitted, deviations - fitted[:, None] * (design @ responses)
@@ -154,15 +151,15 @@ def _spline_of(edges: Array, shares: Array, pieces: int) -> tuple[BSpline, float
     return BSpline(knots, np.column_stack([coefficients, responses]), _ORDER), misfit
 
 
-def _matched(designs: Array, mean: Array) -> tuple[Array, Array, Array]:
+def _matched(designs: Array, offsets: Array, mean: Array) -> tuple[Array, Array, Array]:
     """Poisson regression of the cells' shares: its coefficients, its shares, and its curvature."""
     design = designs.mean(axis=0)
     # A slight stiffness bridges cells that no chain has visited.
     bending = np.diff(np.eye(design.shape[1]), 2, axis=0)
     stiffness = 1e-9 * bending.T @ bending
-    coefficients = np.linalg.lstsq(design, np.log(np.maximum(mean, 1e-6 * mean.max())))[0]
+    coefficients = np.linalg.lstsq(design, np.log(np.maximum(mean, 1e-6 * mean.max())) - offsets.mean(axis=0))[0]
     for _ in range(200):
-        fitted = np.exp(designs @ coefficients).mean(axis=0)
+        fitted = np.exp(designs @ coefficients + offsets).mean(axis=0)
         curvature = design.T @ (fitted[:, None] * design) + stiffness
         step = np.linalg.solve(curvature, design.T @ (mean - fitted) - stiffness @ coefficients)
         coefficients = coefficients + step / max(1, np.abs(design @ step).max())

@@ -58,17 +58,26 @@ class Terrain:
         for loose in (_loosest(ridges[0], survey.centre), _redundant(density, ridges[0], survey.centre)):
             if loose is not None:
                 raise unconstrained(density.names[loose])
-        tried = [survey.centre, *(end for side in (-1, 1) if (end := survey.fall(side, 3.0)) is not None)]
+        tried = _marks(survey, [3.0])
         if density.full.size <= 2:
             tried += survey.points[survey.drops < depth][:: 1 + len(survey.points) // 24].tolist()
-        if rivals := ridges[0].rivals(np.unique(tried), rng, 12 if density.full is density else 4):
-            if len(rivals) >= _MOST_MODES:
-                raise IntegrationError(
-                    f"the nuisances have more than {_MOST_MODES} modes; bound them to the relevant ones"
-                )
-            ridges += rivals
-            survey = ridge_survey(density, ridges, rough, depth)
-        return cls(density, survey, ridges)
+        rivals = ridges[0].rivals(np.unique(tried), rng, 12 if density.full is density else 4)
+        return cls(density, survey, ridges)._with_rivals(rivals, rough, depth)
+
+    def searched_further(self, depth: float, rng: np.random.Generator) -> Terrain:
+        """With any mode that takes over in a tail. The search costs little beside Markov chains."""
+        if not self.ridges or self.is_collapsed:
+            return self
+        rivals = self.ridges[0].rivals(np.unique(_marks(self.survey, [3.0, 7.0])), rng, 36)
+        return self._with_rivals(rivals, nominal_survey(self.density), depth)
+
+    def _with_rivals(self, rivals: list[Ridge], rough: Survey, depth: float) -> Terrain:
+        if len(rivals) >= _MOST_MODES:
+            raise IntegrationError(f"the nuisances have more than {_MOST_MODES} modes; bound them to the relevant ones")
+        if len(rivals) < len(self.ridges):
+            return self
+        ridges = [self.ridges[0], *rivals]
+        return Terrain(self.density, ridge_survey(self.density, ridges, rough, depth), ridges)
 
     def with_rule_for(self, rtol: float) -> Terrain:
         """With the bins of a collapsed density integrated finely enough, judged across the bulk."""
@@ -185,6 +194,12 @@ def nominal_survey(density: Density) -> Survey:
         middle = probes[None, [len(probes) // 2]]
         still = feasible_start(density, middle, still)[:, :, None]
     return Survey.everywhere(height, parameter.lower, parameter.upper, landmarks)
+
+
+def _marks(survey: Survey, drops: list[float]) -> list[float]:
+    """The peak, and where log L has fallen by each of `drops`."""
+    ends = (survey.fall(side, drop) for side in (-1, 1) for drop in drops)
+    return [survey.centre, *(end for end in ends if end is not None)]
 
 
 def ridge_survey(

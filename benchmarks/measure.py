@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import bayeslimits as bl
 from bayeslimits import studies, validation
-from bayeslimits.inference import chains, ensemble, graph  # noqa: F401  (loaded on first use otherwise)
+from bayeslimits.inference import ensemble, graph, tally  # noqa: F401  (loaded on first use otherwise)
 
 LEVEL = 0.95
 

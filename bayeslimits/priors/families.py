@@ -16,32 +16,52 @@ from bayeslimits.values import finite, positive
 
 @dataclass(frozen=True)
 class _Family:
+    """`scipy_arguments` turns ours into SciPy's shapes, location and scale."""
+
     arguments: tuple[str, ...]
-    scipy: Callable[..., Any]
+    scipy: str
+    scipy_arguments: Callable[..., tuple[float, ...]]
     pymc: str
     pymc_arguments: tuple[str, ...]
 
 
 _ANY_SIGN = {"mean", "log-mean", "lower", "peak", "upper"}
 FAMILIES = {
-    "gamma": _Family(("shape", "rate"), lambda s, a, b: s.gamma(a, scale=1 / b), "Gamma", ("alpha", "beta")),
-    "exponential": _Family(("rate",), lambda s, b: s.expon(scale=1 / b), "Exponential", ("lam",)),
-    "normal": _Family(("mean", "sd"), lambda s, m, sd: s.norm(m, sd), "Normal", ("mu", "sigma")),
-    "half-normal": _Family(("sd",), lambda s, sd: s.halfnorm(scale=sd), "HalfNormal", ("sigma",)),
-    "half-cauchy": _Family(("scale",), lambda s, b: s.halfcauchy(scale=b), "HalfCauchy", ("beta",)),
+    "gamma": _Family(("shape", "rate"), "gamma", lambda a, b: (a, 0, 1 / b), "Gamma", ("alpha", "beta")),
+    "exponential": _Family(("rate",), "expon", lambda b: (0, 1 / b), "Exponential", ("lam",)),
+    "normal": _Family(("mean", "sd"), "norm", lambda m, sd: (m, sd), "Normal", ("mu", "sigma")),
+    "half-normal": _Family(("sd",), "halfnorm", lambda sd: (0, sd), "HalfNormal", ("sigma",)),
+    "half-cauchy": _Family(("scale",), "halfcauchy", lambda b: (0, b), "HalfCauchy", ("beta",)),
     "lognormal": _Family(
-        ("log-mean", "log-sd"), lambda s, m, sd: s.lognorm(sd, scale=math.exp(m)), "LogNormal", ("mu", "sigma")
+        ("log-mean", "log-sd"), "lognorm", lambda m, sd: (sd, 0, math.exp(m)), "LogNormal", ("mu", "sigma")
     ),
-    "beta": _Family(("alpha", "beta"), lambda s, a, b: s.beta(a, b), "Beta", ("alpha", "beta")),
+    "beta": _Family(("alpha", "beta"), "beta", lambda a, b: (a, b), "Beta", ("alpha", "beta")),
     "triangular": _Family(
         ("lower", "peak", "upper"),
-        lambda s, a, c, b: s.triang((c - a) / (b - a), a, b - a),
+        "triang",
+        lambda a, c, b: ((c - a) / (b - a), a, b - a),
         "Triangular",
         ("lower", "c", "upper"),
     ),
-    "binomial": _Family(("trials", "chance"), lambda s, n, p: s.binom(n, p), "Binomial", ("n", "p")),
-    "poisson": _Family(("expectation",), lambda s, m: s.poisson(m), "Poisson", ("mu",)),
+    "binomial": _Family(("trials", "chance"), "binom", lambda n, p: (n, p), "Binomial", ("n", "p")),
+    "poisson": _Family(("expectation",), "poisson", lambda m: (m,), "Poisson", ("mu",)),
 }
+
+
+@dataclass(frozen=True)
+class _Frozen:
+    """Like a frozen SciPy distribution, which takes longer to make than a whole posterior does."""
+
+    law: str
+    arguments: tuple[float, ...]
+
+    def __getattr__(self, name: str) -> Any:
+        from scipy import stats
+
+        if name.startswith("_"):
+            raise AttributeError(name)
+        method = getattr(getattr(stats, self.law), name)
+        return lambda *values, **options: method(*values, *self.arguments, **options)
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,9 +86,8 @@ class Family(SciPyPrior):
 
     @cached_property
     def distribution(self) -> Any:
-        from scipy import stats
-
-        return FAMILIES[self.family].scipy(stats, *self.arguments)
+        family = FAMILIES[self.family]
+        return _Frozen(family.scipy, family.scipy_arguments(*self.arguments))
 
     @property
     def name(self) -> str:

@@ -28,13 +28,13 @@ class SciPyPrior(Prior):
     distribution: Any
 
     @cached_property
-    def _discrete(self) -> bool:
+    def is_discrete(self) -> bool:
         # In the newer interface every distribution has both methods, and a continuous one has no mass anywhere.
         return hasattr(self.distribution, "pmf") and bool(self.distribution.pmf(self.distribution.median()) > 0)
 
     def log_density(self, values: Array) -> Array:
         with np.errstate(all="ignore"):
-            return (self.distribution.logpmf if self._discrete else self.distribution.logpdf)(values)
+            return (self.distribution.logpmf if self.is_discrete else self.distribution.logpdf)(values)
 
     @cached_property
     def support(self) -> tuple[float, float]:
@@ -47,7 +47,7 @@ class SciPyPrior(Prior):
         return tuple(quantile(_LANDMARK_PROBABILITIES))
 
     def check_range(self, lower: float, upper: float, *, integer: bool) -> None:
-        if self._discrete:
+        if self.is_discrete:
             _require_integer(self, integer)
 
 

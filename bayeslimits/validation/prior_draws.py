@@ -36,7 +36,7 @@ def _within(prior: Prior, lower: float, upper: float, integer: bool, number: int
             return rng.uniform(lower, upper, number)
         case Power() if not integer:
             return _power_law(prior, lower, upper, rng.random(number))
-        case SciPyPrior() if integer == _is_discrete(prior):
+        case SciPyPrior() if integer == prior.is_discrete:
             law = prior.distribution
             first, last = law.cdf(math.ceil(lower) - 1 if integer and math.isfinite(lower) else lower), law.cdf(upper)
             return (law.ppf if hasattr(law, "ppf") else law.icdf)(rng.uniform(first, last, number))
@@ -46,10 +46,6 @@ def _within(prior: Prior, lower: float, upper: float, integer: bool, number: int
         f"calibration cannot draw from the prior {prior.name} without trusting its density; use a named family, "
         "a SciPy distribution, or a bounded flat or power prior"
     )
-
-
-def _is_discrete(prior: SciPyPrior) -> bool:
-    return hasattr(prior.distribution, "pmf") and bool(prior.distribution.pmf(prior.distribution.median()) > 0)
 
 
 def _power_law(prior: Power, lower: float, upper: float, shares: Array) -> Array:

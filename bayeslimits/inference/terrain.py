@@ -69,7 +69,7 @@ class Terrain:
         if not self.ridges or self.is_collapsed:
             return self
         rivals = self.ridges[0].rivals(np.unique(_marks(self.survey, [3.0, 7.0])), rng, 36)
-        return self._with_rivals(rivals, nominal_survey(self.density), depth)
+        return self._with_rivals(rivals, nominal_survey(self.density.full), depth)
 
     def _with_rivals(self, rivals: list[Ridge], rough: Survey, depth: float) -> Terrain:
         if len(rivals) >= _MOST_MODES:

@@ -160,7 +160,8 @@ def commands(options):
 def errors(options):
     cases = [(f"datacards/{name}.txt", 50) for name in CARDS[3:]]
     cases += [(f"pyhf/atlas_{name}.json", 10) for name in WORKSPACES]
-    cases += [(str(path.relative_to(options.data)), 10) for path in sorted(options.data.glob("simplified/*.json"))]
+    cases += [(f"simplified/cms_{name}.json", 10) for name in ("sus_20_004", "sus_20_004_gaussian")]
+    cases += [("simplified/cms_note_2017_001.json", 50)]
     cases += [("pyhf/histfactory_example.json", 10), ("pyhf/stanhf_all_modifiers.json", 10)]
 
     def rows():
@@ -174,7 +175,7 @@ def errors(options):
 
 def agreement(options):
     def rows():
-        for path in sorted(options.data.glob("datacards/*.txt")):
+        for path in sorted([*options.data.glob("datacards/*.txt"), *options.data.glob("datacards/benchmarks/*.txt")]):
             first, second = (measure("ours", path, 1995, engine) for engine in ("integrate", "nuts"))
             distance = (second["limit"] - first["limit"]) / math.hypot(first["error"], second["error"])
             yield path.stem, *(f"{r['limit']:.5g} ± {r['error']:.1g}" for r in (first, second)), f"{distance:+.1f}"

@@ -97,9 +97,12 @@ class _Smoothed:
         if len(seen) < 4:
             raise IntegrationError("the Markov chains did not explore the parameter; try another engine")
         first, last = _BLOCK * seen[0], _BLOCK * (seen[-1] + 1)
-        lower, upper = tally.track.values(EDGES[[first, last]])
+        edges = EDGES[first : last + 1]
+        self._spline, self._misfit = _fit_spline(edges, shares[first:last], tally.log_prior)
+        # The tails hang on the spline's ends, so those must be well known.
+        scatter = np.linalg.norm(self._spline(edges)[:, 1:], axis=1)
+        lower, upper = tally.track.values(edges[scatter <= max(0.4, np.median(scatter))][[0, -1]])
         self.ends = float(lower), float(upper)
-        self._spline, self._misfit = _fit_spline(EDGES[first : last + 1], shares[first:last], tally.log_prior)
         values = np.linspace(*self.ends, 12)
         with np.errstate(invalid="ignore"):
             drift = self._within(values)[:, 0] - terrain.rough(values)

@@ -48,6 +48,11 @@ def test_nuts_is_right_in_any_unit():
     assert_agree(limit(model, engine="nuts", rtol=3e-3), (flat_limit(3, model.background, 1e45, 0.95), 0))
 
 
+def test_nuts_follows_a_likelihood_that_vanishes_at_zero():
+    found, error = limit(bl.Poisson(6), engine="nuts")
+    assert abs(found - stats.gamma(7).ppf(0.95)) < 3 * error < 0.1
+
+
 def test_chains_follow_a_prior_into_the_tail():
     model, far = random_experiment(1), ["normal:25,1"]
     assert_agree(limit(model, engine="ensemble", priors=far), limit(model, engine="integrate", priors=far))

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pyhf
 import pytest
+from published_workspaces import WORKSPACES
 from random_workspace import random_workspace
 from slow_likelihood import SlowLikelihood
 
@@ -13,16 +14,6 @@ from bayeslimits.formats import load, load_points
 from bayeslimits.models.constraints import Fixed, Free, Normal
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*RefResolver:DeprecationWarning")
-
-REAL = [
-    "atlas_3l_erjr_300_100",
-    "atlas_compressed_ewkino",
-    "atlas_displaced_leptons",
-    "atlas_sbottom_regionA",
-    "atlas_ttbar_ljets",
-    "histfactory_example",
-    "stanhf_all_modifiers",
-]
 
 
 def assert_agrees_with_pyhf(model, tree, measurement=None):
@@ -58,7 +49,7 @@ def test_random_workspaces_agree_with_pyhf(write, seed):
     assert_agrees_with_pyhf(load(write("w.json", tree)), tree)
 
 
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize("name", WORKSPACES)
 def test_real_workspaces_agree_with_pyhf(data_dir, name):
     path = data_dir / "pyhf" / f"{name}.json"
     tree = json.loads(path.read_text())

@@ -7,22 +7,13 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from published_workspaces import WORKSPACES
 from random_models import random_experiment
 from random_workspace import random_workspace
 
 import bayeslimits as bl
 from bayeslimits.inference.density import Density
 from bayeslimits.inference.program import Program
-
-WORKSPACES = [
-    "atlas_3l_erjr_300_100",
-    "atlas_compressed_ewkino",
-    "atlas_displaced_leptons",
-    "atlas_sbottom_regionA",
-    "atlas_ttbar_ljets",
-    "histfactory_example",
-    "stanhf_all_modifiers",
-]
 
 
 def random_points(density, count=6):

@@ -195,7 +195,7 @@ def _rearrangement(op: Any, node: Any, values: list[Any], constant: list[bool]) 
 
 
 def _update(index: tuple[Any, ...], replace: bool, base: Any, change: Any) -> Any:
-    result = np.empty((*base.shape[:-2], *np.broadcast_shapes(base.shape[-2:], change.shape[-2:])))
+    result = np.empty((*base.shape[:-2], *_batch_of(base, change)))
     result[...] = base
     if replace:
         result[index] = change
@@ -205,8 +205,15 @@ def _update(index: tuple[Any, ...], replace: bool, base: Any, change: Any) -> An
 
 
 def _join(axis: int, *parts: Any) -> Any:
-    batch = np.broadcast_shapes(*(part.shape[-2:] for part in parts))
-    return np.concatenate([np.broadcast_to(part, (*part.shape[:-2], *batch)) for part in parts], axis)
+    batch = _batch_of(*parts)
+    whole = [part if part.shape[-2:] == batch else np.broadcast_to(part, (*part.shape[:-2], *batch)) for part in parts]
+    return np.concatenate(whole, axis)
+
+
+def _batch_of(*arrays: Any) -> tuple[int, ...]:
+    """The trailing axes that the arrays broadcast to."""
+    shapes = {array.shape[-2:] for array in arrays} - {(1, 1)}
+    return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes((1, 1), *shapes)
 
 
 def _vectorised(node: Any, values: list[Any], constant: list[bool]) -> list[Step]:
@@ -219,7 +226,7 @@ def _vectorised(node: Any, values: list[Any], constant: list[bool]) -> list[Step
     outputs = vectorize_graph(node.op.make_node(*singles).outputs, batches)
 
     def run(function: Any, *operands: Any) -> Any:
-        batch = np.broadcast_shapes(*(operand.shape[-2:] for operand in operands))
+        batch = _batch_of(*operands)
         leading = (np.moveaxis(np.broadcast_to(x, (*x.shape[:-2], *batch)), (-2, -1), (0, 1)) for x in operands)
         with _PYTENSOR:
             result = function(*(x.reshape(-1, *x.shape[2:]) for x in leading))

@@ -1,6 +1,6 @@
 """The expected counts of a `Counting`, as a graph of a few matrix products whatever its size."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from operator import add, mul
@@ -66,9 +66,8 @@ class Yields:
             shifts.append(self._spread(shift, effect.samples, range(len(effect.samples))))
         self.non_negative = pt.concatenate(restricted) if restricted else None
 
-        exponents, factors = self._histfactory(terms["histfactory"])
-        exponents += self._lognormal(terms["log"]) + self._combine(terms["combine"])
-        factors += self._factors(terms["factor"])
+        exponents = self._lognormal(terms["log"]) + self._combine(terms["combine"])
+        factors = self._histfactory(terms["histfactory"]) + self._factors(terms["factor"])
         if exponents:
             factors.append(pt.exp(reduce(add, exponents)))
         if shifts:
@@ -146,21 +145,21 @@ class Yields:
             exponents.append(self._spread(x * step, samples, columns, np.log(up * down) / 2))
         return exponents
 
-    def _histfactory(self, terms: list[Term]) -> tuple[list[Any], list[Any]]:
-        """Exponents, and the factors of any polynomials that have no logarithm because they dip below zero."""
+    def _histfactory(self, terms: list[Term]) -> list[Any]:
         if not terms:
-            return [], []
-        x, samples, columns, down, up = self._unpack(terms)
+            return []
+        # The bins of one sample share their factors, which are therefore worked out once for each such family.
+        family_of, terms = _families(terms)
+        count = max(family_of.values()) + 1
+        x, families, columns, down, up = self._unpack(terms)
         inner = _clip(x, 1.0)
         excess = x - inner
-        exponents = [
-            self._spread(excess, samples, columns, np.log(up / down) / 2),
-            self._spread(pt.abs(excess), samples, columns, np.log(up * down) / 2),
-        ]
-        # The bins of one sample share their factors, so each distinct polynomial is evaluated once.
+        exponent = linear_map(excess, families, columns, np.log(up / down) / 2, count)
+        exponent += linear_map(pt.abs(excess), families, columns, np.log(up * down) / 2, count)
         distinct, which = np.unique(np.column_stack([columns, down, up]), axis=0, return_inverse=True)
         coefficients = _code4_coefficients(distinct[:, 1], distinct[:, 2])
         lowest = 1 + (coefficients @ np.linspace(-1, 1, 201) ** np.arange(1, 7)[:, None]).min(axis=1)
+        # Products are sums of logarithms, except for polynomials that dip below zero.
         positive = lowest > 1e-3 * np.minimum(distinct[:, 1:].min(axis=1), 1)
         powers = [inner]
         while len(powers) < 6:
@@ -172,34 +171,49 @@ class Yields:
             rows = np.repeat(np.arange(len(places)), 6)
             return linear_map(basis, rows.tolist(), places.ravel().tolist(), coefficients[chosen].ravel(), len(places))
 
-        factors = []
-        for chosen, has_logarithm in ((positive, True), (~positive, False)):
-            if chosen.any():
-                rows, places = np.array(samples)[chosen[which]].tolist(), (np.cumsum(chosen) - 1)[which[chosen[which]]]
-                if has_logarithm:
-                    exponents.append(self._spread(pt.log(1 + polynomials(chosen)), rows, places))
-                else:
-                    ones = np.ones(len(rows))
-                    factors += self._layers(polynomials(chosen), rows, places, ones, ones)
-        return exponents, factors
+        def members(chosen: Any) -> tuple[Any, list[int], Any, Array]:
+            own = chosen[which]
+            places = (np.cumsum(chosen) - 1)[which[own]]
+            return polynomials(chosen), np.array(families)[own].tolist(), places, np.ones(len(places))
+
+        if positive.any():
+            values, rows, places, ones = members(positive)
+            exponent += linear_map(pt.log(1 + values), rows, places, ones, count)
+        factor = pt.exp(exponent)
+        if not positive.all():
+            values, rows, places, ones = members(~positive)
+            factor = reduce(mul, _layers(values, rows, places, ones, ones, count), factor)
+        untouched = np.array([sample not in family_of for sample in range(self._size)], dtype=float)
+        return [self._spread(factor, list(family_of), list(family_of.values())) + untouched]
 
     def _factors(self, terms: list[Term]) -> list[Any]:
-        return self._layers(*self._unpack(terms)) if terms else []
+        return _layers(*self._unpack(terms), self._size) if terms else []
 
-    def _layers(self, x: Any, samples: list[int], columns: Any, offsets: Array, slopes: Array) -> list[Any]:
-        """Factors offset + slope * x, packed into as few vectors over all samples as the busiest sample allows."""
-        seen: Counter[int] = Counter()
-        depth = np.empty(len(samples), dtype=int)
-        for i, sample in enumerate(samples):
-            depth[i] = seen[sample]
-            seen[sample] += 1
-        layers = []
-        for layer in range(depth.max() + 1):
-            rows, places = np.array(samples)[depth == layer], np.array(columns)[depth == layer]
-            base = np.ones(self._size)
-            base[rows] = offsets[depth == layer]
-            layers.append(self._spread(x, rows.tolist(), places.tolist(), slopes[depth == layer]) + base)
-        return layers
+
+def _families(terms: list[Term]) -> tuple[dict[int, int], list[Term]]:
+    """A number for each sample, shared by those with the same terms, and the terms on those numbers."""
+    by_sample: dict[int, list[Term]] = defaultdict(list)
+    for source, sample, *numbers in terms:
+        by_sample[sample].append((source, *numbers))
+    known: dict[tuple[Term, ...], int] = {}
+    family_of = {sample: known.setdefault(tuple(own), len(known)) for sample, own in by_sample.items()}
+    return family_of, [(source, family, *numbers) for own, family in known.items() for source, *numbers in own]
+
+
+def _layers(x: Any, rows: list[int], columns: Any, offsets: Array, slopes: Array, size: int) -> list[Any]:
+    """Factors offset + slope * x, packed into as few vectors over all rows as the busiest row allows."""
+    seen: Counter[int] = Counter()
+    depth = np.empty(len(rows), dtype=int)
+    for i, row in enumerate(rows):
+        depth[i] = seen[row]
+        seen[row] += 1
+    layers = []
+    for layer in range(depth.max() + 1):
+        own, places = np.array(rows)[depth == layer], np.array(columns)[depth == layer]
+        base = np.ones(size)
+        base[own] = offsets[depth == layer]
+        layers.append(linear_map(x, own.tolist(), places.tolist(), slopes[depth == layer], size) + base)
+    return layers
 
 
 def _clip(x: Any, bound: float) -> Any:

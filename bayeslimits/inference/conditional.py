@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from bayeslimits.inference.collapsed import Integrand
+from bayeslimits.inference.straightened import Straightened
 from bayeslimits.inference.track import STATIONS, Track
 from bayeslimits.values import Array
 
@@ -21,7 +21,7 @@ def _spline_matrix() -> Array:
 
 
 def resample(
-    density: Integrand,
+    density: Straightened,
     track: Track,
     log_prior: Callable[[Array], Array],
     x: Array,
@@ -59,3 +59,12 @@ def resample(
     shares[cell, each] -= 1 - chance
     shares[home, each] += 1 - chance
     return np.where(rng.random(len(x)) < chance, proposed, x), shares
+
+
+def scatter_along(
+    density: Straightened, track: Track, log_prior: Callable[[Array], Array], x: Array, z: Array
+) -> float:
+    """How much the draws differ in their cumulative shares, with Anderson and Darling's weight on the tails."""
+    below = np.cumsum(resample(density, track, log_prior, x, z - track(x), np.random.default_rng(0))[1], axis=0)
+    mean = np.clip(below.mean(axis=1), 0.01, 0.99)
+    return float(np.diff(mean, prepend=0.01) @ (below.var(axis=1) / (mean * (1 - mean))))

@@ -139,6 +139,21 @@ class Density:
             gradient = [block.slope * part + block.jacobian_slope for part, block in zip(parts, mapped, strict=True)]
         return np.concatenate(gradient), by_value
 
+    def levels(self, values: Array, z: Array) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
+        """A counting model's expected counts on a logarithmic scale, for one point (size, values) at each value.
+
+        With them comes a function from weights (bins, values, sums) to those sums' slopes in the parameter and in z.
+        """
+        mapped = self._mapped(z[..., None], slopes=True)
+        program = self.graph.program("levels", ("weights",))
+        levels, finish = program.begin(values[:, None], None, *(block.values for block in mapped))
+
+        def slopes(weights: Array) -> tuple[Array, Array]:
+            *parts, by_value = finish(weights)
+            return by_value, np.concatenate([block.slope * part for part, block in zip(parts, mapped, strict=True)])
+
+        return levels[..., 0], slopes
+
     @property
     def full(self) -> Density:
         """The density of all the nuisances, which for a `Collapsed` one is another."""

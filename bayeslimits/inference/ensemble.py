@@ -7,13 +7,14 @@ and between them they learn a full covariance within a few dozen steps.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 
-from bayeslimits.inference.conditional import CELLS
+from bayeslimits.inference.conditional import CELLS, scatter_along
 from bayeslimits.inference.hamiltonian import Crew, Leap, Tuning
 from bayeslimits.inference.tally import REPLICATES, Tally, widened
 from bayeslimits.inference.terrain import Terrain
@@ -28,7 +29,7 @@ _TRAJECTORY, _FEWEST_STEPS, _MOST_STEPS = 1.8, 8, 64
 _TEMPERING = 0.55
 # The chains always advance in this many independent crews, so that the result does not depend on the cores.
 _CREWS = 2
-_KEPT_DRAWS = 48
+_KEPT_DRAWS, _TRIAL_DRAWS = 48, 320
 # In numbers computed, which is about half a minute of one core.
 _BUDGET = 3e10
 
@@ -39,15 +40,16 @@ class Ensemble:
     def __init__(self, terrain: Terrain, rng: np.random.Generator, also: Sequence[float] = ()) -> None:
         """If the chains must `also` reach values far out, they spread evenly over the whole range."""
         self._is_spread = bool(also)
-        self._terrain, density, survey = terrain, terrain.density, terrain.survey
+        self._terrain, self._density = terrain, terrain.straightened
+        density, survey = terrain.density, terrain.survey
         self.chains = 2 ** int(np.clip(math.log2(1.2e6 / density.cost), 6, 9))
         self._work, self._acceptance = 0.0, math.nan
         self._length = self._longest = _TRAJECTORY
         track = Track.through(terrain, also)
+        track = self._of_modes = track.fitted(STATIONS, self._density.straight(track.values(STATIONS), track(STATIONS)))
         axes = terrain.proposals[0].frames(np.array([survey.centre]))[1][0]
-        self.tuning = Tuning(
-            track, self._tilt(track), np.zeros(density.size), axes, 0.15, 0.3 * density.size**-0.25, _FEWEST_STEPS
-        )
+        step = 0.3 * density.size**-0.25
+        self.tuning = Tuning(track, track, self._tilt(track), self._ridges(track), axes, 0.15, step, _FEWEST_STEPS)
         self._crews = [self._crew(own) for own in rng.spawn(_CREWS)]
         self._warm_up()
 
@@ -55,6 +57,11 @@ class Ensemble:
         heights = self._terrain.rough(track.values(STATIONS))
         drops = np.minimum(heights.max() - heights, 1e3 if self._is_spread else DEPTH)
         return (1 if self._is_spread else 1 - _TEMPERING) * drops + np.log(track.stretch(STATIONS) / track.scale)
+
+    def _ridges(self, track: Track) -> tuple[Callable[[Array], Array], ...]:
+        values, ridges = track.values(STATIONS), self._terrain.ridges
+        places = (self._density.straight(values, ridge.at(values).z) for ridge in ridges if len(ridges) > 1)
+        return tuple(make_interp_spline(STATIONS, own, k=1, axis=1) for own in places)
 
     def _crew(self, rng: np.random.Generator) -> Crew:
         """Chains spread over the bulk of the likelihood and over every known mode."""
@@ -66,13 +73,14 @@ class Ensemble:
         masses = np.array([mode.log_mass for mode in modes])
         which = (np.where(masses > masses.max(axis=0) - 8, 1.0, 0.0) * rng.random(masses.shape)).argmax(axis=0)
         z = np.array([mode.z for mode in modes])[which, :, np.arange(count)].T
+        z = self._density.straight(values, z)
         # Each start is spread as far as its density allows.
         scales = np.array([1.0, 0.5, 0.25, 0.1, 0.02, 0.0])
         trials = z[:, :, None] + (self.tuning.axes @ rng.standard_normal(z.shape))[:, :, None] * scales
-        heights = terrain.density.log(values[None], trials)
+        heights = self._density.log(values[None], trials)
         fitting = heights >= heights[:, -1:] - 0.7 * len(z) - 5
         x = np.clip(track.place(values), -1, 1)
-        return Crew(terrain.density, rng, x, trials[:, np.arange(count), fitting.argmax(axis=1)])
+        return Crew(self._density, rng, x, trials[:, np.arange(count), fitting.argmax(axis=1)])
 
     @property
     def _leaps(self) -> int:
@@ -80,8 +88,8 @@ class Ensemble:
         return max(1, _FEWEST_STEPS // self.tuning.steps) if self._length < _TRAJECTORY else 1
 
     def _cost_of(self, draws: int) -> float:
-        evaluations = 2.5 * self._leaps * (self.tuning.steps + 1) + len(STATIONS) + 2
-        return draws * self.chains * self._terrain.density.cost * evaluations
+        evaluations = 2.5 * self._leaps * (self.tuning.steps + 1) + len(STATIONS) + 2 + 8 * len(self.tuning.ridges[1:])
+        return draws * self.chains * self._density.cost * evaluations
 
     def _warm_up(self) -> None:
         windows = list(_WINDOWS)
@@ -91,7 +99,17 @@ class Ensemble:
                 windows.insert(0, _WINDOWS[0])
             if not windows:
                 break
-        self._window(4)
+        self._choose_track(*self._window(6)[:2])
+
+    def _choose_track(self, x: Array, z: Array) -> None:
+        """The learnt track is noisy in many dimensions and blind to walls, so it has to beat plainer ones."""
+        learnt = self.tuning.track
+        modes = learnt.along(self._of_modes).coefficients
+        options = (learnt.coefficients, (learnt.coefficients + modes) / 2, modes, modes / 2, 0 * modes)
+        tracks = [replace(learnt, coefficients=option) for option in options]
+        x, z = x[-_TRIAL_DRAWS:], z[:, -_TRIAL_DRAWS:]
+        best = min(tracks, key=lambda track: scatter_along(self._density, track, self.tuning.log_prior, x, z))
+        self.tuning = replace(self.tuning, track=best)
 
     def _window(self, length: int) -> tuple[Array, Array, Array, Array]:
         """Runs the chains while the step adapts. Returns their x, z and gradients, and their share of the cells."""
@@ -99,6 +117,7 @@ class Ensemble:
         for number in range(length):
 
             def advance(crew: Crew, late: bool = number >= length - 3) -> tuple[Leap, Array, Array, Array]:
+                crew.cross(self.tuning)
                 leap = [crew.leap(self.tuning) for _ in range(self._leaps)][-1]
                 return leap, crew.x, crew.z, crew.relocate(self.tuning).sum(axis=1) if late else np.zeros(CELLS)
 
@@ -120,14 +139,15 @@ class Ensemble:
     def _adapt(self, length: int) -> Array:
         x, z, gradients, shares = self._window(length)
         tuning = self.tuning
-        track = tuning.track.improved(self._terrain.density, x, z)
+        track = tuning.track.improved(self._density, x, z)
         old = np.block([[np.array([[tuning.reach]]), np.zeros((1, len(z)))], [np.zeros((len(z), 1)), tuning.axes]])
         root = _metric(old, np.vstack([x, z - tuning.path(x)]), gradients)
         # Triangular with x first, so that x can still be reflected on its own.
         root = np.linalg.qr(root.T, mode="r").T
         lean = tuning.path.coefficients[1] - track.coefficients[1] + root[1:, 0] / root[0, 0]
         lean += 2 * x.mean() * (tuning.track.coefficients[2] - track.coefficients[2])
-        self.tuning = replace(tuning, track=track, lean=lean, axes=root[1:, 1:], reach=min(abs(root[0, 0]), 0.6))
+        path = replace(track, coefficients=track.coefficients + np.outer([0, 1, 0], lean))
+        self.tuning = replace(tuning, track=track, path=path, axes=root[1:, 1:], reach=min(abs(root[0, 0]), 0.6))
         # A trajectory must be long enough to move the parameter and the slowest nuisance.
         states = np.vstack([x, z]).reshape(1 + len(z), -1, self.chains)
         jumps = np.square(np.diff(states, axis=1)).mean(axis=(1, 2)) / (2 * states.var(axis=(1, 2)) + 1e-300)
@@ -141,7 +161,8 @@ class Ensemble:
         old = self.tuning.track
         if not (track := widened(old, self.tuning.log_prior, shares, self._terrain.survey)):
             return False
-        self.tuning = replace(self.tuning, track=track, tilt=self._tilt(track))
+        path = track.along(self.tuning.path)
+        self.tuning = replace(self.tuning, track=track, path=path, tilt=self._tilt(track), ridges=self._ridges(track))
         for crew in self._crews:
             crew.x = np.clip(track.place(old.values(crew.x)), -1, 1)
         return True
@@ -152,10 +173,11 @@ class Ensemble:
         def run(crew: Crew, numbers: range) -> tuple[Array, list[Array], float]:
             shares, states, accepted = np.zeros((CELLS, len(crew.x))), [], 0.0
             for number in numbers:
+                crew.cross(self.tuning)
                 accepted += np.mean([crew.leap(self.tuning).chance for _ in range(self._leaps)]) / len(numbers)
                 shares += crew.relocate(self.tuning)
                 if number % every == 0:
-                    states.append(np.vstack([crew.x, crew.z]).astype(np.float32))
+                    states.append(np.vstack([crew.x, crew.nuisances(self.tuning)]).astype(np.float32))
             return shares, states, accepted
 
         total, kept = np.zeros((CELLS, self.chains)), []

@@ -96,7 +96,8 @@ def fit(
 
 def _by_cheapest(terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generator) -> Likelihood:
     integration = Integration(terrain, goal, seed, rng)
-    if integration.is_promising():
+    # Modes that adjoin are the sign of a funnel, whose far end importance sampling misses without noticing.
+    if (len(terrain.ridges) == 1 or terrain.has_distant_modes) and integration.is_promising():
         integration.refine(_TRIAL_BUDGET, hopeful=True)
         if integration.shortfall.reducible <= 1 and integration.is_healthy():
             return integration.result()
@@ -139,7 +140,6 @@ def _by_chains(engine: str, terrain: Terrain, goal: Goal, seed: int, rng: np.ran
 
     if terrain.only_whole:
         raise NotApplicableError(f"the {engine} engine cannot move a discrete variable; use 'auto' or 'integrate'")
-    terrain = terrain.searched_further(depth_for(terrain.density.size), rng)
     if terrain.has_distant_modes:
         raise IntegrationError(
             "the nuisances have modes that are far apart, between which Markov chains cannot move. Importance "

@@ -21,7 +21,7 @@ _HELD = np.array([1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 1 - 1e-3, 1
 class Shortfall:
     """`error` is the worst limit's relative error. `reducible` exceeds one by the factor that more work should gain.
 
-    `places` are where the posteriors that fall short live, and `core` is where the limits are decided.
+    `places` are where the posteriors that fall short live. `core` holds the limits, and the tails that decide them.
     """
 
     reducible: float
@@ -61,6 +61,9 @@ class Goal:
                 beyond = 1 - (1 - max(self.levels)) * np.array([1, 0.1, 0.01, 1e-5 if of_width else 0.01])
                 places.append(posterior.rough_quantile(np.concatenate([_HELD, beyond, 1 - beyond])))
             if len(core) < 3:
-                core.append(np.array([limits.min(), limits.max()]))
+                tail = (1 - max(self.levels)) / 100
+                core.append(
+                    np.append(posterior.rough_quantile(np.array([tail, 1 - tail])), [limits.min(), limits.max()])
+                )
             ratio, error, uncharted = max(ratio, own), max(error, (errors / scales).max()), max(uncharted, outside)
         return Shortfall(ratio, float(error), np.concatenate(places), np.concatenate(core), uncharted)

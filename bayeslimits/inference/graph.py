@@ -62,6 +62,8 @@ class Graph:
         self._values[statement.parameter] = stand_in
         self._terms = terms
         self._inputs = dict(statement.inputs)
+        if "observed" in self._inputs:
+            self._inputs["weights"] = held(self._inputs["observed"].get_value())
         log_density = pt.add(*(term.sum() for term in terms + model.potentials))
         guide = log_density if statement.barrier is None else log_density + statement.barrier
         self._log_density, self._guide = self._of_values([log_density, guide])
@@ -106,11 +108,10 @@ class Graph:
 
     def program(self, purpose: str, inputs: tuple[str, ...]) -> Program:
         if (purpose, inputs) not in self._programs:
-            outputs = self._outputs(purpose)
             shared = [self._inputs[name] for name in inputs]
             examples = {self._parameter: np.ones(())} | {variable: variable.get_value() for variable in shared}
             examples |= {block.value: block.start for block in self.blocks}
-            self._programs[purpose, inputs] = Program(examples, outputs)
+            self._programs[purpose, inputs] = Program(examples, self._outputs(purpose))
         return self._programs[purpose, inputs]
 
     def _outputs(self, purpose: str) -> list[Any]:
@@ -135,8 +136,11 @@ class Graph:
                 return self._of_values([self._terms[-1], pt.concatenate(list(priors))])
             case "weighted":
                 counts, priors = self._outputs("terms")
-                self._inputs["weights"] = weights = held(self._inputs["observed"].get_value())
-                return self._gradient((weights * counts).sum() + priors.sum(), [self._parameter])
+                return self._gradient((self._inputs["weights"] * counts).sum() + priors.sum(), [self._parameter])
+            case "levels":
+                # Logarithmic in the expected counts where they are large, and defined where they are negative.
+                levels = pt.arcsinh(*self._outputs("expected"))
+                return [levels, *self._gradient((self._inputs["weights"] * levels).sum(), [self._parameter])]
             case "natural":
                 return self._of_values([block.natural for block in self.blocks])
         if self.statement.fisher is None:

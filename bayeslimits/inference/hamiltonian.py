@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from bayeslimits.inference.collapsed import Integrand
 from bayeslimits.inference.conditional import resample
+from bayeslimits.inference.straightened import Straightened
 from bayeslimits.inference.track import STATIONS, Track
 from bayeslimits.values import Array
+
+_SLIDES = 6
 
 
 @dataclass(frozen=True)
 class Tuning:
     """`tilt` is the log of a working prior in x at the stations.
 
-    A trajectory moves x in units of `reach` along the track plus `lean` times x, and the offsets along `axes`.
+    A trajectory moves x in units of `reach` along the `path`, and the offsets from that along `axes`. Draws are
+    carried along the `track`. Where there are several modes, `ridges` gives each one's place at any x.
     """
 
     track: Track
+    path: Track
     tilt: Array
-    lean: Array
+    ridges: tuple[Callable[[Array], Array], ...]
     axes: Array
     reach: float
     step: float
@@ -32,10 +37,6 @@ class Tuning:
     @cached_property
     def log_prior(self) -> PchipInterpolator:
         return PchipInterpolator(STATIONS, self.tilt)
-
-    @cached_property
-    def path(self) -> Track:
-        return replace(self.track, coefficients=self.track.coefficients + np.outer([0, 1, 0], self.lean))
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,13 @@ class Leap:
 class Crew:
     """Some chains. Every move is accepted or rejected exactly, so kinks and walls cost time and cause no bias."""
 
-    density: Integrand
+    density: Straightened
     rng: np.random.Generator
     x: Array
     z: Array
+
+    def nuisances(self, tuning: Tuning) -> Array:
+        return self.density.bent(tuning.track.values(self.x), self.z)
 
     def leap(self, tuning: Tuning) -> Leap:
         track, count = tuning.path, len(self.x)
@@ -89,6 +93,21 @@ class Crew:
         accepted = self.rng.random(count) < chance
         self.x, self.z = np.where(accepted, x, self.x), np.where(accepted, track(x) + offsets, self.z)
         return Leap(chance, hit_wall, np.where(accepted, np.vstack([slope, gradient]), first))
+
+    def cross(self, tuning: Tuning) -> None:
+        """Slides chains along each further ridge, and jumps between it and the first, as trajectories seldom do."""
+        count = len(self.x)
+        for ridge in tuning.ridges[1:]:
+            x = (self.x + 1 + np.arange(_SLIDES)[:, None] * 2 / _SLIDES) % 2 - 1
+            self._choose(tuning, x, (self.z - ridge(self.x))[:, None] + ridge(x))
+            jump = self.rng.choice([-1.0, 1.0], count) * (ridge(self.x) - tuning.ridges[0](self.x))
+            self._choose(tuning, np.stack([self.x, self.x]), np.stack([self.z, self.z + jump], axis=1))
+
+    def _choose(self, tuning: Tuning, x: Array, z: Array) -> None:
+        """Takes one of each chain's candidates (options, chains), in proportion to their density."""
+        heights = self.density.log(tuning.track.values(x.ravel())[None], z.reshape(len(z), -1, 1)).reshape(x.shape)
+        chosen = (heights + tuning.log_prior(x) + self.rng.gumbel(size=x.shape)).argmax(axis=0), np.arange(x.shape[1])
+        self.x, self.z = x[chosen], z[:, *chosen]
 
     def relocate(self, tuning: Tuning) -> Array:
         """Draws a new x given the offsets. Returns each chain's share of the cells in x."""

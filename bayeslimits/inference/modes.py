@@ -51,7 +51,7 @@ def find_modes(
     # A Hessian costs a gradient for each nuisance, so with many of them it is updated, not recomputed.
     steps = 1 if size <= 8 else 8
     if precision is not None and steps > 1:
-        z = descend_from(target, rows, z, np.linalg.inv(precision), steps, tolerance)
+        z = _descend(target, rows, z, *gradient_at(target, rows, z), np.linalg.inv(precision), steps, tolerance)[0]
     active = np.arange(count)
     for _ in range(80 if steps == 1 else 20):
         value[active], gradient, found[active] = _curvature(target, rows[:, active], z[:, active])
@@ -74,14 +74,13 @@ def find_modes(
     return Modes(z, value, found, converged)
 
 
-def descend_from(target: Target, rows: Array, z: Array, inverse: Array, steps: int, tolerance: float) -> Array:
-    """Some steps towards the mode, from a guess at the inverse precision and without computing a Hessian."""
-    return _descend(target, rows, z, *_gradient(target, rows, z), inverse, steps, tolerance)[0]
-
-
-def _gradient(target: Target, rows: Array, z: Array) -> tuple[Array, Array]:
+def gradient_at(target: Target, rows: Array, z: Array) -> tuple[Array, Array]:
     value, gradient = target.gradient(rows, z[:, :, None])
     return value[:, 0], np.where(np.isfinite(gradient[:, :, 0]), gradient[:, :, 0], 0.0)
+
+
+def bounded_step(direction: Array, z: Array) -> Array:
+    return direction / np.maximum(1, np.abs(direction).max(axis=0) / (10 + np.abs(z).max(axis=0)))
 
 
 def _descend(
@@ -94,7 +93,7 @@ def _descend(
             direction = (inverse @ gradient.T[:, :, None])[:, :, 0].T
             if remaining < steps - 1 and np.all((direction * gradient).sum(axis=0) < tolerance / 10):
                 break
-            direction /= np.maximum(1, np.abs(direction).max(axis=0) / (10 + np.abs(z).max(axis=0)))
+            direction = bounded_step(direction, z)
             trials = target.guide(rows, z[:, :, None] + direction[:, :, None] * _STEP_LENGTHS)
             best = trials.argmax(axis=1)
             better = trials[every, best] > value
@@ -102,7 +101,7 @@ def _descend(
             z, value = z + move, np.where(better, trials[every, best], value)
             if not remaining or not better.any():
                 break
-            change = gradient - (gradient := _gradient(target, rows, z)[1])
+            change = gradient - (gradient := gradient_at(target, rows, z)[1])
             inverse = _updated(inverse, move.T, change.T)
     return z, value
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.conditional import CELLS, resample
+from bayeslimits.inference.straightened import Straightened
 from bayeslimits.inference.tally import REPLICATES, Tally, widened
 from bayeslimits.inference.terrain import Terrain
 from bayeslimits.inference.threads import cores
@@ -37,7 +38,7 @@ class Nuts:
         for _ in range(6):
             x, z, divergent = self._run(500)
             if terrain.density.size:
-                self._track = self._track.improved(terrain.density, x.ravel(), z.reshape(len(z), -1))
+                self._track = self._track.improved(Straightened(terrain.density), x.ravel(), z.reshape(len(z), -1))
             shares = np.histogram(x, CELLS, (-1, 1))[0]
             if longer := widened(self._track, self._log_prior, shares, terrain.survey):
                 self._track = longer
@@ -115,14 +116,14 @@ class Nuts:
         )
 
     def sample(self, draws: int) -> Tally:
-        terrain, track = self._terrain, self._track
+        density, track = Straightened(self._terrain.density), self._track
         x, z, divergent = self._run(-(-draws // _SEGMENTS) * _SEGMENTS)
         self._divergent, self._total = self._divergent + divergent, self._total + x.size
         shares = np.zeros((CELLS, REPLICATES))
         places, points = x.reshape(REPLICATES, -1), z.reshape(len(z), REPLICATES, x.size // REPLICATES)
         for replicate, own in enumerate(places):
             offsets = points[:, replicate] - track(own)
-            shares[:, replicate] = resample(terrain.density, track, self._log_prior, own, offsets, self._rng)[1].sum(1)
+            shares[:, replicate] = resample(density, track, self._log_prior, own, offsets, self._rng)[1].sum(1)
         every = -(-draws // _KEPT_DRAWS)
         return Tally(track, self._log_prior, shares, np.concatenate([x[None], z])[:, :, ::every].astype(np.float32))
 

@@ -10,6 +10,7 @@ from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.inference.live import Live
 from bayeslimits.inference.panels import Exactly, Panels, lay_out
 from bayeslimits.inference.ridge import Ridge
+from bayeslimits.inference.rivals import rivals_of
 from bayeslimits.inference.terrain import Terrain, nominal_survey, ridge_survey
 from bayeslimits.inference.threads import one_blas_thread
 from bayeslimits.models.base import Model
@@ -28,7 +29,8 @@ def profile(model: Model) -> Likelihood:
         if ridges:
             rough, survey = survey, ridge_survey(density, ridges, survey, _DEPTH, profile=True)
             tried = [survey.centre, *(end for side in (-1, 1) if (end := survey.fall(side, 2.0)) is not None)]
-            if rivals := ridges[0].rivals(np.array(tried), np.random.default_rng(DEFAULT_SEED)):
+            space, rng = Terrain(density, survey, ridges).straightened, np.random.default_rng(DEFAULT_SEED)
+            if rivals := rivals_of(ridges[0], space, np.array(tried), rng, 12):
                 ridges += rivals
                 survey = ridge_survey(density, ridges, rough, _DEPTH, profile=True)
 

@@ -20,6 +20,10 @@ from pytensor.tensor.type import DenseTensorType
 from bayeslimits.inference.operations import Same, Step, batched_form, core
 from bayeslimits.values import Array
 
+# glibc keeps freed memory up to the size of the largest block yet freed. Without this one, it would hand each call's
+# arrays back to the system, and faulting them in again takes longer than the arithmetic.
+np.empty(30_000_000, dtype=np.uint8)
+
 
 @dataclass(frozen=True, eq=False)
 class _Slot:
@@ -64,9 +68,11 @@ class Program:
                 slots.update(zip(node.outputs, self._known[key], strict=True))
 
         with np.errstate(all="ignore"):
-            walk(outputs, inputs)
+            walk(outputs[:1], inputs)
+            walk(outputs[1:], list(slots))
         self._outputs = [slot_of(output).number for output in outputs]
         self._steps = _with_lifetimes(steps, self._outputs)
+        self._pause = sum(target <= first for _, _, target, _ in self._steps for first in self._outputs[:1])
         self._memory = [slot.value if slot.constant else None for slot in self._slots]
         sizes = [self._slots[target].value.size for _, _, target, _ in self._steps]
         self.widest = max(sizes, default=1)
@@ -75,12 +81,20 @@ class Program:
 
     def __call__(self, *inputs: Array) -> list[Array]:
         memory: list[Any] = [*inputs, *self._memory[len(inputs) :]]
-        with np.errstate(all="ignore"):
-            for function, operands, target, expired in self._steps:
-                memory[target] = function(*[memory[operand] for operand in operands])
-                for operand in expired:
-                    memory[operand] = None
+        _execute(self._steps, memory)
         return [memory[output] for output in self._outputs]
+
+    def begin(self, *inputs: Array | None) -> tuple[Array, Callable[[Array], list[Array]]]:
+        """The first output, and a function that gives the others from the one input that is `None` here."""
+        memory: list[Any] = [*inputs, *self._memory[len(inputs) :]]
+        _execute(self._steps[: self._pause], memory)
+
+        def finish(late: Array) -> list[Array]:
+            memory[[given is None for given in inputs].index(True)] = late
+            _execute(self._steps[self._pause :], memory)
+            return [memory[output] for output in self._outputs[1:]]
+
+        return memory[self._outputs[0]], finish
 
     def _add(self, value: Any, constant: bool) -> _Slot:
         self._slots.append(_Slot(len(self._slots), value, constant))
@@ -106,6 +120,14 @@ class Program:
         self._slowness[len(self._slots)] = form.slowness
         steps.append((form.function, [operand.number for operand in used], len(self._slots)))
         return self._add(value, False)
+
+
+def _execute(steps: list[Any], memory: list[Any]) -> None:
+    with np.errstate(all="ignore"):
+        for function, operands, target, expired in steps:
+            memory[target] = function(*[memory[operand] for operand in operands])
+            for operand in expired:
+                memory[operand] = None
 
 
 def _forms(node: Any, operands: list[_Slot]) -> list[Any]:

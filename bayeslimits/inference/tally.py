@@ -19,7 +19,7 @@ from bayeslimits.inference.panels import Estimate, Panels, lay_out
 from bayeslimits.inference.posterior import Posterior
 from bayeslimits.inference.survey import Survey
 from bayeslimits.inference.terrain import Terrain
-from bayeslimits.inference.track import DEPTH, STATIONS, Track
+from bayeslimits.inference.track import DEPTH, Track
 from bayeslimits.values import Array
 
 REPLICATES = 32
@@ -75,8 +75,7 @@ def widened(track: Track, log_prior: Callable[[Array], Array], shares: Array, su
             ends[side] = float(np.clip(ends[side] + step, survey.points[0], survey.points[-1]))
     if ends == [track.lower, track.upper]:
         return None
-    longer = replace(track, lower=ends[0], upper=ends[1])
-    return longer.fitted(longer.place(track.values(STATIONS)), track(STATIONS))
+    return replace(track, lower=ends[0], upper=ends[1]).along(track)
 
 
 class _Smoothed:

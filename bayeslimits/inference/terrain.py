@@ -14,6 +14,9 @@ from bayeslimits.inference.density import Density
 from bayeslimits.inference.modes import FLATTEST
 from bayeslimits.inference.proposal import Proposal, unconstrained
 from bayeslimits.inference.ridge import Ridge, feasible_start
+from bayeslimits.inference.rivals import rivals_of
+from bayeslimits.inference.shear import shear_for
+from bayeslimits.inference.straightened import Straightened
 from bayeslimits.inference.survey import Survey
 from bayeslimits.models.constraints import Free
 from bayeslimits.models.counting import Counting
@@ -58,26 +61,31 @@ class Terrain:
         for loose in (_loosest(ridges[0], survey.centre), _redundant(density, ridges[0], survey.centre)):
             if loose is not None:
                 raise unconstrained(density.names[loose])
-        tried = _marks(survey, [3.0])
-        if density.full.size <= 2:
-            tried += survey.points[survey.drops < depth][:: 1 + len(survey.points) // 24].tolist()
-        rivals = ridges[0].rivals(np.unique(tried), rng, 12 if density.full is density else 4)
-        return cls(density, survey, ridges)._with_rivals(rivals, rough, depth)
+        return cls(density, survey, ridges)._with_rivals(rough, depth, rng)
 
-    def searched_further(self, depth: float, rng: np.random.Generator) -> Terrain:
-        """With any mode that takes over in a tail. The search costs little beside Markov chains."""
-        if not self.ridges or self.is_collapsed:
-            return self
-        rivals = self.ridges[0].rivals(np.unique(_marks(self.survey, [3.0, 7.0])), rng, 36)
-        return self._with_rivals(rivals, nominal_survey(self.density.full), depth)
-
-    def _with_rivals(self, rivals: list[Ridge], rough: Survey, depth: float) -> Terrain:
+    def _with_rivals(self, rough: Survey, depth: float, rng: np.random.Generator) -> Terrain:
+        """With any other mode, even one that only takes over in a tail."""
+        tried, searches = self._search_plan(depth)
+        rivals = rivals_of(self.ridges[0], self.straightened, np.unique(tried), rng, searches)
         if len(rivals) >= _MOST_MODES:
             raise IntegrationError(f"the nuisances have more than {_MOST_MODES} modes; bound them to the relevant ones")
-        if len(rivals) < len(self.ridges):
+        if not rivals:
             return self
         ridges = [self.ridges[0], *rivals]
         return Terrain(self.density, ridge_survey(self.density, ridges, rough, depth), ridges)
+
+    def _search_plan(self, depth: float) -> tuple[list[float], int]:
+        """The values at which to look for other modes, and from how many starts at each."""
+        survey, statement = self.survey, self.density.graph.statement
+        if self.is_collapsed:
+            return _marks(survey, [3.0]), 4
+        if self.density.size <= 2:
+            others = survey.points[survey.drops < depth][:: 1 + len(survey.points) // 24]
+            return _marks(survey, [3.0, 7.0]) + others.tolist(), 12
+        if statement.barrier is None and not statement.foreign:
+            return _marks(survey, [3.0, 7.0]), 18
+        # A yield that can turn negative may hide a signal, in a mode with a small basin.
+        return _marks(survey, [3.0, 7.0, 12.0]), 6 * int(np.clip(1e5 / self.straightened.cost, 4, 32))
 
     def with_rule_for(self, rtol: float) -> Terrain:
         """With the bins of a collapsed density integrated finely enough, judged across the bulk."""
@@ -103,6 +111,11 @@ class Terrain:
     @cached_property
     def proposals(self) -> list[Proposal]:
         return [Proposal(self.density, self.ridges, which, self.reference) for which in range(len(self.ridges))]
+
+    @cached_property
+    def straightened(self) -> Straightened:
+        with np.errstate(all="ignore"):
+            return Straightened(self.density, shear_for(self))
 
     def rough(self, values: Array) -> Array:
         """log L in Laplace's approximation, from the survey wherever that has been."""

@@ -8,12 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayeslimits.inference.collapsed import Integrand
-from bayeslimits.inference.terrain import Terrain
 from bayeslimits.values import Array
+
+if TYPE_CHECKING:
+    from bayeslimits.inference.straightened import Straightened
+    from bayeslimits.inference.terrain import Terrain
 
 # Chains cover the range over which log L is within this of its peak.
 DEPTH = 10.0
@@ -49,6 +52,10 @@ class Track:
     def fitted(self, x: Array, z: Array, weights: Array | None = None) -> Track:
         return replace(self, coefficients=np.polynomial.polynomial.polyfit(x, z.T, 2, w=weights))
 
+    def along(self, other: Track) -> Track:
+        """This range, with the nuisances of a track over another."""
+        return self.fitted(self.place(other.values(STATIONS)), other(STATIONS))
+
     @property
     def _arc(self) -> tuple[float, float]:
         first, last = np.arcsinh((np.array([self.lower, self.upper]) - self.centre) / self.scale)
@@ -76,11 +83,11 @@ class Track:
         """The rate at which moving along the track changes a function with this gradient in the nuisances."""
         return self.coefficients[1] @ gradient + 2 * x * (self.coefficients[2] @ gradient)
 
-    def heights(self, density: Integrand, offsets: Array) -> Array:
+    def heights(self, density: Straightened, offsets: Array) -> Array:
         """The log-density (stations, draws) of draws that lie `offsets` (size, draws) from the track."""
         return density.log(self.values(STATIONS)[None], self(STATIONS)[:, :, None] + offsets[:, None])
 
-    def improved(self, density: Integrand, x: Array, z: Array) -> Track:
+    def improved(self, density: Straightened, x: Array, z: Array) -> Track:
         """The track along which the density of these draws changes most alike, by least squares."""
         _, by_value, gradients = density.force(self.values(x), z)
         scores = by_value * self.stretch(x) + self.slope(x, gradients)

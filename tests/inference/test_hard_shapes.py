@@ -1,0 +1,129 @@
+"""Thin curved sheets, funnels and second modes, as the published workspaces have them, against exact limits."""
+
+import numpy as np
+import pytest
+from scipy import integrate, interpolate, optimize, stats
+
+import bayeslimits as bl
+from bayeslimits.inference.density import Density
+from bayeslimits.inference.terrain import Terrain
+from bayeslimits.models.counting import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.effects import LogScale, Shift
+from bayeslimits.models.parameter import Parameter
+
+
+def assert_right(model, exact, **options):
+    likelihood = bl.fit(model, levels=[0.95], **options)
+    found, error = likelihood.posterior().limit(0.95)
+    assert abs(found - exact) < 4 * error < 0.02 * exact
+    return likelihood
+
+
+def counting(counts, samples, effects):
+    """With a unit normal for each source."""
+    nuisances = tuple(Nuisance(name, bl.Normal(0, 1)) for name in dict.fromkeys(effect.source for effect in effects))
+    bins = tuple(Bin(f"c{i}", count) for i, count in enumerate(counts))
+    return Counting(parameter=Parameter("mu"), bins=bins, samples=tuple(samples), nuisances=nuisances, effects=effects)
+
+
+def factors(name, sample, log_sd, count):
+    """Lognormal factors whose product has this width."""
+    up = np.exp(log_sd / max(count, 1) ** 0.5)
+    return tuple(LogScale(f"{name}{i}", (sample,), (1 / up,), (up,)) for i in range(count))
+
+
+def limit_on_grid(values, likelihood):
+    below = integrate.cumulative_simpson(likelihood, x=values, initial=0)
+    return optimize.brentq(interpolate.CubicSpline(values, below / below[-1] - 0.95), values[0], values[-1])
+
+
+def sheet():
+    """Two million events fix the sum of two lognormal yields to 0.07%."""
+    samples = [Sample(0, "signal", 1e6, signal=True), Sample(0, "b", 1e6)]
+    return counting([2e6], samples, factors("s", 0, 0.1, 6) + factors("b", 1, 0.2, 6))
+
+
+def test_large_counts_are_sampled_on_a_straightened_sheet():
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+    signal, total = 1e6 * np.exp(0.1 * nodes)[:, None], stats.gamma(2e6 + 1).ppf(stats.norm.cdf(nodes.clip(-8, 8)))
+
+    def below(value):
+        background = stats.lognorm(0.2, scale=1e6)
+        return weights @ ((background.cdf(total) - background.cdf(total - value * signal)) / signal) @ weights
+
+    exact = optimize.brentq(lambda value: below(value) / below(1e3) - 0.95, 1, 3)
+    likelihood = assert_right(sheet(), exact, engine="ensemble")
+    assert likelihood.backing.terrain.straightened.stages
+    means = likelihood.posterior().draws()["posterior"]["expected_counts"]
+    assert float(means.std()) == pytest.approx(2e6**0.5, rel=0.1)
+
+
+@pytest.fixture(scope="module")
+def straightened():
+    """Five bins, whose stiff directions differ enough to need two stages."""
+    rng = np.random.default_rng(0)
+    yields = rng.uniform(0.5, 1.5, (5, 3)) * np.geomspace(1e6, 3e3, 5)[:, None]
+    samples = [Sample(i, f"p{j}", yields[i, j], signal=not j) for i, j in np.ndindex(5, 3)]
+    sizes = rng.normal(0, 0.015, (20, 1, 15)) * rng.normal([[-1], [1]], 0.3, (20, 2, 15))
+    effects = tuple(LogScale(f"n{i}", tuple(range(15)), *map(tuple, np.exp(own))) for i, own in enumerate(sizes))
+    terrain = Terrain.of(Density(counting(yields.sum(axis=1), samples, effects)), 20, rng)
+    assert len(set(terrain.straightened._shear.stages)) > 1
+    values = terrain.survey.centre + terrain.survey.width * np.linspace(-1, 1, 4)
+    space = terrain.straightened
+    return space, values, space.settled(values, rng.standard_normal((20, 4)))
+
+
+def test_the_shear_keeps_volumes_and_can_be_undone(straightened):
+    space, values, y = straightened
+    assert space.straight(values, space.bent(values, y)) == pytest.approx(y, abs=1e-10)
+    columns = [space.bent(values, y + h[:, None]) - space.bent(values, y - h[:, None]) for h in 1e-5 * np.eye(len(y))]
+    jacobians = np.transpose(columns, (2, 1, 0)) / 2e-5
+    assert np.abs(jacobians - np.eye(len(y))).max() > 0.01
+    assert np.linalg.det(jacobians) == pytest.approx(1, abs=1e-7)
+
+
+def test_forces_pass_through_the_shear(straightened):
+    space, values, y = straightened
+    _, by_value, gradient = space.force(values, y)
+
+    def slope(step):
+        high, low = (space.log(values[None] + s[0], (y + s[1:, None])[..., None])[:, 0] for s in (step, -step))
+        return (high - low) / 2e-6
+
+    assert np.vstack([by_value, gradient]) == pytest.approx(
+        np.array([slope(step) for step in 1e-6 * np.eye(1 + len(y))]), rel=1e-4, abs=1e-3
+    )
+
+
+@pytest.mark.parametrize(("others", "seed"), [(0, 0), (1, 0), (8, 0), (8, 1), (8, 2)])
+def test_a_funnel_that_only_matters_in_the_tail_gets_its_share(others, seed):
+    """A tiny sample can turn negative and be multiplied by thousands, and then hides any signal."""
+    samples = [Sample(0, "signal", 30, signal=True), Sample(0, "b", 50), Sample(0, "tiny", 0.03)]
+    samples += [Sample(1, "signal", 4, signal=True), Sample(1, "b", 25)]
+    funnel = Shift("sign", (2,), (-0.04,), (0.04,)), LogScale("size", (2,), (0.1,), (10.0,))
+    model = counting([50, 30], samples, funnel + factors("b", 4, 0.1, others))
+
+    values, z = np.linspace(0, 12, 601), np.linspace(-6, 6, 2401)
+    tiny = ((0.03 + 0.04 * z)[:, None] * 10**z).ravel()
+    edges = np.arange(-500, 200, 0.05)
+    prior = np.outer(stats.norm.pdf(z), stats.norm.pdf(z)).ravel()
+    weights, moments = (np.histogram(tiny, edges, weights=own)[0] for own in (prior, prior * tiny))
+    means = np.maximum(30 * values[:, None] + 50 + moments / (weights + 1e-300), 0)
+    second = stats.poisson.pmf(30, 4 * values[:, None] + 25 * np.exp(0.1 * bool(others) * z)) @ stats.norm.pdf(z)
+    assert_right(model, limit_on_grid(values, stats.poisson.pmf(50, means) @ weights * second), seed=seed)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_second_mode_is_found_among_large_counts(seed):
+    """A one-sided systematic fits the second bin at about +1.5 and -1.5, and the signal differs between the two."""
+    samples = [*sheet().samples, Sample(1, "b", 1e5)]
+    twin = Shift("twin", (2,), (1e4,), (1e4,)), LogScale("twin", (0,), (1 / 1.1,), (1.1,))
+    model = counting([2e6, 1.15e5], samples, sheet().effects + twin)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+    signal = 1e6 * np.exp(0.1 * nodes) * 1.1 ** np.array([[-1.5], [1.5]])
+    values = np.linspace(0, 4, 2001)
+    likelihood = stats.lognorm(0.2, scale=1e6).pdf(2e6 - values[:, None, None] * signal).sum(axis=1) @ weights
+    try:
+        assert_right(model, limit_on_grid(values, likelihood), seed=seed)
+    except bl.IntegrationError as error:
+        assert "modes that are far apart" in str(error)

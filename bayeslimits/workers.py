@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pickle
-import signal
 import sys
 import threading
 import time
@@ -19,6 +18,7 @@ from operator import length_hint
 from typing import Any
 
 from bayeslimits.errors import InputError, NoAnswerError
+from bayeslimits.processes import Processes, packed
 
 # A new process imports for 1.3 s before it does any work.
 _WORTH_PROCESSES_SECONDS = 3.0
@@ -27,11 +27,6 @@ _CONNECTION_SECONDS = 10
 _ATTEMPTS = 2
 _MOST_PROCESSES = 1024
 _DEATH = "its worker process died, twice; it may have run out of memory"
-_WORKER_ENVIRONMENT = {
-    **dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
-    # loky restarts a worker that has grown by this many bytes; its default is less than one large fit takes.
-    "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9",
-}
 
 _inside_worker = ContextVar("inside_worker", default=False)
 
@@ -174,7 +169,7 @@ class _Run[T, R]:
 
     def _fill(self, pool: _Pool, capacity: int) -> None:
         for index, task in islice(self._waiting, max(capacity - len(self._running), 0)):
-            self._submit(pool, _Job(index, _packed((self._function, task))))
+            self._submit(pool, _Job(index, packed((self._function, task))))
 
     def _submit(self, pool: _Pool, job: _Job) -> None:
         try:
@@ -183,18 +178,8 @@ class _Run[T, R]:
             raise NoAnswerError(f"the executor has broken down: {error}") from None
 
 
-def _packed(content: object) -> bytes:
-    """As bytes, so that any executor can carry a lambda or a function from a notebook."""
-    import cloudpickle  # type: ignore[import-untyped]
-
-    try:
-        return cloudpickle.dumps(content)
-    except (pickle.PicklingError, TypeError) as error:
-        raise InputError(f"this work cannot be sent to another process ({error}); use one worker") from None
-
-
 def _work(call: bytes) -> bytes:
-    return _packed(_on_one_core(*pickle.loads(call)))
+    return packed(_on_one_core(*pickle.loads(call)))
 
 
 def _on_one_core[T, R](function: Callable[[T], R], task: T) -> R:
@@ -210,7 +195,7 @@ def _opened(workers: Any) -> Iterator[_Pool]:
     """Closes what it has opened, and leaves the caller's own client or executor running."""
     with ExitStack() as stack:
         if isinstance(workers, Integral):
-            yield _Pool(stack.enter_context(_Processes()), lambda: int(workers), (BrokenExecutor,))
+            yield _Pool(stack.enter_context(Processes()), lambda: int(workers), (BrokenExecutor,))
         elif isinstance(workers, Executor):
             yield _Pool(workers, lambda: max(64, 2 * getattr(workers, "_max_workers", 0)))
         else:
@@ -247,57 +232,3 @@ def _cluster(client: Any) -> _Pool:
         raise NoAnswerError("the connection to the Dask scheduler is closed")
 
     return _Pool(client.get_executor(pure=False), capacity, (KilledWorker,))
-
-
-class _Processes(Executor):
-    """Local processes, started on demand. Each has an executor of its own, so that its death costs one task only."""
-
-    def __init__(self) -> None:
-        self._latest: dict[Any, Future[Any]] = {}
-
-    def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
-        from loky import ProcessPoolExecutor  # type: ignore[import-untyped]
-
-        for idle in [executor for executor, future in self._latest.items() if future.done()]:
-            try:
-                self._latest[idle] = idle.submit(function, *arguments, **options)
-                return self._latest[idle]
-            except BrokenExecutor:
-                del self._latest[idle]
-                idle.shutdown(kill_workers=True)
-        new = ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT)
-        with _interrupts_held():
-            self._latest[new] = new.submit(function, *arguments, **options)
-        return self._latest[new]
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        for executor in self._latest:
-            executor.shutdown(wait, kill_workers=True)
-
-
-@contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """A process started in here never hears Ctrl-C, even during its imports: its parent ends it."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    from multiprocessing import resource_tracker
-
-    # Started later, it would lift the block.
-    resource_tracker.ensure_running()
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def _follow(parent: int) -> None:
-    """End this worker when its parent has gone, even by SIGKILL."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

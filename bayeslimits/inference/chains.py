@@ -27,6 +27,9 @@ class Chains(Protocol):
     def affordable(self) -> int:
         """How many more draws of each chain the budget allows."""
 
+    def close(self) -> None:
+        """Ends any process that the engine has started."""
+
     def diagnostics(self) -> dict[str, float]:
         """The engine's own; raises an `IntegrationError` if they put the result in doubt."""
 

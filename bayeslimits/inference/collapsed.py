@@ -34,7 +34,7 @@ class Collapsed:
     """The density of the shared nuisances alone. Given those, each bin is a small integral of its own."""
 
     def __init__(self, full: Density, local: dict[int, list[int]], bins: int) -> None:
-        self.full, self.model, self.graph = full, full.model, full.graph
+        self.full, self.model = full, full.model
         self._bins = np.array(list(local))
         depth = max(map(len, local.values()))
         # A bin with fewer nuisances than the rest is padded with unit normals that nothing reads.

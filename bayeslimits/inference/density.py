@@ -6,7 +6,8 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from bayeslimits.models.counting import Counting
 from bayeslimits.values import Array
 
 if TYPE_CHECKING:
+    from bayeslimits.inference.graph import Graph
     from bayeslimits.inference.program import Program
 
 # Numbers in the widest array of one call: enough to hide Python's overhead, few enough for the processor's cache.
@@ -42,9 +44,7 @@ class Density:
     """A model's `Target`. Without `jacobian`, its maximum is the profile likelihood."""
 
     def __init__(self, model: Model, *, jacobian: bool = True) -> None:
-        from bayeslimits.inference.graph import graph_of
-
-        self.model, self.graph = model, graph_of(model)
+        self.model = model
         shapes = self._shapes = self.graph.shapes(model)
         # A lognormal constraint is a Gaussian measurement of the logarithm, so its Jacobian stays in a profile.
         self._jacobian = [jacobian or isinstance(block[0], LogNormal) for block in shapes]
@@ -61,6 +61,21 @@ class Density:
             self.nominal = np.array([stated[name] for name in self.names], dtype=float)
         else:
             self.nominal = self.natural(np.zeros((self.size, 1, 1))).ravel()
+
+    @cached_property
+    def graph(self) -> Graph:
+        from bayeslimits.inference.graph import graph_of
+
+        return graph_of(self.model)
+
+    def __copy__(self) -> Density:
+        other = object.__new__(Density)
+        vars(other).update(vars(self))
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process builds the graph afresh."""
+        return {name: value for name, value in vars(self).items() if name != "graph"}
 
     def varying(self, data: Mapping[str, Array]) -> tuple[Density, Array]:
         """A density that reads these inputs from its rows, and those rows without the parameter.

@@ -15,10 +15,11 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from bayeslimits.inference.conditional import CELLS, scatter_along
-from bayeslimits.inference.hamiltonian import Crew, Leap, Tuning
+from bayeslimits.inference.hamiltonian import Crew, Tuning
+from bayeslimits.inference.partner import Partner
+from bayeslimits.inference.straightened import Straightened
 from bayeslimits.inference.tally import REPLICATES, Tally, widened
 from bayeslimits.inference.terrain import Terrain
-from bayeslimits.inference.threads import in_parallel
 from bayeslimits.inference.track import DEPTH, STATIONS, Track
 from bayeslimits.values import Array
 
@@ -27,11 +28,9 @@ _ACCEPTANCE = 0.7
 _TRAJECTORY, _FEWEST_STEPS, _MOST_STEPS = 1.8, 8, 64
 # The chains sample this power of the likelihood, so that the tails get their share.
 _TEMPERING = 0.55
-# The chains always advance in this many independent crews, so that the result does not depend on the cores.
-_CREWS = 2
 _KEPT_DRAWS, _TRIAL_DRAWS = 48, 320
-# In numbers computed, which is about half a minute of one core.
-_BUDGET = 3e10
+# In numbers computed, which is about 20 s of one core, and a round that repays starting a second process.
+_BUDGET, _LONG_ROUND = 3e10, 3e9
 
 
 class Ensemble:
@@ -50,7 +49,7 @@ class Ensemble:
         axes = terrain.proposals[0].frames(np.array([survey.centre]))[1][0]
         step = 0.3 * density.size**-0.25
         self.tuning = Tuning(track, track, self._tilt(track), self._ridges(track), axes, 0.15, step, _FEWEST_STEPS)
-        self._crews = [self._crew(own) for own in rng.spawn(_CREWS)]
+        self._crews, self._partner = [self._crew(rng)], Partner(self._density)
         self._warm_up()
 
     def _tilt(self, track: Track) -> Array:
@@ -65,7 +64,7 @@ class Ensemble:
 
     def _crew(self, rng: np.random.Generator) -> Crew:
         """Chains spread over the bulk of the likelihood and over every known mode."""
-        terrain, count, track = self._terrain, self.chains // _CREWS, self.tuning.track
+        terrain, count, track = self._terrain, self.chains, self.tuning.track
         points = np.append(track.values(STATIONS), terrain.survey.centre)
         heights = terrain.rough(points)
         values = rng.choice(points[heights > heights.max() - (1e3 if self._is_spread else 4)], count)
@@ -80,7 +79,7 @@ class Ensemble:
         heights = self._density.log(values[None], trials)
         fitting = heights >= heights[:, -1:] - 0.7 * len(z) - 5
         x = np.clip(track.place(values), -1, 1)
-        return Crew(self._density, rng, x, trials[:, np.arange(count), fitting.argmax(axis=1)])
+        return Crew(rng, x, trials[:, np.arange(count), fitting.argmax(axis=1)])
 
     @property
     def _leaps(self) -> int:
@@ -113,19 +112,15 @@ class Ensemble:
 
     def _window(self, length: int) -> tuple[Array, Array, Array, Array]:
         """Runs the chains while the step adapts. Returns their x, z and gradients, and their share of the cells."""
-        records, shares = [], np.zeros(CELLS)
+        (crew,), records, shares = self._crews, [], np.zeros(CELLS)
         for number in range(length):
-
-            def advance(crew: Crew, late: bool = number >= length - 3) -> tuple[Leap, Array, Array, Array]:
-                crew.cross(self.tuning)
-                leap = [crew.leap(self.tuning) for _ in range(self._leaps)][-1]
-                return leap, crew.x, crew.z, crew.relocate(self.tuning).sum(axis=1) if late else np.zeros(CELLS)
-
-            self._work += (work := self._cost_of(1))
-            leaps, x, z, own = zip(*in_parallel(advance, self._crews, 10 * work), strict=True)
-            records.append((np.hstack(x), np.hstack(z), np.hstack([leap.gradient for leap in leaps])))
-            shares += sum(own)
-            self._adapt_step(np.hstack([leap.chance for leap in leaps]), np.hstack([leap.hit_wall for leap in leaps]))
+            self._work += self._cost_of(1)
+            crew.cross(self._density, self.tuning)
+            leap = [crew.leap(self._density, self.tuning) for _ in range(self._leaps)][-1]
+            records.append((crew.x, crew.z, leap.gradient))
+            if number >= length - 3:
+                shares += crew.relocate(self._density, self.tuning).sum(axis=1)
+            self._adapt_step(leap.chance, leap.hit_wall)
         all_x, all_z, gradients = (np.hstack(parts) for parts in zip(*records[length // 4 :], strict=True))
         return all_x, all_z, gradients, shares / shares.sum()
 
@@ -163,41 +158,52 @@ class Ensemble:
             return False
         path = track.along(self.tuning.path)
         self.tuning = replace(self.tuning, track=track, path=path, tilt=self._tilt(track), ridges=self._ridges(track))
-        for crew in self._crews:
-            crew.x = np.clip(track.place(old.values(crew.x)), -1, 1)
+        self._crews[0].x = np.clip(track.place(old.values(self._crews[0].x)), -1, 1)
         return True
 
     def sample(self, draws: int) -> Tally:
         every = math.ceil(draws / _KEPT_DRAWS)
-
-        def run(crew: Crew, numbers: range) -> tuple[Array, list[Array], float]:
-            shares, states, accepted = np.zeros((CELLS, len(crew.x))), [], 0.0
-            for number in numbers:
-                crew.cross(self.tuning)
-                accepted += np.mean([crew.leap(self.tuning).chance for _ in range(self._leaps)]) / len(numbers)
-                shares += crew.relocate(self.tuning)
-                if number % every == 0:
-                    states.append(np.vstack([crew.x, crew.nuisances(self.tuning)]).astype(np.float32))
-            return shares, states, accepted
-
+        if len(self._crews) == 1 and self._cost_of(draws) > _LONG_ROUND:
+            # Even on one core, so that the result does not depend on the cores.
+            self._crews = self._crews[0].halves()
+            self._partner.start()
         total, kept = np.zeros((CELLS, self.chains)), []
-        # Short stints, so that Ctrl-C is heard.
-        stint = max(1, int(1e9 / self._cost_of(1)))
-        for start in range(0, draws, stint):
-            numbers = range(start, min(start + stint, draws))
-            self._work += (work := self._cost_of(len(numbers)))
-            shares, states, accepted = zip(*in_parallel(partial(run, numbers=numbers), self._crews, work), strict=True)
+        # Short stints, so that the partner can join in as soon as it is ready.
+        length = max(1, int(1e9 / self._cost_of(1)))
+        for start in range(0, draws, length):
+            wanted = [number % every == 0 for number in range(start, min(start + length, draws))]
+            self._work += self._cost_of(len(wanted))
+            stint = partial(_stint, tuning=self.tuning, leaps=self._leaps, kept=wanted)
+            crews, shares, states, accepted = zip(*self._partner.map(stint, self._crews), strict=True)
+            self._crews = list(crews)
             total += np.hstack(shares)
-            kept += [np.hstack(crews) for crews in zip(*states, strict=True)]
+            kept += [np.hstack(own) for own in zip(*states, strict=True)]
         self._acceptance = float(np.mean(accepted))
         by_replicate = total.reshape(CELLS, REPLICATES, -1).sum(axis=2)
         return Tally(self.tuning.track, self.tuning.log_prior, by_replicate, np.stack(kept, axis=2))
+
+    def close(self) -> None:
+        self._partner.close()
 
     def affordable(self) -> int:
         return int((_BUDGET - self._work) / self._cost_of(1))
 
     def diagnostics(self) -> dict[str, float]:
         return {"chains": self.chains, "acceptance": self._acceptance}
+
+
+def _stint(
+    density: Straightened, crew: Crew, *, tuning: Tuning, leaps: int, kept: Sequence[bool]
+) -> tuple[Crew, Array, list[Array], float]:
+    """A draw for each of `kept`: the crew after them, its shares of the cells, the states kept and the acceptance."""
+    shares, states, accepted = np.zeros((CELLS, len(crew.x))), [], 0.0
+    for is_kept in kept:
+        crew.cross(density, tuning)
+        accepted += float(np.mean([crew.leap(density, tuning).chance for _ in range(leaps)]))
+        shares += crew.relocate(density, tuning)
+        if is_kept:
+            states.append(np.vstack([crew.x, density.bent(tuning.track.values(crew.x), crew.z)]).astype(np.float32))
+    return crew, shares, states, accepted / len(kept)
 
 
 def _metric(axes: Array, offsets: Array, gradients: Array) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -157,4 +157,5 @@ def _by_chains(engine: str, terrain: Terrain, goal: Goal, seed: int, rng: np.ran
         chains = Ensemble(terrain, rng, _beyond_bulk(terrain, goal))
     else:
         raise NotApplicableError("the ensemble engine needs nuisances; this model has none, so 'auto' is exact")
-    return run_chains(chains, terrain, goal, seed)
+    with closing(chains):
+        return run_chains(chains, terrain, goal, seed)

@@ -52,22 +52,22 @@ class Leap:
 class Crew:
     """Some chains. Every move is accepted or rejected exactly, so kinks and walls cost time and cause no bias."""
 
-    density: Straightened
     rng: np.random.Generator
     x: Array
     z: Array
 
-    def nuisances(self, tuning: Tuning) -> Array:
-        return self.density.bent(tuning.track.values(self.x), self.z)
+    def halves(self) -> list[Crew]:
+        parts = zip(self.rng.spawn(2), np.hsplit(self.x, 2), np.hsplit(self.z, 2), strict=True)
+        return [Crew(rng, x.copy(), z.copy()) for rng, x, z in parts]
 
-    def leap(self, tuning: Tuning) -> Leap:
+    def leap(self, density: Straightened, tuning: Tuning) -> Leap:
         track, count = tuning.path, len(self.x)
 
         def force(unfolded: Array, offsets: Array) -> tuple[Array, Array, Array, Array]:
             # The range's ends reflect: x is a triangle wave in the coordinate that moves.
             phase = np.nan_to_num((unfolded + 1) % 4)
             x, sign = np.where(phase < 2, phase - 1, 3 - phase), np.where(phase < 2, 1.0, -1.0)
-            value, by_value, gradient = self.density.force(track.values(x), track(x) + offsets)
+            value, by_value, gradient = density.force(track.values(x), track(x) + offsets)
             slope = by_value * track.stretch(x) + track.slope(x, gradient) + tuning.log_prior(x, 1)
             return x, value + tuning.log_prior(x), sign * slope, gradient
 
@@ -94,24 +94,24 @@ class Crew:
         self.x, self.z = np.where(accepted, x, self.x), np.where(accepted, track(x) + offsets, self.z)
         return Leap(chance, hit_wall, np.where(accepted, np.vstack([slope, gradient]), first))
 
-    def cross(self, tuning: Tuning) -> None:
+    def cross(self, density: Straightened, tuning: Tuning) -> None:
         """Slides chains along each further ridge, and jumps between it and the first, as trajectories seldom do."""
         count = len(self.x)
         for ridge in tuning.ridges[1:]:
             x = (self.x + 1 + np.arange(_SLIDES)[:, None] * 2 / _SLIDES) % 2 - 1
-            self._choose(tuning, x, (self.z - ridge(self.x))[:, None] + ridge(x))
+            self._choose(density, tuning, x, (self.z - ridge(self.x))[:, None] + ridge(x))
             jump = self.rng.choice([-1.0, 1.0], count) * (ridge(self.x) - tuning.ridges[0](self.x))
-            self._choose(tuning, np.stack([self.x, self.x]), np.stack([self.z, self.z + jump], axis=1))
+            self._choose(density, tuning, np.stack([self.x, self.x]), np.stack([self.z, self.z + jump], axis=1))
 
-    def _choose(self, tuning: Tuning, x: Array, z: Array) -> None:
+    def _choose(self, density: Straightened, tuning: Tuning, x: Array, z: Array) -> None:
         """Takes one of each chain's candidates (options, chains), in proportion to their density."""
-        heights = self.density.log(tuning.track.values(x.ravel())[None], z.reshape(len(z), -1, 1)).reshape(x.shape)
+        heights = density.log(tuning.track.values(x.ravel())[None], z.reshape(len(z), -1, 1)).reshape(x.shape)
         chosen = (heights + tuning.log_prior(x) + self.rng.gumbel(size=x.shape)).argmax(axis=0), np.arange(x.shape[1])
         self.x, self.z = x[chosen], z[:, *chosen]
 
-    def relocate(self, tuning: Tuning) -> Array:
+    def relocate(self, density: Straightened, tuning: Tuning) -> Array:
         """Draws a new x given the offsets. Returns each chain's share of the cells in x."""
         offsets = self.z - tuning.track(self.x)
-        self.x, shares = resample(self.density, tuning.track, tuning.log_prior, self.x, offsets, self.rng)
+        self.x, shares = resample(density, tuning.track, tuning.log_prior, self.x, offsets, self.rng)
         self.z = tuning.track(self.x) + offsets
         return shares

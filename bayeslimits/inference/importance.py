@@ -32,11 +32,14 @@ class Points:
         self._shifts = rng.integers(2**_BITS, size=(self._sobol.d, REPLICATES, 1))
         self._sequence = np.empty((self._sobol.d, 0), dtype=int)
 
-    def block(self, start: int, stop: int) -> Array:
-        """Pairs `start` to `stop` of each replicate, with shape (size, replicates * 2 * pairs)."""
-        while (held := self._sequence.shape[1]) < stop:
+    def extend(self, pairs: int) -> None:
+        while (held := self._sequence.shape[1]) < pairs:
             more = self._sobol.random(held or 64).T * 2**_BITS
             self._sequence = np.concatenate([self._sequence, more.astype(int)], axis=1)
+
+    def block(self, start: int, stop: int) -> Array:
+        """Pairs `start` to `stop` of each replicate, with shape (size, replicates * 2 * pairs)."""
+        self.extend(stop)
         even = ndtri(((self._sequence[:, None, start:stop] ^ self._shifts) + 0.5) / 2**_BITS)
         rest = np.random.default_rng([self._seed, start]).standard_normal((self._size - len(even), *even.shape[1:]))
         half = np.concatenate([even, rest])
@@ -63,12 +66,19 @@ class Importance:
 
     def __call__(self, values: Array, efforts: Array) -> Estimate:
         wanted = [(value, self.pairs(effort)) for value, effort in zip(values.tolist(), efforts.tolist(), strict=True)]
-        start, most = 0, max(pairs for _, pairs in wanted)
+        start, most, blocks = 0, max(pairs for _, pairs in wanted), []
         while start < most:
             stop = self._block_end(start)
             if new := sorted({value for value, pairs in wanted if pairs >= stop and (value, stop) not in self._sums}):
-                self._accumulate(np.array(new), start, stop)
+                blocks.append((np.array(new), start, stop))
             start = stop
+        self.points.extend(most)
+        for proposal in self.proposals:
+            proposal.frames(np.unique(values))
+        work = sum(len(own) * 2 * REPLICATES * (stop - start) for own, start, stop in blocks) * self._cost
+        self.work += work
+        for block, summary in zip(blocks, in_parallel(self._summarised, blocks, work), strict=True):
+            self._accumulate(*block, *summary)
         return estimate_from([self._sums[key] for key in wanted])
 
     def log_weights(self, values: Array, start: int, stop: int) -> Array:
@@ -77,8 +87,6 @@ class Importance:
         if stop <= 2 * self._first:
             self._bent[start] = bent
         step = max(1, _LARGEST_ARRAY // 4 // bent[0][0].size)
-        for proposal in self.proposals:
-            proposal.frames(values)
 
         def weigh(own: Array) -> Array:
             terms = []
@@ -87,9 +95,7 @@ class Importance:
                 terms.append(self.target.log(own[None], z) + log_factor - log_density)
             return np.logaddexp.reduce(terms)
 
-        work = len(values) * bent[0][0].shape[1] * self._cost
-        self.work += work
-        return np.concatenate(in_parallel(weigh, [values[i : i + step] for i in range(0, len(values), step)], work))
+        return np.concatenate([weigh(values[i : i + step]) for i in range(0, len(values), step)])
 
     def health(self, values: Array) -> tuple[float, float]:
         """The lowest effective share of the points and the highest Pareto k, at the nodes nearest to these values."""
@@ -116,9 +122,14 @@ class Importance:
         longest = 2 ** max(1, int(math.log2(_LARGEST_ARRAY / (2 * REPLICATES * self.target.size))))
         return min(2 if not start else max(2 * start, self._first), (start // longest + 1) * longest)
 
-    def _accumulate(self, values: Array, start: int, stop: int) -> None:
-        log_weights = self.log_weights(values, start, stop)
-        for value, sums, kept in zip(values.tolist(), Sums.of(log_weights), log_weights, strict=True):
-            if start < _KEPT_PAIRS and math.isfinite(sums.squares):
-                self._kept.setdefault(value, []).append(np.maximum(kept, -1e300))
+    def _summarised(self, block: tuple[Array, int, int]) -> tuple[list[Sums], Array | None]:
+        """A block's sums at each of its values, and the weights of the first blocks."""
+        with np.errstate(all="ignore"):
+            log_weights = self.log_weights(*block)
+        return Sums.of(log_weights), log_weights if block[1] < _KEPT_PAIRS else None
+
+    def _accumulate(self, values: Array, start: int, stop: int, all_sums: list[Sums], kept: Array | None) -> None:
+        for i, (value, sums) in enumerate(zip(values.tolist(), all_sums, strict=True)):
+            if kept is not None and math.isfinite(sums.squares):
+                self._kept.setdefault(value, []).append(np.maximum(kept[i], -1e300))
             self._sums[value, stop] = self._sums[value, start] + sums if start else sums

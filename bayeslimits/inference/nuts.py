@@ -51,7 +51,7 @@ class Nuts:
     @property
     def _has_walls(self) -> bool:
         """A trajectory that meets a wall counts as divergent, but leaves no bias."""
-        return self._terrain.density.graph.statement.barrier is not None
+        return self._terrain.density.full.graph.statement.barrier is not None
 
     def _log_prior(self, x: Array) -> Array:
         return np.log(self._track.stretch(x) / self._track.scale)
@@ -126,6 +126,9 @@ class Nuts:
             shares[:, replicate] = resample(density, track, self._log_prior, own, offsets, self._rng)[1].sum(1)
         every = -(-draws // _KEPT_DRAWS)
         return Tally(track, self._log_prior, shares, np.concatenate([x[None], z])[:, :, ::every].astype(np.float32))
+
+    def close(self) -> None:
+        pass
 
     def diagnostics(self) -> dict[str, float]:
         if self._divergent > _MOST_DIVERGENT * self._total and not self._has_walls:

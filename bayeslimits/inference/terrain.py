@@ -76,7 +76,7 @@ class Terrain:
 
     def _search_plan(self, depth: float) -> tuple[list[float], int]:
         """The values at which to look for other modes, and from how many starts at each."""
-        survey, statement = self.survey, self.density.graph.statement
+        survey, statement = self.survey, self.density.full.graph.statement
         if self.is_collapsed:
             return _marks(survey, [3.0]), 4
         if self.density.size <= 2:
@@ -158,7 +158,7 @@ class Terrain:
     @property
     def only_whole(self) -> bool:
         """Whether the parameter is a user's integer variable, which may have no likelihood in between."""
-        return self.density.model.parameter.integer and self.density.graph.statement.foreign
+        return self.density.model.parameter.integer and self.density.full.graph.statement.foreign
 
     @property
     def insensitive(self) -> float:

@@ -70,7 +70,7 @@ def many_factors(count):
     return model, flat_limit(9, bl.LogNormal(6, 2.4), bl.LogNormal(1, 0.3), 0.95)
 
 
-@pytest.mark.parametrize(("engine", "seeds", "rtol"), [("integrate", 30, 1e-3), ("ensemble", 8, 1e-2)])
+@pytest.mark.parametrize(("engine", "seeds", "rtol"), [("integrate", 30, 1e-3), ("ensemble", 24, 1e-2)])
 def test_errors_are_honest(engine, seeds, rtol):
     model, exact = many_factors(8)
     limits, errors = np.array([limit(model, engine=engine, seed=seed, rtol=rtol) for seed in range(seeds)]).T

@@ -1,0 +1,55 @@
+"""The second process of a long fit changes nothing but the time."""
+
+import os
+import threading
+
+import pytest
+from random_models import random_experiment
+
+import bayeslimits as bl
+from bayeslimits.inference import ensemble, partner
+from bayeslimits.inference.partner import Partner
+
+
+@pytest.fixture
+def prompt_partner(monkeypatch):
+    """On any machine a partner starts, and is waited for. Yields the list of those that came up."""
+    start, started = Partner.start, []
+
+    def start_and_wait(self):
+        start(self)
+        if self._latest and not self._latest.exception():
+            started.append(self)
+
+    monkeypatch.setattr(partner, "cores", lambda: 2)
+    monkeypatch.setattr(Partner, "start", start_and_wait)
+    return started
+
+
+def test_a_fit_is_the_same_with_and_without_a_partner(prompt_partner, monkeypatch):
+    def limit():
+        return bl.fit(random_experiment(1), engine="ensemble", rtol=0.01).posterior().limit()
+
+    monkeypatch.setattr(ensemble, "_LONG_ROUND", 0)
+    shared = limit()
+    assert prompt_partner[0]._latest.result() is not None
+    monkeypatch.setattr(partner, "cores", lambda: 1)
+    assert limit() == shared
+    assert len(prompt_partner) == 1
+
+
+def test_the_work_of_a_dead_partner_is_done_here(prompt_partner):
+    helper, here = Partner(10), os.getpid()
+    helper.start()
+    try:
+        assert len(set(helper.map(lambda *_: os.getpid(), [1, 2]))) == 2
+        for _ in range(2):
+            assert helper.map(lambda a, b: a + b if os.getpid() == here else os._exit(1), [1, 2]) == [11, 12]
+    finally:
+        helper.close()
+
+
+def test_what_cannot_be_sent_stays_here(prompt_partner):
+    helper = Partner(threading.Lock())
+    helper.start()
+    assert helper.map(lambda *_: os.getpid(), [1, 2]) == [os.getpid()] * 2

@@ -15,6 +15,7 @@ _MEMORY, _MOST_STEPS = 16, 200
 _NEAR = 1e-2
 
 
+@np.errstate(all="ignore")
 def climb(target: Target, rows: Array, z: Array, covariance: Array, is_known: Callable[[Array, Any], Any]) -> Array:
     """Where each start ends. It stops early once `is_known`, which is given some points and their positions."""
     active: Any = np.arange(z.shape[1])
@@ -37,7 +38,7 @@ def climb(target: Target, rows: Array, z: Array, covariance: Array, is_known: Ca
         better = reached > value
         move, change = np.where(better, move, 0.0), np.where(better, gradient - slope, 0.0)
         agreement = (move * change).sum(axis=0)
-        history.append((move, change, np.where(agreement > 1e-12, 1 / agreement, 0.0)))
+        history.append((move, change, (agreement > 1e-12) / np.maximum(agreement, 1e-12)))
         z, value, gradient = z + move, np.where(better, reached, value), gradient - change
         ends[:, active], length = z, np.where(better, np.minimum(4 * length, 1), length / 5)
     return ends

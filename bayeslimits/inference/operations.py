@@ -19,6 +19,7 @@ from pytensor.graph import vectorize_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.subtensor import unflatten_index_variables
 from pytensor.tensor.utils import import_func_from_string
+from scipy import sparse
 
 from bayeslimits.priors.pymc_forms import INTERPRETED
 
@@ -157,12 +158,18 @@ def _product(values: list[Any], constant: list[bool]) -> Step:
         return product.reshape(len(product), *value.shape[1:])
 
     if constant[0]:
-        matrix = np.ascontiguousarray(values[0][..., 0, 0]) if isinstance(values[0], np.ndarray) else values[0].tocsr()
+        matrix = _packed(values[0][..., 0, 0]) if isinstance(values[0], np.ndarray) else values[0].tocsr()
         return Step(partial(apply, matrix), [1])
     if constant[1]:
-        transposed = np.ascontiguousarray(values[1][..., 0, 0].T)
+        transposed = _packed(values[1][..., 0, 0].T)
         return Step(lambda value: apply(transposed, value.swapaxes(0, 1)).swapaxes(0, 1), [0])
     return Step(partial(np.einsum, "ij...,jk...->ik..."), [0, 1])
+
+
+def _packed(matrix: Any) -> Any:
+    """Dense or sparse, whichever multiplies faster."""
+    is_sparse = matrix.size > 6000 + 12 * np.count_nonzero(matrix)
+    return sparse.csr_matrix(matrix) if is_sparse else np.ascontiguousarray(matrix)
 
 
 def _rearrangement(op: Any, node: Any, values: list[Any], constant: list[bool]) -> list[Any] | None:

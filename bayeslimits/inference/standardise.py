@@ -32,7 +32,7 @@ class Mapped:
         self.slope[where] *= slope
 
 
-def _recipe(shape: Constraint) -> tuple[str, float, float, float, float, float]:
+def _recipe(shape: Constraint, far_softness: float) -> tuple[str, float, float, float, float, float]:
     """Kind, centre, scale, bounds and the bounds' softness; all of the logarithm for the positive kinds."""
     match shape:
         case LogNormal():
@@ -46,7 +46,7 @@ def _recipe(shape: Constraint) -> tuple[str, float, float, float, float, float]:
         case Normal():
             scale = min((shape.sd + (shape.sd_below or shape.sd)) / 2, (shape.upper - shape.lower) / 2)
             far = min(shape.mean - shape.lower, shape.upper - shape.mean) > 4 * scale
-            return "linear", shape.nominal, scale, shape.lower, shape.upper, scale * (0.15 if far else 0.5)
+            return "linear", shape.nominal, scale, shape.lower, shape.upper, scale * (far_softness if far else 0.5)
     assert isinstance(shape, Free)
     scale = min(abs(shape.nominal) or 1.0, (shape.upper - shape.lower) / 2)
     return "linear", shape.nominal, scale, shape.lower, shape.upper, scale / 8
@@ -56,7 +56,9 @@ class Standardiser:
     """The map for one vector of nuisances, on arrays of shape (nuisances, rows, points)."""
 
     def __init__(self, shapes: Sequence[Constraint]) -> None:
-        kinds, *columns = zip(*map(_recipe, shapes), strict=True)
+        # Quadrature in few nuisances needs gentle bounds. Sharp ones leave most points alone, which is faster.
+        far_softness = 0.15 if len(shapes) <= 8 else 0.06
+        kinds, *columns = zip(*(_recipe(shape, far_softness) for shape in shapes), strict=True)
         self._centre, self._scale, self._lower, self._upper, self._softness = (
             np.array(column, dtype=float)[:, None, None] for column in columns
         )

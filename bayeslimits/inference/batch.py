@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,12 +49,12 @@ def read_toys(model: Counting, toys: Toys, readings: list[Reading], rng: np.rand
     toys = Toys(distinct[: len(toys.observed)], dict(zip(toys.auxiliary, distinct[len(toys.observed) :], strict=True)))
     ends, sound = np.full((len(readings), 2, len(toys)), np.nan), np.zeros(len(toys), dtype=bool)
     with one_blas_thread():
-        if len(toys) > 8 and not model.parameter.integer:
-            try:
-                batch = _Batch(model, toys, readings[0].is_profile, rng)
-                ends, sound = batch.read(readings)
-            except NoAnswerError:
-                sound[:] = False
+        # Toys that one batch cannot hold tend to be alike, and make up the next.
+        while len(left := np.flatnonzero(~sound)) > 8 and not model.parameter.integer:
+            with suppress(NoAnswerError):
+                ends[:, :, left], sound[left] = _Batch(model, toys[left], readings[0].is_profile, rng).read(readings)
+            if sound[left].sum() < 3:
+                break
         for index in np.flatnonzero(~sound):
             ends[:, :, index] = Reading.of_model(toys.model(model, int(index)), readings, int(rng.integers(2**31)))
     return ends[:, :, which]
@@ -151,7 +152,9 @@ class _Batch:
         values = np.clip(survey.centre + survey.width * np.array([0.3, 1.5]), survey.lower, survey.upper)
         rises = np.zeros(self._count)
         for own in self._chunks(2, 4):
-            rises[own] = np.nan_to_num(np.diff(self._climbed(values, own)[1], axis=1)[:, 0])
+            _, heights, left = self._climbed(values, own)
+            rises[own] = np.where(left.max(axis=1) < 1, np.diff(heights, axis=1)[:, 0], np.nan)
+        rises = np.where(np.isfinite(rises), rises, np.median(np.nan_to_num(rises)))
         return int(rises.argmin()), int(rises.argmax())
 
     @staticmethod

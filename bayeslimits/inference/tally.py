@@ -59,7 +59,9 @@ class Tally:
         rough = terrain.survey
         survey = Survey(lambda values: smoothed(values, values).values, rough.lower, rough.upper)
         survey.add(np.clip(self.track.values(EDGES), *smoothed.ends), rough.points)
-        layout = lay_out(survey, depth_for(math.inf), smoothed.ends, bulk=smoothed.ends)
+        # The chains may lift the tail a little, and it should not have to be surveyed again for that.
+        survey.extend(depth := depth_for(math.inf) - 10)
+        layout = lay_out(survey, depth, smoothed.ends, bulk=smoothed.ends)
         curve = Panels(smoothed, layout, survey, most_splits=6).resolve()
         return finished(replace(terrain, survey=survey), curve, smoothed, engine, seed, _Chained(terrain, self))
 

@@ -5,6 +5,7 @@ import pytest
 from scipy import integrate, interpolate, optimize, stats
 
 import bayeslimits as bl
+from bayeslimits.inference import fitting
 from bayeslimits.inference.density import Density
 from bayeslimits.inference.terrain import Terrain
 from bayeslimits.models.counting import Bin, Counting, Nuisance, Sample
@@ -127,3 +128,10 @@ def test_a_second_mode_is_found_among_large_counts(seed):
         assert_right(model, limit_on_grid(values, likelihood), seed=seed)
     except bl.IntegrationError as error:
         assert "modes that are far apart" in str(error)
+
+
+def test_the_tail_of_a_chain_curve_ends_where_the_likelihood_has_gone(monkeypatch):
+    """Here the survey stops short of its depth, as it seems to when the chains lift the tail."""
+    monkeypatch.setattr(fitting, "depth_for", lambda _: 12.0)
+    likelihood = bl.fit(bl.Poisson(100, 90, bl.LogNormal(1, 0.4)), engine="ensemble", rtol=0.01)
+    assert likelihood.curve.reach[1] < 1e4

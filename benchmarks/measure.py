@@ -61,11 +61,14 @@ def from_trace(trace, name):
     return {"limit": float(np.quantile(draws, LEVEL)), "error": float(error), "divergent": divergent}
 
 
-def by_nutpie(name, adaptation, draws, chains="2"):
+def by_nutpie(name, adaptation, draws, chains="2", upper=None):
     """Only the parameter is stored. `fixed` is compiling, and tuning two chains; `sampling` is all the draws."""
     model = model_named(name).canonical()
-    wanted = [model.parameter.name]
-    compiling, compiled = timed(lambda: nutpie.compile_pymc_model(model.to_pymc(), var_names=wanted))
+    wanted, prior = [model.parameter.name], upper and bl.priors.Flat(0, float(upper))
+    # PyMC's jitter starts bounded nuisances far out, where chains get stuck and tune ten times slower.
+    compiling, compiled = timed(
+        lambda: nutpie.compile_pymc_model(model.to_pymc(prior), var_names=wanted, jitter_rvs=set())
+    )
     options = {"chains": int(chains), "cores": 1, "seed": 1, "progress_bar": False, "adaptation": adaptation}
     seconds, trace = timed(lambda: nutpie.sample(compiled, draws=int(draws), **options))
     tuning, drawing = (float(trace[group]["n_steps"].sum()) for group in ("warmup_sample_stats", "sample_stats"))

@@ -30,8 +30,11 @@ CARDS = (
 WORKSPACES = ("displaced_leptons", "sbottom_regionA", "3l_erjr_300_100", "ttbar_ljets", "compressed_ewkino")
 
 
-def versus_peers(title, names, options, *, draws, all_peers, chains=2):
-    """Peers are scaled to 0.1%, or to our error where that is larger, and must agree with us to count."""
+def versus_peers(title, names, options, *, draws, all_peers, chains=2, reach=None):
+    """Peers are scaled to 0.1%, or to our error where that is larger, and must agree with us to count.
+
+    With `reach`, nutpie is handed a range of that many times the limit.
+    """
     gains = []
 
     def rows():
@@ -41,9 +44,11 @@ def versus_peers(title, names, options, *, draws, all_peers, chains=2):
             )
             own = own[len(own) // 2]
             goal = max(1e-3, own["error"] / own["limit"])
+            upper = [float(f"{reach * own['limit']:.2g}")] if reach else []
             # The first run fills the peers' cache of compiled code, and tells how many draws fit in the time.
-            each = min(draws, int(SAMPLING_SECONDS * 20 / measure("by_nutpie", name, "diag", 10)["sampling"] / chains))
-            peers = [measure("by_nutpie", name, adaptation, each, chains) for adaptation in ("diag", "low_rank")]
+            trial = measure("by_nutpie", name, "diag", 10, 2, *upper)
+            each = min(draws, int(SAMPLING_SECONDS * 20 / trial["sampling"] / chains))
+            peers = [measure("by_nutpie", name, kind, each, chains, *upper) for kind in ("diag", "low_rank")]
             peers += [measure("by_pm_sample", name) if all_peers else None]
             peers += [roostats(options.root, "chain", model_named(name), own["limit"]) if all_peers else None]
             times = [peer and seconds_to(peer, goal) for peer in peers]
@@ -78,7 +83,7 @@ def cards(options):
 def workspaces(options):
     names = [str(options.data / f"pyhf/atlas_{name}.json") for name in WORKSPACES]
     names.append(str(options.data / "simplified/cms_sus_20_004.json"))
-    versus_peers("Published likelihoods", names, options, draws=6000, all_peers=False, chains=8)
+    versus_peers("Published likelihoods", names, options, draws=6000, all_peers=False, chains=8, reach=10)
 
 
 def generated(options):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -14,7 +15,7 @@ from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.inference.toys import Toys
 from bayeslimits.models.channels import Poisson
 from bayeslimits.validation import closed_forms
-from bayeslimits.validation.checks import Bench, Fits, exact, numerical, printed, upper_limit
+from bayeslimits.validation.checks import Bench, Fits, exact, log_ratio_error, numerical, printed, upper_limit
 from bayeslimits.validation.classical import classical
 from bayeslimits.validation.constructions import two_sided_sigmas
 from bayeslimits.validation.coverage import coverage
@@ -143,7 +144,16 @@ def _credible_part(likelihood: Likelihood, prior: str, kind: str, weights: tuple
     if (ends := getattr(posterior, kind)(ONE_SIGMA)) is None:
         raise NoAnswerError(f"there is no {kind} interval")
     error = sum(posterior.error(posterior.cdf(end)) for end in ends) * _ERROR_FACTORS[kind]
+    if kind == "symmetric":
+        error = math.hypot(error, _error_of_estimate(likelihood))
     return numerical(np.dot(weights, ends), error)
+
+
+def _error_of_estimate(likelihood: Likelihood) -> float:
+    """The error of the curve's slope at its peak, over its curvature. A symmetric interval moves with the peak."""
+    step = likelihood.width / 4
+    values = likelihood.estimate + step * np.array([-1.0, 0.0, 1.0])
+    return step * log_ratio_error(likelihood, values[0], values[2]) / (2 * (likelihood.curve(values) @ [-1, 2, -1]))
 
 
 def _credible_limit(likelihood: Likelihood, prior: str, side: str, below: float) -> Figure:

@@ -46,7 +46,7 @@ def find_modes(
     """
     size, count = start.shape
     z, value = start.copy(), np.full(count, -np.inf)
-    found = np.broadcast_to(np.eye(size), (count, size, size)).copy()
+    found = np.broadcast_to(np.eye(size) if precision is None else precision, (count, size, size)).copy()
     converged = np.zeros(count, dtype=bool)
     # A Hessian costs a gradient for each nuisance, so with many of them it is updated, not recomputed.
     steps = 1 if size <= 8 else 8
@@ -54,7 +54,7 @@ def find_modes(
         z = _descend(target, rows, z, *gradient_at(target, rows, z), np.linalg.inv(precision), steps, tolerance)[0]
     active = np.arange(count)
     for _ in range(80 if steps == 1 else 20):
-        value[active], gradient, found[active] = _curvature(target, rows[:, active], z[:, active])
+        value[active], gradient, found[active] = _curvature(target, rows[:, active], z[:, active], found[active])
         inverse = np.linalg.inv(found[active])
         decrement = np.einsum("ik,kij,jk->k", gradient, inverse, gradient)
         with np.errstate(invalid="ignore"):
@@ -114,11 +114,13 @@ def _updated(inverse: Array, move: Array, change: Array) -> Array:
     return inverse + np.stack([move, other], axis=2) @ np.stack([other, move], axis=1)
 
 
-def _curvature(target: Target, rows: Array, z: Array) -> tuple[Array, Array, Array]:
+def _curvature(target: Target, rows: Array, z: Array, guess: Array) -> tuple[Array, Array, Array]:
+    """By differences of the gradient, over steps that stay small beside the widths that `guess` implies."""
     size = len(z)
-    values, gradients = target.gradient(rows, z[:, :, None] + _DIFFERENCE * np.eye(size, size + 1, 1)[:, None])
+    steps = _DIFFERENCE * np.clip(30 / np.sqrt(np.diagonal(guess, axis1=1, axis2=2)), 1e-7, 1)
+    values, gradients = target.gradient(rows, z[:, :, None] + steps.T[:, :, None] * np.eye(size, size + 1, 1)[:, None])
     gradients = np.where(np.isfinite(gradients), gradients, 0.0)
-    hessian = (gradients[:, :, :1] - gradients[:, :, 1:]).transpose(1, 0, 2) / (2 * _DIFFERENCE)
+    hessian = (gradients[:, :, :1] - gradients[:, :, 1:]).transpose(1, 0, 2) / (2 * steps[:, None])
     return values[:, 0], gradients[:, :, 0], positive_definite(hessian + hessian.mT)
 
 

@@ -42,6 +42,12 @@ class Ridge:
             )
             starts += [below.z + (places % 1) * (above.z - below.z), nearest.z]
             precision = nearest.precision
+            if len(positive := [value for value in known if value > 0]) > 1:
+                # Where a signal can vanish, the mode nears that point as 1/mu.
+                first = np.clip(np.searchsorted(positive, values) - 1, 0, len(positive) - 2)
+                near, far = (np.array(positive)[first + i] for i in (0, 1))
+                z_near, z_far = (_joined([self._solved[value] for value in own.tolist()]).z for own in (near, far))
+                starts.append(z_near + (z_far - z_near) * (1 - near / np.maximum(values, near)) / (1 - near / far))
         return feasible_start(self.target, values[None], np.stack(starts, axis=2)), precision
 
 

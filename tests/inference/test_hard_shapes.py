@@ -135,3 +135,12 @@ def test_the_tail_of_a_chain_curve_ends_where_the_likelihood_has_gone(monkeypatc
     monkeypatch.setattr(fitting, "depth_for", lambda _: 12.0)
     likelihood = bl.fit(bl.Poisson(100, 90, bl.LogNormal(1, 0.4)), engine="ensemble", rtol=0.01)
     assert likelihood.curve.reach[1] < 1e4
+
+
+def test_the_mode_is_followed_to_where_a_signal_vanishes():
+    """With a 22% Gaussian error on the signal, L falls as 1/mu, and the mode narrows as much."""
+    samples = [Sample(0, "signal", 3, signal=True), Sample(0, "b", 10)]
+    effects = (Shift("error", (0,), (-0.66,), (0.66,)), *factors("b", 1, 0.2, 10))
+    terrain = Terrain.of(Density(counting([9], samples, effects)), 70, np.random.default_rng(0))
+    values = np.geomspace(1e4, 1e9, 11)
+    assert np.ptp(terrain.rough(values) + np.log(values)) < 0.1

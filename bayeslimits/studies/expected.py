@@ -16,15 +16,13 @@ from bayeslimits.choices import DEFAULT_RTOL, DEFAULT_SEED
 from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError
 from bayeslimits.inference.batch import read_toys, suits_batches
 from bayeslimits.inference.fitting import as_model, fit, with_choices
-from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.inference.readings import Reading
 from bayeslimits.inference.toys import Generator, Toys, as_counting
 from bayeslimits.models.base import Model
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.gaussian import Gaussian
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.priors import LogDensity, Prior
-from bayeslimits.studies.outcomes import enumerated, with_fitted_normalisations
+from bayeslimits.studies.outcomes import enumerated, fluctuation, with_fitted_normalisations
 from bayeslimits.values import Array, check_seed, finite
 from bayeslimits.workers import completed
 
@@ -32,7 +30,8 @@ SIGMAS = (-2, -1, 0, 1, 2)
 DEFAULT_TOYS = 1000
 _PROBABILITIES = ndtr(np.array(SIGMAS, dtype=float))
 _FEWEST_TOYS, _TOYS_PER_TASK = 50, 1000
-_ROUGHEST = 0.25
+# The outer Asimov bands are approximate anyway, and not worth long fits.
+_BAND_RTOL = 5e-3
 
 type Bands = list[tuple[float, float]]
 
@@ -119,6 +118,8 @@ class _Study:
         self._seed, self._progress = options["seed"], options["progress"]
         self.notes: list[str] = []
         self._fit = cache(lambda counts: fit(generator.model.with_observed(counts), **options))
+        rough: dict[str, Any] = options | {"rtol": max(options["rtol"], _BAND_RTOL)}
+        self._rough_fit = cache(lambda counts: fit(generator.model.with_observed(counts), **rough))
 
     def run(self, toys: int | None, asimov: bool, workers: Any) -> tuple[str, int, list[Bands]]:
         counts = tuple(self._generator.asimov(self._truth).tolist())
@@ -129,10 +130,19 @@ class _Study:
             )
         if asimov:
             self.notes.append("The Asimov bands assume a Gaussian estimate, and are rough for few events.")
-            return "asimov", 0, [_asymptotic(self._fit(counts), reading) for reading in self._readings]
+            return "asimov", 0, self._asymptotic(counts)
         if toys is None and (outcomes := enumerated(self._generator, self._truth)):
             return "exact", 0, self._summed(*outcomes)
         return "toys", toys or DEFAULT_TOYS, self._sampled(toys or DEFAULT_TOYS, workers)
+
+    def _asymptotic(self, counts: tuple[float, ...]) -> list[Bands]:
+        """The limits of the Asimov counts, and of those moved by one and two standard deviations of the estimate."""
+        central, first = self._fit(counts), self._readings[0]
+        limit = central.posterior(first.prior).limit(first.level)[0]
+        step = np.sign(limit - self._truth) * fluctuation(self._generator, self._truth, limit)
+        moved = (tuple(np.maximum(counts + k * step, 0).tolist()) for k in SIGMAS)
+        fits = [central if own == counts else self._rough_fit(own) for own in moved]
+        return [[own.posterior(reading.prior).limit(reading.level) for own in fits] for reading in self._readings]
 
     def _limits(self, ends: Array, toys: Toys, weights: Array, reading: Reading) -> Array:
         """With the weakest possible limit for a data set that gives none."""
@@ -186,30 +196,3 @@ class _Study:
 def _read(task: tuple[Counting, Toys, list[Reading], list[int]]) -> Array:
     model, toys, readings, seed = task
     return read_toys(model, toys, readings, np.random.default_rng(seed))
-
-
-def _asymptotic(likelihood: Likelihood, reading: Reading) -> Bands:
-    """Data k sigma off shift the signed root of the Asimov data's -2 ln L by k."""
-    prior, peak = likelihood.posterior(reading.prior).prior, likelihood.estimate
-    top = likelihood.curve(np.array([peak]))[0]
-
-    def tilted(k: int) -> Prior:
-        def log_density(values: Array) -> Array:
-            root = np.sign(values - peak) * np.sqrt(2 * np.clip(top - likelihood.curve(values), 0, 1e12))
-            return prior.log_density(values) + k * root
-
-        return (
-            LogDensity(log_density, *prior.support, points=(*prior.landmarks, peak), label=prior.name) if k else prior
-        )
-
-    probability = reading.level if reading.kind == "upper" else 1 - reading.level
-    bands = []
-    for k in SIGMAS:
-        # An outer band may lie past the best-known part of the curve. Being an approximation anyway, it may be rough.
-        (limit,), (error,), _, spread, _ = likelihood.posterior(tilted(k)).accuracy(np.array([probability]))
-        if not error < _ROUGHEST * max(abs(limit), spread):
-            raise NoAnswerError(
-                f"the {k:+d} sigma Asimov band, {limit:.3g}, has a numerical error of {error:.2g}; use toys"
-            )
-        bands.append((float(limit), float(error)))
-    return bands

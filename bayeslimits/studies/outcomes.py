@@ -67,6 +67,29 @@ def _nearly_free_of_signal(model: Counting) -> list[int]:
     return [i for i in leaky if i in model.signal_bins and model.bins[i].observed is not None]
 
 
+def fluctuation(generator: Generator, value: float, towards: float) -> Array:
+    """The mean change in the counts at `value` when the estimate lies one standard deviation nearer to `towards`.
+
+    The estimate is the linear one that best tells the two apart, and the nuisances act linearly.
+    """
+    counts, size = generator.asimov(value), len(generator.constraints)
+    signal = np.nan_to_num(generator.expected(towards, generator.nominal)[:, 0] - counts)
+    is_free = np.array([isinstance(constraint, Free) for constraint in generator.constraints.values()], dtype=bool)
+    ends = generator.at_quantiles(np.tile(ndtr([-1.0, 1.0]), (size, 1)))
+    ends[is_free] *= [0.99, 1.01]
+    effects = np.zeros((len(counts), size))
+    for sign, end in zip((-1, 1), ends.T, strict=True) if size else ():
+        moved = generator.expected(value, np.where(np.eye(size, dtype=bool), end[:, None], generator.nominal))
+        effects += sign * np.nan_to_num(moved - counts[:, None]) / 2
+    # The fit treats a free factor as unknown, though the toys hold it still.
+    noise = np.sqrt(counts + np.abs(signal) / 2 + 1e-300)
+    design = np.vstack([effects / noise[:, None], np.diag(np.where(is_free, 1e-4, 1.0))])
+    wanted = np.append(signal / noise, np.zeros(size))
+    weights = (wanted - design @ np.linalg.lstsq(design, wanted)[0])[: len(counts)] / noise
+    covariance = counts * weights + effects[:, ~is_free] @ (weights @ effects[:, ~is_free])
+    return covariance / math.sqrt(max(weights @ covariance, 1e-300))
+
+
 def enumerated(generator: Generator, value: float) -> tuple[Toys, Array] | None:
     """Every set of counts and its probability, with nuisances drawn from their priors; None if too many."""
     if len(generator.model.bins) > 4:

@@ -41,6 +41,27 @@ def test_asimov_bands_are_right_for_many_events():
     assert gaussian.expected == pytest.approx(found.expected, rel=3e-3)
 
 
+def test_asimov_bands_do_not_widen_with_the_uncertainty_of_the_signal():
+    def model(count):
+        return bl.Poisson(count, bl.Normal(1e6, 1e3), bl.LogNormal(1, 0.3))
+
+    exact = [bl.fit(model(round(1e6 + k * 2e6**0.5))).posterior().upper_limit(0.95) for k in range(-2, 3)]
+    assert expected_limits(model(None), asimov=True)[0].expected == pytest.approx(exact, rel=1e-3)
+
+
+def test_asimov_bands_follow_toys_through_a_control_region():
+    channels = [
+        bl.Channel("search", None, 3.0, {"fitted": 900.0, "known": bl.LogNormal(400, 30)}),
+        bl.Channel("other", None, 1.0, {"fitted": 100.0}),
+        bl.Channel("control", 2000, 0.0, {"fitted": 2000.0}),
+    ]
+    model = bl.Experiment(
+        channels, [bl.Systematic("efficiency", {"*/signal": 0.25})], [bl.Normalisation("scale", ["*/fitted"])]
+    )
+    (quick,), (toys,) = expected_limits(model, asimov=True), expected_limits(model, toys=2000, workers=1)
+    assert np.all(np.abs(np.subtract(quick.expected, toys.expected)) < 4 * np.array(toys.errors))
+
+
 def test_free_normalisations_follow_the_control_region():
     def model(start):
         channels = [bl.Channel("search", None, 1.0, {"b": start}), bl.Channel("control", 200, 0.0, {"b": 20 * start})]

@@ -1,12 +1,16 @@
 """Models for the benchmark: files, and generated experiments that nothing was tuned on."""
 
+from itertools import product
+
 import numpy as np
 
 import bayeslimits as bl
+from bayeslimits.models.counting import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.effects import LogScale, Shift
 
 
 def model_named(name):
-    """A path, `wide:CHANNELS:SEED` or `tangled:NUISANCES:SEED`."""
+    """A path, `wide:CHANNELS:SEED`, or `tangled`, `precise` or `starved` with `:NUISANCES:SEED`."""
     kind, *numbers = name.split(":")
     if kind in GENERATORS:
         return GENERATORS[kind](int(numbers[0]), np.random.default_rng(int(numbers[1])))
@@ -45,8 +49,58 @@ def tangled(count, rng):
     return bl.Experiment(channels, systematics)
 
 
+def _workspace(means, samples, effects, rng):
+    nuisances = tuple(Nuisance(name, bl.Normal(0, 1)) for name in dict.fromkeys(effect.source for effect in effects))
+    counts = rng.poisson(np.bincount([sample.bin for sample in samples], means))
+    bins = tuple(Bin(f"c{i}", float(count)) for i, count in enumerate(counts))
+    parts = {"bins": bins, "samples": tuple(samples), "nuisances": nuisances, "effects": tuple(effects)}
+    return Counting(parameter=bl.Parameter(), **parts)
+
+
+def _normsys(name, samples, down, up):
+    return LogScale(name, samples, *((float(np.exp(log)),) * len(samples) for log in (down, up)), "histfactory")
+
+
+def precise(count, rng):
+    """A measurement in three histograms of up to a million events a bin, with asymmetric systematics."""
+    samples, groups, effects, x = [], [], [], np.linspace(-1, 1, 8)
+    for channel in range(3):
+        for j, total in enumerate(10 ** rng.uniform(4.5, 6) * rng.dirichlet([3, 2, 1, 1])):
+            shape = np.exp(rng.normal(0, 0.7) * x + rng.normal(0, 0.5) * x**2)
+            groups.append(list(range(len(samples), len(samples) + 8)))
+            samples += [Sample(8 * channel + i, f"p{j}", y, not j) for i, y in enumerate(total * shape / shape.mean())]
+    means = np.array([sample.nominal for sample in samples])
+    nominal = means.copy()
+    for i in range(count):
+        size, true = 0.03 * rng.lognormal(-1, 1), rng.normal()
+        for group in (group for group in groups if rng.random() < 0.5):
+            logs = size * rng.normal() * np.array([-rng.normal(1, 0.3), 1])
+            shifts = np.outer([-rng.normal(1, 0.3), 1], nominal[group] * size * rng.normal(0, 0.5) * x)
+            effects += [_normsys(f"n{i}", tuple(group), *logs), Shift(f"n{i}", tuple(group), *map(tuple, shifts))]
+            means[group] = (means[group] + abs(true) * shifts[int(true > 0)]) * np.exp(abs(true) * logs[int(true > 0)])
+    return _workspace(means, samples, effects, rng)
+
+
+def starved(count, rng):
+    """A search whose smallest backgrounds have the wild variations that too few simulated events give."""
+    samples, effects = [], []
+    for i, total in enumerate(10 ** rng.uniform(0, 1.8, rng.integers(2, 7))):
+        samples.append(Sample(i, "signal", total**0.5 * 10 ** rng.uniform(-0.7, 0.3), signal=True))
+        samples += [Sample(i, f"b{j}", y + 0.01) for j, y in enumerate(total * rng.dirichlet([4, 1, 0.3, 0.15]))]
+    for i, (position, sample) in product(range(count), enumerate(samples)):
+        if rng.random() < 1.5 / count**0.5:
+            is_wild = sample.nominal < 0.5 and not sample.signal
+            size = (0.1 if sample.signal else 0.25) * rng.lognormal(*((0.7, 1.1) if is_wild else (-0.3, 0.5)))
+            logs = np.clip(size / count**0.25 * rng.normal() * np.array([-rng.normal(1, 0.6), 1]), -4, 2.5)
+            if sample.signal or rng.random() < 0.75:
+                effects.append(_normsys(f"n{i}", (position,), *logs))
+            else:
+                effects.append(Shift(f"n{i}", (position,), *((sample.nominal * max(log, -1),) for log in logs)))
+    return _workspace([sample.nominal * (not sample.signal) for sample in samples], samples, effects, rng)
+
+
 def two_nuisances(observed=3):
     return bl.Poisson(observed, bl.LogNormal(3.0, 0.9), bl.LogNormal(1.0, 0.2))
 
 
-GENERATORS = {"wide": wide, "tangled": tangled}
+GENERATORS = {"wide": wide, "tangled": tangled, "precise": precise, "starved": starved}

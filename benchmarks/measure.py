@@ -15,11 +15,15 @@ import nutpie
 import pymc as pm
 import scipy.stats  # noqa: F401
 from inputs import model_named, two_nuisances
+from scipy.integrate import cumulative_trapezoid
+from scipy.interpolate import CubicSpline
+from scipy.special import xlogy
 from threadpoolctl import threadpool_limits
 
 import bayeslimits as bl
 from bayeslimits import studies, validation
 from bayeslimits.inference import ensemble, graph, tally  # noqa: F401  (loaded on first use otherwise)
+from bayeslimits.inference.density import Density
 
 LEVEL = 0.95
 
@@ -140,6 +144,35 @@ def over_seeds(name, seeds):
     model = model_named(name)
     limits, errors = np.array([fresh_fit(model, seed=seed).posterior().limit(LEVEL) for seed in range(int(seeds))]).T
     return {"mean": limits.mean(), "scatter": limits.std(ddof=1), "error": float(np.sqrt(np.mean(errors**2)))}
+
+
+def by_prior_draws(model, scale, rng):
+    """The limit and its error from a million draws of unit normal nuisances, with no proposal, mode or chain."""
+    density, counts = Density(model), np.array(model.require_counts())[:, None, None]
+    values, fine = scale * np.sinh(np.linspace(0, 4, 45)), scale * np.linspace(0, np.sinh(4), 30_001)
+
+    def likelihood():
+        draws = rng.standard_normal((density.size, 1, 2500))
+        (ends,) = density.evaluate("expected", np.array([[0.0, 1.0]]), draws)
+        means = ends[:, :1] + (ends[:, 1:] - ends[:, :1]) * values[:, None]
+        logs = xlogy(counts, np.maximum(means, 0) / np.maximum(counts, 1)) - means + counts
+        return (np.exp(logs.sum(axis=0), where=(means >= 0).all(axis=0), out=np.zeros(means.shape[1:]))).mean(axis=1)
+
+    def limit(heights):
+        below = cumulative_trapezoid(np.exp(CubicSpline(values, np.log(heights + 1e-9 * heights.max()))(fine)))
+        return np.interp(LEVEL, below / below[-1], fine[1:])
+
+    parts = np.array([likelihood() for _ in range(400)]).reshape(20, 20, -1).mean(axis=1)
+    return limit(parts.mean(axis=0)), np.std([limit(part) for part in parts], ddof=1) / 20**0.5
+
+
+def against_prior_draws(name):
+    model = model_named(name)
+    likelihood = fresh_fit(model)
+    limit, error = likelihood.posterior().limit(LEVEL)
+    other, other_error = by_prior_draws(model, limit, np.random.default_rng(0))
+    distance = (limit - other) / np.hypot(error, other_error)
+    return {"engine": likelihood.engine, "difference": limit / other - 1, "distance": distance}
 
 
 if __name__ == "__main__":

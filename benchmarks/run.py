@@ -87,7 +87,7 @@ def workspaces(options):
 
 
 def generated(options):
-    names = [f"{kind}:{options.fresh}" for kind in ("tangled:8", "tangled:60", "wide:20")]
+    names = [f"{kind}:{options.fresh}" for kind in ("tangled:8", "tangled:60", "wide:20", "starved:30", "precise:100")]
     versus_peers("Generated experiments", names, options, draws=20_000, all_peers=False)
 
 
@@ -188,10 +188,24 @@ def agreement(options):
     table("The two engines on each card", ["Card", "integrate", "nuts", "Difference in errors"], rows())
 
 
+def wild(options):
+    found = [measure("against_prior_draws", f"starved:{(5, 12, 30, 60)[i % 4]}:{options.fresh + i}") for i in range(60)]
+
+    def rows():
+        for engine in ("integrate", "ensemble"):
+            own = [r for r in found if r and r["engine"] == engine]
+            worst, spread = max(abs(r["difference"]) for r in own), math.hypot(*(r["distance"] for r in own))
+            yield engine, str(len(own)), f"{worst:.2%}", f"{spread / len(own) ** 0.5:.2f}"
+
+    header = ["Engine", "Models", "Largest difference", "RMS difference in errors"]
+    table("Searches with wild systematics, against plain Monte Carlo", header, rows())
+    print(f"\nRefused: {found.count(None)}")
+
+
 NEED_DATA = (cards, workspaces, studies, errors, agreement)
 SECTIONS = {
     own.__name__: own
-    for own in (cards, workspaces, generated, one_channel, scaling, studies, commands, errors, agreement)
+    for own in (cards, workspaces, generated, one_channel, scaling, studies, commands, errors, agreement, wild)
 }
 
 if __name__ == "__main__":

@@ -52,6 +52,7 @@ def ours(name, seed="1995", engine="auto"):
 
     seconds, (likelihood, (limit, error)) = timed(run)
     found = {"engine": likelihood.engine, "nuisances": likelihood.diagnostics["nuisances"]}
+    found["median"] = likelihood.posterior().median()
     return {"fixed": seconds, "sampling": 0.0, "limit": limit, "error": error} | found
 
 
@@ -65,14 +66,13 @@ def from_trace(trace, name):
     return {"limit": float(np.quantile(draws, LEVEL)), "error": float(error), "divergent": divergent}
 
 
-def by_nutpie(name, adaptation, draws, chains="2", upper=None):
+def by_nutpie(name, adaptation, draws, chains="2", upper=None, start=None):
     """Only the parameter is stored. `fixed` is compiling, and tuning two chains; `sampling` is all the draws."""
     model = model_named(name).canonical()
     wanted, prior = [model.parameter.name], upper and bl.priors.Flat(0, float(upper))
     # PyMC's jitter starts bounded nuisances far out, where chains get stuck and tune ten times slower.
-    compiling, compiled = timed(
-        lambda: nutpie.compile_pymc_model(model.to_pymc(prior), var_names=wanted, jitter_rvs=set())
-    )
+    starts = {"initial_points": {wanted[0]: float(start)}, "jitter_rvs": set()} if start else {}
+    compiling, compiled = timed(lambda: nutpie.compile_pymc_model(model.to_pymc(prior), var_names=wanted, **starts))
     options = {"chains": int(chains), "cores": 1, "seed": 1, "progress_bar": False, "adaptation": adaptation}
     seconds, trace = timed(lambda: nutpie.sample(compiled, draws=int(draws), **options))
     tuning, drawing = (float(trace[group]["n_steps"].sum()) for group in ("warmup_sample_stats", "sample_stats"))

@@ -33,22 +33,20 @@ WORKSPACES = ("displaced_leptons", "sbottom_regionA", "3l_erjr_300_100", "ttbar_
 def versus_peers(title, names, options, *, draws, all_peers, chains=2, reach=None):
     """Peers are scaled to 0.1%, or to our error where that is larger, and must agree with us to count.
 
-    With `reach`, nutpie is handed a range of that many times the limit.
+    With `reach`, nutpie is handed a range of that many times the limit, and starts at the median.
     """
     gains = []
 
     def rows():
         for name in names:
-            own = sorted(
-                (measure("ours", name, seed) for seed in range(3 if all_peers else 1)), key=lambda r: r["fixed"]
-            )
+            own = sorted((measure("ours", name, seed) for seed in range(3)), key=lambda r: r["fixed"])
             own = own[len(own) // 2]
             goal = max(1e-3, own["error"] / own["limit"])
-            upper = [float(f"{reach * own['limit']:.2g}")] if reach else []
+            hints = [f"{reach * own['limit']:.2g}", own["median"]] if reach else []
             # The first run fills the peers' cache of compiled code, and tells how many draws fit in the time.
-            trial = measure("by_nutpie", name, "diag", 10, 2, *upper)
+            trial = measure("by_nutpie", name, "diag", 10, 2, *hints)
             each = min(draws, int(SAMPLING_SECONDS * 20 / trial["sampling"] / chains))
-            peers = [measure("by_nutpie", name, kind, each, chains, *upper) for kind in ("diag", "low_rank")]
+            peers = [measure("by_nutpie", name, kind, each, chains, *hints) for kind in ("diag", "low_rank")]
             peers += [measure("by_pm_sample", name) if all_peers else None]
             peers += [roostats(options.root, "chain", model_named(name), own["limit"]) if all_peers else None]
             times = [peer and seconds_to(peer, goal) for peer in peers]
@@ -88,7 +86,7 @@ def workspaces(options):
 
 def generated(options):
     names = [f"{kind}:{options.fresh}" for kind in ("tangled:8", "tangled:60", "wide:20", "starved:30", "precise:100")]
-    versus_peers("Generated experiments", names, options, draws=20_000, all_peers=False)
+    versus_peers("Generated experiments", names, options, draws=20_000, all_peers=False, reach=10)
 
 
 def one_channel(options):

@@ -58,7 +58,7 @@ def roostats(root_python, method, model, limit):
             else:
                 return None
     spec = {
-        "upper": 4 * limit,
+        "upper": float(f"{4 * limit:.2g}"),
         "observed": model.require_counts(),
         "nuisances": [{"shape": own.shape} if isinstance(own, Sideband) else {} for own in stated.values()],
         "samples": [sample for sample in samples if sample["nominal"]],

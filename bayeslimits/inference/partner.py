@@ -6,6 +6,7 @@ import pickle
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from multiprocessing import current_process
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,9 @@ class Partner[S]:
     """Holds a copy of `shared`. Until it is ready, and if it cannot start or dies, its work is done here instead."""
 
     def __init__(self, shared: S) -> None:
-        self._shared, self._processes, self._is_wanted = shared, Processes(), cores() > 1
+        self._shared, self._processes = shared, Processes()
+        # A worker of the user's own pool may have no children.
+        self._is_wanted = cores() > 1 and not current_process().daemon
         self._latest: Future[Any] | None = None
 
     def start(self) -> None:

@@ -106,8 +106,8 @@ def shear_for(terrain: Terrain) -> Shear | None:
     if not terrain.ridges or not isinstance(density, Density) or not isinstance(density.model, Counting):
         return None
     mode = terrain.ridges[0].at(np.array([terrain.reference]))
-    covariance = np.linalg.inv(mode.precision[0])
-    spreads = np.sqrt(np.diagonal(covariance))
+    axes = np.linalg.inv(np.linalg.cholesky(mode.precision[0])).T
+    spreads = np.linalg.norm(axes, axis=1)
     # On a sheet, some nuisance is far narrower with the others held than with them free.
     if not (spreads**2 * np.diagonal(mode.precision[0])).max() > (2 * _STIFF) ** 2:
         return None
@@ -128,7 +128,7 @@ def shear_for(terrain: Terrain) -> Shear | None:
     x = np.append(np.linspace(-1, 1, 65), track.place(np.array([terrain.reference])))
     heights = terrain.rough(track.values(x))
     x = np.resize(x[heights > heights.max() - 2.5], 128)
-    offsets = np.linalg.cholesky(covariance) @ np.random.default_rng(0).standard_normal((density.size, len(x)))
+    offsets = axes @ np.random.default_rng(0).standard_normal((density.size, len(x)))
     return _with_stages(shear, stiffness[stiff], track.values(x), track(x), offsets)
 
 

@@ -1,5 +1,6 @@
 """The second process of a long fit changes nothing but the time."""
 
+import multiprocessing
 import os
 import threading
 
@@ -53,3 +54,9 @@ def test_what_cannot_be_sent_stays_here(prompt_partner):
     helper = Partner(threading.Lock())
     helper.start()
     assert helper.map(lambda *_: os.getpid(), [1, 2]) == [os.getpid()] * 2
+
+
+def test_a_worker_of_a_pool_starts_no_partner(prompt_partner, monkeypatch):
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
+    Partner(0).start()
+    assert not prompt_partner

@@ -135,7 +135,10 @@ def positive_definite(matrices: Array) -> Array:
         pass
     if len(matrices) > 1 and matrices.shape[1] > 8:
         return np.concatenate([positive_definite(matrix[None]) for matrix in matrices])
-    values, vectors = np.linalg.eigh(matrices)
+    # One very narrow nuisance would leave the others' eigenvalues no digits.
+    scales = np.sqrt(np.maximum(np.abs(np.diagonal(matrices, axis1=1, axis2=2)) / 1e8, 1))[:, :, None]
+    values, vectors = np.linalg.eigh(matrices / scales / scales.mT)
+    vectors = scales * vectors
     values = np.where(values < 0, np.maximum(-values, 0.1), values)
     values = np.maximum(values, FLATTEST + 1e-13 * values.max(axis=1, keepdims=True))
     return (vectors * values[:, None]) @ vectors.mT

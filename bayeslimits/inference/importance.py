@@ -33,13 +33,13 @@ class Points:
         self._sequence = np.empty((self._sobol.d, 0), dtype=int)
 
     def extend(self, pairs: int) -> None:
+        """Makes room for blocks up to this pair, which threads can then read."""
         while (held := self._sequence.shape[1]) < pairs:
             more = self._sobol.random(held or 64).T * 2**_BITS
             self._sequence = np.concatenate([self._sequence, more.astype(int)], axis=1)
 
     def block(self, start: int, stop: int) -> Array:
         """Pairs `start` to `stop` of each replicate, with shape (size, replicates * 2 * pairs)."""
-        self.extend(stop)
         even = ndtri(((self._sequence[:, None, start:stop] ^ self._shifts) + 0.5) / 2**_BITS)
         rest = np.random.default_rng([self._seed, start]).standard_normal((self._size - len(even), *even.shape[1:]))
         half = np.concatenate([even, rest])

@@ -78,7 +78,7 @@ def expected_limits(
 
     The nuisances are drawn from their priors. By default the outcomes are summed exactly where they are few enough,
     and otherwise sampled by toys; a model whose every toy would take a long fit gets the Asimov form.
-    `engine` and `rtol` apply to the full fits of the exact and Asimov forms.
+    `engine` and `rtol` apply to the full fits of the exact and Asimov forms; outer Asimov bands stop at 0.5%.
     """
     model = with_choices(as_model(model), priors, levels)
     model, parameter = replace(model, levels=model.study_levels), model.parameter
@@ -117,9 +117,8 @@ class _Study:
         self._generator, self._truth, self._readings = generator, truth, readings
         self._seed, self._progress = options["seed"], options["progress"]
         self.notes: list[str] = []
-        self._fit = cache(lambda counts: fit(generator.model.with_observed(counts), **options))
-        rough: dict[str, Any] = options | {"rtol": max(options["rtol"], _BAND_RTOL)}
-        self._rough_fit = cache(lambda counts: fit(generator.model.with_observed(counts), **rough))
+        self._band_rtol = max(options["rtol"], _BAND_RTOL)
+        self._fit = cache(lambda counts, **own: fit(generator.model.with_observed(counts), **(options | own)))
 
     def run(self, toys: int | None, asimov: bool, workers: Any) -> tuple[str, int, list[Bands]]:
         counts = tuple(self._generator.asimov(self._truth).tolist())
@@ -141,7 +140,7 @@ class _Study:
         limit = central.posterior(first.prior).limit(first.level)[0]
         step = np.sign(limit - self._truth) * fluctuation(self._generator, self._truth, limit)
         moved = (tuple(np.maximum(counts + k * step, 0).tolist()) for k in SIGMAS)
-        fits = [central if own == counts else self._rough_fit(own) for own in moved]
+        fits = [central if own == counts else self._fit(own, rtol=self._band_rtol) for own in moved]
         return [[own.posterior(reading.prior).limit(reading.level) for own in fits] for reading in self._readings]
 
     def _limits(self, ends: Array, toys: Toys, weights: Array, reading: Reading) -> Array:

@@ -82,16 +82,20 @@ def fit(
     goal = Goal(model.default_priors(), model.levels, positive(rtol, "rtol"), progress or (lambda _: None))
     rng = np.random.default_rng(check_seed(seed))
     with one_blas_thread(), np.errstate(all="ignore"):
-        density = Density(model)
-        if density.size > 100:
-            goal.progress(f"finding the modes of {density.size} nuisances")
-        terrain = Terrain.of(density if engine == "nuts" else Collapsed.of(density), depth_for(density.size), rng)
-        terrain = terrain.with_rule_for(goal.rtol)
-        if engine in ("nuts", "ensemble"):
-            return _by_chains(engine, terrain, goal, seed, rng)
-        if engine == "integrate" or density.size <= MOST_NUISANCES or terrain.only_whole or terrain.is_collapsed:
-            return _completed(Integration(terrain, goal, seed, rng))
-        return _by_cheapest(terrain, goal, seed, rng)
+        return _by_engine(engine, model, goal, seed, rng).with_diagnostics({"rtol": goal.rtol})
+
+
+def _by_engine(engine: str, model: Model, goal: Goal, seed: int, rng: np.random.Generator) -> Likelihood:
+    density = Density(model)
+    if density.size > 100:
+        goal.progress(f"finding the modes of {density.size} nuisances")
+    terrain = Terrain.of(density if engine == "nuts" else Collapsed.of(density), depth_for(density.size), rng)
+    terrain = terrain.with_rule_for(goal.rtol)
+    if engine in ("nuts", "ensemble"):
+        return _by_chains(engine, terrain, goal, seed, rng)
+    if engine == "integrate" or density.size <= MOST_NUISANCES or terrain.only_whole or terrain.is_collapsed:
+        return _completed(Integration(terrain, goal, seed, rng))
+    return _by_cheapest(terrain, goal, seed, rng)
 
 
 def _by_cheapest(terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generator) -> Likelihood:

@@ -111,7 +111,8 @@ class Graph:
             shared = [self._inputs[name] for name in inputs]
             examples = {self._parameter: np.ones(())} | {variable: variable.get_value() for variable in shared}
             examples |= {block.value: block.start for block in self.blocks}
-            self._programs[purpose, inputs] = Program(examples, self._outputs(purpose))
+            guard = self.statement.foreign and purpose in ("gradient", "force")
+            self._programs[purpose, inputs] = Program(examples, self._outputs(purpose), guard_slopes=guard)
         return self._programs[purpose, inputs]
 
     def _outputs(self, purpose: str) -> list[Any]:

@@ -5,7 +5,7 @@ The operations of the built-in models have direct forms; any other goes through 
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
 from threading import Lock
 from typing import Any
@@ -71,6 +71,11 @@ def batched_form(node: Any, values: list[Any], constant: list[bool], *, required
             return [np.full((1, 1), values[0].shape[op.i])]
         case "SpecifyShape" | "ScalarFromTensor" | "TensorFromScalar" | "ViewOp" | "DeepCopyOp":
             return [Same(0)]
+        case "IfElse" if not constant[0]:
+            count = len(node.outputs)
+            return [Step(np.where, [0, 1 + i, 1 + count + i]) for i in range(count)]
+        case "IfElse":
+            return [Same(1 + i + len(node.outputs) * (not values[0].item())) for i in range(len(node.outputs))]
         case "MakeVector" if values:
             return [Step(lambda *parts: np.stack(np.broadcast_arrays(*parts)), everything)]
     if isinstance(op, CheckParameterValue):
@@ -140,6 +145,25 @@ def _elementwise(node: Any, values: list[Any], constant: list[bool]) -> Any:
     return Step(function, operands)
 
 
+def keeping_zeros(node: Any, form: Any) -> Any:
+    """For a step of a gradient: a zero factor or numerator gives zero, whatever the other operand.
+
+    The chain rule otherwise turns the infinite slope of a branch that was not taken, or of an empty bin, into NaN.
+    """
+    name = type(getattr(node.op, "scalar_op", None)).__name__
+    if name not in ("Mul", "TrueDiv") or not isinstance(form, Step) or not node.outputs[0].dtype.startswith("float"):
+        return form
+
+    def function(*operands: Any) -> Any:
+        result = form.function(*operands)
+        if not np.isnan(result).any():
+            return result
+        zeros = (operand == 0 for operand in (operands if name == "Mul" else operands[:1]))
+        return np.where(reduce(np.logical_or, zeros), 0.0, result)
+
+    return replace(form, function=function)
+
+
 def _broadcast(shape: tuple[int, ...], value: Any) -> Any:
     return np.broadcast_to(value, (*shape, *value.shape[-2:]))
 
@@ -201,10 +225,10 @@ def _rearrangement(op: Any, node: Any, values: list[Any], constant: list[bool]) 
     return None
 
 
-def _update(index: tuple[Any, ...], replace: bool, base: Any, change: Any) -> Any:
+def _update(index: tuple[Any, ...], overwrite: bool, base: Any, change: Any) -> Any:
     result = np.empty((*base.shape[:-2], *_batch_of(base, change)))
     result[...] = base
-    if replace:
+    if overwrite:
         result[index] = change
     else:
         result[index] += change

@@ -17,7 +17,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.scalar import ScalarType
 from pytensor.tensor.type import DenseTensorType
 
-from bayeslimits.inference.operations import Same, Step, batched_form, core
+from bayeslimits.inference.operations import Same, Step, batched_form, core, keeping_zeros
 from bayeslimits.values import Array
 
 # glibc keeps freed memory up to the size of the largest block yet freed. Without this one, it would hand each call's
@@ -37,8 +37,11 @@ class _Slot:
 class Program:
     """Calls take and return arrays of shape (*the variable's shape, rows, points). It is safe across threads."""
 
-    def __init__(self, inputs: dict[Any, Array], outputs: Sequence[Any]) -> None:
-        """`inputs` maps each input variable to an example value; other shared variables count as constants."""
+    def __init__(self, inputs: dict[Any, Array], outputs: Sequence[Any], *, guard_slopes: bool = False) -> None:
+        """`inputs` maps each input variable to an example value; other shared variables count as constants.
+
+        With `guard_slopes`, the outputs after the first are its slopes, in which zero times anything is zero.
+        """
         self._slots: list[_Slot] = []
         self._known: dict[Hashable, Any] = {}
         self._slowness: dict[int, int] = {}
@@ -53,23 +56,24 @@ class Program:
                 slots[variable] = self._constant(_widened(variable, raw))
             return slots[variable]
 
-        def walk(results: Sequence[Any], known: Iterable[Any]) -> None:
+        def walk(results: Sequence[Any], known: Iterable[Any], guarded: bool) -> None:
             for node in toposort(results, blockers=known):
                 if isinstance(node.op, OpFromGraph):
                     # As one operation it would be run point by point, and by a compiler.
                     inner = node.op.fgraph.bind(list(node.inputs))
-                    walk(inner, node.inputs)
+                    walk(inner, node.inputs, guarded)
                     slots.update(zip(node.outputs, map(slot_of, inner), strict=True))
                     continue
                 operands = [slot_of(variable) for variable in node.inputs]
                 key = (node.op, *(operand.number for operand in operands))
                 if key not in self._known:
-                    self._known[key] = [self._place(form, operands, steps) for form in _forms(node, operands)]
+                    forms = [keeping_zeros(node, form) if guarded else form for form in _forms(node, operands)]
+                    self._known[key] = [self._place(form, operands, steps) for form in forms]
                 slots.update(zip(node.outputs, self._known[key], strict=True))
 
         with np.errstate(all="ignore"):
-            walk(outputs[:1], inputs)
-            walk(outputs[1:], list(slots))
+            walk(outputs[:1], inputs, False)
+            walk(outputs[1:], list(slots), guard_slopes)
         self._outputs = [slot_of(output).number for output in outputs]
         self._steps = _with_lifetimes(steps, self._outputs)
         self._pause = sum(target <= first for _, _, target, _ in self._steps for first in self._outputs[:1])

@@ -23,7 +23,7 @@ def state_counting(description: Counting, prior: Prior) -> Statement:
     coords = {f"{family}_nuisance": list(members) for family, members in families.items()}
     inputs, names, nominal = {"observed": counts}, {}, {}
 
-    with pm.Model(coords=coords | {"channel": [bin.name for bin in description.bins]}) as model:
+    with pm.Model(coords=coords | {"channel": [bin.name for bin in description.bins]}, model=None) as model:
         parameter = add_parameter(description.parameter, prior, pymc_name(description.parameter.name))
         for family, members in families.items():
             constraints = list(members.values())

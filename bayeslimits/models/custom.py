@@ -15,6 +15,7 @@ from bayeslimits.errors import InputError, unknown
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Gamma, LogNormal, Normal
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.pymc_copy import copy_of, set_starts
 from bayeslimits.models.statement import Statement
 from bayeslimits.models.variables import add_parameter
 from bayeslimits.priors.base import Prior
@@ -42,7 +43,7 @@ class Custom(Model):
         if stated.name not in names:
             raise unknown("free variable", stated.name, names)
         # A copy, so that data that the user sets later cannot change a finished result.
-        model = pm.model.fgraph.clone_model(model)
+        model = copy_of(model)
         variable = model[stated.name]
         if variable.ndim:
             raise InputError(f"the parameter of interest must be one number, but {stated.name!r} is an array")
@@ -77,17 +78,18 @@ class Custom(Model):
         return tuple(variable.name for variable in self.model.free_RVs if variable.name != self.poi)
 
     def state(self, prior: Prior) -> Statement:
-        model = pm.model.fgraph.clone_model(self.model)
-        with model:
+        with copy_of(self.model) as both:
             replacement = add_parameter(self.parameter, prior, f"{self.poi}_")
-        model = pm.do(model, {self.poi: pt.cast(replacement, model[self.poi].dtype) + 0})
+        starts, both.rvs_to_initial_values = both.rvs_to_initial_values, {}
+        model = pm.do(both, {self.poi: pt.cast(replacement, both[self.poi].dtype) + 0})
+        set_starts(model, starts)
         return Statement(model, model[f"{self.poi}_"], foreign=True)
 
     def likelihood_statement(self) -> Statement:
         return Statement(self.model, self.model[self.poi], fisher=_fisher_terms(self.model), foreign=True)
 
     def to_pymc(self, prior: Any = None) -> pm.Model:
-        return pm.model.fgraph.clone_model(self.model) if prior is None else super().to_pymc(prior)
+        return copy_of(self.model) if prior is None else super().to_pymc(prior)
 
 
 def _refuse_truncation(name: str, data: Any) -> None:

@@ -19,7 +19,7 @@ def state_gaussian(description: Gaussian, prior: Prior) -> Statement:
     def split_normal(value: Any, truth: Any) -> Any:
         return -0.5 * pt.sqr((value - truth) / pt.switch(truth < value, below, above))
 
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         parameter = add_parameter(description.parameter, prior, pymc_name(description.parameter.name))
         truth, value = pt.cast(parameter, "float64"), held(np.array([description.value], dtype=float))
         if below == above:
@@ -33,7 +33,7 @@ def state_gaussian(description: Gaussian, prior: Prior) -> Statement:
 
 def state_measurements(description: Measurements, prior: Prior) -> Statement:
     values, sigmas = held(np.array(description.values, dtype=float)), np.array(description.sigmas, dtype=float)
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         parameter = add_parameter(description.parameter, prior, pymc_name(description.parameter.name))
         if description.sceptical:
             # A normal whose precision is gamma-distributed is a Student t, so the true errors integrate out exactly.

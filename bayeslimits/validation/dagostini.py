@@ -52,7 +52,7 @@ def six_boxes(bench: Bench) -> Iterator[Check]:
 def _box(black: int) -> Any:
     import pymc as pm
 
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         white = pm.DiscreteUniform("white", 0, _BALLS)
         pm.Binomial("black", n=black, p=1 - white / _BALLS, observed=black)
     return model

@@ -122,6 +122,16 @@ class Density:
         """Any of the graph's programs, at nuisances in their own units."""
         return self._run(purpose, rows, [natural[span] for span in self._spans])
 
+    def along(self, purpose: str, values: Array, z: Array, *, trace: bool = False) -> Array:
+        """A program's outputs, or with `trace` all its steps, as (numbers, points) for one point at each value.
+
+        A single value, or a single column of `z`, serves all the points. Numbers that are constant are left out.
+        """
+        natural, count = self.natural(z[:, :, None]), max(len(values), z.shape[1])
+        results = self._run(purpose, values[None], [natural[span] for span in self._spans], trace=trace)
+        varying = [x.reshape(-1, count) for x in results if isinstance(x, np.ndarray) and x.shape[-2] == count]
+        return np.concatenate([np.empty((0, count)), *varying])
+
     def log(self, rows: Array, z: Array) -> Array:
         return self._value("log", rows, z)
 
@@ -224,14 +234,15 @@ class Density:
     def _program(self, purpose: str) -> Program:
         return self.graph.program(purpose, (*self._varying, *self._fixed))
 
-    def _run(self, purpose: str, rows: Array, values: list[Array]) -> list[Array]:
+    def _run(self, purpose: str, rows: Array, values: list[Array], *, trace: bool = False) -> list[Array]:
         data, start = [], 1
         for shape in self._varying.values():
             data.append(rows[start : (start := start + math.prod(shape))].reshape(*shape, -1, 1))
         blocks = (
             x.reshape(*block.start.shape, *x.shape[1:]) for x, block in zip(values, self.graph.blocks, strict=True)
         )
-        return self._program(purpose)(rows[0][:, None], *data, *self._fixed.values(), *blocks)
+        program = self._program(purpose)
+        return (program.trace if trace else program)(rows[0][:, None], *data, *self._fixed.values(), *blocks)
 
     def _chunks(self, purpose: str, rows: int, points: int) -> Iterator[tuple[slice, slice]]:
         width = min(max(_CHUNK // max(self._program(purpose).widest, self.size), 128 if self.size < 500 else 16), 16384)

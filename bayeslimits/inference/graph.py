@@ -24,6 +24,11 @@ from bayeslimits.models.variables import held, information
 from bayeslimits.priors.pymc_forms import INTERPRETED, random_parents
 from bayeslimits.values import Array
 
+_ONE_PEAKED = frozenset(
+    "bernoulli beta binomial exponential flat gamma half_flat halfnormal lognormal multinomial multivariate_normal "
+    "negative_binomial normal poisson truncated_normal uniform".split()
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -142,6 +147,10 @@ class Graph:
                 # Logarithmic in the expected counts where they are large, and defined where they are negative.
                 levels = pt.arcsinh(*self._outputs("expected"))
                 return [levels, *self._gradient((self._inputs["weights"] * levels).sum(), [self._parameter])]
+            case "means":
+                return self._of_values(self._means())
+            case "priors":
+                return [self._log_priors()]
             case "natural":
                 return self._of_values([block.natural for block in self.blocks])
         if self.statement.fisher is None:
@@ -151,6 +160,28 @@ class Graph:
             )
         pairs = [self._of_values([pt.as_tensor(term) for term in pair]) for pair in self.statement.fisher]
         return [information(pairs, self._parameter, {})]
+
+    def _means(self) -> list[Any]:
+        """What has to turn round for the density to get a second peak.
+
+        A distribution with one peak in its arguments contributes those, and any other its log-density.
+        """
+        if self.statement.expected is not None:
+            return [self.statement.expected]
+        means = list(self.statement.model.potentials)
+        for variable, term in zip(self._values, self._terms, strict=False):
+            if variable is not self.statement.parameter:
+                op = variable.owner.op
+                means += op.dist_params(variable.owner) if getattr(op, "name", "") in _ONE_PEAKED else [term]
+        return [pt.as_tensor(mean) for mean in means]
+
+    def _log_priors(self) -> Any:
+        """The density without the data. A user's potentials count as data."""
+        model = self.statement.model
+        terms = [*self._terms[: len(self.blocks)], *self._terms[len(self.blocks) + len(model.observed_RVs) :]]
+        own = {f"{block.variable.name}_constraint" for block in self.blocks if not self.statement.foreign}
+        terms += [potential for potential in model.potentials if potential.name in own]
+        return self._of_values([pt.add(pt.zeros(()), *(term.sum() for term in terms))])[0]
 
     def _gradient(self, of: Any, also: list[Any]) -> list[Any]:
         try:

@@ -88,6 +88,12 @@ class Program:
         _execute(self._steps, memory)
         return [memory[output] for output in self._outputs]
 
+    def trace(self, *inputs: Array) -> list[Array]:
+        """The result of every step on the way to the outputs."""
+        memory: list[Any] = [*inputs, *self._memory[len(inputs) :]]
+        _execute([(*step[:3], ()) for step in self._steps], memory)
+        return [memory[step[2]] for step in self._steps]
+
     def begin(self, *inputs: Array | None) -> tuple[Array, Callable[[Array], list[Array]]]:
         """The first output, and a function that gives the others from the one input that is `None` here."""
         memory: list[Any] = [*inputs, *self._memory[len(inputs) :]]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -60,6 +60,12 @@ def ordered(lower: object, upper: object, what: str) -> tuple[float, float]:
     if low >= high:
         raise InputError(f"{what} is empty: its lower end {low:.15g} is not below its upper end {high:.15g}")
     return low, high
+
+
+def total(terms: Sequence[float]) -> float:
+    """The sum, which is exactly zero where the terms cancel but for rounding."""
+    result = sum(terms)
+    return 0.0 if abs(result) < 1e-12 * max(map(abs, terms), default=0.0) else result
 
 
 def check_seed(seed: int) -> int:

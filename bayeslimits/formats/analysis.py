@@ -13,10 +13,11 @@ from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.ceilings import MAX_BINS, at_most
 from bayeslimits.formats.input_file import InputFile, refuse_repeats
 from bayeslimits.formats.prior_files import resolve_prior
-from bayeslimits.formats.quantities import is_number, parse_measurement, parse_sigma, parse_size, parse_yield
+from bayeslimits.formats.quantities import is_number, parse_measurement, parse_sigma, parse_signed_yield
+from bayeslimits.formats.sizes import parse_factors, parse_size
 from bayeslimits.formats.yaml_tree import Key, parse_yaml, place
 from bayeslimits.models.base import Model
-from bayeslimits.models.channels import Channel, Experiment, Normalisation, Size, Systematic
+from bayeslimits.models.channels import Channel, Experiment, Negative, Normalisation, Size, Systematic
 from bayeslimits.models.constraints import Sideband, Yield
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.effects import Table
@@ -24,9 +25,9 @@ from bayeslimits.models.formula import Formula
 from bayeslimits.models.gaussian import Gaussian, Measurements
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.variables import Variable, find_variable
-from bayeslimits.values import count, parse_number, positive
+from bayeslimits.values import count, parse_number
 
-type Signal = Yield | Table | Formula
+type Signal = Yield | Negative | Table | Formula
 
 _YIELD_FORMS = ("value shape? floor?", "sideband tau")
 _KINDS = ("channels", "gaussian", "measurements")
@@ -197,18 +198,18 @@ class Analysis:
         return settings
 
 
-def _yield(entry: schema.YieldEntry) -> Yield:
+def _yield(entry: schema.YieldEntry) -> Yield | Negative:
     entry.require_form(*_YIELD_FORMS)
     if "sideband" in entry.model_fields_set:
         return Sideband(count(entry.sideband, "the sideband count"), entry.tau)
-    return parse_yield(entry.value, entry.shape.casefold(), entry.floor)
+    return parse_signed_yield(entry.value, entry.shape.casefold(), entry.floor)
 
 
 def _size(entry: schema.SizeEntry) -> Size:
     entry.require_form("size", "down up")
     if "size" in entry.model_fields_set:
         return parse_size(entry.size)
-    return positive(entry.down, "the factor 'down'"), positive(entry.up, "the factor 'up'")
+    return parse_factors(entry.down, entry.up, "{{down: {}, up: {}}}")
 
 
 def _power(entry: schema.VariableEntry) -> float:

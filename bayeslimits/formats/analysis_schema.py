@@ -130,8 +130,8 @@ class ChannelEntry(Entry):
 class SizeEntry(Entry):
     shorthand = "size"
     size: str = ""
-    down: Number = 1.0
-    up: Number = 1.0
+    down: str = ""
+    up: str = ""
 
 
 def _patterns(value: Any) -> Any:

@@ -10,11 +10,12 @@ from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.ceilings import MAX_BINS, at_most
 from bayeslimits.formats.csv_grid import Grid, Row, find_header, read_grid
 from bayeslimits.formats.input_file import InputFile
-from bayeslimits.formats.quantities import parse_measurement, parse_size, parse_yield
-from bayeslimits.models.channels import Channel, Experiment, Size, Systematic
+from bayeslimits.formats.quantities import parse_measurement, parse_signed_yield
+from bayeslimits.formats.sizes import parse_factors, parse_size
+from bayeslimits.models.channels import Channel, Experiment, Negative, Size, Systematic
 from bayeslimits.models.constraints import Sideband, Yield
 from bayeslimits.models.counting import Counting
-from bayeslimits.values import count, parse_number, positive
+from bayeslimits.values import count, parse_number
 
 _PLAIN = ("channel", "observed", "sideband", "tau", "comment")
 _YIELD = re.compile(r"(?:(signal|sensitivity)|(background)|background ?: ?(.+?))(?:[ _-](error|shape))?", re.I)
@@ -135,7 +136,7 @@ class _Table:
                 raise InputError(f"a row called {name!r} would count the events twice; remove it, or rename it")
             return " ".join(name.split())
 
-    def _backgrounds(self, row: Row, typed: dict[str, Yield]) -> dict[str, Yield]:
+    def _backgrounds(self, row: Row, typed: dict[str, Yield | Negative]) -> dict[str, Yield | Negative]:
         if self._text(row, _Column("sideband")) or self._text(row, _Column("tau")):
             if "background" in typed:
                 raise InputError(
@@ -150,7 +151,7 @@ class _Table:
             raise InputError(f"line {row.line}: the background is empty; write 0 if there is none")
         return typed
 
-    def _yield(self, row: Row, sample: str) -> Yield | None:
+    def _yield(self, row: Row, sample: str) -> Yield | Negative | None:
         with self._cell(row, _Column("error", sample)) as text:
             error = self.grid.with_points(text).removeprefix("±")
         with self._cell(row, _Column("value", sample)) as text:
@@ -162,7 +163,7 @@ class _Table:
             if error and parse_measurement(text)[1] is not None:
                 raise InputError(f"{text!r} has an error of its own, and {error!r} in its error column; keep one")
             shape = self._text(row, _Column("shape", sample)).casefold() or "lognormal"
-            return parse_yield(f"{text} +- {error}" if error else text, shape)
+            return parse_signed_yield(f"{text} +- {error}" if error else text, shape)
 
     def systematics(self, channels: Sequence[Channel]) -> list[Systematic]:
         sizes: dict[str, dict[str, Size]] = {}
@@ -179,8 +180,8 @@ class _Table:
     def _size(self, text: str) -> Size:
         if "/" not in text:
             return parse_size(self.grid.with_points(text))
-        down, up = (positive(self._number(factor), "a down or up factor") for factor in text.split("/", 1))
-        return down, up
+        down, up = map(self.grid.with_points, text.split("/", 1))
+        return parse_factors(down, up, "{}/{}")
 
     def observed(self, position: int) -> int:
         with self._cell(self.rows[position], _Column("observed")) as text:

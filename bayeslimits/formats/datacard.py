@@ -1,6 +1,7 @@
 """Combine's counting datacards."""
 
 import math
+from collections import defaultdict
 from dataclasses import replace
 
 from bayeslimits.errors import InputError, located, unknown
@@ -18,11 +19,14 @@ from bayeslimits.formats.datacard_header import (
 )
 from bayeslimits.formats.datacard_parameters import NamedParameters
 from bayeslimits.formats.input_file import InputFile, some
+from bayeslimits.formats.sizes import doubtful_factors
+from bayeslimits.models.channels import check_signs
 from bayeslimits.models.constraints import Constraint, Free
 from bayeslimits.models.counting import Bin, Counting, Nuisance
 from bayeslimits.models.effects import Derived
 from bayeslimits.models.formula import Formula
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.values import total
 
 _SIGNAL_STRENGTH = "r"
 _TYPES = {kind.casefold(): kind for kind in (*EFFECT_TYPES, *DIRECTIVES)}
@@ -109,7 +113,18 @@ class _Card:
             derived=self._formulas(meanings),
             parameter=Parameter(_SIGNAL_STRENGTH),
         )
+        self._check_signs(model)
         return replace(model, notes=(*notes, *self._remarks(model)))
+
+    def _check_signs(self, model: Counting) -> None:
+        """Only in channels without a rateParam, which can give a yield any size and sign."""
+        scaled = {model.samples[position].bin for effect in self.parameters.effects() for position in effect.samples}
+        rates: dict[tuple[int, bool], list[float]] = defaultdict(list)
+        for column in self.header.columns:
+            rates[column.bin, column.signal].append(column.nominal)
+        for position in sorted({column.bin for column in self.header.columns if column.nominal < 0} - scaled):
+            with located(f"{self.header.rate}, channel {self.header.channels[position]!r}"):
+                check_signs(total(rates[position, True]), total(rates[position, False]))
 
     def _formulas(self, meanings: dict[str, Constraint | Formula]) -> tuple[Derived, ...]:
         formulas = {name: meaning for name, meaning in meanings.items() if isinstance(meaning, Formula)}
@@ -131,7 +146,9 @@ class _Card:
         return groups
 
     def _remarks(self, model: Counting) -> list[str]:
-        remarks = []
+        remarks = doubtful_factors(model.effects)
+        if any(column.nominal == -1 for column in self.header.columns):
+            remarks.append("A rate of -1 is minus one event here; the card has no shapes to take a rate from.")
         free = [(n.name, n.constraint) for n in model.floating if isinstance(n.constraint, Free)]
         if unbounded := [name for name, constraint in free if constraint.lower == -math.inf]:
             remarks.append(f"As in Combine, these have no range and may be negative: {some(unbounded)}.")

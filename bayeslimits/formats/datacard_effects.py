@@ -32,8 +32,7 @@ class EffectRows:
         if kind in ("lnN", "lnU"):
             self._add_factors(name, entries)
             return Normal(0.0, 1.0, -_REACH, _REACH) if kind == "lnN" else Uniform(-1.0, 1.0)
-        check = finite if kind == "trG" else non_negative
-        sizes = {p: check(parse_number(text, self._what(p)), self._what(p)) for p, text in entries.items()}
+        sizes = {position: self._size(kind, position, text) for position, text in entries.items()}
         if not sizes:
             return None
         self.effects.append(Scale(name, tuple(sizes), tuple(sizes.values()) if kind in ("trG", "unif") else None))
@@ -49,6 +48,11 @@ class EffectRows:
         lower = max([-_REACH, *(-1 / size for size in sizes.values() if size > 0)])
         upper = min([_REACH, *(-1 / size for size in sizes.values() if size < 0)])
         return Normal(0.0, 1.0, lower, upper)
+
+    def _size(self, kind: str, position: int, text: str) -> float:
+        # The entry of gmN is a weight, which has the sign of its rate.
+        is_signed = kind == "trG" or (kind == "gmN" and self.columns[position].nominal < 0)
+        return (finite if is_signed else non_negative)(parse_number(text, self._what(position)), self._what(position))
 
     def _entries(self, words: Sequence[str]) -> dict[int, str]:
         """The entries that are neither a dash nor zero, by column."""
@@ -78,7 +82,7 @@ class EffectRows:
             if (other := self._sidebands.setdefault(position, name)) != name:
                 raise InputError(f"{self._what(position)} is its second gmN, after {other!r}; keep one")
             rate = self.columns[position].nominal
-            if abs(alpha * events - rate) > max(0.05 * max(rate, 1), alpha):
+            if abs(alpha * events - rate) > max(0.05 * max(abs(rate), 1), abs(alpha)):
                 raise InputError(
                     f"{self._what(position)} gives {events} x {alpha:g} = {alpha * events:g} events, "
                     f"but the rate is {rate:g}; make them agree"

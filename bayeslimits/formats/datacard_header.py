@@ -10,7 +10,7 @@ from bayeslimits.formats.ceilings import MAX_BINS, at_most
 from bayeslimits.formats.input_file import refuse_repeats
 from bayeslimits.formats.quantities import is_number
 from bayeslimits.models.counting import Sample
-from bayeslimits.values import count, non_negative, parse_number
+from bayeslimits.values import count, finite, non_negative, parse_number
 
 EFFECT_TYPES = ("lnN", "lnU", "gmN", "gmM", "trG", "unif")
 DIRECTIVES = ("rateParam", "param", "extArg", "flatParam", "group", "autoMCStats")
@@ -41,6 +41,7 @@ class Header:
 
     channels: tuple[str, ...]
     columns: tuple[Sample, ...]
+    rate: Line
     observation: Line | None
     kmax: Line | None
     has_fake_shapes: bool
@@ -90,7 +91,8 @@ def read_header(lines: Iterator[Line]) -> Header:
         check_declared(line, len(channels), "channels")
     for line in found["jmax"]:
         check_declared(line, len({column.name for column in columns}) - 1, "processes besides the first")
-    return Header(channels, columns, observation, next(iter(found["kmax"]), None), bool(found["shapes"]))
+    kmax = next(iter(found["kmax"]), None)
+    return Header(channels, columns, found["rate"][0], observation, kmax, bool(found["shapes"]))
 
 
 def check_declared(line: Line, number: int, what: str) -> None:
@@ -152,7 +154,7 @@ def _columns(channels: Sequence[str], bins: Line, processes: Sequence[Line], rat
         if is_signal.setdefault(name, int(number) <= 0) != (int(number) <= 0):
             raise InputError(f"{ids}: {name!r} is a signal in one channel and a background in another")
         what = f"{rates}: the rate of {name!r} in {channel!r}"
-        rate = non_negative(parse_number(text, what), what)
+        rate = finite(parse_number(text, what), what)
         columns.append(Sample(positions[channel], name, rate, is_signal[name]))
     if not any(is_signal.values()):
         raise InputError(f"{ids}: there is no signal; give a signal process the number 0 or less")

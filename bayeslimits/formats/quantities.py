@@ -3,6 +3,7 @@
 import re
 
 from bayeslimits.errors import InputError, located
+from bayeslimits.models.channels import Negative
 from bayeslimits.models.constraints import Yield, uncertain
 from bayeslimits.values import finite, non_negative, parse_number, positive
 
@@ -22,6 +23,16 @@ def parse_yield(text: str, shape: str = "lognormal", floor: float | None = None)
         return uncertain(value, error or 0.0, shape, floor)
 
 
+def parse_signed_yield(text: str, shape: str = "lognormal", floor: float | None = None) -> Yield | Negative:
+    """A yield that may be negative, as interference is. The shape and the floor are those of its magnitude."""
+    value, error = parse_measurement(text)
+    with located(repr(text)):
+        magnitude = uncertain(abs(value), error or 0.0, shape, floor)
+    if value >= 0:
+        return magnitude
+    return Negative(magnitude) if error else value
+
+
 def parse_measurement(text: str) -> tuple[float, float | None]:
     """The value and the absolute error, if there is one, of `x`, `x +- e` or `x +- p%`."""
     value, *errors = _PLUS_MINUS.split(_plain(text))
@@ -33,7 +44,7 @@ def parse_measurement(text: str) -> tuple[float, float | None]:
         return finite(parse_number(text, "the value"), "the value"), None
     with located(repr(text)):
         number = finite(parse_number(value, "the value"), "the value")
-        error = _fraction_or_number(errors[0], "the error", whole=abs(number))
+        error = fraction_or_number(errors[0], "the error", whole=abs(number))
         return number, non_negative(error, "the error")
 
 
@@ -52,18 +63,6 @@ def parse_sigma(text: str) -> tuple[float, float | None]:
     return by_sign["+"], by_sign["-"]
 
 
-def parse_size(text: str) -> float:
-    """The relative size of a systematic, from `5%` or `0.05`."""
-    size = finite(_fraction_or_number(text, "a size (5% or 0.05)", whole=1.0), "a size")
-    # A bare 1.05 or 5 nearly always means 5%, and would silently be read as 105% or 500%.
-    if abs(size) >= 1 and "%" not in text:
-        raise InputError(
-            f"a size of {text.strip()} would mean {100 * size:g}%; write it with a per cent sign, as in 5%, "
-            "or give down and up factors"
-        )
-    return size
-
-
 def is_number(text: str) -> bool:
     try:
         parse_number(text, "a value")
@@ -72,7 +71,8 @@ def is_number(text: str) -> bool:
     return True
 
 
-def _fraction_or_number(text: str, what: str, whole: float) -> float:
+def fraction_or_number(text: str, what: str, whole: float = 1.0) -> float:
+    """A plain number, or so many per cent of `whole`."""
     if (text := text.strip()).endswith("%"):
         return whole * parse_number(text.removesuffix("%"), what) / 100
     return parse_number(text, what)

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from bayeslimits.errors import InputError, unknown
+from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.ceilings import MAX_CORRELATED_BINS, at_most
 from bayeslimits.formats.input_file import shown
 from bayeslimits.formats.json_tree import listed, numbers
 from bayeslimits.models.base import Source
+from bayeslimits.models.channels import check_signs
 from bayeslimits.models.constraints import Normal
 from bayeslimits.models.counting import Bin, Counting, Nuisance, Sample
 from bayeslimits.models.effects import CorrelatedShift
@@ -31,7 +32,10 @@ _NULL = 1e-12
 def read_simplified(tree: dict[str, Any], source: Source, blind: bool) -> Counting:
     size = _check_keys(tree, blind)
     observed = listed(tree.get("observed", [None] * size), size, "observed")
-    mean, signal = (_yields(tree[key], size, key) for key in ("background", "signal"))
+    mean, signal = _backgrounds(tree["background"], size), numbers(tree["signal"], size, "signal")
+    for i in range(size):
+        with located(f"signal[{i}]"):
+            check_signs(signal[i], mean[i])
     rows = listed(tree["covariance"], size, "covariance")
     covariance = np.array([numbers(row, size, f"covariance[{i}]") for i, row in enumerate(rows)])
     third = np.array(numbers(tree.get("third_moment", [0] * size), size, "third_moment"))
@@ -70,8 +74,9 @@ def _check_keys(tree: dict[str, Any], blind: bool) -> int:
     return len(tree["background"])
 
 
-def _yields(values: Any, size: int, key: str) -> Array:
-    return np.array([non_negative(value, f"{key}[{i}]") for i, value in enumerate(listed(values, size, key))])
+def _backgrounds(values: Any, size: int) -> Array:
+    """Each is the total of its bin, and so cannot be negative."""
+    return np.array([non_negative(x, f"background[{i}]") for i, x in enumerate(listed(values, size, "background"))])
 
 
 @np.errstate(all="ignore")  # an overflow ends in one of the refusals

@@ -1,5 +1,6 @@
 """pyhf's HistFactory workspaces."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.input_file import refuse_repeats, some
 from bayeslimits.formats.json_tree import listed
 from bayeslimits.formats.pyhf_schema import check_schema
+from bayeslimits.formats.sizes import doubtful_factors
 from bayeslimits.formats.workspace_channels import Channels
 from bayeslimits.models.base import Source
 from bayeslimits.models.constraints import Fixed, Free
@@ -41,14 +43,15 @@ def read_workspace(
         signals = set()
         parameter = Parameter(name, constraint.lower, constraint.upper)
         notes.append(f"{name} is not a signal strength, so it keeps its bounds and constraint: {constraint}.")
+    effects = channels.effects()
     model = Counting(
         bins=tuple(channels.bins),
         samples=tuple(replace(s, signal=True) if i in signals else s for i, s in enumerate(channels.samples)),
         nuisances=tuple(nuisances.values()),
-        effects=tuple(channels.effects()),
+        effects=tuple(effects),
         parameter_constraint=None if is_strength or isinstance(constraint, Free) else constraint,
         parameter=parameter,
-        notes=tuple(notes),
+        notes=(*notes, *doubtful_factors(effects)),
         source=source,
     )
 
@@ -114,10 +117,14 @@ def _nuisances(channels: Channels, entries: list[dict[str, Any]], poi: str, note
     if overrides.get(poi, {}).get("fixed"):
         overrides[poi] = overrides[poi] | {"fixed": False}
         notes.append(f"The measurement fixes {poi}; as the parameter of interest it is set free.")
-    nuisances = []
+    nuisances: list[Nuisance] = []
+    noted: dict[str, list[str]] = defaultdict(list)
     for name, parameters in channels.sets.items():
         with located(f"{parameters.kind} {name!r}"):
             constraints = parameters.constraints(overrides.get(name, {}))
         nuisances += [Nuisance(key, value, tuple(sorted(parameters.kinds))) for key, value in constraints.items()]
+        for note, names in parameters.notes().items():
+            noted[note] += names
+    notes += [f"{note}: {some(names)}." for note, names in noted.items()]
     refuse_repeats("parameter", (nuisance.name for nuisance in nuisances))
     return {nuisance.name: nuisance for nuisance in nuisances}

@@ -7,7 +7,7 @@ from typing import Any
 from bayeslimits.errors import InputError
 from bayeslimits.formats.json_tree import listed, numbers
 from bayeslimits.models.constraints import Constraint, Fixed, Free, Normal, Sideband
-from bayeslimits.values import ordered
+from bayeslimits.values import ordered, total
 
 _PER_BIN = ("shapefactor", "shapesys", "staterror")
 _GAMMA = {"inits": 1.0, "bounds": [1e-10, 10.0]}
@@ -23,19 +23,22 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "shapesys": _GAMMA | {"auxdata": None, "factors": None},
     "staterror": _GAMMA | {"auxdata": 1.0, "sigmas": None},
 }
+_NEGATIVE = "These negative yields keep their stated errors, which pyhf drops"
+_EMPTY = "As in pyhf, these errors have no effect, since they are factors on a yield of zero; a histosys can state them"
 
 
 @dataclass
 class ParameterSet:
     """The parameters behind one modifier name, as they are met in the channels.
 
-    For shapesys and staterror, `yields` and `errors` hold the nominal events and their error behind each parameter.
+    For shapesys and staterror, `yields` holds the nominal events of each sample behind a parameter, and `errors`
+    the error of their sum.
     """
 
     name: str
     kinds: list[str]
     size: int = 1
-    yields: list[float] = field(default_factory=list)
+    yields: list[list[float]] = field(default_factory=list)
     errors: list[float] = field(default_factory=list)
 
     @property
@@ -60,8 +63,27 @@ class ParameterSet:
             settings = defaults | {key: values[index] for key, values in given.items()}
             if missing := [key for key, value in settings.items() if value is None]:
                 raise InputError(f"the measurement must give its {', '.join(missing)} under config.parameters")
+            if self.yields and not overrides.get("fixed") and "sigmas" not in given:
+                self._refuse_cancelling(index, settings["bounds"][1])
             constraints[self.component(index)] = _constraint(settings, overrides.get("fixed", fixed))
         return constraints
+
+    def _refuse_cancelling(self, index: int, largest_factor: float) -> None:
+        yields, error = self.yields[index], self.errors[index]
+        if min(yields) < 0 < max(yields) and largest_factor * abs(total(yields)) < error:
+            raise InputError(
+                f"the yields that share {self.component(index)} cancel to {total(yields):.3g}, so that no factor "
+                f"within its bounds can carry their error of {error:.3g}; give the staterror of the negative "
+                "samples a name of its own"
+            )
+
+    def notes(self) -> dict[str, list[str]]:
+        """The parameters whose stated errors need a word, under the note that says it."""
+        found: dict[str, list[str]] = {}
+        for index, (yields, error) in enumerate(zip(self.yields, self.errors, strict=True)):
+            if error and (events := total(yields)) <= 0:
+                found.setdefault(_NEGATIVE if events else _EMPTY, []).append(self.component(index))
+        return found
 
     def _checked(self, key: str, values: Any) -> list[Any]:
         if key not in _SETTINGS[self.kind]:
@@ -75,8 +97,9 @@ class ParameterSet:
         settings = _SETTINGS[self.kind]
         if not self.yields:
             return settings, False
-        events, error = self.yields[index], self.errors[index]
-        empty = events <= 0 or error <= 0
+        # pyhf also fixes the factor of a negative yield, which drops its stated error.
+        events, error = abs(total(self.yields[index])), self.errors[index]
+        empty = not events or not error
         if self.kind == "staterror":
             return settings | {"sigmas": 1.0 if empty else error / events}, empty
         tau = 1.0 if empty else (events / error) * (events / error)
@@ -85,15 +108,15 @@ class ParameterSet:
     def add_bins(self, size: int) -> int:
         """Give `size` more bins a parameter each, and return the index of the first."""
         start = len(self.yields)
-        self.yields += [0.0] * size
+        self.yields += [[] for _ in range(size)]
         self.errors += [0.0] * size
         self.size = len(self.yields)
         return start
 
     def add_sample(self, start: int, yields: list[float], errors: list[float]) -> None:
         for index, (events, error) in enumerate(zip(yields, errors, strict=True), start):
-            self.yields[index] += events
-            self.errors[index] = math.hypot(self.errors[index], error) if self.kind == "staterror" else error
+            self.yields[index].append(events)
+            self.errors[index] = math.hypot(self.errors[index], error)
 
 
 def _constraint(settings: dict[str, Any], fixed: bool) -> Constraint:

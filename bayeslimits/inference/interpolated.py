@@ -23,7 +23,9 @@ from bayeslimits.values import Array
 if TYPE_CHECKING:
     from bayeslimits.inference.posterior import Posterior
 
+# Four points of a Poisson likelihood leave a third of all limits wrong by more than 2%.
 _FEWEST_POINTS = 5
+TABLE_ENGINE = "interpolation of a table"
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,15 @@ def interpolated(model: Model, values: Array, log_l: Array, *, is_ratio: bool, e
     """`is_ratio` says that log L is zero at the insensitive value. `error` is that of the points themselves."""
     parameter = model.parameter
     held = np.flatnonzero(np.isfinite(log_l))
-    if len(held) < (2 if parameter.integer else _FEWEST_POINTS) or len(held) != held[-1] - held[0] + 1:
-        raise InputError(f"a curve needs {_FEWEST_POINTS} or more points above zero, and no zeros between them")
+    if len(held) < (fewest := 2 if parameter.integer else _FEWEST_POINTS):
+        raise InputError(
+            f"a curve needs {fewest} or more points above zero to be interpolated, and this has {len(held)}; add rows"
+        )
+    if len(held) != held[-1] - held[0] + 1:
+        raise InputError(
+            f"the curve is zero at {values[held[np.diff(held).argmax()] + 1]:g}, between points where it is not, and "
+            "its logarithm cannot be interpolated there; give its small values with their digits, or as -2lnL"
+        )
     vanishes = held[0] > 0
     values, log_l = values[held], log_l[held]
     if is_ratio and parameter.insensitive_value == parameter.lower < values[0] and abs(log_l[0]) < 0.7:
@@ -62,7 +71,7 @@ def interpolated(model: Model, values: Array, log_l: Array, *, is_ratio: bool, e
     insensitive = float(np.clip(parameter.insensitive_value, -1e140, 1e140))
     log_insensitive = 0.0 if is_ratio else float(curve(np.array([insensitive]))[0])
     place = survey.centre, survey.width, log_insensitive
-    return Likelihood(model, curve, *place, "interpolation of a table", DEFAULT_SEED, {}, CurveOnly())
+    return Likelihood(model, curve, *place, TABLE_ENGINE, DEFAULT_SEED, {}, CurveOnly())
 
 
 def _best_curve(values: Array, log_l: Array, anchors: list[float], error: float) -> Curve:

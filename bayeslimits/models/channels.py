@@ -17,7 +17,7 @@ from bayeslimits.models.counting import Bin, Counting, Nuisance, Sample
 from bayeslimits.models.effects import Derived, Effect, LogScale, Scale, Table
 from bayeslimits.models.formula import Formula
 from bayeslimits.priors.base import Prior
-from bayeslimits.values import count, finite, non_negative
+from bayeslimits.values import count, finite, non_negative, total
 
 if TYPE_CHECKING:
     from bayeslimits.models.statement import Statement
@@ -26,17 +26,34 @@ type Size = float | tuple[float, float]
 
 
 @dataclass(frozen=True)
+class Negative:
+    """An uncertain yield that is taken away from the others, as interference or a subtracted sample is."""
+
+    magnitude: Yield
+
+
+def check_signs(signal: float, background: float) -> None:
+    """Single yields may be negative. These totals of one channel may not, and a minus sign there is a slip."""
+    if background < 0:
+        raise InputError(
+            f"the backgrounds add up to {background:.6g}; one of them may be negative, but their sum must not be"
+        )
+    if signal < 0 and not background:
+        raise InputError("the signal is negative, but there is no background for it to take events from")
+
+
+@dataclass(frozen=True)
 class Channel:
     """One count; `observed` is None while it is blind.
 
     `signal` is the number of events per unit of the parameter. As a `Table` or `Formula` of the parameter,
-    it is the number of events itself.
+    it is the number of events itself. A signal or a single background may be negative.
     """
 
     name: str
     observed: int | None
-    signal: Yield | Table | Formula = 0.0
-    backgrounds: Mapping[str, Yield] = field(default_factory=dict)
+    signal: Yield | Negative | Table | Formula = 0.0
+    backgrounds: Mapping[str, Yield | Negative] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "backgrounds", MappingProxyType(dict(self.backgrounds)))
@@ -111,8 +128,8 @@ class Poisson(_Typed):
     def _counting(self) -> Counting:
         parts = _Parts()
         parts.add_bin("counts", self.observed)
-        parts.add_yield("sensitivity", "sensitivity", self.sensitivity, signal=True)
-        parts.add_yield("background", "background", self.background, signal=False)
+        for name, value in (("sensitivity", self.sensitivity), ("background", self.background)):
+            non_negative(parts.add_yield(name, name, value, signal=name == "sensitivity"), f"the yield {name!r}")
         return parts.counting(self)
 
 
@@ -137,7 +154,7 @@ class Experiment(_Typed):
         parts = _Parts()
         for channel in self.channels:
             with located(f"channel {channel.name!r}"):
-                parts.add_channel(channel)
+                parts.add_channel(channel, is_signed=self.parameter.lower < 0)
         for systematic in self.systematics:
             with located(f"systematic {systematic.name!r}"):
                 parts.add_systematic(systematic)
@@ -182,24 +199,27 @@ class _Parts:
     def add_bin(self, name: str, observed: int | None) -> None:
         self.bins.append(Bin(name, None if observed is None else count(observed, "the observed count")))
 
-    def add_channel(self, channel: Channel) -> None:
+    def add_channel(self, channel: Channel, *, is_signed: bool) -> None:
         self.add_bin(channel.name, channel.observed)
         if isinstance(channel.signal, Table | Formula):
-            if isinstance(channel.signal, Table):
-                non_negative(min(channel.signal.values), "a tabulated signal")
+            signal = min(channel.signal.values) if isinstance(channel.signal, Table) else 0.0
             self.derived.append(Derived(f"{channel.name}/signal", channel.signal))
             self._add_scaled("signal", f"{channel.name}/signal", signal=False)
         else:
-            self.add_yield("signal", f"{channel.name}/signal", channel.signal, signal=True)
+            signal = self.add_yield("signal", f"{channel.name}/signal", channel.signal, signal=True)
+        backgrounds = []
         for name, value in channel.backgrounds.items():
             if name == "signal":
                 raise InputError("a background cannot be called 'signal'")
-            self.add_yield(name, f"{channel.name}/{name}", value, signal=False)
+            backgrounds.append(self.add_yield(name, f"{channel.name}/{name}", value, signal=False))
+        check_signs(0.0 if is_signed else signal, total(backgrounds))
 
-    def add_yield(self, name: str, nuisance: str, value: Yield, *, signal: bool) -> None:
+    def add_yield(self, name: str, nuisance: str, value: Yield | Negative, *, signal: bool) -> float:
+        """Returns the yield's central value."""
+        sign, value = (-1.0, value.magnitude) if isinstance(value, Negative) else (1.0, value)
         if not isinstance(value, LogNormal | Gamma | Sideband | Normal | Uniform):
-            self.samples.append(Sample(len(self.bins) - 1, name, non_negative(value, f"the yield {name!r}"), signal))
-            return
+            self.samples.append(Sample(len(self.bins) - 1, name, sign * finite(value, f"the yield {name!r}"), signal))
+            return self.samples[-1].nominal
         if isinstance(value, Normal):
             non_negative(value.mean, f"the yield {name!r}")
             value = replace(value, lower=max(value.lower, 0.0))
@@ -207,11 +227,12 @@ class _Parts:
             count(value.count, "the sideband count")
         non_negative(value.lower, f"the lower end of {name!r}")
         self.nuisances.append(Nuisance(nuisance, value, built_in=True))
-        self._add_scaled(name, nuisance, signal=signal)
+        self._add_scaled(name, nuisance, signal=signal, sign=sign)
+        return sign * (value.shape / value.rate if isinstance(value, Sideband) else value.nominal)
 
-    def _add_scaled(self, name: str, source: str, *, signal: bool) -> None:
+    def _add_scaled(self, name: str, source: str, *, signal: bool, sign: float = 1.0) -> None:
         self.effects.append(Scale(source, (len(self.samples),)))
-        self.samples.append(Sample(len(self.bins) - 1, name, 1.0, signal))
+        self.samples.append(Sample(len(self.bins) - 1, name, sign, signal))
 
     def add_normalisation(self, normalisation: Normalisation) -> None:
         lower, upper = normalisation.lower, normalisation.upper

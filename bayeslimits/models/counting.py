@@ -215,7 +215,9 @@ class Counting(Model):
         if len(self.derived) <= 4:
             lines += [f"{value.name}: {value.function}" for value in self.derived]
         if len(self.floating) <= 6:
-            lines += [f"{nuisance.name}: {nuisance.constraint}" for nuisance in self.floating]
+            scales = [e for e in self.effects if isinstance(e, Scale) and self._is_own(e)]
+            negative = {e.source for e in scales if self.samples[e.samples[0]].nominal < 0}
+            lines += [f"{n.name}: {'minus ' * (n.name in negative)}{n.constraint}" for n in self.floating]
         else:
             kinds = Counter(type(nuisance.constraint).__name__.lower() for nuisance in self.floating)
             lines.append("nuisance priors: " + ", ".join(f"{number} {kind}" for kind, number in kinds.most_common()))
@@ -224,7 +226,7 @@ class Counting(Model):
     def _is_own(self, effect: Scale) -> bool:
         """Whether the effect's source is the sample's whole yield."""
         own = effect.source in {n.name for n in self.nuisances if n.built_in} | {d.name for d in self.derived}
-        return own and all(self.samples[position].nominal == 1 for position in effect.samples)
+        return own and all(abs(self.samples[position].nominal) == 1 for position in effect.samples)
 
     def state(self, prior: Prior) -> Statement:
         from bayeslimits.models.counting_graph import state_counting

@@ -117,7 +117,7 @@ def test_a_mixture_is_not_taken_for_an_argument(write):
         (ONE.replace("signal: 1", "signal: "), "signal: the value is empty"),
         (ONE.replace("signal: 1", "signal: {formula: x}"), "x is not among its arguments"),
         (ONE.replace("signal: 1", "signal: {table: {1: 2, 1.0: 3}}"), "point 1.0 appears 2 times"),
-        (ONE.replace("signal: 1", "signal: {table: {1: 2, 2: -3}}"), "line 2, channels.a: a tabulated signal"),
+        (ONE.replace("b: 2", "b: -2"), "line 2, channels.a: the backgrounds add up to -2"),
         (ONE + "  a: {observed: 1}", "line 3: the key 'a' is also on line 2"),
         (ONE + "Channels: {}", "different letter case"),
         (ONE + "systematics:\n  s: {size: 5%, affects: a/c}", "line 4, systematics.s: unknown channel/sample 'a/c'"),

@@ -116,7 +116,7 @@ def test_counts_follow_their_own_bin_line(card):
         ("0 1 0 1", "1 2 1 2", "there is no signal"),
         ("rate", "rates", "line 9: unknown keyword 'rates'"),
         ("1 2 0 8", "1 2 0", "line 9: there are 3 entries"),
-        ("1 2 0 8", "1 -1 0 8", "line 9: the rate of 'bkg' in 'a' must not be negative"),
+        ("1 2 0 8", "1 -1 0 8", "line 9, channel 'a': the backgrounds add up to -1"),
         ("1 2 0 8", "1 nan 0 8", "'nan'"),
     ],
 )

@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from exact import flat_limit
 
+import bayeslimits as bl
 from bayeslimits.errors import InputError
 from bayeslimits.formats import file_kind, load, load_points, read_curve_table
 
@@ -42,6 +44,15 @@ def test_the_manual_s_examples_load(write):
     assert len(load(write("t.csv", table)).floating) == 4
     assert load(write("s.json", simplified)).title == json.loads(simplified)["description"]
     assert read_curve_table(write("c.csv", curve)).unit == "1e-9"
+
+
+def test_the_manual_s_curve_gives_the_limit_of_the_counts_behind_it(write):
+    *_, curve = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/input-formats.md").read_text("utf-8"), re.S)
+    outcome = bl.reporting.summarise(bl.open_curve(write("c.csv", curve)))
+    for row in outcome.beliefs[0].rows:
+        expected = flat_limit(3, 3.0, 1.0, row.summary.level)
+        assert row.summary.upper_limit == pytest.approx(expected, abs=row.summary.upper_limit_error)
+    assert not outcome.notes
 
 
 @pytest.mark.parametrize("name", BLINDABLE)

@@ -51,7 +51,7 @@ def test_a_scan_in_an_analysis_file(write):
       points:
         100: {a: 3.2 +- 10%, b: 1.1}
         1.5e2: {a: 2, b: 0}
-        200: {a: -1, b: 1}
+        200: {a: 1 +- -1, b: 1}
         250: {a: 1}
         300: {a: 1, b: 1, d: 1}
     """

@@ -28,6 +28,17 @@ def number(options: Namespace, name: str) -> float:
     return parse_number(getattr(options, name), f"--{name.replace('_', '-')}")
 
 
+def assumed(options: Namespace) -> dict[str, float]:
+    """The true values that --assume gives to free factors."""
+    values = {}
+    for text in options.assume or ():
+        name, _, value = text.rpartition("=")
+        if not name:
+            raise InputError(f"--assume: write NAME=VALUE, as in mu_ttbar=1, not {text!r}")
+        values[name] = parse_number(value, f"--assume {name}")
+    return values
+
+
 def adjusted(model: Model, options: Namespace) -> Model:
     """With the options' range, variables, priors and levels in place of its own."""
     model = model.canonical()

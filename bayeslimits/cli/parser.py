@@ -175,6 +175,12 @@ def _expected(parser: ArgumentParser) -> None:
     add("--asimov", action="store_true", help="the quick form, from the Asimov data set")
     add("--signal", metavar="X", help="inject a signal: the parameter's true value")
     add("--blind", action="store_true", help="never read the signal regions' counts")
+    _assume(parser)
+
+
+def _assume(parser: ArgumentParser) -> None:
+    help_ = "a free factor's true value, in place of the fitted one; NAME may be a pattern; may be repeated"
+    parser.add_argument("--assume", action="append", metavar="NAME=VALUE", help=help_)
 
 
 def _impacts(parser: ArgumentParser) -> None:
@@ -197,6 +203,7 @@ def _scan(parser: ArgumentParser) -> None:
     add("--no-expected", action="store_true", help="only the observed limits")
     add("--blind", action="store_true", help="only the expected limits; never read the signal regions' counts")
     add("--save", metavar="SCAN.nc", help="save the limits as an xarray Dataset")
+    _assume(parser)
     storing = parser.add_mutually_exclusive_group().add_argument
     storing("--store", metavar="DIR", help="where finished points are kept (default ~/.cache/bayeslimits/scans)")
     storing("--no-store", action="store_true", help="compute every point, and keep none")
@@ -210,6 +217,7 @@ def _coverage(parser: ArgumentParser) -> None:
     add("--method", action="append", choices=METHODS, metavar="M", help=f"{', '.join(METHODS)}; may be repeated")
     add("--toys", type=int, metavar="N", help="toys for each true value (default: exact where possible)")
     add("--average", action="store_true", help="draw the true nuisances from their priors")
+    _assume(parser)
 
 
 def _report(parser: ArgumentParser) -> None:

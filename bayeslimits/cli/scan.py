@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bayeslimits import studies
-from bayeslimits.cli.inputs import fit_options, number, progress
+from bayeslimits.cli.inputs import assumed, fit_options, number, progress
 from bayeslimits.cli.outputs import check_destinations, emit
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats import Point, load_points
@@ -32,6 +32,7 @@ def scan(options: Namespace) -> int:
         expected=not options.no_expected,
         toys=options.toys,
         asimov=options.asimov,
+        assume=assumed(options),
         blind=options.blind,
         store=_store(options),
         workers=_workers(options),

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from bayeslimits import studies
-from bayeslimits.cli.inputs import adjusted, fit_options, fitted, model_of, number, progress, read
+from bayeslimits.cli.inputs import adjusted, assumed, fit_options, fitted, model_of, number, progress, read
 from bayeslimits.cli.outputs import check_destinations, emit
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.formats.blinding import with_counts
@@ -43,6 +43,7 @@ def expected(options: Namespace) -> None:
         signal=None if options.signal is None else number(options, "signal"),
         toys=options.toys,
         asimov=options.asimov,
+        assume=assumed(options),
         workers=options.scheduler or options.workers,
         progress=progress,
         **fit_options(options),

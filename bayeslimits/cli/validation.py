@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslimits import validation
 from bayeslimits.choices import DEFAULT_LEVELS
-from bayeslimits.cli.inputs import model_of, progress
+from bayeslimits.cli.inputs import assumed, model_of, progress
 from bayeslimits.cli.outputs import check_destinations, emit
 from bayeslimits.errors import InputError, located
 from bayeslimits.reporting.validation_text import coverage_json, coverage_parts, validation_json, validation_parts
@@ -34,6 +34,7 @@ def coverage(options: Namespace) -> None:
     shared = {
         "toys": options.toys,
         "average": options.average,
+        "assume": assumed(options),
         "seed": options.seed,
         "workers": options.workers if options.scheduler is None else options.scheduler,
     }

@@ -27,6 +27,10 @@ class Live:
         if marginal and density.size:
             return self._marginal_information
         nominal = density.nominal[:, None, None]
+        if isinstance(density.model, Counting):
+            from bayeslimits.inference.free_factors import nominal_values
+
+            nominal = nominal_values(density.model)[:, :, None]
 
         def log_information(values: Array) -> Array:
             (information,) = density.evaluate("information", values[None], nominal)

@@ -10,6 +10,7 @@ from importlib.metadata import version
 import numpy as np
 
 from bayeslimits.errors import NoAnswerError, NotApplicableError
+from bayeslimits.inference.free_factors import nominal_values
 from bayeslimits.inference.likelihood import STANDARD_RATIO
 from bayeslimits.inference.posterior import Summary
 from bayeslimits.inference.storage import versions
@@ -116,12 +117,12 @@ def inputs(request: Request) -> Content:
 
 def _counting_tables(model: Counting, scale: float) -> Iterator[Table]:
     """`scale` is a value of the parameter at which the signal is not lost in the rounding of the background."""
-    generator, parameter = Generator(model), model.parameter
-    without = generator.expected(0.0 if model.is_linear else parameter.insensitive_value, generator.nominal)[:, 0]
+    generator, parameter, nominal = Generator(model), model.parameter, nominal_values(model)
+    without = generator.expected(0.0 if model.is_linear else parameter.insensitive_value, nominal)[:, 0]
     columns = {"Observed": np.array(model.require_counts()), "Without signal": without}
-    caption: Prose = "Observed and expected events, with the nuisances at their stated values."
+    caption: Prose = "Observed and expected events, with nuisances as stated and any free factors fitted."
     if model.is_linear:
-        columns["Signal"] = (generator.expected(scale, generator.nominal)[:, 0] - without) / scale
+        columns["Signal"] = (generator.expected(scale, nominal)[:, 0] - without) / scale
         caption = caption, " The signal is for ", Symbol(parameter), f" = 1{unit_of(parameter)}."
     rows = (
         [bin.name, Number(f"{count:.10g}"), *(Number(MISSING if np.isnan(x) else significant(x, 4)) for x in yields)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
@@ -16,13 +16,14 @@ from bayeslimits.choices import DEFAULT_RTOL, DEFAULT_SEED
 from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError
 from bayeslimits.inference.batch import read_toys, suits_batches
 from bayeslimits.inference.fitting import as_model, fit, with_choices
+from bayeslimits.inference.free_factors import FreeFactor, factor_notes, free_factors, with_factors
 from bayeslimits.inference.readings import Reading
 from bayeslimits.inference.toys import Generator, Toys, as_counting
 from bayeslimits.models.base import Model
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.gaussian import Gaussian
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.studies.outcomes import enumerated, fluctuation, with_fitted_normalisations
+from bayeslimits.studies.outcomes import enumerated, fluctuation
 from bayeslimits.values import Array, check_seed, finite
 from bayeslimits.workers import completed
 
@@ -54,6 +55,8 @@ class Expected:
     expected: tuple[float, ...]
     errors: tuple[float, ...]
     notes: tuple[str, ...]
+    free_factors: tuple[FreeFactor, ...] = ()
+    """The true values that the free factors were given."""
 
     @property
     def median(self) -> float:
@@ -68,14 +71,17 @@ def expected_limits(
     signal: float | None = None,
     toys: int | None = None,
     asimov: bool = False,
+    assume: Mapping[str, float] | None = None,
     engine: str = "auto",
     rtol: float = DEFAULT_RTOL,
     seed: int = DEFAULT_SEED,
     workers: Any = None,
     progress: Callable[[str], None] | None = None,
 ) -> tuple[Expected, ...]:
-    """One result for each prior and level. The counts of the signal regions are never used.
+    """One result for each prior and level.
 
+    Free factors are fitted to the control regions, and only if those are not enough to the signal regions too.
+    `assume` states their true values instead, by name or by pattern.
     The nuisances are drawn from their priors. By default the outcomes are summed exactly where they are few enough,
     and otherwise sampled by toys; a model whose every toy would take a long fit gets the Asimov form.
     `engine` and `rtol` apply to the full fits of the exact and Asimov forms; outer Asimov bands stop at 0.5%.
@@ -90,18 +96,20 @@ def expected_limits(
     cases = list(product(model.default_priors(), model.levels))
     readings = [Reading(parameter.limit_side, cl, prior) for prior, cl in cases]
     form: Any
-    if isinstance(model, Gaussian):
+    factors: tuple[FreeFactor, ...] = ()
+    if isinstance(model, Gaussian) and not assume:
         form, number, notes, bands = "exact", 0, [], _of_gaussian(model, truth, readings)
     else:
-        counting, told = with_fitted_normalisations(as_counting(model, "an expected limit"))
+        counting = as_counting(model, "assuming a free factor" if assume else "an expected limit")
+        factors = free_factors(counting, [truth], controls_first=True, assume=assume)
         options = {"engine": engine, "rtol": rtol, "seed": check_seed(seed), "progress": progress or (lambda _: None)}
-        study = _Study(Generator(counting), truth, readings, options)
+        study = _Study(Generator(with_factors(counting, factors)), truth, readings, options)
         form, number, bands = study.run(toys, asimov, workers)
-        notes = [*told, *study.notes]
+        notes = [*factor_notes(factors), *study.notes]
     results = []
     for (prior, cl), own in zip(cases, bands, strict=True):
         limits, errors = zip(*own, strict=True)
-        results.append(Expected(parameter, prior.name, cl, truth, form, number, limits, errors, tuple(notes)))
+        results.append(Expected(parameter, prior.name, cl, truth, form, number, limits, errors, tuple(notes), factors))
     return tuple(results)
 
 

@@ -1,7 +1,6 @@
-"""What a counting experiment may see: the truth to assume, and every outcome with its probability."""
+"""What a counting experiment may see: how its counts fluctuate, and every outcome with its probability."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import gammaln, ndtr, xlogy
@@ -9,62 +8,9 @@ from scipy.special import gammaln, ndtr, xlogy
 from bayeslimits.inference.marginals import normal_points
 from bayeslimits.inference.toys import Generator, Toys
 from bayeslimits.models.constraints import Free
-from bayeslimits.models.counting import Counting
 from bayeslimits.values import Array
 
 _MOST_OUTCOMES = 3000
-_LEAK = 0.05
-
-
-def with_fitted_normalisations(model: Counting) -> tuple[Counting, tuple[str, ...]]:
-    """With the free factors set from the control regions under background only, and notes that say so."""
-    from scipy.optimize import least_squares
-
-    free = {n.name: n.constraint for n in model.floating if isinstance(n.constraint, Free)}
-    controls = [i for i, bin in enumerate(model.bins) if bin.observed is not None and i not in model.signal_bins]
-    if not all(model.reach_of(name) & set(controls) for name in free):
-        controls += _nearly_free_of_signal(model)
-    fitted = {name: constraint for name, constraint in free.items() if model.reach_of(name) & set(controls)}
-    notes = []
-    if fitted:
-        generator = Generator(model)
-        rows = [list(generator.constraints).index(name) for name in fitted]
-        counts = np.array([model.bins[i].observed for i in controls], dtype=float)
-        start, lower, upper = np.array([(c.nominal, c.lower, c.upper) for c in fitted.values()]).T
-        unit = np.where(start == 0, 1.0, np.abs(start))
-
-        def residuals(scaled: Array) -> Array:
-            nuisances = generator.nominal.copy()
-            nuisances[rows, 0] = scaled * unit
-            means = generator.expected(model.parameter.insensitive_value, nuisances)[controls, 0]
-            deviance = 2 * np.abs(means - counts + xlogy(counts, counts / (means + 1e-300)))
-            # The last terms hold still any combination of factors that the counts leave open.
-            return np.append(
-                np.nan_to_num(np.sign(means - counts) * deviance**0.5, nan=1e9), 1e-7 * (scaled - start / unit)
-            )
-
-        best = least_squares(residuals, start / unit, bounds=(lower / unit, upper / unit), x_scale="jac").x * unit
-        values = dict(zip(fitted, np.clip(best, lower, upper).tolist(), strict=True))
-        model = model.with_constraints({name: replace(fitted[name], nominal=x) for name, x in values.items()})
-        listed = ", ".join(f"{name} = {x:.4g}" for name, x in list(values.items())[:8]) + ", ..." * (len(values) > 8)
-        notes.append(f"Free normalisations are set to fit the control regions without signal: {listed}.")
-    if others := [name for name in free if name not in fitted]:
-        listed = ", ".join(others[:8]) + ", ..." * (len(others) > 8)
-        notes.append(f"Free normalisations without a visible control region keep their starting values: {listed}.")
-    return model, tuple(notes)
-
-
-def _nearly_free_of_signal(model: Counting) -> list[int]:
-    """The visible channels that signal only leaks into: the least pure, with little of the sensitivity between them."""
-    if not model.is_linear:
-        return []
-    generator = Generator(model)
-    background = generator.asimov(0.0) + 1e-300
-    signal = np.nan_to_num(generator.expected(1.0, generator.nominal)[:, 0] - background)
-    order = np.argsort(np.abs(signal) / background)
-    information = np.cumsum((signal**2 / (background + np.abs(signal)))[order])
-    leaky = order[information < _LEAK * information[-1]].tolist()
-    return [i for i in leaky if i in model.signal_bins and model.bins[i].observed is not None]
 
 
 def fluctuation(generator: Generator, value: float, towards: float) -> Array:

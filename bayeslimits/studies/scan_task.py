@@ -52,6 +52,7 @@ class Settings:
     rtol: float
     seed: int
     version: str
+    assume: tuple[tuple[str, float], ...] = ()
 
 
 def limits_at(choices: Choices, settings: Settings, point: Point) -> PointLimits:
@@ -89,7 +90,7 @@ def crashed(reason: str) -> PointLimits:
 def _with_expected(limits: PointLimits, model: Model, settings: Settings) -> PointLimits:
     try:
         options = {name: getattr(settings, name) for name in ("toys", "asimov", "engine", "rtol", "seed")}
-        (found,) = expected_limits(model, workers=1, **options)
+        (found,) = expected_limits(model, workers=1, assume=dict(settings.assume), **options)
     except NotApplicableError as error:
         if not settings.observed:
             raise

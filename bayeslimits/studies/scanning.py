@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
@@ -58,6 +58,7 @@ def scan(
     toys: int | None = None,
     asimov: bool = False,
     blind: bool = False,
+    assume: Mapping[str, float] | None = None,
     engine: str = "auto",
     rtol: float = DEFAULT_RTOL,
     seed: int = DEFAULT_SEED,
@@ -78,8 +79,8 @@ def scan(
     >>> round(scan(models, axes="mass", expected=False).excluded().ranges[0].upper)
     150
     """
-    if not expected and (blind or asimov or toys is not None):
-        raise InputError("blind, toys and asimov are for expected limits, which were turned off")
+    if not expected and (blind or asimov or assume or toys is not None):
+        raise InputError("blind, toys, asimov and assume are for expected limits, which were turned off")
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
     check_workers(workers)
@@ -89,7 +90,8 @@ def scan(
     listed = points_of(points, axes, units, blind, patchset=patchset, poi=poi, measurement=measurement)
     if blind := blind or (expected and _lack_counts(listed)):
         choices = replace(choices, hidden=_signal_regions(listed))
-    settings = Settings(not blind, expected, toys, asimov, engine, rtol, seed, version("bayeslimits"))
+    assumed = tuple((assume or {}).items())
+    settings = Settings(not blind, expected, toys, asimov, engine, rtol, seed, version("bayeslimits"), assumed)
     run = _Run(listed, choices, settings, progress or (lambda _: None))
     run.compute(None if store is None else Store(store), workers)
     return run.result(threshold)

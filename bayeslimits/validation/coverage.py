@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -13,9 +14,10 @@ from scipy import special
 from bayeslimits.choices import DEFAULT_SEED
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.inference.batch import suits_batches
+from bayeslimits.inference.free_factors import FreeFactor, factor_notes, free_factors, with_factors
 from bayeslimits.inference.likelihood import STANDARD_RATIO
-from bayeslimits.inference.toys import Generator
-from bayeslimits.models.constraints import Free, Sideband
+from bayeslimits.inference.toys import Generator, as_counting
+from bayeslimits.models.constraints import Sideband
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.validation.constructions import numbers
@@ -43,6 +45,7 @@ def coverage(
     level: float | str = DEFAULT_LEVEL,
     toys: int | None = None,
     average: bool = False,
+    assume: Mapping[str, float] | None = None,
     seed: int = DEFAULT_SEED,
     workers: Any = None,
     progress: Callable[[str], None] | None = None,
@@ -54,7 +57,8 @@ def coverage(
 
     The result is exact where the data allow it, unless `toys` gives a number for each true value. In toys the
     nuisances keep their stated values and their measurements are redrawn; with `average`, the measurements stay
-    and the nuisances are drawn from their priors. The model's observed counts are never read.
+    and the nuisances are drawn from their priors. The observed counts serve only to fit the true values of any
+    free factors, which `assume` may state instead, by name or by pattern.
 
     >>> import bayeslimits as bl
     >>> coverage(bl.Poisson(None), [1, 8], interval="upper", prior="flat").undercovers
@@ -66,6 +70,11 @@ def coverage(
         raise InputError(f"the number of toys must be a whole number from 1 to {MOST_TOYS}, not {toys!r}")
     seed = check_seed(seed)
     check_workers(workers)
+    factors: tuple[FreeFactor, ...] = ()
+    if assume or isinstance(rule.model, Counting):
+        counting = as_counting(model, "assuming a free factor")
+        factors = free_factors(counting, [values.min(), values.max()], controls_first=False, assume=assume)
+        rule = replace(rule, model=with_factors(as_counting(rule.model, "coverage"), factors))
     if toys is None and (ensemble := exact_ensemble(rule, values, workers)):
         return _exact(ensemble, values)
     in_batches = _suits_batches(rule, values)
@@ -75,7 +84,8 @@ def coverage(
             "many seconds; give the number of toys to go ahead"
         )
     simulation = Simulation(rule, average, in_batches, seed)
-    return _simulated(simulation, values, int(toys or DEFAULT_TOYS), workers, progress or (lambda _: None))
+    found = _simulated(simulation, values, int(toys or DEFAULT_TOYS), workers, progress or (lambda _: None))
+    return replace(found, notes=(*found.notes, *factor_notes(factors)), free_factors=factors)
 
 
 def _true_values(true: ArrayLike, parameter: Parameter) -> Array:
@@ -196,8 +206,6 @@ def _toy_notes(simulation: Simulation) -> Iterator[str]:
         yield "The true nuisances are drawn from their priors, and their auxiliary measurements stay as stated."
     elif rule.model.floating:
         yield "The true nuisances keep their stated values, and each auxiliary measurement is redrawn about them."
-    if free := [n.name for n in rule.model.floating if isinstance(n.constraint, Free)]:
-        yield f"A free normalisation has its starting value as its true one: {', '.join(free[:6])}."
     empty = [n.name for n in rule.model.floating if isinstance(n.constraint, Sideband) and not n.constraint.nominal]
     if empty and not simulation.average:
         yield f"An empty sideband has a true value of zero: {', '.join(empty[:6])}."

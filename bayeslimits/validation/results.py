@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from bayeslimits import notebook
+from bayeslimits.inference.free_factors import FreeFactor
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.values import Array
 
@@ -57,6 +58,8 @@ class Coverage:
     curve: tuple[Array, Array] | None = field(repr=False)
     """For an exact result: rising true values, with one on each side of every jump, and the coverage at them."""
     notes: tuple[str, ...] = field(repr=False)
+    free_factors: tuple[FreeFactor, ...] = field(default=(), repr=False)
+    """The true values that the free factors were given."""
 
     def __post_init__(self) -> None:
         arrays = self.true, self.coverage, self.error, self.mean_length, self.without_interval

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from bayeslimits.cli.streams import progress, use_utf8
 from bayeslimits.errors import InputError, NoAnswerError
 
 
@@ -18,20 +19,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # and starting BLAS's threads gains nothing on matrices this small.
         gc.set_threshold(200_000, 50, 100)
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        use_utf8()
     try:
         options = build_parser().parse_args(arguments)
         options.arguments = list(sys.argv[1:] if arguments is None else arguments)
         module, function = options.handler.split(".")
         return getattr(import_module(f"bayeslimits.cli.{module}"), function)(options) or 0
     except (InputError, NoAnswerError) as error:
-        print(f"bayeslimits: {'error' if isinstance(error, InputError) else 'no answer'}: {error}", file=sys.stderr)
+        progress(f"{'error' if isinstance(error, InputError) else 'no answer'}: {error}")
         return 2 if isinstance(error, InputError) else 3
+    except UnicodeEncodeError as error:
+        # Python decodes arguments, and encodes file names, by the locale.
+        progress(f"error: {error.object[:80]!a} is not text in this locale; set PYTHONUTF8=1, and write it in UTF-8")
+        return 2
     except KeyboardInterrupt:
-        print("bayeslimits: interrupted", file=sys.stderr)
+        progress("interrupted")
         return 130
     except BrokenPipeError:
-        # The reader has gone, as `head` does; Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has gone, as `head` does.
         return 141
     finally:
         if arguments is None:

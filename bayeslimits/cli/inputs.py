@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bayeslimits.choices import DEFAULT_RTOL
+from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats import file_kind, load
 from bayeslimits.formats.prior_files import resolve_prior
@@ -18,10 +18,6 @@ from bayeslimits.priors.variables import find_variable
 from bayeslimits.values import level, parse_number
 
 _READING = ("poi", "measurement", "patchset", "patch")
-
-
-def progress(message: str) -> None:
-    print(f"bayeslimits: {message}", file=sys.stderr, flush=True)
 
 
 def number(options: Namespace, name: str) -> float:

@@ -3,8 +3,9 @@
 from argparse import Namespace
 from dataclasses import replace
 
-from bayeslimits.cli.inputs import adjusted, fit_options, fitted, likelihood_of, number, progress, read
+from bayeslimits.cli.inputs import adjusted, fit_options, fitted, likelihood_of, number, read
 from bayeslimits.cli.outputs import check_destinations, emit
+from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats import parse_sigma, parse_yield
 from bayeslimits.inference.likelihood import Likelihood

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from bayeslimits.cli.streams import write_output
 from bayeslimits.errors import InputError
 
 _FIGURE_SUFFIXES = (".pdf", ".png", ".svg")
@@ -39,11 +40,11 @@ def emit(
 ) -> None:
     """Writes the figure of `plotted` if one was asked for, then prints."""
     from bayeslimits.reporting.as_json import dumps
-    from bayeslimits.reporting.terminal import show
+    from bayeslimits.reporting.terminal import rendered
 
     content = dumps(as_json()) if options.json else as_text()
     if vars(options).get("plot"):
         from bayeslimits.reporting.figures import save_figure
 
         save_figure(plotted, options.plot)
-    print(content) if isinstance(content, str) else show(*content)
+    write_output(f"{content}\n" if isinstance(content, str) else rendered(*content))

@@ -5,6 +5,7 @@ from argparse import Action, ArgumentParser, Namespace
 from typing import Any, NoReturn
 
 from bayeslimits.choices import DEFAULT_SEED, ENGINES, METHODS, SHAPES
+from bayeslimits.cli.streams import write_output
 from bayeslimits.errors import InputError
 
 _FILE = "an analysis file (YAML), channel table (CSV), Combine datacard, pyhf workspace, simplified likelihood"
@@ -20,6 +21,9 @@ class _Parser(ArgumentParser):
         # argparse takes -3e-21 and -inf for options.
         self._negative_number_matcher = re.compile(r"-(\.?\d|inf)", re.IGNORECASE)
         self.register("action", None, _Once)
+
+    def print_help(self, file: Any = None) -> None:
+        write_output(self.format_help())
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see {self.prog} --help")
@@ -39,7 +43,7 @@ class _Version(Action):
     def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None) -> None:
         from importlib.metadata import version
 
-        print(f"bayeslimits {version('bayeslimits')}")
+        write_output(f"bayeslimits {version('bayeslimits')}\n")
         parser.exit()
 
 

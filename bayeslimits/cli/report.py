@@ -2,8 +2,9 @@
 
 from argparse import Namespace
 
-from bayeslimits.cli.inputs import fitted, progress, read
+from bayeslimits.cli.inputs import fitted, read
 from bayeslimits.cli.outputs import emit
+from bayeslimits.cli.streams import progress
 from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.reporting.as_json import model_json
 from bayeslimits.reporting.figures import Look

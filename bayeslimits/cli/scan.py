@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from bayeslimits import studies
-from bayeslimits.cli.inputs import assumed, fit_options, number, progress
+from bayeslimits.cli.inputs import assumed, fit_options, number
 from bayeslimits.cli.outputs import check_destinations, emit
+from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats import Point, load_points
 from bayeslimits.formats.prior_files import resolve_prior

@@ -6,8 +6,9 @@ from itertools import product
 from typing import Any
 
 from bayeslimits import studies
-from bayeslimits.cli.inputs import adjusted, assumed, fit_options, fitted, model_of, number, progress, read
+from bayeslimits.cli.inputs import adjusted, assumed, fit_options, fitted, model_of, number, read
 from bayeslimits.cli.outputs import check_destinations, emit
+from bayeslimits.cli.streams import progress
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.formats.blinding import with_counts
 from bayeslimits.inference.fitting import fit

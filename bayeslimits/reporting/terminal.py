@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -28,15 +29,17 @@ if TYPE_CHECKING:
     from bayeslimits.inference.posterior import Summary
 
 
-def show(*parts: RenderableType) -> None:
-    """Prints without ever cutting a number short: a table that does not fit is as wide as it needs."""
-    console = Console(markup=False, highlight=False, emoji=False)
+def rendered(*parts: RenderableType) -> str:
+    """The text for standard output. No number is cut short: a table that does not fit is as wide as it needs."""
+    terminal, text = Console(), io.StringIO()
+    console = Console(file=text, force_terminal=terminal.is_terminal, markup=False, highlight=False, emoji=False)
     for part in parts:
+        console.width = terminal.width
         if isinstance(part, Table) and part.box:
             needed = console.measure(part, options=console.options.update_width(10_000)).maximum
-            Console(markup=False, highlight=False, emoji=False, width=max(console.width, needed)).print(part)
-        else:
-            console.print(part)
+            console.width = max(terminal.width, needed)
+        console.print(part)
+    return text.getvalue()
 
 
 def table(

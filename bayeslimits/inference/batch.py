@@ -1,13 +1,13 @@
 """Intervals for thousands of toys, through one graph and on one set of nodes.
 
-Each toy is integrated to about a part in a thousand. One that fails the checks here gets a full fit instead.
+A batch follows one peak in the parameter and one mode of the nuisances, and integrates each toy to a few parts in a
+thousand. It says which toys fail its own checks; `toy_regions` tests the others against full fits.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from bayeslimits.inference import chebyshev
 from bayeslimits.inference.collapsed import Collapsed
 from bayeslimits.inference.curve import between, coordinate, flat_curve
 from bayeslimits.inference.density import Density
+from bayeslimits.inference.free_factors import nominal_values
 from bayeslimits.inference.integrate import finished
 from bayeslimits.inference.live import Live
 from bayeslimits.inference.marginals import about_modes, averaged, normal_points
@@ -26,59 +27,26 @@ from bayeslimits.inference.quadrature import MOST_NUISANCES
 from bayeslimits.inference.readings import Grid, Reading
 from bayeslimits.inference.ridge import Ridge, feasible_start
 from bayeslimits.inference.terrain import Terrain, nominal_survey, ridge_survey
-from bayeslimits.inference.threads import one_blas_thread
 from bayeslimits.inference.toys import Toys
+from bayeslimits.models.constraints import Free
 from bayeslimits.models.counting import Counting
 from bayeslimits.priors import Jeffreys
 from bayeslimits.values import Array
 
 _DEPTH = 16.0
 _CELLS = 96
-_CHEAP = 2500
 _LARGEST_ARRAY = 2**19
 # The effective share of a toy's points below which it is integrated again with more care.
-_GOOD, _POOR = 0.3, 0.08
-
-
-def read_toys(model: Counting, toys: Toys, readings: list[Reading], rng: np.random.Generator) -> Array:
-    """Each reading's interval for each toy, shape (readings, 2, toys); NaN where there is none.
-
-    The readings must all be of the profile likelihood, or none.
-    """
-    distinct, which = np.unique(np.vstack([toys.observed, *toys.auxiliary.values()]), axis=1, return_inverse=True)
-    toys = Toys(distinct[: len(toys.observed)], dict(zip(toys.auxiliary, distinct[len(toys.observed) :], strict=True)))
-    ends, sound = np.full((len(readings), 2, len(toys)), np.nan), np.zeros(len(toys), dtype=bool)
-    with one_blas_thread():
-        # Toys that one batch cannot hold tend to be alike, and make up the next.
-        while len(left := np.flatnonzero(~sound)) > 8 and not model.parameter.integer:
-            with suppress(NoAnswerError):
-                ends[:, :, left], sound[left] = _Batch(model, toys[left], readings[0].is_profile, rng).read(readings)
-            if sound[left].sum() < 3:
-                break
-        for index in np.flatnonzero(~sound):
-            ends[:, :, index] = Reading.of_model(toys.model(model, int(index)), readings, int(rng.integers(2**31)))
-    return ends[:, :, which]
-
-
-def suits_batches(model: Counting) -> bool:
-    """Whether toys near these counts take milliseconds. If not, many would take a full fit of seconds."""
-    with one_blas_thread():
-        density, rng = Density(model), np.random.default_rng(0)
-        if density.size <= MOST_NUISANCES:
-            return True
-        toys = Toys(rng.poisson(np.array(model.require_counts())[:, None], (len(model.bins), 32)).astype(float))
-        try:
-            integrated = _Batch(model, toys, False, rng).integrated()
-        except NoAnswerError:
-            return False
-        return bool(integrated.mean() > (0.9 if density.cost < _CHEAP else 0.99))
+_GOOD, _POOR = 0.4, 0.08
+# The data see the points' first directions. Along these, a toy's variance may pass the proposal's by this factor.
+_SEEN, _MOST_LEANING = 8, 1.1
 
 
 def _is_tame(terrain: Terrain, rng: np.random.Generator) -> bool:
     proposal, value = terrain.proposals[0], np.array([terrain.reference])
     offsets, log_density = proposal.bent(normal_points(terrain.density.size, 512, rng))
     log_weights = terrain.density.log(value[None], proposal.place(value, offsets)[0]) - log_density
-    return bool(averaged(log_weights)[1][0] > 0.1) and not terrain.has_distant_modes
+    return bool(averaged(log_weights)[1][0] > 0.1)
 
 
 @dataclass(frozen=True)
@@ -123,16 +91,25 @@ class _Nodes:
         )
 
 
-class _Batch:
-    def __init__(self, model: Counting, toys: Toys, is_profile: bool, rng: np.random.Generator) -> None:
+class Batch:
+    """Raises `NoAnswerError` for a model that it cannot hold. `care` multiplies the number of points."""
+
+    def __init__(self, model: Counting, toys: Toys, is_profile: bool, rng: np.random.Generator, care: int = 1) -> None:
+        if model.parameter.integer:
+            raise NoAnswerError("its parameter is an integer")
         self._is_profile, self._rng, self._toys, self._count = is_profile, rng, toys, len(toys)
+        self._care = care
+        self._free = [nuisance.name for nuisance in model.floating if isinstance(nuisance.constraint, Free)]
         typical = model.with_observed(np.median(toys.observed, axis=1).tolist())
         plain = Density(typical, jacobian=not is_profile)
         if Collapsed.of(plain) is not plain:
-            raise NoAnswerError("there are too many nuisances for batches")
-        self._terrain = self._pilot(plain) if is_profile else Terrain.of(plain, _DEPTH, rng)
+            raise NoAnswerError("it has hundreds of nuisances")
+        terrain = Terrain.of(Density(typical) if is_profile else plain, _DEPTH, rng)
+        if len(terrain.ridges) > 1 or len(terrain.survey.summits) > 1:
+            raise NoAnswerError("its likelihood has several peaks")
+        self._terrain = self._pilot(plain) if is_profile else terrain
         if plain.size and not is_profile and not _is_tame(self._terrain, rng):
-            raise NoAnswerError("the nuisances are too far from Gaussian for batches")
+            raise NoAnswerError("its nuisances are too far from Gaussian")
         inputs = toys.inputs(plain)
         self._density, self._data = plain.varying(inputs)
         low, high = (self._pilot(plain.with_data({k: v[..., i] for k, v in inputs.items()})) for i in self._extremes())
@@ -202,17 +179,16 @@ class _Batch:
             return heights, np.ones(len(heights), dtype=bool)
         pairs, log_l, shares = self._pairs, heights.copy(), np.zeros(heights.shape)
         if not self._is_profile:
-            proposal = self._terrain.proposals[0]
-            offsets, log_density = proposal.bent(normal_points(density.size, pairs, self._rng))
-            _, axes, log_volumes = proposal.frames(values)
-            points = (z[..., None] + (axes @ offsets).transpose(1, 0, 2)[:, None]).reshape(density.size, -1, 2 * pairs)
-            log_weights = density.log(self._rows(values, own), points).reshape(*heights.shape, -1) - log_density
-            log_l, shares = averaged(log_weights + log_volumes[:, None])
+            log_l, shares = self._sampled(self._rows(values, own), z)
             shares[left > 1] = 0
         # A node whose mode was missed may be higher than it looks.
         with np.errstate(invalid="ignore"):
             matters = ~(heights + left < heights.max(axis=1, keepdims=True) - 1.5 * _DEPTH)
-        if (redo := np.flatnonzero((matters & (shares < _GOOD)).ravel())).size:
+        doubtful = matters & (shares < _GOOD)
+        if density.size <= MOST_NUISANCES and not self._is_profile:
+            # The two routes err differently, which would put a step in the curve. Here one route for all is cheap.
+            doubtful = matters & doubtful.any(axis=1, keepdims=True)
+        if (redo := np.flatnonzero(doubtful.ravel())).size:
             rows = self._rows(values, own)[:, redo]
             starts = np.stack(
                 [z.reshape(density.size, -1)[:, redo], self._terrain.ridges[0].at(values).z[:, redo % len(values)]], 2
@@ -225,14 +201,39 @@ class _Batch:
         matters = log_l > log_l.max(axis=1, keepdims=True) - 6
         return log_l, ~(matters & (shares < _POOR)).any(axis=1)
 
+    def _sampled(self, rows: Array, z: Array) -> tuple[Array, Array]:
+        """log L and the effective share of the points, from the typical toy's proposal about each near-mode.
+
+        A toy with fewer counts confines its nuisances less. The points then miss its tails while their weights
+        still look even, so the share is set to zero wherever the weights lean outwards.
+        """
+        size, proposal = self._density.size, self._terrain.proposals[0]
+        normal = normal_points(size, self._pairs, self._rng)
+        offsets, log_density = proposal.bent(normal)
+        _, axes, log_volumes = proposal.frames(self._nodes.values)
+        points = (z[..., None] + (axes @ offsets).transpose(1, 0, 2)[:, None]).reshape(size, -1, normal.shape[1])
+        log_weights = self._density.log(rows, points).reshape(*z.shape[1:], -1) - log_density + log_volumes[:, None]
+        log_l, shares = averaged(log_weights)
+        squares = normal[:_SEEN] ** 2
+        with np.errstate(invalid="ignore"):
+            leaning = np.exp(log_weights - log_l[..., None]) @ (squares / squares.sum(axis=1, keepdims=True)).T
+        return log_l, np.where(leaning.max(axis=-1) > _MOST_LEANING, 0.0, shares)
+
     @property
     def _pairs(self) -> int:
-        return 32 if self._density.size <= 8 else 64
+        return self._care * (32 if self._density.size <= MOST_NUISANCES else 64)
 
     def _with_own_prior(self, prior: Jeffreys, own: slice, at_edges: Array, at_middles: Array) -> tuple[Array, ...]:
-        """A prior from the information follows each toy's auxiliary measurements, and differs from the grid's."""
+        """A prior from the information follows each toy's measurements of the nuisances, unlike the grid's."""
         density, edges = self._terrain.density.full, self._nodes.edges
-        nominal = np.hstack([density.nominal[:, None], self._toys[own].nominal(density)])
+        assert isinstance(density.model, Counting)
+        toys, stated = self._toys[own], nominal_values(density.model)
+        each = toys.nominal(density)
+        if self._free:
+            rows = [density.names.index(name) for name in self._free]
+            models = map(density.model.with_observed, toys.observed.T.tolist())
+            each[rows] = np.hstack([nominal_values(model)[rows] for model in models])
+        nominal = np.hstack([stated, each])
         values = np.append(edges, (edges[1:] + edges[:-1]) / 2)
         (information,) = density.evaluate("information", values[None], nominal[:, None])
         with np.errstate(all="ignore"):
@@ -263,7 +264,7 @@ class _Batch:
             sound[own] = integrated
             for i, reading in enumerate(readings):
                 at_edges, at_middles = log_l @ nodes.to_edges, log_l @ nodes.to_middles
-                if isinstance(reading.prior, Jeffreys) and self._toys.auxiliary:
+                if isinstance(reading.prior, Jeffreys) and (self._toys.auxiliary or self._free):
                     at_edges, at_middles, held = self._with_own_prior(reading.prior, own, at_edges, at_middles)
                     sound[own] &= held
                 ends[i, 0, own], ends[i, 1, own], held = reading.of_grid(grid, at_edges, at_middles)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -124,7 +124,7 @@ class Likelihood:
         """
         if math.isinf(self.log_insensitive):
             return None, None
-        below, above = self._crossings(self.log_insensitive + math.log(positive(ratio, "the ratio")))
+        below, *_, above = self._crossings(self.log_insensitive + math.log(positive(ratio, "the ratio")))
         insensitive = self.parameter.insensitive_value
         return (
             below if below is not None and below < insensitive else None,
@@ -132,17 +132,22 @@ class Likelihood:
         )
 
     def within(self, drop: float) -> tuple[float, float]:
-        """The span of the values at which log L is within `drop` of its maximum."""
-        below, above = self._crossings(self._log_peak - drop)
-        for found, end, bound in zip(
-            (below, above), self.reach, (self.parameter.lower, self.parameter.upper), strict=True
-        ):
+        """The span of `pieces_within`."""
+        pieces = self.pieces_within(drop)
+        return pieces[0][0], pieces[-1][1]
+
+    def pieces_within(self, drop: float) -> tuple[tuple[float, float], ...]:
+        """The stretches on which log L is within `drop` of its maximum. Several peaks can give several."""
+        below, *inner, above = self._crossings(self._log_peak - drop)
+        bounds = self.parameter.lower, self.parameter.upper
+        for found, end, bound in zip((below, above), self.reach, bounds, strict=True):
             if found is None and end != bound and abs(end - self.centre) < 1e6 * self.width:
                 raise IntegrationError(f"the likelihood curve ends before log L has fallen by {drop:g}")
-        return self.parameter.lower if below is None else below, self.parameter.upper if above is None else above
+        ends = [bounds[0] if below is None else below, *cast(list[float], inner), bounds[1] if above is None else above]
+        return tuple(zip(ends[::2], ends[1::2], strict=True))
 
-    def _crossings(self, threshold: float) -> tuple[float | None, float | None]:
-        """The outermost values at which the curve falls through a threshold."""
+    def _crossings(self, threshold: float) -> list[float | None]:
+        """Where each stretch above a threshold starts and stops. An outer end that is never reached is None."""
         from scipy.optimize import brentq
 
         grid = np.union1d(self.grid(65), [self.estimate])
@@ -159,8 +164,9 @@ class Likelihood:
             return float(start + step * brentq(excess, 0, 1, xtol=1e-14)) if excess(1) < 0 else float(grid[outer])
 
         if not above.size:
-            return None, None
-        return crossing(above[0], above[0] - 1), crossing(above[-1], above[-1] + 1)
+            return [None, None]
+        runs = np.split(above, np.flatnonzero(np.diff(above) > 1) + 1)
+        return [end for run in runs for end in (crossing(run[0], run[0] - 1), crossing(run[-1], run[-1] + 1))]
 
     def sensitivity_bound(self, ratio: float = STANDARD_RATIO) -> float | None:
         """D'Agostini's standard sensitivity bound. For a signed parameter it is the upper of `sensitivity_bounds`."""

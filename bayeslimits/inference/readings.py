@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -20,7 +22,11 @@ from bayeslimits.values import Array
 
 type Kind = Literal["upper", "lower", "central", "shortest", "bound"]
 
-_TOY_RTOL = 1e-2
+TOY_RTOL = 1e-2
+# The most that log L may rise across a cell, and depart from a straight line, for a limit to hold to 0.1%.
+_STEEPEST, _MOST_BENT = 1.5, 0.1
+# A dip of less than this share is the noise of the cells, and no gap in a region.
+_SHALLOWEST_VALLEY = 0.003
 
 
 @dataclass(frozen=True)
@@ -40,82 +46,95 @@ class Reading:
         return self.prior is None and self.kind != "bound"
 
     @property
+    def _is_one_sided(self) -> bool:
+        return self.kind in ("upper", "lower")
+
+    @property
     def _drop(self) -> float:
         """Of log L, at the ends of a likelihood-ratio interval."""
-        one_sided = self.kind in ("upper", "lower")
-        if one_sided and self.level <= 0.5:
+        if self._is_one_sided and self.level <= 0.5:
             raise NoAnswerError("a one-sided likelihood-ratio limit needs a level above 50%")
-        return float(ndtri(self.level if one_sided else (1 + self.level) / 2) ** 2 / 2)
+        return float(ndtri(self.level if self._is_one_sided else (1 + self.level) / 2) ** 2 / 2)
 
     def _sided[T](self, lower: T, upper: T) -> tuple[T | float, T | float]:
         return -math.inf if self.kind == "upper" else lower, math.inf if self.kind == "lower" else upper
 
     def of(self, likelihood: Likelihood) -> tuple[float, float]:
+        """The span of `pieces`."""
+        pieces = self.pieces(likelihood)
+        return pieces[0][0], pieces[-1][1]
+
+    def pieces(self, likelihood: Likelihood) -> tuple[tuple[float, float], ...]:
+        """A shortest or a two-sided likelihood-ratio region may have several, and any other has one."""
         if self.kind == "bound":
             if math.isinf(likelihood.log_insensitive):
                 raise NoAnswerError("there is no sensitivity bound: the data are impossible without a signal")
             below, above = likelihood.sensitivity_bounds(self.level)
-            return -math.inf if below is None else below, math.inf if above is None else above
+            return ((-math.inf if below is None else below, math.inf if above is None else above),)
         if self.prior is None:
-            return self._sided(*likelihood.within(self._drop))
+            if self._is_one_sided:
+                return (self._sided(*likelihood.within(self._drop)),)
+            return likelihood.pieces_within(self._drop)
         posterior = likelihood.posterior(self.prior)
-        if self.kind in ("central", "shortest"):
-            return getattr(posterior, self.kind)(self.level)
-        limit = getattr(posterior, f"{self.kind}_limit")(self.level)
-        return self._sided(limit, limit)
+        if self._is_one_sided:
+            limit = getattr(posterior, f"{self.kind}_limit")(self.level)
+            return (self._sided(limit, limit),)
+        return (
+            tuple(posterior.shortest_pieces(self.level))
+            if self.kind == "shortest"
+            else (posterior.central(self.level),)
+        )
 
-    @staticmethod
-    def of_model(model: Model, readings: list[Reading], seed: int, rtol: float = _TOY_RTOL) -> Array:
-        """Each reading from one full fit, shape (readings, 2); NaN where there is none."""
-        ends = np.full((len(readings), 2), np.nan)
-        priors = list(dict.fromkeys(reading.prior for reading in readings if reading.prior)) or None
-        try:
-            likelihood = profile(model) if readings[0].is_profile else fit(model, priors=priors, rtol=rtol, seed=seed)
-        except NoAnswerError:
-            return ends
-        for i, reading in enumerate(readings):
-            try:
-                ends[i] = reading.of(likelihood)
-            except NoAnswerError:
-                continue
-        return ends
+    def region(self, likelihood: Likelihood | None) -> Array:
+        """The pieces as the regions (2, pieces, 1) of one outcome; NaN where there is no answer."""
+        if likelihood is not None:
+            with suppress(NoAnswerError):
+                return np.array(self.pieces(likelihood)).T[..., None]
+        return np.full((2, 1, 1), np.nan)
 
     def of_grid(self, grid: Grid, at_edges: Array, at_middles: Array) -> tuple[Array | float, Array | float, Array]:
-        """The ends for each toy, from its log L (toys, places), and whether the grid holds enough of it."""
+        """The ends for each toy, from its log L (toys, places), and whether they can be trusted.
+
+        They cannot where the grid is too short or too coarse, or where the region may be in several pieces.
+        """
+        bends = np.abs(at_edges[:, :-1] + at_edges[:, 1:] - 2 * at_middles)
         if self.prior is None:
-            return self._by_height(grid, at_edges)
-        weights = grid.weights(self.prior)
+            return self._by_height(grid, at_edges, bends)
+        weights, rises = grid.weights(self.prior), np.diff(at_edges, axis=1)
         heights = np.exp(np.minimum(at_edges, 50)), np.exp(np.minimum(at_middles, 50))
         masses = heights[0][:, :-1] * weights[0] + heights[1] * weights[1] + heights[0][:, 1:] * weights[2]
         masses = np.maximum(masses, 0)
+        tail = (1 - self.level) / (2 if self.kind == "central" else 1)
         with np.errstate(all="ignore"):
             total = masses.sum(axis=1)
-            held = (heights[0][:, [0, -1]] @ grid.beyond(self.prior) < 1e-3 * min(1 - self.level, 0.5) * total) & (
-                total > 0
-            )
-            below = np.cumsum(np.pad(masses, ((0, 0), (1, 0))), axis=1) / total[:, None]
+            held = (heights[0][:, [0, -1]] @ grid.beyond(self.prior) < 1e-3 * min(tail, 0.5) * total) & (total > 0)
+            masses /= total[:, None]
             # Where the posterior is narrower than a few cells, so is the prior, and the grid is too coarse for it.
-            held &= masses.max(axis=1) < 0.15 * total
-        tail = (1 - self.level) / (2 if self.kind == "central" else 1)
+            held &= masses.max(axis=1) < 0.15
+            held &= ~((masses > tail / 10) & ((np.abs(rises) > _STEEPEST) | (bends > _MOST_BENT))).any(axis=1)
+        quantiles = partial(_quantiles, masses, rises + grid.rises(self.prior), grid.edges)
         if self.kind != "shortest":
-            lower, upper = _inverse(below, grid.edges, np.broadcast_to([tail, 1 - tail], (len(below), 2))).T
-            return *self._sided(lower, upper), held
-        starts = np.broadcast_to(np.linspace(0, tail, 129), (len(below), 129))
-        lower, upper = (_inverse(below, grid.edges, p) for p in (starts, np.minimum(starts + self.level, 1 - 1e-12)))
-        best, each = (upper - lower).argmin(axis=1), np.arange(len(below))
-        density = masses / np.diff(grid.edges)
-        peaks = (density[:, 1:-1] > density[:, 2:]) & (density[:, 1:-1] > density[:, :-2] * (1 + 1e-3))
-        peaks &= density[:, 1:-1] > 0.01 * density.max(axis=1, keepdims=True)
-        single = peaks.sum(axis=1) + (density[:, 0] > density[:, 1] * 1.02) <= 1
-        return np.where(best == 0, grid.start(self.prior), lower[each, best]), upper[each, best], held & single
+            return *self._sided(*quantiles(np.array([tail, 1 - tail])).T), held
+        starts = np.linspace(0, tail, 129)
+        lower, upper = quantiles(starts), quantiles(np.minimum(starts + self.level, 1 - 1e-12))
+        best, each = (upper - lower).argmin(axis=1), np.arange(len(masses))
+        lower, upper = np.where(best == 0, grid.start(self.prior), lower[each, best]), upper[each, best]
+        # The region's edge lies at a density above a tenth of this, for any tail that is not very long.
+        edge = tail / (upper - lower)
+        return lower, upper, held & ~_has_valley(masses / np.diff(grid.edges), edge / 10)
 
-    def _by_height(self, grid: Grid, log_l: Array) -> tuple[Array | float, Array | float, Array]:
+    def _by_height(self, grid: Grid, log_l: Array, bends: Array) -> tuple[Array | float, Array | float, Array]:
         edges, parameter = grid.edges, grid.parameter
         if self.kind == "bound":
             threshold = log_l[:, 0] + math.log(self.level)
             held = np.full(len(log_l), edges[0] == parameter.insensitive_value)
         else:
             threshold, held = log_l.max(axis=1) - self._drop, np.ones(len(log_l), dtype=bool)
+        inside = log_l >= threshold[:, None]
+        if self.kind != "bound" and not self._is_one_sided:
+            held &= np.diff(inside, axis=1, prepend=False, append=False).sum(axis=1) == 2
+        # The ends and the peak are read from straight lines between the edges.
+        held &= ~((inside[:, 1:] | inside[:, :-1]) & (bends > _MOST_BENT / 5)).any(axis=1)
         ends, each = [], np.arange(len(log_l))
         for order, bound in ((slice(None), parameter.lower), (slice(None, None, -1), parameter.upper)):
             excess, places = log_l[:, order] - threshold[:, None], edges[order]
@@ -161,6 +180,11 @@ class Grid:
             self._weights[prior] = np.array([(1 - t) * (1 - 2 * t), 4 * t * (1 - t), t * (2 * t - 1)]) @ masses.T
         return self._weights[prior]
 
+    def rises(self, prior: Prior) -> Array:
+        """How much the prior's logarithm grows across each cell; zero where it is singular or ends."""
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(np.diff(np.log(self._density(prior, self.edges))), posinf=0, neginf=0)
+
     def beyond(self, prior: Prior) -> Array:
         """About how much of the prior lies just past each end, or at a singularity there that the cells miss."""
         length, amounts = np.ptp(self.edges), []
@@ -172,8 +196,40 @@ class Grid:
         return np.array(amounts)
 
 
-def _inverse(below: Array, edges: Array, probabilities: Array) -> Array:
-    """Each row's quantiles (toys, any), linear within a cell."""
-    offsets = 2.0 * np.arange(len(below))[:, None]
-    flat = (np.nan_to_num(below) + offsets).ravel()
-    return np.interp(probabilities + offsets, flat, np.tile(edges, len(below)))
+def fitted_for(model: Model, readings: list[Reading], seed: int, rtol: float = TOY_RTOL) -> Likelihood | None:
+    """The full fit that these readings need, or None if there is none."""
+    priors = list(dict.fromkeys(reading.prior for reading in readings if reading.prior)) or None
+    levels = list(dict.fromkeys(reading.level for reading in readings if reading.prior)) or None
+    try:
+        if readings[0].is_profile:
+            return profile(model)
+        return fit(model, priors=priors, levels=levels, rtol=rtol, seed=seed)
+    except NoAnswerError:
+        return None
+
+
+def joined(regions: list[Array]) -> Array:
+    """The regions (2, pieces, outcomes) of several sets of outcomes, one after another. A missing piece is NaN."""
+    pieces = max((part.shape[1] for part in regions), default=1)
+    padded = (np.pad(x, ((0, 0), (0, pieces - x.shape[1]), (0, 0)), constant_values=np.nan) for x in regions)
+    return np.concatenate([np.empty((2, pieces, 0)), *padded], axis=2)
+
+
+def _quantiles(masses: Array, rises: Array, edges: Array, probabilities: Array) -> Array:
+    """Each row's quantiles, shape (toys, probabilities).
+
+    Within a cell the density is taken as exponential. A level one would put every limit in a falling tail too high.
+    """
+    below = np.cumsum(np.pad(np.nan_to_num(masses), ((0, 0), (1, 0))), axis=1)
+    offsets, cells = 2.0 * np.arange(len(below))[:, None], np.arange(float(len(edges)))
+    places = np.interp(probabilities + offsets, (below + offsets).ravel(), np.tile(cells, len(below)))
+    cell = np.minimum(places.astype(int), len(edges) - 2)
+    rise = np.take_along_axis(rises, cell, axis=1).clip(-30, 30)
+    rise[rise == 0] = 1e-100
+    return edges[cell] + np.diff(edges)[cell] * np.log1p((places - cell) * np.expm1(rise)) / rise
+
+
+def _has_valley(density: Array, lowest: Array) -> Array:
+    """Whether each row dips between two peaks that both reach its entry in `lowest`."""
+    rims = np.minimum(np.maximum.accumulate(density, axis=1), np.maximum.accumulate(density[:, ::-1], axis=1)[:, ::-1])
+    return ((density < (1 - _SHALLOWEST_VALLEY) * rims) & (rims > lowest[:, None])).any(axis=1)

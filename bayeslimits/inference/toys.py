@@ -40,6 +40,12 @@ class Toys:
     def __getitem__(self, chosen: Any) -> Toys:
         return Toys(self.observed[:, chosen], {name: values[chosen] for name, values in self.auxiliary.items()})
 
+    def distinct(self) -> tuple[Toys, Array]:
+        """The toys that differ, and where each of the original ones is among them."""
+        columns, which = np.unique(np.vstack([self.observed, *self.auxiliary.values()]), axis=1, return_inverse=True)
+        channels = len(self.observed)
+        return Toys(columns[:channels], dict(zip(self.auxiliary, columns[channels:], strict=True))), which
+
     def model(self, model: Counting, index: int) -> Counting:
         """The model as an experimenter with this toy's data would write it down."""
         stated = {nuisance.name: nuisance.constraint for nuisance in model.nuisances}

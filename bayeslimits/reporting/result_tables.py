@@ -100,7 +100,7 @@ def classical_table(outcome: Outcome) -> Table:
         figures = [x for x in (*(row.interval or ()), row.upper_limit) if x is not None and math.isfinite(x)]
         quoter = Quoter(max(figures, default=0) - min(figures, default=0) or likelihood.width, row.error)
         limits = quoter.limit(row.upper_limit, "upper"), quoter.limit(row.lower_limit, "lower")
-        rows.append([row.method, *map(Number, (level_text(row.level), *limits, quoter.interval(row.interval)))])
+        rows.append([row.method, *map(Number, (level_text(row.level), *limits, quoter.region(row.interval_pieces)))])
     caption = "Classical confidence limits and intervals for ", titled(likelihood.parameter), "."
     return make_table("classical", caption, ("Method", "Level", "Upper limit", "Lower limit", "Interval"), rows)
 

@@ -11,6 +11,7 @@ from bayeslimits import studies, validation
 from bayeslimits.choices import METHODS
 from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.inference.toy_regions import suits_batches
 from bayeslimits.inference.toys import as_counting
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.gaussian import Gaussian
@@ -31,8 +32,8 @@ from bayeslimits.reporting.sections import Content, Illustration, Request, TooCo
 from bayeslimits.reporting.study_text import FORM_WORDS
 from bayeslimits.values import Array
 
-# The most nuisances for which a study takes a few seconds: toys for coverage, toys for a band, and any further fit.
-_FOR_COVERAGE, _FOR_TOYS, _FOR_A_FIT = 10, 40, 100
+# The most nuisances for which a study takes a few seconds: toys for coverage, and any further fit.
+_FOR_COVERAGE, _FOR_A_FIT = 10, 100
 _TRUE_VALUES = 8
 _INDICATIVE_TOYS, _FULL_TOYS, _FITTED_TOYS = 400, 4000, 50
 _WIDEST_BELT = 60
@@ -114,9 +115,13 @@ def _belts(request: Request) -> list[Illustration]:
 
 def coverage(request: Request) -> Content:
     likelihood, is_full = request.likelihood, "coverage" in request.full
-    if not is_full and (_is_slow(likelihood) or _size(likelihood) > _FOR_COVERAGE):
-        raise TooCostly(f"each of its thousands of toys is a fit of {_size(likelihood)} nuisances")
-    toys = _FITTED_TOYS if _is_slow(likelihood) else _FULL_TOYS if is_full else _INDICATIVE_TOYS
+    model, size = likelihood.model, _size(likelihood)
+    if not is_full and (_is_slow(likelihood) or size > _FOR_COVERAGE):
+        raise TooCostly(f"each of its thousands of toys is a fit of {size} nuisances")
+    takes_fits = _is_slow(likelihood) or (size > 0 and not suits_batches(as_counting(model, "coverage")))
+    if takes_fits and not is_full:
+        raise TooCostly("each of its thousands of toys takes a full fit")
+    toys = _FITTED_TOYS if takes_fits else _FULL_TOYS if is_full else _INDICATIVE_TOYS
     interval = likelihood.parameter.limit_side if is_search(likelihood) else "central"
     study = validation.coverage(
         likelihood.model,
@@ -157,12 +162,11 @@ def _true_values(request: Request) -> Array:
 def expected(request: Request) -> Content:
     _require_affordable_fit(request, "expected")
     likelihood, is_full = request.likelihood, "expected" in request.full
-    parameter, is_quick = likelihood.parameter, _size(likelihood) > _FOR_TOYS and not is_full
+    parameter = likelihood.parameter
     if likelihood.kind == "closed" and not is_one_sided(parameter):
         raise NotApplicableError("this is a measurement far from the insensitive value, and not a search")
     results = studies.expected_limits(
         likelihood.model,
-        asimov=is_quick or _is_slow(likelihood),
         seed=likelihood.seed,
         workers=None if is_full else 1,
         progress=request.progress,
@@ -171,16 +175,15 @@ def expected(request: Request) -> Content:
     observed = [posterior.limit(level)[0] for posterior, level in pairs]
     first, side = results[0], parameter.limit_side
     median = Number(expected_quoter(first, 2).limit(first.median, side), "ExpectedLimit")
-    averaged = first.form != "asimov" and _size(likelihood) > 0
-    source = counted(first.toys, "toy", "ExpectedToys") if first.form == "toys" else FORM_WORDS[first.form]
+    averaged = _size(likelihood) > 0
+    source = counted(first.toys, "toy", "ExpectedToys") if first.toys else FORM_WORDS[first.form]
     paragraph = (
         (f"Without a signal, the median expected {side} limit on ", Symbol(parameter), " is ", median),
         (unit_of(parameter), ", from ", source, "." + " The nuisances are drawn from their priors." * averaged),
     )
-    more = ["The option --full expected makes toys instead."] * (is_quick and not _is_slow(likelihood))
     caption = "The observed limit against the limits that are expected without a signal."
     drawn = Illustration("expected", caption, figures.plot_expected(results, observed, look=request.look))
-    return Content((paragraph,), (drawn,), (expected_table(results),), (*first.notes, *more))
+    return Content((paragraph,), (drawn,), (expected_table(results),), first.notes)
 
 
 def impacts(request: Request) -> Content:

@@ -21,7 +21,12 @@ GROUP_TITLES = {
     "cut-offs": "Cut-offs of log-flat",
     "nuisances": "Priors of the nuisances",
 }
-FORM_WORDS = {"exact": "an exact sum over the outcomes", "toys": "{toys} toys", "asimov": "the Asimov data set"}
+FORM_WORDS = {
+    "exact": "an exact sum over the outcomes",
+    "toys": "{toys} toys",
+    "ranked": "full fits of {toys} ranked toys",
+    "asimov": "the Asimov approximation",
+}
 
 
 def sensitivity_rows(study: PriorSensitivity) -> list[dict[str, Any]]:
@@ -79,7 +84,13 @@ def expected_parts(results: Sequence[Expected], observed: Sequence[tuple[float, 
         rows.append(
             [result.prior, level_text(result.level), *bands, digits.number(seen[0], error=seen[1]) if seen else MISSING]
         )
-        rows.append([" error", "", *(significant(error, 1, "up") for error in result.errors)])
+        rows.append(
+            [
+                " fit error" if result.form == "asimov" else " error",
+                "",
+                *(significant(error, 1, "up") for error in result.errors),
+            ]
+        )
     truth = "background only" if first.signal == parameter.insensitive_value else f"{parameter.name} = {first.signal:g}"
     return [
         heading(f"Expected {parameter.limit_side} limits on {named(parameter)}, {truth}"),

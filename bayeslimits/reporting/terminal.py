@@ -141,7 +141,7 @@ def _classical_table(outcome: Outcome) -> Table:
         figures = [x for x in (*(row.interval or ()), row.lower_limit, row.upper_limit) if x is not None]
         digits = Digits.spanning([x for x in figures if math.isfinite(x)], outcome.likelihood.width, row.error)
         limits = digits.number(row.upper_limit), digits.number(row.lower_limit)
-        rows.append([row.method, level_text(row.level), *limits, digits.interval(row.interval)])
+        rows.append([row.method, level_text(row.level), *limits, digits.pieces(row.interval_pieces)])
     return table(["Method", "Level", "Upper limit", "Lower limit", "Interval"], rows, text_columns=2)
 
 

@@ -13,10 +13,10 @@ from bayeslimits.values import Array
 _MOST_OUTCOMES = 3000
 
 
-def fluctuation(generator: Generator, value: float, towards: float) -> Array:
-    """The mean change in the counts at `value` when the estimate lies one standard deviation nearer to `towards`.
+def linear_estimate(generator: Generator, value: float, towards: float) -> tuple[Array, Array]:
+    """The weights of the counts that best tell `value` from `towards`, if the nuisances act linearly.
 
-    The estimate is the linear one that best tells the two apart, and the nuisances act linearly.
+    With them comes the mean change in the counts at `value` when their weighted sum is one standard deviation high.
     """
     counts, size = generator.asimov(value), len(generator.constraints)
     signal = np.nan_to_num(generator.expected(towards, generator.nominal)[:, 0] - counts)
@@ -33,7 +33,7 @@ def fluctuation(generator: Generator, value: float, towards: float) -> Array:
     wanted = np.append(signal / noise, np.zeros(size))
     weights = (wanted - design @ np.linalg.lstsq(design, wanted)[0])[: len(counts)] / noise
     covariance = counts * weights + effects[:, ~is_free] @ (weights @ effects[:, ~is_free])
-    return covariance / math.sqrt(max(weights @ covariance, 1e-300))
+    return weights, covariance / math.sqrt(max(weights @ covariance, 1e-300))
 
 
 def enumerated(generator: Generator, value: float) -> tuple[Toys, Array] | None:

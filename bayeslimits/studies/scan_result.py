@@ -41,7 +41,7 @@ class PointLimits:
     """From -2 to +2 sigma."""
     expected_error: tuple[float, ...] | None = None
     form: str = ""
-    """Of the expected limits: exact, toys or asimov."""
+    """Of the expected limits: exact, toys, ranked or asimov."""
     toys: int = 0
     sensitivity_bound: float | None = None
     engine: str = ""

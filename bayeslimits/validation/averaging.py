@@ -18,7 +18,7 @@ from bayeslimits.models.constraints import Free
 from bayeslimits.models.sampling import quantiles, with_auxiliary
 from bayeslimits.validation import hybrids
 from bayeslimits.validation.poisson_tails import log_poisson_cdf
-from bayeslimits.validation.setups import distinct, nominal_yields, one_channel, whole_counts, yields
+from bayeslimits.validation.setups import nominal_yields, one_channel, whole_counts, yields
 from bayeslimits.values import Array
 
 SOLVERS = {"cls": hybrids.cls, "cousins-highland": hybrids.cousins_highland}
@@ -69,7 +69,7 @@ def averaged_limits(model: Model, method: str, level: float, toys: Toys, effort:
     for name in (name for name, constraint in generator.constraints.items() if isinstance(constraint, Free)):
         raise NotApplicableError(f"averages over the nuisances' priors, and the free normalisation {name} has none")
     whole_counts(toys)
-    toys, which = distinct(toys)
+    toys, which = toys.distinct()
     size, one_event = len(generator.constraints), 1 / nominal_yields(generator)[0]
     tolerance = effort.on_a_grid if size <= _MOST_ON_A_GRID else effort.sampled
     recent = np.full((effort.agreeing if size else 1, len(toys)), -np.inf)

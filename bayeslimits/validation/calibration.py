@@ -17,7 +17,6 @@ from bayeslimits.models.counting import Counting
 from bayeslimits.priors import Prior
 from bayeslimits.validation.prior_draws import prior_draws
 from bayeslimits.validation.results import Calibration
-from bayeslimits.validation.setups import distinct
 from bayeslimits.values import MAX_COUNT, Array, check_seed
 from bayeslimits.workers import completed
 
@@ -57,7 +56,7 @@ def calibrate(
         raise NotApplicableError(f"calibration needs proper priors, and the normalisation {nuisance.name} is free")
     chosen, rng = counting.prior(prior), np.random.default_rng(check_seed(seed))
     truths, toys = _simulated(counting, chosen, simulations, rng)
-    outcomes, which = distinct(toys)
+    outcomes, which = toys.distinct()
     members = [np.flatnonzero(which == i) for i in range(len(outcomes))]
     tasks = [
         _Fit(outcomes.model(counting, i), chosen, engine, int(rng.integers(2**31)), truths[own])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
@@ -92,7 +93,8 @@ def _hybrid(model: Model, method: str, level: float) -> Classical:
 
 
 def _likelihood_ratio(likelihood: Likelihood, level: float) -> Classical:
-    lower, upper = Reading("central", level).of(likelihood)
+    pieces = Reading("central", level).pieces(likelihood)
+    lower, upper = pieces[0][0], pieces[-1][1]
     limits: tuple[float | None, float | None] = None, None
     notes = ["likelihood-ratio intervals are approximate, and undercover at small counts"]
     if not isinstance(likelihood.model, Counting):
@@ -101,15 +103,16 @@ def _likelihood_ratio(likelihood: Likelihood, level: float) -> Classical:
         limits = Reading("lower", level).of(likelihood)[0], Reading("upper", level).of(likelihood)[1]
     if math.isinf(lower) or math.isinf(upper):
         notes.append("likelihood-ratio finds no end on one side, because the likelihood does not fall far enough")
-    error = max(_crossing_error(likelihood, end) for end in (lower, upper, *limits) if end is not None)
-    return Classical("likelihood-ratio", level, (lower, upper), *limits, error, tuple(notes))
+    error = max(_crossing_error(likelihood, end) for end in (*chain(*pieces), *limits) if end is not None)
+    return Classical("likelihood-ratio", level, (lower, upper), *limits, error, tuple(notes), pieces)
 
 
 def _crossing_error(likelihood: Likelihood, end: float) -> float:
     """The errors of the curve at the crossing and at its peak, over its slope."""
     if not likelihood.parameter.lower < end < likelihood.parameter.upper:
         return 0.0
-    step = 1e-4 * (likelihood.estimate - end)
+    # The slope is that of the nearest peak, which may be far narrower than the distance to the highest.
+    step = 1e-4 * math.copysign(min(abs(likelihood.estimate - end), likelihood.width), likelihood.estimate - end)
     at_end, further_in = likelihood.curve(np.array([end, end + step]))
     misfit = likelihood.curve.error_at(np.array([end, likelihood.estimate])).sum()
     return float(misfit * abs(step / (further_in - at_end))) + _ROUNDING * abs(end)

@@ -13,9 +13,10 @@ from scipy import special
 
 from bayeslimits.choices import DEFAULT_SEED
 from bayeslimits.errors import InputError, NotApplicableError
-from bayeslimits.inference.batch import suits_batches
 from bayeslimits.inference.free_factors import FreeFactor, factor_notes, free_factors, with_factors
 from bayeslimits.inference.likelihood import STANDARD_RATIO
+from bayeslimits.inference.quadrature import MOST_NUISANCES
+from bayeslimits.inference.toy_regions import TRIAL_TOYS, batch_obstacle
 from bayeslimits.inference.toys import Generator, as_counting
 from bayeslimits.models.constraints import Sideband
 from bayeslimits.models.counting import Counting
@@ -77,13 +78,13 @@ def coverage(
         rule = replace(rule, model=with_factors(as_counting(rule.model, "coverage"), factors))
     if toys is None and (ensemble := exact_ensemble(rule, values, workers)):
         return _exact(ensemble, values)
-    in_batches = _suits_batches(rule, values)
-    if toys is None and not in_batches:
+    obstacle = _obstacle(rule, values, average)
+    if toys is None and obstacle:
         raise NotApplicableError(
-            "this model's nuisances are too far from Gaussian to read toys in batches, so each takes a full fit of "
-            "many seconds; give the number of toys to go ahead"
+            f"this model's toys cannot be read in batches, because {obstacle}. Each takes a full fit, so give their "
+            "number to go ahead, as in --toys 200"
         )
-    simulation = Simulation(rule, average, in_batches, seed)
+    simulation = Simulation(rule, average, not obstacle, seed)
     found = _simulated(simulation, values, int(toys or DEFAULT_TOYS), workers, progress or (lambda _: None))
     return replace(found, notes=(*found.notes, *factor_notes(factors)), free_factors=factors)
 
@@ -102,12 +103,23 @@ def _true_values(true: ArrayLike, parameter: Parameter) -> Array:
     return values
 
 
-def _suits_batches(rule: Rule, true: Array) -> bool:
+def _obstacle(rule: Rule, true: Array, average: bool) -> str | None:
+    """Why each toy would take a slow full fit, if it would. The least and the greatest true value are tried."""
+    if not rule.needs_fits:
+        return None
     if not isinstance(rule.model, Counting):
-        return not rule.needs_fits
-    generator = Generator(rule.model)
-    typical = [np.rint(generator.asimov(value)).tolist() for value in np.unique([true.min(), true.max()])]
-    return not rule.needs_fits or all(suits_batches(rule.model.with_observed(counts)) for counts in typical)
+        return "it is a Gaussian measurement"
+    size = len(rule.model.floating)
+    if not size or (size <= MOST_NUISANCES and rule.model.parameter.integer):
+        return None
+    generator, rng = Generator(rule.model), np.random.default_rng(DEFAULT_SEED)
+    for value in np.unique([true.min(), true.max()]):
+        toys = generator.toys(value, TRIAL_TOYS, rng, from_priors=average)
+        if obstacle := batch_obstacle(
+            rule.model.continuous() if rule.is_profile else rule.model, toys, rule.is_profile
+        ):
+            return obstacle
+    return None
 
 
 def _exact(ensemble: Ensemble, true: Array) -> Coverage:
@@ -209,5 +221,3 @@ def _toy_notes(simulation: Simulation) -> Iterator[str]:
     empty = [n.name for n in rule.model.floating if isinstance(n.constraint, Sideband) and not n.constraint.nominal]
     if empty and not simulation.average:
         yield f"An empty sideband has a true value of zero: {', '.join(empty[:6])}."
-    if rule.kind == "shortest" and rule.prior:
-        yield "In toys a shortest region in several pieces counts as its whole span, which can overstate the coverage."

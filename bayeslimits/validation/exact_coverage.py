@@ -10,12 +10,13 @@ import numpy as np
 from scipy import special
 
 from bayeslimits.errors import InputError
+from bayeslimits.inference.readings import joined
 from bayeslimits.inference.toys import Generator, Toys
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.gaussian import Gaussian
 from bayeslimits.validation.constructions import first_integer
 from bayeslimits.validation.poisson_tails import log_poisson_cdf, log_poisson_sf
-from bayeslimits.validation.rules import Rule, holds, joined, lengths
+from bayeslimits.validation.rules import Rule, holds, lengths
 from bayeslimits.validation.setups import Data
 from bayeslimits.values import Array
 from bayeslimits.workers import completed

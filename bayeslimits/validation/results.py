@@ -25,6 +25,12 @@ class Classical:
     upper_limit: float | None
     error: float
     notes: tuple[str, ...]
+    interval_pieces: tuple[tuple[float, float], ...] = ()
+    """The pieces that `interval` spans. Only `likelihood-ratio` can have more than one."""
+
+    def __post_init__(self) -> None:
+        if self.interval and not self.interval_pieces:
+            object.__setattr__(self, "interval_pieces", (self.interval,))
 
 
 @dataclass(frozen=True, eq=False)

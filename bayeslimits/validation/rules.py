@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslimits import values
-from bayeslimits.choices import DEFAULT_SEED, METHODS
-from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError, unknown
-from bayeslimits.inference.batch import read_toys
-from bayeslimits.inference.fitting import as_model, fit
+from bayeslimits.choices import DEFAULT_RTOL, DEFAULT_SEED, METHODS
+from bayeslimits.errors import InputError, NotApplicableError, unknown
+from bayeslimits.inference.fitting import as_model
 from bayeslimits.inference.likelihood import STANDARD_RATIO
-from bayeslimits.inference.profiling import profile
-from bayeslimits.inference.readings import Kind, Reading
+from bayeslimits.inference.readings import Kind, Reading, fitted_for, joined
+from bayeslimits.inference.toy_regions import read_toys
 from bayeslimits.inference.toys import Toys
 from bayeslimits.models.base import Model
 from bayeslimits.models.counting import Counting
@@ -86,6 +85,10 @@ class Rule:
     def needs_fits(self) -> bool:
         return self.method in ("bayes", "likelihood-ratio")
 
+    @property
+    def is_profile(self) -> bool:
+        return self.method == "likelihood-ratio"
+
     @cached_property
     def collapses_at_zero(self) -> bool:
         """Whether the prior is 1/mu or steeper, so that the posterior for zero counts tends to a spike at zero."""
@@ -99,7 +102,7 @@ class Rule:
             return bool((nearer - near) / math.log(1e100) >= 1 - 1e-9)
 
     def regions(self, data: Data, rng: np.random.Generator | None = None) -> Array:
-        """With `rng`, toys are read in a batch: far faster, to a part in a thousand, and each region as its span."""
+        """With `rng`, toys are read in a batch: far faster, and to a few parts in a thousand."""
         if callable(self.method):
             return _checked_ends(self.method(data), len(data))
         if not self.needs_fits:
@@ -120,26 +123,16 @@ class Rule:
         return Reading(self.kind, STANDARD_RATIO if self.kind == "bound" else self.level, self.prior)
 
     def _fitted(self, data: Data, rng: np.random.Generator | None) -> Array:
-        model = self.model.continuous() if self._reading.is_profile else self.model
+        model = self.model.continuous() if self.is_profile else self.model
         if isinstance(model, Gaussian):
             return joined([self._of_one(replace(model, value=x)) for x in np.asarray(data).tolist()])
         assert isinstance(data, Toys)
         if rng is not None and len(data):
-            return read_toys(model, data, [self._reading], rng)[0][:, None]
+            return read_toys(model, data, [self._reading], rng)[0]
         return joined([self._of_one(data.model(model, i)) for i in range(len(data))])
 
     def _of_one(self, model: Model) -> Array:
-        reading = self._reading
-        try:
-            if reading.is_profile:
-                likelihood = profile(model)
-            else:
-                likelihood = fit(model, priors=[self.prior] if self.prior else None, levels=[self.level])
-            if self.kind == "shortest" and self.prior:
-                return np.array(likelihood.posterior(self.prior).shortest_pieces(self.level)).T[..., None]
-            return np.reshape(reading.of(likelihood), (2, 1, 1))
-        except NoAnswerError:
-            return np.full((2, 1, 1), np.nan)
+        return self._reading.region(fitted_for(model, [self._reading], DEFAULT_SEED, DEFAULT_RTOL))
 
 
 def belt(
@@ -169,13 +162,6 @@ def belt(
     is_costly = isinstance(rule.model, Counting) and rule.model.floating
     lower, upper = rule.regions(data, np.random.default_rng(DEFAULT_SEED) if is_costly else None)
     return Intervals(np.fmin.reduce(lower), np.fmax.reduce(upper))
-
-
-def joined(regions: list[Array]) -> Array:
-    """The regions of several sets of outcomes, one after another."""
-    pieces = max((part.shape[1] for part in regions), default=1)
-    padded = (np.pad(x, ((0, 0), (0, pieces - x.shape[1]), (0, 0)), constant_values=np.nan) for x in regions)
-    return np.concatenate([np.empty((2, pieces, 0)), *padded], axis=2)
 
 
 def holds(regions: Array, true: Array) -> Array:

@@ -84,10 +84,3 @@ def observed_data(model: Model) -> Data:
     if isinstance(model, Counting):
         return Toys(np.array(model.require_counts(), dtype=float)[:, None])
     return np.array([one_measurement(model).value])
-
-
-def distinct(toys: Toys) -> tuple[Toys, Array]:
-    """The toys that differ, and where each of the original ones is among them."""
-    columns, which = np.unique(np.vstack([toys.observed, *toys.auxiliary.values()]), axis=1, return_inverse=True)
-    channels = len(toys.observed)
-    return Toys(columns[:channels], dict(zip(toys.auxiliary, columns[channels:], strict=True))), which

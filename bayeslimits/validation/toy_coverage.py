@@ -16,7 +16,7 @@ from bayeslimits.values import Array
 from bayeslimits.workers import completed
 
 # A batch repays its set-up at a few thousand toys. Rules without fits only need chunks to bound the memory.
-_IN_A_BATCH, _WITHOUT_FITS, _WITH_FULL_FITS = 2000, 20_000, 25
+_IN_A_BATCH, _WITHOUT_FITS, _WITH_FULL_FITS = 4000, 20_000, 25
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,16 +1,21 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from random_models import random_experiment
 from scipy import stats
 
 import bayeslimits as bl
-from bayeslimits.inference.batch import read_toys
+from bayeslimits.inference import toy_regions
+from bayeslimits.inference.batch import Batch
 from bayeslimits.inference.profiling import profile
-from bayeslimits.inference.readings import Reading
+from bayeslimits.inference.readings import Reading, fitted_for
+from bayeslimits.inference.toy_regions import read_toys
 from bayeslimits.inference.toys import Generator
 from bayeslimits.models.sampling import quantiles
 from bayeslimits.priors import Flat, InverseSqrt, Jeffreys, LogFlat
 
+CASES = Path(__file__).parent.parent / "cases"
 MODELS = {
     "lognormal": bl.Poisson(3, bl.LogNormal(3, 0.9), bl.LogNormal(1, 0.2)),
     "sideband": bl.Poisson(3, bl.Sideband(4, 2), bl.Normal(1, 0.1)),
@@ -32,18 +37,41 @@ READINGS = {
 def test_a_batch_matches_full_fits_and_seldom_needs_them(monkeypatch, model, readings):
     model, rng = model.canonical(), np.random.default_rng(0)
     toys = Generator(model).toys(2.0, 300, rng, from_priors=False)
-    exact = np.stack([Reading.of_model(toys.model(model, i), readings, 0, 1e-3) for i in range(6)], axis=2)
-    fits, full = [], Reading.of_model
-    monkeypatch.setattr(Reading, "of_model", lambda *arguments: fits.append(1) or full(*arguments))
-    found = read_toys(model, toys, readings, rng)[:, :, :6]
+    likelihoods = [fitted_for(toys.model(model, i), readings, 0, 1e-3) for i in range(6)]
+    exact = np.array([np.transpose([reading.of(own) for own in likelihoods]) for reading in readings])
+    fits = []
+    monkeypatch.setattr(toy_regions, "fitted_for", lambda *arguments: fits.append(1) or fitted_for(*arguments))
+    found = np.array([own[:, 0, :6] for own in read_toys(model, toys, readings, rng)])
     assert found / exact[:, 1:] == pytest.approx(exact / exact[:, 1:], abs=0.015)
-    assert len(fits) < 15
+    assert len(fits) < 20
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_batch_holds_the_tails_of_a_toy_that_confines_its_nuisance_less_than_the_typical_one(seed):
+    model, rng = bl.load(CASES / "wild-background.yaml").canonical(), np.random.default_rng(seed)
+    toys, _ = Generator(model).toys(0.0, 1000, rng, from_priors=True).distinct()
+    ends, sound = Batch(model, toys, False, rng).read([Reading("upper", 0.95, Flat())])
+    # Without events the background drops out.
+    assert not toys.observed[:, 0].any() and sound[0]
+    assert ends[0, 1, 0] == pytest.approx(np.log(20) / 5, rel=3e-3)
+
+
+def test_full_fits_catch_a_batch_that_is_wrong(monkeypatch):
+    def too_high(batch, readings, read=Batch.read):
+        ends, sound = read(batch, readings)
+        return 1.05 * ends, sound
+
+    monkeypatch.setattr(Batch, "read", too_high)
+    model, rng = bl.Poisson(3).canonical(), np.random.default_rng(0)
+    toys = Generator(model).toys(6.0, 500, rng, from_priors=True)
+    upper = read_toys(model, toys, [Reading("upper", 0.9, Flat())], rng)[0][1, 0]
+    assert upper == pytest.approx(stats.gamma.ppf(0.9, toys.observed[0] + 1), rel=1e-6)
 
 
 def test_an_improper_toy_has_no_interval():
     model, rng = bl.Poisson(3).canonical(), np.random.default_rng(0)
     toys = Generator(model).toys(3.0, 2000, rng, from_priors=True)
-    upper = read_toys(model, toys, [Reading("upper", 0.9, LogFlat())], rng)[0, 1]
+    upper = read_toys(model, toys, [Reading("upper", 0.9, LogFlat())], rng)[0][1, 0]
     assert upper == pytest.approx(stats.gamma.ppf(0.9, toys.observed[0]), rel=3e-3, nan_ok=True)
 
 

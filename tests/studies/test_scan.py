@@ -143,7 +143,9 @@ def test_nothing_in_a_blind_scan_depends_on_a_signal_regions_count(tmp_path):
             card = f"observation 4 {count}\nbin a a b b\nprocess s x s x\nprocess 0 1 0 1\nrate 2 3 {signal} 8\n"
             (tmp_path / f"m{mass}.txt").write_text(card + "scale rateParam * x 1 [0,3]\n")
         store = tmp_path / str(count)
-        result = scan(sorted(tmp_path.glob("*.txt")), blind=True, asimov=True, store=store, workers=1)
+        result = scan(
+            sorted(tmp_path.glob("*.txt")), blind=True, asimov=True, assume={"scale": 1}, store=store, workers=1
+        )
         return result, {file.name: file.read_bytes() for file in store.iterdir()}
 
     result, stored = blind(7)

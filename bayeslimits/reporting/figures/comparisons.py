@@ -48,7 +48,7 @@ def plot_intervals(outcome: Outcome, cl: Level | None = None, *, ax: Any = None,
     rows = [(f"bayes, {row.prior}", row.shortest_pieces or (), limit_of(row, side), BLUE) for row in credible]
     for row in (row for row in outcome.classical if row.level == cl):
         limit = row.upper_limit if side == "upper" else row.lower_limit
-        rows.append((row.method, (row.interval,) if row.interval else (), limit, RED))
+        rows.append((row.method, row.interval_pieces, limit, RED))
     if not rows:
         raise InputError(f"the outcome has no results at {level_text(cl)}")
     figures = [x for _, region, limit, _ in rows for x in (*np.ravel(region), limit) if x is not None]

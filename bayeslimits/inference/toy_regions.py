@@ -1,0 +1,116 @@
+"""The regions of many toys: from batches wherever full fits bear those out, and from full fits elsewhere."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+from bayeslimits.errors import NoAnswerError
+from bayeslimits.inference.batch import Batch
+from bayeslimits.inference.density import Density
+from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.inference.quadrature import MOST_NUISANCES
+from bayeslimits.inference.readings import Reading, fitted_for, joined
+from bayeslimits.inference.threads import one_blas_thread
+from bayeslimits.inference.toys import Toys
+from bayeslimits.models.counting import Counting
+from bayeslimits.values import Array
+
+TRIAL_TOYS = 32
+# Setting up a batch and checking it take about as long as this many full fits.
+_FEWEST_IN_A_BATCH = 9
+# Toys drawn at random for the check, beside those with the lowest and the highest region.
+_CHECKS = 1
+# A checked end may miss by this share of its distance from the peak: three times the error of a toy's full fit.
+_MOST_MISSED = 0.03
+# A batch that misses is tried once more with this many times the points, before all its toys get full fits.
+_CARES = 1, 4
+# Up to this cost of one evaluation, a tenth of the toys can afford full fits. Beyond it, hardly any can.
+_CHEAP = 2500
+
+type Fits = Callable[[int], Likelihood | None]
+
+
+def read_toys(model: Counting, toys: Toys, readings: list[Reading], rng: np.random.Generator) -> list[Array]:
+    """Each reading's regions, of shape (2, pieces, toys), with NaN for a missing piece.
+
+    The readings must all be of the profile likelihood, or none.
+    """
+    toys, which = toys.distinct()
+    seeds = rng.integers(2**31, size=len(toys))
+
+    def fitted(index: int) -> Likelihood | None:
+        return fitted_for(toys.model(model, index), readings, int(seeds[index]))
+
+    with one_blas_thread():
+        ends, sound = _in_batches(model, toys, readings, cache(fitted), rng)
+        regions = [[own[:, None, sound]] for own in ends]
+        for likelihood in map(fitted, np.flatnonzero(~sound).tolist()):
+            for own, reading in zip(regions, readings, strict=True):
+                own.append(reading.region(likelihood))
+    places = np.argsort(np.argsort(~sound, kind="stable"))
+    return [joined(own)[..., places[which]] for own in regions]
+
+
+def batch_obstacle(model: Counting, toys: Toys, is_profile: bool = False) -> str | None:
+    """Why toys like these few would take a full fit each, or None if batches read them in milliseconds."""
+    with one_blas_thread():
+        try:
+            share = Batch(model, toys, is_profile, np.random.default_rng(0)).integrated().mean()
+        except NoAnswerError as error:
+            return str(error)
+        density = Density(model)
+        # With few nuisances, the toys that one batch leaves over make another at little cost.
+        needed = 0.3 if density.size <= MOST_NUISANCES else 0.9 if density.cost < _CHEAP else 0.99
+    return None if share > needed else "its likelihood differs too much from one toy to the next"
+
+
+def suits_batches(model: Counting) -> bool:
+    """Whether batches read the toys that lie about the model's own counts."""
+    counts = np.random.default_rng(0).poisson(model.require_counts(), (TRIAL_TOYS, len(model.bins)))
+    return not batch_obstacle(model, Toys(counts.T.astype(float)))
+
+
+def _in_batches(
+    model: Counting, toys: Toys, readings: list[Reading], fitted: Fits, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The ends (readings, 2, toys), and which toys have them."""
+    ends, sound = np.full((len(readings), 2, len(toys)), np.nan), np.zeros(len(toys), dtype=bool)
+    checked: list[int] = []
+    with suppress(NoAnswerError):
+        for care in _CARES:
+            # Toys that one batch cannot hold tend to be alike, and make up the next.
+            while len(left := np.flatnonzero(~sound)) >= _FEWEST_IN_A_BATCH:
+                ends[:, :, left], held = Batch(model, toys[left], readings[0].is_profile, rng, care).read(readings)
+                if len(found := left[held]) < 3:
+                    return ends, sound
+                checked += _to_check(ends[0], found, rng)
+                # A toy that has shown one batch wrong is also put to the next.
+                if not all(
+                    _agrees(fitted(i), readings, ends[:, :, i]) for i in np.intersect1d(checked, found).tolist()
+                ):
+                    break
+                sound[found] = True
+    return ends, sound
+
+
+def _to_check(ends: Array, found: Array, rng: np.random.Generator) -> list[int]:
+    """The toys that lie furthest from those that the nodes were laid for, and some at random."""
+    place = np.nan_to_num(ends[:, found], posinf=0, neginf=0).sum(axis=0)
+    chosen = [found[place.argmin()], found[place.argmax()], *rng.choice(found, _CHECKS)]
+    return list(map(int, chosen))
+
+
+def _agrees(likelihood: Likelihood | None, readings: list[Reading], ends: Array) -> bool:
+    """Whether a full fit, which searches for every peak anew, gives these ends."""
+    if likelihood is None:
+        return False
+    for reading, own in zip(readings, ends, strict=True):
+        region = reading.region(likelihood)[..., 0]
+        allowed = _MOST_MISSED * (np.nan_to_num(np.abs(own - likelihood.centre), posinf=0) + likelihood.width)
+        if region.shape[1] > 1 or not np.isclose(region[:, 0], own, rtol=0, atol=allowed).all():
+            return False
+    return True

@@ -36,11 +36,11 @@ def as_model(model: Any, poi: str | Parameter | None = None) -> Model:
     if not isinstance(model, Model):
         import pymc as pm
 
-        from bayeslimits.models.custom import Custom
+        from bayeslimits.inference.own_model import read_pymc
 
         if not isinstance(model, pm.Model):
             raise InputError(f"{model!r} is not a model; read a file with load(), or describe one with Poisson()")
-        return Custom.of(model, poi)
+        return read_pymc(model, poi)
     canonical = model.canonical()
     if poi is None or poi == canonical.parameter.name:
         return canonical

@@ -61,6 +61,7 @@ class Nuts:
 
         terrain, density = self._terrain, self._terrain.density.full
         self._statement = density.model.continuous().state(Flat(self._track.lower, self._track.upper))
+        density.graph.impose_transforms(self._statement.model)
         start = self._track.values(np.clip(self._track.place(np.array([terrain.survey.centre])), -0.8, 0.8))
         starts = {self._statement.parameter.name: start[0]}
         if density.size:

@@ -1,50 +1,27 @@
 """The NumPy form of each PyTensor operation on arrays with two trailing batch axes.
 
-The operations of the built-in models have direct forms; any other goes through PyTensor's own vectoriser.
+The common ones have direct forms, here and in the modules imported below. `fallback` runs any other.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial, reduce
-from threading import Lock
 from typing import Any
 
 import numpy as np
 import pytensor
-import pytensor.scalar as ps
-import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.graph import vectorize_graph
-from pytensor.graph.traversal import toposort
-from pytensor.tensor.subtensor import unflatten_index_variables
 from pytensor.tensor.utils import import_func_from_string
-from scipy import sparse
+from scipy import special
 
-from bayeslimits.priors.pymc_forms import INTERPRETED
+from bayeslimits.inference.fallback import VARYING_SHAPE, general_form
+from bayeslimits.inference.linear_algebra import matrix_form, product
+from bayeslimits.inference.rearrangements import broadcast, rearrangement
+from bayeslimits.inference.steps import Same, Step, batch_of, for_all, refusal
 
-
-@dataclass(frozen=True)
-class Step:
-    """`slowness` is the cost of one number, in units of plain arithmetic."""
-
-    function: Callable[..., Any]
-    operands: Sequence[int]
-    slowness: int = 1
-
-
-@dataclass(frozen=True)
-class Same:
-    """The result is this operand itself."""
-
-    operand: int
-
-
-def core(variable: Any, value: Any) -> Any:
-    """A constant or an example without its trailing axes, in the variable's own type."""
-    if isinstance(variable.type, pt.type.DenseTensorType):
-        return value[..., 0, 0].astype(variable.dtype)
-    return np.dtype(variable.dtype).type(value.item()) if isinstance(variable.type, ps.ScalarType) else value
+# Of a special function, and of one that Python computes number by number, in units of plain arithmetic.
+_SPECIAL, _IN_PYTHON = 30, 1000
 
 
 def batched_form(node: Any, values: list[Any], constant: list[bool], *, required: bool) -> list[Any] | None:
@@ -52,6 +29,11 @@ def batched_form(node: Any, values: list[Any], constant: list[bool], *, required
     op = node.op
     if type(op).__name__ == "Blockwise" and not op.batch_ndim(node):
         op = op.core_op
+    forms = _form(op, node, values, constant, required=required)
+    return general_form(node, values, constant) if forms is None and required else forms
+
+
+def _form(op: Any, node: Any, values: list[Any], constant: list[bool], *, required: bool) -> list[Any] | None:
     everything = range(len(values))
     match type(op).__name__:
         case "Elemwise" if len(node.outputs) == 1:
@@ -64,12 +46,20 @@ def batched_form(node: Any, values: list[Any], constant: list[bool], *, required
                 return [Same(0)]
             return [Step(partial(_REDUCERS[type(op).__name__].reduce, axis=axes), [0])]
         case "Dot" | "StructuredDot" if node.inputs[0].ndim == node.inputs[1].ndim == 2:
-            return [_product(values, constant)]
+            return [product(values, constant)]
         case "Shape":
             return [np.array(values[0].shape[: node.inputs[0].ndim], dtype=int)[:, None, None]]
         case "Shape_i":
             return [np.full((1, 1), values[0].shape[op.i])]
-        case "SpecifyShape" | "ScalarFromTensor" | "TensorFromScalar" | "ViewOp" | "DeepCopyOp":
+        case (
+            "SpecifyShape"
+            | "ScalarFromTensor"
+            | "TensorFromScalar"
+            | "ViewOp"
+            | "DeepCopyOp"
+            | "ZeroGrad"
+            | "DisconnectedGrad"
+        ):
             return [Same(0)]
         case "IfElse" if not constant[0]:
             count = len(node.outputs)
@@ -82,11 +72,21 @@ def batched_form(node: Any, values: list[Any], constant: list[bool], *, required
         if all(constant[1:]) and all(map(np.all, values[1:])):
             return [Same(0)]
         return [Step(lambda value, *checks: np.where(reduce(np.logical_and, checks), value, -np.inf), everything)]
-    if isinstance(op, pytensor.raise_op.CheckAndRaise) and all(constant[1:]) and all(map(np.all, values[1:])):
-        return [Same(0)]
+    if isinstance(op, pytensor.raise_op.CheckAndRaise):
+        if all(constant[1:]):
+            return [Same(0)] if all(map(np.all, values[1:])) else None
+        if values[0].dtype.kind == "f":
+            return [Step(lambda value, *checks: np.where(reduce(np.logical_and, checks), value, np.nan), everything)]
     if not required:
         return None
-    return _rearrangement(op, node, values, constant) or _vectorised(node, values, constant)
+    match type(op).__name__:
+        case "Blockwise":
+            return _folded(node, values, constant)
+        case "SplineWrapper":
+            return [Step(op.spline, [0], _SPECIAL)]
+        case "Nonzero" | "ARange" | "Unique":
+            raise refusal(node, VARYING_SHAPE)
+    return rearrangement(op, node, values, constant) or matrix_form(op, node, values, constant)
 
 
 _REDUCERS: dict[str, Any] = {
@@ -98,8 +98,14 @@ _REDUCERS: dict[str, Any] = {
     "Min": np.minimum,
 }
 _numpy_function = cache(import_func_from_string)
-# PyTensor's functions keep their state in shared storage.
-_PYTENSOR = Lock()
+# Functions for which PyTensor names no counterpart that takes arrays.
+_UNNAMED: dict[str, Callable[..., Any]] = {
+    "Log1mexp": lambda x: np.where(x < -math.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+    "TriGamma": partial(special.polygamma, 1),
+    "PolyGamma": special.polygamma,
+    "Erfinv": special.erfinv,
+    "Erfcinv": special.erfcinv,
+}
 
 
 def _elementwise(node: Any, values: list[Any], constant: list[bool]) -> Any:
@@ -110,7 +116,7 @@ def _elementwise(node: Any, values: list[Any], constant: list[bool]) -> Any:
         return constant[operand] and bool((values[operand] == number).all())
 
     def passed(operand: int) -> Any:
-        return Same(operand) if values[operand].shape == shape else Step(partial(_broadcast, shape[:-2]), [operand])
+        return Same(operand) if values[operand].shape == shape else Step(partial(broadcast, shape[:-2]), [operand])
 
     match type(op).__name__:
         case "Identity":
@@ -136,9 +142,11 @@ def _elementwise(node: Any, values: list[Any], constant: list[bool]) -> Any:
             return Step(lambda value, lower, upper: np.minimum(np.maximum(value, lower), upper), operands)
         case "Softplus":
             return Step(partial(np.logaddexp, 0.0), [0])
+        case name if name in _UNNAMED:
+            return Step(_UNNAMED[name], operands, _SPECIAL)
     spec = getattr(op, "nfunc_spec", None)
     if not spec or spec[1] != len(values):
-        return Step(np.vectorize(op.impl, otypes=[node.outputs[0].dtype]), operands, 1000)
+        return Step(np.vectorize(op.impl, otypes=[node.outputs[0].dtype]), operands, _IN_PYTHON)
     function = _numpy_function(spec[0])
     if node.outputs[0].dtype.startswith("float") and values[-1].dtype.kind != "f":
         return Step(lambda *terms: function(*terms[:-1], terms[-1].astype(float)), operands)
@@ -164,106 +172,33 @@ def keeping_zeros(node: Any, form: Any) -> Any:
     return replace(form, function=function)
 
 
-def _broadcast(shape: tuple[int, ...], value: Any) -> Any:
-    return np.broadcast_to(value, (*shape, *value.shape[-2:]))
-
-
 def _shuffler(op: Any) -> Callable[[Any], Any]:
     order = (*op.drop, *op.shuffle, op.input_ndim, op.input_ndim + 1)
     index = (0,) * len(op.drop) + tuple(None if axis == "x" else slice(None) for axis in op.new_order)
     return lambda value: value.transpose(order)[index]
 
 
-def _product(values: list[Any], constant: list[bool]) -> Step:
-    def apply(matrix: Any, value: Any) -> Any:
-        flat = value.reshape(len(value), math.prod(value.shape[1:]))
-        # BLAS is slow when the summed axis has length one.
-        product = matrix * flat if matrix.shape[1] == 1 and isinstance(matrix, np.ndarray) else matrix @ flat
-        return product.reshape(len(product), *value.shape[1:])
+def _folded(node: Any, values: list[Any], constant: list[bool]) -> list[Any] | None:
+    """A `Blockwise` by the form of its core operation, with its own batch axes folded into the trailing ones."""
+    depth = node.op.batch_ndim(node)
+    blocks = np.broadcast_shapes(*(value.shape[:depth] for value in values))
+    shared = [fixed and math.prod(value.shape[:depth]) == 1 for value, fixed in zip(values, constant, strict=True)]
+    examples = [value[(0,) * depth] for value in values]
+    forms = _form(node.op.core_op, node.op._create_dummy_core_node(node.inputs), examples, shared, required=True)
+    if forms is None or not all(isinstance(form, Step) for form in forms):
+        return None
 
-    if constant[0]:
-        matrix = _packed(values[0][..., 0, 0]) if isinstance(values[0], np.ndarray) else values[0].tocsr()
-        return Step(partial(apply, matrix), [1])
-    if constant[1]:
-        transposed = _packed(values[1][..., 0, 0].T)
-        return Step(lambda value: apply(transposed, value.swapaxes(0, 1)).swapaxes(0, 1), [0])
-    return Step(partial(np.einsum, "ij...,jk...->ik..."), [0, 1])
+    def run(form: Step, *operands: Any) -> Any:
+        batch = batch_of(*operands)
 
+        def fold(i: int, operand: Any) -> Any:
+            if shared[i]:
+                return examples[i]
+            whole = np.broadcast_to(for_all(batch, operand), (*blocks, *operand.shape[depth:-2], *batch))
+            flat = whole.reshape(math.prod(blocks), *operand.shape[depth:-2], math.prod(batch))
+            return np.moveaxis(flat, 0, -2)
 
-def _packed(matrix: Any) -> Any:
-    """Dense or sparse, whichever multiplies faster."""
-    is_sparse = matrix.size > 6000 + 12 * np.count_nonzero(matrix)
-    return sparse.csr_matrix(matrix) if is_sparse else np.ascontiguousarray(matrix)
+        result = for_all((math.prod(blocks), math.prod(batch)), form.function(*map(fold, form.operands, operands)))
+        return np.moveaxis(result, -2, 0).reshape(*blocks, *result.shape[:-2], *batch)
 
-
-def _rearrangement(op: Any, node: Any, values: list[Any], constant: list[bool]) -> list[Any] | None:
-    """Operations that only move numbers about, as long as where they go is constant."""
-
-    def cores(start: int) -> list[Any]:
-        return [core(variable, value) for variable, value in zip(node.inputs[start:], values[start:], strict=True)]
-
-    match type(op).__name__:
-        case "Subtensor" | "AdvancedSubtensor" if all(constant[1:]):
-            index = tuple(unflatten_index_variables(cores(1), op.idx_list))
-            return [Step(lambda value: value[index], [0])]
-        case "IncSubtensor" | "AdvancedIncSubtensor" if all(constant[2:]):
-            index = tuple(unflatten_index_variables(cores(2), op.idx_list))
-            touched = np.arange(values[0].size).reshape(values[0].shape)[index]
-            if np.unique(touched).size == touched.size:
-                return [Step(partial(_update, index, op.set_instead_of_inc), [0, 1])]
-        case "Alloc" if all(constant[1:]):
-            return [Step(partial(_broadcast, tuple(map(int, cores(1)))), [0])]
-        case "Reshape" if constant[1]:
-            shape = values[0][..., 0, 0].reshape(cores(1)[0]).shape
-            return [Step(lambda value: value.reshape(*shape, *value.shape[-2:]), [0])]
-        case "Join":
-            return [Step(partial(_join, op.axis), range(len(values)))]
-        case "Split" if constant[1]:
-            ends = np.cumsum([0, *cores(1)[0]])
-            indices = [(slice(None),) * op.axis + (slice(*ends[i : i + 2]),) for i in range(len(ends) - 1)]
-            return [Step(lambda value, index=index: value[index], [0]) for index in indices]
-    return None
-
-
-def _update(index: tuple[Any, ...], overwrite: bool, base: Any, change: Any) -> Any:
-    result = np.empty((*base.shape[:-2], *_batch_of(base, change)))
-    result[...] = base
-    if overwrite:
-        result[index] = change
-    else:
-        result[index] += change
-    return result
-
-
-def _join(axis: int, *parts: Any) -> Any:
-    batch = _batch_of(*parts)
-    whole = [part if part.shape[-2:] == batch else np.broadcast_to(part, (*part.shape[:-2], *batch)) for part in parts]
-    return np.concatenate(whole, axis)
-
-
-def _batch_of(*arrays: Any) -> tuple[int, ...]:
-    """The trailing axes that the arrays broadcast to."""
-    shapes = {array.shape[-2:] for array in arrays} - {(1, 1)}
-    return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes((1, 1), *shapes)
-
-
-def _vectorised(node: Any, values: list[Any], constant: list[bool]) -> list[Step]:
-    varying = [i for i, fixed in enumerate(constant) if not fixed]
-    singles = [
-        variable.type.make_constant(core(variable, value)) if fixed else variable.type()
-        for variable, value, fixed in zip(node.inputs, values, constant, strict=True)
-    ]
-    batches = {singles[i]: pt.tensor(dtype=singles[i].dtype, shape=(None, *values[i].shape[:-2])) for i in varying}
-    outputs = vectorize_graph(node.op.make_node(*singles).outputs, batches)
-
-    def run(function: Any, *operands: Any) -> Any:
-        batch = _batch_of(*operands)
-        leading = (np.moveaxis(np.broadcast_to(x, (*x.shape[:-2], *batch)), (-2, -1), (0, 1)) for x in operands)
-        with _PYTENSOR:
-            result = function(*(x.reshape(-1, *x.shape[2:]) for x in leading))
-        return np.moveaxis(result, 0, -1).reshape(*result.shape[1:], *batch)
-
-    options = {"mode": INTERPRETED, "allow_input_downcast": True, "on_unused_input": "ignore"}
-    functions = [pytensor.function(list(batches.values()), output, **options) for output in outputs]
-    loops = any(isinstance(own.op, pt.blockwise.Blockwise) for own in toposort(outputs))
-    return [Step(partial(run, function), varying, 3000 if loops else 3) for function in functions]
+    return [replace(form, function=partial(run, form)) for form in forms]

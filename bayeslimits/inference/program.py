@@ -7,6 +7,8 @@ takes milliseconds where PyTensor's rewrites and Numba take seconds.
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,24 @@ from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Constant
 from pytensor.graph.traversal import toposort
-from pytensor.scalar import ScalarType
-from pytensor.tensor.type import DenseTensorType
+from pytensor.scan.op import Scan
+from pytensor.tensor.random.op import RandomVariable
 
-from bayeslimits.inference.operations import Same, Step, batched_form, core, keeping_zeros
+from bayeslimits.errors import InputError
+from bayeslimits.inference.fallback import performed
+from bayeslimits.inference.loops import loop_form
+from bayeslimits.inference.operations import batched_form, keeping_zeros
+from bayeslimits.inference.steps import Part, Same, Step, refusal, widened
 from bayeslimits.values import Array
 
 # glibc keeps freed memory up to the size of the largest block yet freed. Without this one, it would hand each call's
 # arrays back to the system, and faulting them in again takes longer than the arithmetic.
 np.empty(30_000_000, dtype=np.uint8)
+
+_UNREGISTERED = (
+    "draws random numbers that are no variable of the model, so the model has no density; "
+    "make it a named variable, as in pm.Normal('x'), and use all of the data rather than a minibatch"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,26 +45,35 @@ class _Slot:
     constant: bool
 
 
+@dataclass(frozen=True, eq=False)
+class _Unknown:
+    """An example of a random draw, which has no place in a density."""
+
+    example: Any
+    node: Any
+
+
 class Program:
     """Calls take and return arrays of shape (*the variable's shape, rows, points). It is safe across threads."""
 
-    def __init__(self, inputs: dict[Any, Array], outputs: Sequence[Any], *, guard_slopes: bool = False) -> None:
+    def __init__(self, inputs: dict[Any, Array], outputs: Sequence[Any], *, guarded_from: int | None = None) -> None:
         """`inputs` maps each input variable to an example value; other shared variables count as constants.
 
-        With `guard_slopes`, the outputs after the first are its slopes, in which zero times anything is zero.
+        The outputs from position `guarded_from` on are slopes, in which zero times anything is zero.
         """
         self._slots: list[_Slot] = []
         self._known: dict[Hashable, Any] = {}
         self._slowness: dict[int, int] = {}
+        self._unknown: dict[int, Any] = {}
         steps: list[tuple[Callable[..., Any], list[int], int]] = []
-        slots = {variable: self._add(_widened(variable, example), False) for variable, example in inputs.items()}
+        slots = {variable: self._add(widened(variable, example), False) for variable, example in inputs.items()}
 
         def slot_of(variable: Any) -> _Slot:
             if variable not in slots:
                 if not isinstance(variable, Constant | SharedVariable):
-                    raise TypeError(f"the graph needs a value for {variable}")
+                    raise InputError(f"the model uses {variable}, which is neither one of its variables nor data")
                 raw = variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True)
-                slots[variable] = self._constant(_widened(variable, raw))
+                slots[variable] = self._constant(widened(variable, raw))
             return slots[variable]
 
         def walk(results: Sequence[Any], known: Iterable[Any], guarded: bool) -> None:
@@ -67,21 +87,23 @@ class Program:
                 operands = [slot_of(variable) for variable in node.inputs]
                 key = (node.op, *(operand.number for operand in operands))
                 if key not in self._known:
-                    forms = [keeping_zeros(node, form) if guarded else form for form in _forms(node, operands)]
+                    forms = _forms(node, operands, guarded)
                     self._known[key] = [self._place(form, operands, steps) for form in forms]
                 slots.update(zip(node.outputs, self._known[key], strict=True))
 
         with np.errstate(all="ignore"):
-            walk(outputs[:1], inputs, False)
-            walk(outputs[1:], list(slots), guard_slopes)
+            walk(outputs[:1], inputs, guarded_from == 0)
+            walk(outputs[1:], list(slots), guarded_from is not None)
         self._outputs = [slot_of(output).number for output in outputs]
         self._steps = _with_lifetimes(steps, self._outputs)
+        for number in {*self._outputs, *(operand for step in self._steps for operand in step[1])} & set(self._unknown):
+            raise refusal(self._unknown[number], _UNREGISTERED)
         self._pause = sum(target <= first for _, _, target, _ in self._steps for first in self._outputs[:1])
         self._memory = [slot.value if slot.constant else None for slot in self._slots]
-        sizes = [self._slots[target].value.size for _, _, target, _ in self._steps]
+        sizes = [getattr(self._slots[target].value, "size", 1) for _, _, target, _ in self._steps]
         self.widest = max(sizes, default=1)
         self.work = sum(size * self._slowness[step[2]] for size, step in zip(sizes, self._steps, strict=True))
-        del self._slots, self._known, self._slowness
+        del self._slots, self._known, self._slowness, self._unknown
 
     def __call__(self, *inputs: Array) -> list[Array]:
         memory: list[Any] = [*inputs, *self._memory[len(inputs) :]]
@@ -121,6 +143,15 @@ class Program:
     def _place(self, form: Any, operands: list[_Slot], steps: list[Any]) -> _Slot:
         if isinstance(form, Same):
             return operands[form.operand]
+        if isinstance(form, _Unknown):
+            self._unknown[len(self._slots)] = form.node
+            return self._add(form.example, not isinstance(form.example, np.ndarray))
+        if isinstance(form, Part):
+            if form.whole not in self._known:
+                self._known[form.whole] = self._place(form.whole, operands, steps)
+            return self._place(
+                Step(itemgetter(form.position), [0], form.whole.slowness), [self._known[form.whole]], steps
+            )
         if not isinstance(form, Step):
             return self._constant(form)
         used = [operands[i] for i in form.operands]
@@ -140,23 +171,15 @@ def _execute(steps: list[Any], memory: list[Any]) -> None:
                 memory[operand] = None
 
 
-def _forms(node: Any, operands: list[_Slot]) -> list[Any]:
+def _forms(node: Any, operands: list[_Slot], guarded: bool) -> list[Any]:
     values, constant = [operand.value for operand in operands], [operand.constant for operand in operands]
-    if forms := batched_form(node, values, constant, required=not all(constant)):
-        return forms
-    storage: list[list[Any]] = [[None] for _ in node.outputs]
-    node.op.perform(node, [core(variable, value) for variable, value in zip(node.inputs, values, strict=True)], storage)
-    return [_widened(variable, cell[0]) for variable, cell in zip(node.outputs, storage, strict=True)]
-
-
-def _widened(variable: Any, value: Any) -> Any:
-    """With the trailing axes, and in 64 bits: PyTensor stores 0.5 as float32 and 2 as int8."""
-    if not isinstance(variable.type, DenseTensorType | ScalarType):
-        return value
-    array = np.asarray(value)
-    return array.astype({"f": float, "i": int, "u": int}.get(array.dtype.kind, array.dtype), copy=False)[
-        ..., None, None
-    ]
+    if isinstance(node.op, Scan):
+        return loop_form(node, values, constant, partial(Program, guarded_from=0 if guarded else None))
+    if isinstance(node.op, RandomVariable):
+        # Its shape may be all that is needed of it.
+        return [_Unknown(example, node) for example in performed(node, values)]
+    forms = batched_form(node, values, constant, required=not all(constant)) or performed(node, values)
+    return [keeping_zeros(node, form) if guarded else form for form in forms]
 
 
 def _with_lifetimes(steps: list[Any], outputs: list[int]) -> list[Any]:

@@ -24,9 +24,24 @@ def add_parameter(parameter: Parameter, prior: Prior, name: str) -> Any:
     lower, upper = max(parameter.lower, prior.support[0]), min(parameter.upper, prior.support[1])
     if lower >= upper:
         raise InputError(f"the prior {prior.name} has no weight within [{parameter.lower:g}, {parameter.upper:g}]")
+    if _is_symbolic(prior):
+        return whole_within(name, lower, upper, None) if parameter.integer else flat_within(name, lower, upper)
     if parameter.integer:
-        return whole_within(name, lower, upper, None if _is_symbolic(prior) else prior.log_density)
-    return flat_within(name, lower, upper) if _is_symbolic(prior) else prior.to_pymc(name, lower, upper)
+        variable = whole_within(name, lower, upper, prior.log_density)
+    else:
+        variable = prior.to_pymc(name, lower, upper)
+    return _marked(variable, prior)
+
+
+def _marked(variable: Any, prior: Prior) -> Any:
+    """A fit of the finished model needs to tell the prior's potential from those of the likelihood."""
+    variable.tag.bayeslimits_prior = prior
+    return variable
+
+
+def stated_prior(variable: Any) -> Prior | None:
+    """The prior that `add_parameter` gave a variable. Any potential named `NAME_prior` is then a part of it."""
+    return getattr(variable.tag, "bayeslimits_prior", None)
 
 
 def _is_symbolic(prior: Prior) -> bool:
@@ -36,6 +51,7 @@ def _is_symbolic(prior: Prior) -> bool:
 def add_jeffreys(prior: Prior, variable: Any, fisher: Sequence[tuple[Any, Any]], nominal: dict[Any, Any]) -> None:
     if _is_symbolic(prior):
         pm.Potential(f"{variable.name}_prior", pt.log(information(fisher, variable, nominal)) / 2)
+        _marked(variable, prior)
 
 
 def information(fisher: Sequence[Sequence[Any]], variable: Any, nominal: dict[Any, Any]) -> Any:

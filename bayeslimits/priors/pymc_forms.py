@@ -15,6 +15,15 @@ from bayeslimits.values import Array
 
 # Interprets a graph as it stands: no compiler, and no time spent on rewrites.
 INTERPRETED = pytensor.compile.mode.Mode(linker="py", optimizer=None)
+# Where a transform is tried. The large values stand in for infinity, at which a formula may give NaN.
+_TRANSFORM_PROBES = (-math.inf, -1e150, -300.0, -7.0, -2.0, -0.5, 0.0, 0.5, 2.0, 7.0, 300.0, 1e150, math.inf)
+# A relative change below this is rounding.
+_ROUNDING = 1e-12
+
+
+def interpreted() -> Any:
+    """A context in which the graphs inside operations, such as a loop's body, are not compiled either."""
+    return pytensor.config.change_flags(mode=INTERPRETED)
 
 
 def flat_within(name: str, lower: Any, upper: Any, start: Any = None, **kwargs: Any) -> Any:
@@ -64,26 +73,60 @@ class NumericalDensity(Op):
         return [cotangents[0] * (self(inputs[0] + step) - self(inputs[0] - step)) / (2 * step)]
 
 
+def is_random(variable: Any) -> bool:
+    return bool(variable.owner) and isinstance(variable.owner.op, pm.logprob.abstract.MeasurableOp)
+
+
 def random_parents(variable: Any) -> list[Any]:
     """The named random variables that a variable's distribution depends on."""
-    found = ancestors(variable.owner.inputs)
-    return [v for v in found if v.owner and v.name and isinstance(v.owner.op, pm.logprob.abstract.MeasurableOp)]
+    return [found for found in ancestors(variable.owner.inputs) if found.name and is_random(found)]
+
+
+def default_transform(variable: Any) -> Any:
+    """The transform onto a distribution's support; None where that is the whole line, or PyMC does not know it."""
+    return pm.distributions.transforms._default_transform(variable.owner.op, variable)
 
 
 def bounds_of(variable: Any, transform: Any) -> tuple[Array, Array]:
-    """Where an elementwise transform takes minus and plus infinity."""
-    if transform is None:
-        return np.array(-math.inf), np.array(math.inf)
-    ends = [transform.backward(pt.constant(end), *variable.owner.inputs) for end in (-math.inf, math.inf)]
+    """The range onto which an elementwise transform maps the whole line."""
+    lower, upper = np.array(-math.inf), np.array(math.inf)
+    for link in _links(transform):
+        if isinstance(link, pm.distributions.transforms.CircularTransform):
+            wraps = (lower < -math.pi) | (upper > math.pi)
+            lower, upper = np.where(wraps, -math.pi, lower), np.where(wraps, math.pi, upper)
+        else:
+            lower, upper = _image(link, variable, lower, upper)
+    return lower, upper
+
+
+def _links(transform: Any) -> list[Any]:
+    """The plain transforms of a chain, in the order that leads from the whole line to the variable."""
+    if isinstance(transform, pm.distributions.transforms.ChainedTransform):
+        return [link for part in reversed(transform.transform_list) for link in _links(part)]
+    return [] if transform is None else [transform]
+
+
+def _image(transform: Any, variable: Any, lower: Array, upper: Array) -> tuple[Array, Array]:
+    point = pt.tensor(shape=(None,) * variable.ndim)
+    backward = pytensor.function([point], transform.backward(point, *variable.owner.inputs), mode=INTERPRETED)
+    shape = np.broadcast_shapes(lower.shape, upper.shape, tuple(size or 1 for size in variable.type.shape))
     with np.errstate(all="ignore"):
-        first, second = pytensor.function([], ends, mode=INTERPRETED)()
-    return np.fmin(first, second), np.fmax(first, second)
+        images = np.array([backward(np.broadcast_to(np.clip(x, lower, upper), shape)) for x in _TRANSFORM_PROBES])
+        steps = np.diff(images, axis=0)
+        steps = np.where(np.abs(steps) < _ROUNDING * np.abs(images[1:]), 0, steps)
+    if ((steps > 0).any(axis=0) & (steps < 0).any(axis=0)).any():
+        raise InputError(
+            f"the transform {type(transform).__name__} of {variable.name!r} is not one to one; "
+            "state the range with default_transform=pm.distributions.transforms.Interval(lower, upper)"
+        )
+    return np.fmin.reduce(images), np.fmax.reduce(images)
 
 
 def sample_of(variable: Any, size: int) -> Array | None:
     """Seeded draws from a distribution, or None if it has none, as a flat one."""
     try:
-        return np.asarray(pm.draw(variable, draws=size, random_seed=0, mode=INTERPRETED), dtype=float)
+        with interpreted():
+            return np.asarray(pm.draw(variable, draws=size, random_seed=0, mode=INTERPRETED), dtype=float)
     except (NotImplementedError, ValueError):
         return None
 
@@ -100,8 +143,13 @@ def read_distribution(
     except NotImplementedError:
         raise InputError("PyMC cannot derive a density for this prior") from None
     function = pytensor.function([many], graph, mode=INTERPRETED, allow_input_downcast=True)
-    transform = pm.distributions.transforms._default_transform(variable.owner.op, variable)
-    lower, upper = bounds_of(variable, transform)
+    lower, upper = bounds_of(variable, default_transform(variable))
     sample = sample_of(variable, 200)
     landmarks = () if sample is None else tuple(np.quantile(sample, probabilities))
-    return function, (float(lower), float(upper)), landmarks
+
+    def log_density(values: Array) -> Array:
+        """A formula of the user's own may give NaN outside its support."""
+        with np.errstate(all="ignore"):
+            return np.fmax(function(values), -np.inf)
+
+    return log_density, (float(lower), float(upper)), landmarks

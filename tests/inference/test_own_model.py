@@ -140,11 +140,6 @@ def unconfined():
     pm.Poisson("n", pm.HalfFlat("mu"), observed=3)
 
 
-def funnel():
-    effects = pm.Normal("effects", pm.Normal("mu", 0, 5), pm.HalfCauchy("spread", 5), shape=8)
-    pm.Normal("y", effects, [15, 10, 16, 11, 9, 11, 10, 18.0], observed=[28, 8, -3, 7, -1, 1, 18, 12.0])
-
-
 @pytest.mark.parametrize(
     ("build", "error", "cause"),
     [
@@ -154,7 +149,6 @@ def funnel():
         (discrete, bl.InputError, "'switch' is discrete"),
         (fractional, bl.InputError, "2.9"),
         (unconfined, bl.IntegrationError, "'loose' cannot be integrated"),
-        (funnel, bl.IntegrationError, "non-centred"),
     ],
 )
 def test_refusals_name_the_cause(build, error, cause):

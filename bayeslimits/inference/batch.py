@@ -91,25 +91,29 @@ class _Nodes:
         )
 
 
+class Unsuitable(NoAnswerError):
+    """Full fits may answer this model, but a batch cannot."""
+
+
 class Batch:
-    """Raises `NoAnswerError` for a model that it cannot hold. `care` multiplies the number of points."""
+    """Raises `Unsuitable` for a model that it cannot hold. `care` multiplies the number of points."""
 
     def __init__(self, model: Counting, toys: Toys, is_profile: bool, rng: np.random.Generator, care: int = 1) -> None:
         if model.parameter.integer:
-            raise NoAnswerError("its parameter is an integer")
+            raise Unsuitable("its parameter is an integer")
         self._is_profile, self._rng, self._toys, self._count = is_profile, rng, toys, len(toys)
         self._care = care
         self._free = [nuisance.name for nuisance in model.floating if isinstance(nuisance.constraint, Free)]
         typical = model.with_observed(np.median(toys.observed, axis=1).tolist())
         plain = Density(typical, jacobian=not is_profile)
         if Collapsed.of(plain) is not plain:
-            raise NoAnswerError("it has hundreds of nuisances")
+            raise Unsuitable("it is integrated bin by bin")
         terrain = Terrain.of(Density(typical) if is_profile else plain, _DEPTH, rng)
         if len(terrain.ridges) > 1 or len(terrain.survey.summits) > 1:
-            raise NoAnswerError("its likelihood has several peaks")
+            raise Unsuitable("its likelihood has several peaks")
         self._terrain = self._pilot(plain) if is_profile else terrain
         if plain.size and not is_profile and not _is_tame(self._terrain, rng):
-            raise NoAnswerError("its nuisances are too far from Gaussian")
+            raise Unsuitable("its nuisances are too far from Gaussian")
         inputs = toys.inputs(plain)
         self._density, self._data = plain.varying(inputs)
         low, high = (self._pilot(plain.with_data({k: v[..., i] for k, v in inputs.items()})) for i in self._extremes())

@@ -19,7 +19,7 @@ from bayeslimits.inference.curve import Curve, Product, flat_curve
 from bayeslimits.inference.distribution import Distribution, ladder
 from bayeslimits.inference.posterior import Posterior, elementwise
 from bayeslimits.inference.propagation import WORST_ERROR
-from bayeslimits.inference.survey import Span
+from bayeslimits.inference.survey import BULK, Span
 from bayeslimits.models.base import Model
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import Prior
@@ -179,7 +179,13 @@ class Likelihood:
         log_mass = self.log_mass(posterior.prior)
         log_evidence, error = posterior.log_evidence()
         if error > WORST_ERROR:
-            raise IntegrationError(f"no Bayes factor: its numerical error would be {error:.0%}; fit with this prior")
+            cause = "the likelihood curve is known only roughly"
+            if not self.log(posterior.rough_quantile(np.array([0.5]))[0]) > -BULK:
+                cause = (
+                    f"the prior {posterior.prior.name} lies in the likelihood's far tail, which is known only roughly. "
+                    f"A prior that also covers the peak at {self.estimate:.3g} has one"
+                )
+            raise IntegrationError(f"no Bayes factor: its numerical error would be {error:.0%}, because {cause}")
         with np.errstate(over="ignore"):
             return float(np.exp(log_evidence - log_mass - self.log_insensitive))
 

@@ -9,9 +9,11 @@ from functools import cache
 import numpy as np
 
 from bayeslimits.errors import NoAnswerError
-from bayeslimits.inference.batch import Batch
+from bayeslimits.inference.batch import Batch, Unsuitable
 from bayeslimits.inference.density import Density
+from bayeslimits.inference.fitting import fit
 from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.inference.profiling import profile
 from bayeslimits.inference.quadrature import MOST_NUISANCES
 from bayeslimits.inference.readings import Reading, fitted_for, joined
 from bayeslimits.inference.threads import one_blas_thread
@@ -60,8 +62,12 @@ def batch_obstacle(model: Counting, toys: Toys, is_profile: bool = False) -> str
     with one_blas_thread():
         try:
             share = Batch(model, toys, is_profile, np.random.default_rng(0)).integrated().mean()
-        except NoAnswerError as error:
+        except Unsuitable as error:
             return str(error)
+        except NoAnswerError:
+            # If the model itself is at fault, a full fit says how, and no number of toys would help.
+            (profile if is_profile else fit)(toys.model(model, 0))
+            return "the mode of its nuisances is too hard to follow"
         density = Density(model)
         # With few nuisances, the toys that one batch leaves over make another at little cost.
         needed = 0.3 if density.size <= MOST_NUISANCES else 0.9 if density.cost < _CHEAP else 0.99

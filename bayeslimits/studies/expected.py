@@ -104,8 +104,10 @@ def expected_limits(
     truth = parameter.insensitive_value if signal is None else finite(signal, "the injected signal")
     if signal is not None and not parameter.lower <= truth <= parameter.upper:
         raise InputError(f"the injected signal {truth:g} lies outside [{parameter.lower:g}, {parameter.upper:g}]")
-    if toys is not None and (asimov or toys < _FEWEST_TOYS):
-        raise InputError(f"ask either for the Asimov form or for {_FEWEST_TOYS} or more toys, not {toys}")
+    if toys is not None and asimov:
+        raise InputError("ask either for toys or for the Asimov form, not for both")
+    if toys is not None and toys < _FEWEST_TOYS:
+        raise InputError(f"the outer bands need {_FEWEST_TOYS} or more toys, not {toys}")
     cases = list(product(model.default_priors(), model.levels))
     readings = [Reading(parameter.limit_side, cl, prior) for prior, cl in cases]
     form: Any
@@ -127,8 +129,12 @@ def expected_limits(
 
 
 def _of_gaussian(model: Gaussian, truth: float, readings: list[Reading]) -> list[Bands]:
-    if model.sigma_below not in (None, model.sigma) or not np.isfinite(truth):
-        raise NotApplicableError("expected limits for a Gaussian need equal errors and a finite true value")
+    if model.sigma_below not in (None, model.sigma):
+        raise NotApplicableError(
+            "expected limits need a symmetric error: unequal ones do not say how repeated measurements scatter"
+        )
+    if not np.isfinite(truth):
+        raise NotApplicableError("the measurement is insensitive only at infinity; give a true value with --signal")
     fits = [fit(replace(model, value=truth + k * model.sigma)) for k in SIGMAS]
     return [[likelihood.posterior(r.prior).limit(r.level) for likelihood in fits] for r in readings]
 
@@ -230,10 +236,13 @@ class _Study:
     def _limits(self, limits: Array, toys: Toys, weights: Array, reading: Reading) -> Array:
         """With the weakest possible limit for a data set that gives none."""
         if (lost := weights[np.isnan(limits)].sum()) > 0.02:
-            # The fit of such a data set raises the reason.
-            likeliest = int(np.where(np.isnan(limits), weights, 0).argmax())
-            self._fit(tuple(toys.observed[:, likeliest].tolist())).posterior(reading.prior).limit(reading.level)
-            raise NoAnswerError(f"{lost:.0%} of the possible outcomes give no trustworthy limit")
+            counts = toys.observed[:, np.where(np.isnan(limits), weights, 0).argmax()].tolist()
+            problem = f"{lost:.0%} of the possible outcomes give no limit, which leaves no band"
+            try:
+                self._fit(tuple(counts)).posterior(reading.prior).limit(reading.level)
+            except NoAnswerError as error:
+                raise type(error)(f"{problem}. For one of them, {error}") from None
+            raise NoAnswerError(problem)
         if lost > 1e-4:
             self._lost[reading] = lost
         return np.where(np.isnan(limits), np.inf if reading.kind == "upper" else -np.inf, limits)

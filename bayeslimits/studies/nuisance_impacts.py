@@ -95,13 +95,16 @@ def impacts(
     model = replace(as_counting(likelihood.model, "a study of impacts"), levels=(level(cl),))
     model = replace(model, priors=(model.prior(prior),))
     if model.parameter.integer:
-        raise NotApplicableError("the limit on an integer has no small changes; study it as continuous")
+        raise NotApplicableError(
+            "the limit on an integer has no small changes; study the parameter as continuous, with integer: false"
+        )
     if not isinstance(likelihood.backing, Live):
         likelihood = fit(model, seed=likelihood.seed, progress=progress)
     assert isinstance(likelihood.backing, Live)
     if likelihood.backing.terrain.is_collapsed:
         raise NotApplicableError(
-            "impacts are not offered where hundreds of nuisances act on one channel each; fix or drop some and refit"
+            "this model is integrated bin by bin, because over a hundred of its nuisances act on one channel each. "
+            "That leaves no joint points to reweight, so it has no impacts"
         )
     posterior, (cl,) = likelihood.posterior(model.priors[0]), model.levels
     stated = {nuisance.name: nuisance.constraint for nuisance in model.floating}

@@ -52,6 +52,8 @@ class Averaged:
     limits: Array
     errors: Array
     converged: Array
+    too_far_out: Array
+    """Whether the average depends on a nuisance beyond the rim of the grid."""
     left_out: float
     """The largest share of the priors in which the signal or the background is negative."""
 
@@ -89,7 +91,9 @@ def averaged_limits(model: Model, method: str, level: float, toys: Toys, effort:
     sizes = np.fmax(recent[0], one_event)
     converged = (errors <= _WORST_ERROR * sizes) & (rims <= _MOST_ON_THE_RIM)
     errors = errors + (rims + _SOLVER_ERROR) * sizes
-    return Averaged(np.where(converged, recent[0], np.nan)[which], errors[which], converged[which], left_out)
+    columns = np.where(converged, recent[0], np.nan), errors, converged, rims > _MOST_ON_THE_RIM
+    limits, errors, converged, too_far_out = (column[which] for column in columns)
+    return Averaged(limits, errors, converged, too_far_out, left_out)
 
 
 def _ever_finer(size: int, most_points: int) -> Iterator[_Points]:

@@ -53,7 +53,10 @@ def calibrate(
     if counting.parameter_constraint is not None:
         raise NotApplicableError(f"calibration would not redraw the measurement of {counting.parameter.name} itself")
     for nuisance in (n for n in counting.floating if isinstance(n.constraint, Free)):
-        raise NotApplicableError(f"calibration needs proper priors, and the normalisation {nuisance.name} is free")
+        raise NotApplicableError(
+            f"calibration draws each nuisance from its prior, and the free factor {nuisance.name} is left to the "
+            "counts; give it an uncertainty instead"
+        )
     chosen, rng = counting.prior(prior), np.random.default_rng(check_seed(seed))
     truths, toys = _simulated(counting, chosen, simulations, rng)
     outcomes, which = toys.distinct()

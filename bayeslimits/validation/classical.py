@@ -74,17 +74,22 @@ def _construction(model: Model, method: str, level: float) -> Classical:
 
 
 def _hybrid(model: Model, method: str, level: float) -> Classical:
-    found = averaged_limits(model, method, level, cast(Toys, observed_data(model)), FOR_A_RESULT)
+    data = cast(Toys, observed_data(model))
+    found = averaged_limits(model, method, level, data, FOR_A_RESULT)
     limit, bound, notes = float(found.limits[0]), model.parameter.lower, []
-    if not found.converged[0]:
+    if found.too_far_out[0]:
         raise NoAnswerError(
-            "has no trustworthy limit: its average over the nuisances does not converge, as when the count lies far "
-            "below the background, or the sensitivity can all but vanish. Use likelihood-ratio or bayes"
+            "has no trustworthy limit: its average depends on nuisances more than 7 sigma from their stated values, "
+            "as when the count lies far below a well-known background. The method bayes follows them there"
         )
+    if not found.converged[0]:
+        raise NoAnswerError("has no trustworthy limit: its average over the nuisances does not settle to within 1%")
     if math.isnan(limit):
-        cause = "the sensitivity is too often zero"
-        if method == "cousins-highland":
-            cause = f"so few events are too unlikely even without a signal, or {cause}"
+        # CLs is blind to a deficit, so only a vanishing sensitivity leaves it without a limit too.
+        relative = found if method == "cls" else averaged_limits(model, "cls", level, data, FOR_A_RESULT)
+        cause = "so few events are too unlikely even without a signal"
+        if relative.converged[0] and np.isnan(relative.limits[0]):
+            cause = "the sensitivity is too often zero"
         return Classical(method, level, None, None, None, 0.0, (f"{method} has no {100 * level:.6g}% limit: {cause}",))
     if found.left_out > _NOTICEABLE_SHARE:
         notes.append(f"{method} leaves out the part of the nuisances' priors where signal or background is negative")

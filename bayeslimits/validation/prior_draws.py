@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.priors import Flat, InVariable, Jeffreys, Mixture, Power, Prior
+from bayeslimits.priors import Flat, InVariable, Mixture, Power, Prior
 from bayeslimits.priors.wrapped import SciPyPrior
 from bayeslimits.values import Array
 
@@ -40,11 +40,13 @@ def _within(prior: Prior, lower: float, upper: float, integer: bool, number: int
             law = prior.distribution
             first, last = law.cdf(math.ceil(lower) - 1 if integer and math.isfinite(lower) else lower), law.cdf(upper)
             return (law.ppf if hasattr(law, "ppf") else law.icdf)(rng.uniform(first, last, number))
-        case Flat() | Jeffreys():
+        case Flat():
             raise _improper(prior)
+    cure = "a named family, a SciPy distribution, or a bounded flat or power prior"
+    if integer:
+        cure = "a bounded flat prior or a discrete SciPy distribution, as the parameter is an integer"
     raise NotApplicableError(
-        f"calibration cannot draw from the prior {prior.name} without trusting its density; use a named family, "
-        "a SciPy distribution, or a bounded flat or power prior"
+        f"calibration cannot draw from the prior {prior.name} without trusting its density; use {cure}"
     )
 
 
@@ -60,5 +62,6 @@ def _power_law(prior: Power, lower: float, upper: float, shares: Array) -> Array
 
 def _improper(prior: Prior) -> NotApplicableError:
     return NotApplicableError(
-        f"calibration draws from the prior, and {prior.name} is not a proper one; try flat:0,10 or gamma:2,0.5"
+        f"calibration draws from the prior, and {prior.name} has no finite integral over the range; "
+        "use a proper one, such as flat:LO,HI"
     )

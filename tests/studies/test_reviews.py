@@ -144,3 +144,10 @@ def test_prior_sensitivity_scans_exponents_and_nuisance_priors():
 
 def test_a_precise_measurement_depends_little_on_the_prior():
     assert "little" in prior_sensitivity(bl.fit(bl.Poisson(10_000))).verdict
+
+
+def test_a_bayes_factor_in_the_far_tail_is_refused_with_a_cure_that_works():
+    likelihood = bl.fit(random_experiment(2))
+    with pytest.raises(bl.IntegrationError, match="far tail"):
+        likelihood.bayes_factor("flat:300,400")
+    assert likelihood.bayes_factor("flat:0,400") == pytest.approx(likelihood.bayes_factor("flat:0,200") / 2, rel=1e-3)

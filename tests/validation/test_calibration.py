@@ -61,7 +61,10 @@ def test_draws_follow_the_prior_within_the_range(prior, cdf):
     assert stats.kstest(draws, cdf).pvalue > 1e-3
 
 
-@pytest.mark.parametrize("prior", ["flat", "log-flat:0,5", "jeffreys"])
-def test_an_improper_prior_is_refused(prior):
-    with pytest.raises(bl.NotApplicableError, match="not a proper one"):
+@pytest.mark.parametrize(
+    ("prior", "cause"),
+    [("flat", "no finite integral"), ("log-flat:0,5", "no finite integral"), ("jeffreys", "without trusting")],
+)
+def test_a_prior_that_cannot_be_drawn_from_is_refused(prior, cause):
+    with pytest.raises(bl.NotApplicableError, match=cause):
         calibrate(bl.Poisson(None, 1), prior)

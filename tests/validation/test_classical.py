@@ -155,12 +155,12 @@ def test_sobol_points_agree_with_the_one_lognormal_that_four_make():
 
 
 def test_an_average_that_lives_in_the_priors_far_tail_is_refused():
-    with pytest.raises(bl.NoAnswerError, match=r"^cls .*does not converge"):
+    with pytest.raises(bl.NoAnswerError, match=r"^cls .*more than 7 sigma"):
         classical(bl.Poisson(0, bl.LogNormal(1000, 50)), "cls", 0.9)
 
 
 def test_cousins_highland_has_no_limit_where_the_background_is_already_excluded():
-    with pytest.raises(bl.NoAnswerError, match=r"^cousins-highland has no 90% limit"):
+    with pytest.raises(bl.NoAnswerError, match=r"^cousins-highland has no 90% limit: so few events"):
         classical(bl.Poisson(0, 5), "cousins-highland", 0.9)
     none, some = classical(bl.Poisson(0, 5), "cousins-highland", [0.9, 0.999])
     assert none.upper_limit is None

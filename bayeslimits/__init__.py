@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     from bayeslimits.formats.published import export_curve, open_curve
     from bayeslimits.inference.fitting import fit
     from bayeslimits.inference.likelihood import Likelihood
-    from bayeslimits.inference.posterior import Posterior, Summary
+    from bayeslimits.inference.posterior import Posterior
     from bayeslimits.inference.storage import open_result
+    from bayeslimits.inference.summary import Summary
     from bayeslimits.models.base import Model
     from bayeslimits.models.channels import Channel, Experiment, Normalisation, Poisson, Systematic
     from bayeslimits.models.constraints import Gamma, LogNormal, Normal, Sideband, Uniform
@@ -41,7 +42,8 @@ _HOMES = {
     "formats.published": "export_curve open_curve",
     "inference.fitting": "fit",
     "inference.likelihood": "Likelihood",
-    "inference.posterior": "Posterior Summary",
+    "inference.posterior": "Posterior",
+    "inference.summary": "Summary",
     "inference.storage": "open_result",
     "models.base": "Model",
     "models.channels": "Channel Experiment Normalisation Poisson Systematic",

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslimits.errors import ImproperPosteriorError
+from bayeslimits.errors import IntegrationError, NoAnswerError
 from bayeslimits.inference.distribution import Distribution
 from bayeslimits.inference.lattice import Lattice
 from bayeslimits.values import Array
@@ -24,6 +24,18 @@ SHIFT = 1e-3
 _ROUGH_SHIFT = 5e-3
 # In multiples of the limit.
 _PRACTICAL, _DISTANT = (1e6, 1e3), (1e13, 1e9)
+MOMENTS = ("mean", "standard deviation", "integral")
+
+
+@dataclass(frozen=True)
+class Unsettled:
+    """A figure that the cut-off moves by this `share`, from `values` on `shape` to `others`."""
+
+    what: str
+    share: float
+    shape: Shape
+    values: Array
+    others: Array
 
 
 def pairs_of(build: Callable[[float, float], Shape], lower: float, upper: float, origin: float, unit: float) -> Pairs:
@@ -38,8 +50,13 @@ def pairs_of(build: Callable[[float, float], Shape], lower: float, upper: float,
     first = cut(_PRACTICAL[0])
     far = np.abs(first.nodes - origin) / unit
     is_cut = first.lower > lower, first.upper < upper
-    if isinstance(first, Lattice) or not any(is_cut) or first.weights[far > 100] @ far[far > 100] ** 2 < 1e-13:
+    is_open = math.isinf(lower) or math.isinf(upper)
+    if not is_open or first.weights[far > 100] @ far[far > 100] ** 2 < 1e-13:
         return lambda: iter([(first, first)])
+    if isinstance(first, Lattice):
+        # Farther cut-offs would hold too many values.
+        nearer = cut(_PRACTICAL[1])
+        return lambda: iter([(first, nearer)])
     for _ in range(2):
         ends = cut(_PRACTICAL[1]).quantile(np.array([0.05, 0.95]))
         origin = lower if not is_cut[0] else upper if not is_cut[1] else float(ends.mean())
@@ -51,16 +68,19 @@ def pairs_of(build: Callable[[float, float], Shape], lower: float, upper: float,
 
 @dataclass(frozen=True)
 class CutOffs:
-    """`is_rough` says whether the curve is known only roughly at some values."""
+    """`is_rough` says whether the curve is known only roughly at some values. `refusal` words the error."""
 
     pairs: Pairs
-    prior_name: str
+    refusal: Callable[[Unsettled], NoAnswerError]
     is_rough: Callable[[Array], bool]
 
     @cached_property
     def shape(self) -> Shape:
-        """The one that gives a sound median."""
-        return self.figure("median", lambda shape: shape.quantile(np.array([0.5])))[2]
+        """The one that gives a sound median. If that lies in a gap between peaks, a quantile beside it stands in."""
+        try:
+            return self.figure("median", lambda shape: shape.quantile(np.array([0.5])))[2]
+        except IntegrationError:
+            return self.figure("limit", lambda shape: shape.quantile(np.array([0.49])))[2]
 
     @cached_property
     def spread(self) -> float:
@@ -77,34 +97,23 @@ class CutOffs:
             others = np.asarray(figure(rival), dtype=float)
             shifts = np.abs(values - others)
             share = float((shifts / np.maximum(np.abs(others), self.spread)).max())
-            found.append((share, (values, float(shifts.max()), main)))
+            found.append(Unsettled(what, share, main, values, others))
             if share < 1e-9:
                 break
-        share, best = min(found, key=lambda own: own[0])
-        if not share <= self._allowed_shift:
-            raise self._improper(what, share)
-        return best
+        best = min(found, key=lambda own: own.share)
+        if not best.share <= self._allowed_shift:
+            raise self.refusal(best)
+        return best.values, float(np.abs(best.values - best.others).max()), best.shape
 
     def total(self) -> tuple[Shape, float]:
         """The shape whose integral is best settled, and how far the cut-off moves the log of that."""
         main, rival = min(self.pairs(), key=lambda pair: abs(pair[0].log_total - pair[1].log_total))
         if (shift := abs(main.log_total - rival.log_total)) > SHIFT:
-            raise self._improper("integral", shift)
+            totals = np.array([[main.log_total], [rival.log_total]])
+            raise self.refusal(Unsettled("integral", shift, main, *totals))
         return main, shift
 
     @cached_property
     def _allowed_shift(self) -> float:
         rival = next(self.pairs())[1]
         return _ROUGH_SHIFT if self.is_rough(np.array([rival.lower, rival.upper])) else SHIFT
-
-    def _improper(self, what: str, share: float) -> ImproperPosteriorError:
-        amount = f"{share:.2%}" if share < 1 else f"a factor of {1 + share:.2g}"
-        subject = f"there is no {what}"
-        if what not in ("mean", "standard deviation"):
-            subject = f"the posterior is improper, or nearly so, and has no {'limit' if what == 'median' else what}"
-        return ImproperPosteriorError(
-            f"{subject}: under the prior {self.prior_name} its tail is so long that moving the cut-off from 1e3 to "
-            f"1e6 times the limit moves the {what} by {amount}. The likelihood does not fall fast enough, as when "
-            "the sensitivity can reach zero. Give the sensitivity a floor or a lognormal shape, bound the parameter's "
-            "range, or use a proper prior"
-        )

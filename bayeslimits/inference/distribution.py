@@ -82,11 +82,15 @@ class Distribution:
         tiny = math.copysign(max(1e-14 * abs(gap), 4 * math.ulp(end)), gap)
         depth = math.copysign(min(max(abs(tiny), 1e-9 * abs(end)), abs(gap) / 4), gap)
         with np.errstate(all="ignore"):
-            at_end, beside, half_way, inner = self._log_density(end + np.array([0, tiny, depth / 2, depth]))
+            steps = np.array([0, tiny, depth / 4, depth / 2, depth])
+            at_end, beside, quarter, half_way, inner = self._log_density(end + steps)
             if abs(at_end - beside) < 1e-3 or not math.isfinite(half_way + inner):
                 return end, 1.0, -math.inf
         exponent = 1 + (inner - half_way) / math.log(2)
         if exponent < 1e-6:
+            # A power rises by as much at each halving of the distance. A steep but finite density rises by half.
+            if math.isfinite(at_end) and quarter - half_way < 0.75 * (half_way - inner):
+                return end, 1.0, -math.inf
             raise Divergence(end)
         return end + depth, exponent, inner + math.log(abs(depth) / exponent)
 

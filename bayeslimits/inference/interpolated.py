@@ -16,6 +16,7 @@ from bayeslimits.inference import chebyshev
 from bayeslimits.inference.curve import DEGREE, Curve, coordinate
 from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.inference.panels import continued
+from bayeslimits.inference.refusals import TABLE_ENGINE
 from bayeslimits.inference.survey import Span, Survey
 from bayeslimits.models.base import Model
 from bayeslimits.values import Array
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 
 # Four points of a Poisson likelihood leave a third of all limits wrong by more than 2%.
 _FEWEST_POINTS = 5
-TABLE_ENGINE = "interpolation of a table"
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,10 @@ from bayeslimits.inference.distribution import Divergence, Pieces, checked
 from bayeslimits.values import Array
 
 
+class TooManyValuesError(NoAnswerError):
+    """The distribution is too wide to be listed."""
+
+
 class Lattice:
     """Offers what `Distribution` does. Intervals hold at least their level."""
 
@@ -24,9 +28,9 @@ class Lattice:
             held = np.flatnonzero(weights >= weights.max() - 45)
             ends = int(probes[max(held[0] - 1, 0)]), int(probes[min(held[-1] + 1, len(probes) - 1)])
             if ends[1] - ends[0] > self._MOST_VALUES:
-                raise NoAnswerError(
-                    "the posterior spreads over millions of integers, or is improper; "
-                    "bound the parameter, or treat it as continuous"
+                raise TooManyValuesError(
+                    f"the posterior spreads over more than {self._MOST_VALUES:,} integers; "
+                    "treat the parameter as continuous"
                 )
             lower, upper = ends
         self.lower, self.upper = float(lower), float(upper)

@@ -202,7 +202,10 @@ class Likelihood:
             raise InputError(f"the curve covers only [{old.lower:g}, {old.upper:g}]; fit the original input for more")
         if new.lower >= self.reach[1] or new.upper <= self.reach[0]:
             raise IntegrationError("the likelihood curve does not reach that range; fit the original input with it")
-        return replace(self, model=model, centre=min(max(self.centre, new.lower), new.upper))
+        # The fit's rtol was a goal for its own priors only.
+        is_aimed = set(model.default_priors()) <= set(self.model.default_priors())
+        diagnostics = {key: value for key, value in self.diagnostics.items() if is_aimed or key != "rtol"}
+        return replace(self, model=model, centre=min(max(self.centre, new.lower), new.upper), diagnostics=diagnostics)
 
     def with_diagnostics(self, more: Mapping[str, float]) -> Likelihood:
         return replace(self, diagnostics={**self.diagnostics, **more}) if more else self
@@ -218,8 +221,8 @@ class Likelihood:
             return Posterior(blank, prior).log_evidence()[0]
         except NoAnswerError:
             raise InputError(
-                f"the prior {prior.name} has no finite integral, which a Bayes factor or a mixture needs; "
-                "use a proper one, such as flat:0,10 or half-normal:2"
+                f"the prior {prior.name} has no finite integral, or a tail too long to find it, and a Bayes factor or "
+                "a mixture needs that integral; use a proper prior such as flat:0,10 or half-normal:2"
             ) from None
 
     @cached_property

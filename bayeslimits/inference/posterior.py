@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +13,14 @@ from numpy.typing import ArrayLike
 
 from bayeslimits import notebook
 from bayeslimits.choices import DEFAULT_SEED, ONE_SIGMA
-from bayeslimits.errors import ImproperPosteriorError, InputError, NoAnswerError
-from bayeslimits.inference.cut_off import SHIFT, CutOffs, Pairs, Shape, pairs_of
+from bayeslimits.errors import InputError, NoAnswerError
+from bayeslimits.inference.cut_off import MOMENTS, SHIFT, CutOffs, Pairs, Shape, Unsettled, pairs_of
 from bayeslimits.inference.distribution import Distribution, Divergence, Pieces, ladder
-from bayeslimits.inference.lattice import Lattice
-from bayeslimits.inference.propagation import Propagation
+from bayeslimits.inference.lattice import Lattice, TooManyValuesError
+from bayeslimits.inference.prior_scan import landmarks_of
+from bayeslimits.inference.propagation import WORST_ERROR, Propagation, allowed_error
+from bayeslimits.inference.refusals import GapError, Refusals, gap_error
+from bayeslimits.inference.summary import Figure, Summary, summary_of
 from bayeslimits.inference.threads import one_blas_thread
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import LogDensity, Prior
@@ -31,27 +34,12 @@ if TYPE_CHECKING:
 
 type Level = float | str
 
-
-@dataclass(frozen=True)
-class Summary:
-    """A posterior's figures at one credibility level. One that cannot be given is None, with its reason in `notes`."""
-
-    prior: str
-    level: float
-    upper_limit: float
-    upper_limit_error: float
-    lower_limit: float | None
-    central: tuple[float, float] | None
-    shortest: tuple[float, float] | None
-    shortest_pieces: Pieces | None
-    symmetric: tuple[float, float] | None
-    mode: float | None
-    mean: float | None
-    median: float | None
-    sd: float | None
-    error: float
-    """The largest numerical error of any of the quantiles."""
-    notes: tuple[str, ...]
+# Where a density is flat, its peak and the ends of its densest region move more than its quantiles do.
+_SHORTEST_ERROR, _MODE_ERROR = 3.0, 10.0
+# Past this probability beyond the curve's ends, a large error is put down to them.
+_UNCHARTED = 1e-4
+# A second peak is mentioned beside the mode if it has this share of its height.
+_AS_HIGH = 0.99
 
 
 class Posterior:
@@ -71,10 +59,16 @@ class Posterior:
             raise InputError(f"the prior {prior.name} has no weight within [{stated.lower:g}, {stated.upper:g}]")
         origin = min(max(likelihood.centre, self._lower), self._upper)
         unit = max(likelihood.width, abs(np.median([*self._prior.landmarks, origin]) - origin))
-        self._use(pairs_of(self._build, self._lower, self._upper, origin, unit))
+        self._refusals = Refusals(likelihood, self._prior)
+        try:
+            self._use(pairs_of(self._build, self._lower, self._upper, origin, unit))
+        except TooManyValuesError:
+            with suppress(InputError):  # a discrete prior has no continuous form
+                Posterior(likelihood.with_settings(likelihood.model.continuous()), prior)  # refuses if it is improper
+            raise
         main, rival = next(self._cut_offs.pairs())
         if rival is not main:
-            self.median()  # refuses an improper posterior at once
+            _ = self._cut_offs.shape  # refuses an improper posterior at once
 
     @property
     def likelihood(self) -> Likelihood:
@@ -89,29 +83,23 @@ class Posterior:
         return self._likelihood.parameter
 
     def upper_limit(self, cl: Level = 0.95) -> float:
-        return self._trusted("upper limit", lambda shape: shape.quantile(np.array([level(cl)])))[0]
+        return self._upper_limit(level(cl)).value
 
     def lower_limit(self, cl: Level = 0.95) -> float:
-        return self._trusted("lower limit", lambda shape: [shape.at_least(level(cl))])[0]
+        return self._lower_limit(level(cl)).value
 
     def limit(self, cl: Level = 0.95) -> tuple[float, float]:
         """The limit on the side away from the insensitive value, and its numerical error."""
-        if self.parameter.limit_side == "upper":
-            return self._with_error("upper limit", lambda shape: shape.quantile(np.array([level(cl)])))
-        return self._with_error("lower limit", lambda shape: [shape.at_least(level(cl))])
+        found = (self._upper_limit if self.parameter.limit_side == "upper" else self._lower_limit)(level(cl))
+        return found.value, found.error
 
     def central(self, cl: Level = ONE_SIGMA) -> tuple[float, float]:
         """The interval with equal probability on either side."""
-        tails = np.array([1 - level(cl), 1 + level(cl)]) / 2
-        lower, upper = self._trusted("central interval", lambda shape: shape.quantile(tails))
-        return lower, upper
+        return self._central(level(cl)).pairs[0]
 
     def shortest_pieces(self, cl: Level = ONE_SIGMA) -> Pieces:
         """The region of highest density, which is in several pieces if the posterior has several peaks."""
-        densest = cache(lambda shape: shape.densest(level(cl)))
-        *_, shape = self._cut_offs.figure("shortest interval", lambda shape: np.ravel(densest(shape))[[0, -1]])
-        self._checked_errors("shortest interval", shape, np.ravel(densest(shape)), 0.0)
-        return densest(shape)
+        return self._shortest(level(cl)).pairs
 
     def shortest(self, cl: Level = ONE_SIGMA) -> tuple[float, float]:
         """The span of `shortest_pieces`."""
@@ -120,24 +108,20 @@ class Posterior:
 
     def symmetric(self, cl: Level = ONE_SIGMA) -> tuple[float, float] | None:
         """Cousins's "equal ±" about the maximum-likelihood estimate; None where it would cross a bound."""
-        centre = self._estimate
-        room = min(centre - self._cut_offs.shape.lower, self._cut_offs.shape.upper - centre)
-        if self.parameter.integer or not room > 0 or _held(self._cut_offs.shape, centre, room) < level(cl):
-            return None
-        lower, upper = self._trusted("symmetric interval", partial(_about, centre=centre, probability=level(cl)))
-        return lower, upper
+        found = self._symmetric(level(cl))
+        return found.pairs[0] if found else None
 
     def mode(self) -> float:
-        return float(self._cut_offs.figure("mode", lambda shape: [shape.mode])[0][0])
+        return self._mode().value
 
     def median(self) -> float:
-        return float(self._cut_offs.figure("median", lambda shape: shape.quantile(np.array([0.5])))[0][0])
+        return self._median().value
 
     def mean(self) -> float:
-        return self._moment("mean")
+        return self._moment("mean").value
 
     def sd(self) -> float:
-        return self._moment("standard deviation")
+        return self._moment("standard deviation").value
 
     def pdf(self, values: ArrayLike) -> Any:
         """The density; for an integer parameter, the probability."""
@@ -152,7 +136,7 @@ class Posterior:
                 raise InputError(f"a probability must lie between 0 and 1, not {flat[~inside][0]}")
             values = np.where(flat == 0, self._range[0], self._range[1])
             if (inner := (flat > 0) & (flat < 1)).any():
-                values[inner] = self._trusted("quantile", lambda shape: shape.quantile(flat[inner]))
+                values[inner] = self._quantiles("quantile", lambda shape: shape.quantile(flat[inner])).values
             return values
 
         return elementwise(quantiles, probabilities)
@@ -172,39 +156,34 @@ class Posterior:
     def summary(self, cl: Level = 0.95) -> Summary:
         probability, notes = level(cl), []
 
-        def attempt[T](figure: Callable[[], T]) -> T | None:
+        def attempt(figure: Callable[[], Figure | None], fault: type[Exception] = NoAnswerError) -> Figure | None:
             try:
                 return figure()
-            except NoAnswerError as error:
+            except fault as error:
                 notes.append(str(error))
                 return None
 
-        limit, pieces = self.upper_limit(cl), attempt(lambda: self.shortest_pieces(cl))
-        shift = self._cut_offs.figure("upper limit", lambda shape: shape.quantile(np.array([probability])))[1]
-        if shift > SHIFT / 10 * max(abs(limit), self._cut_offs.spread):
+        limit = attempt(partial(self._upper_limit, probability), GapError)
+        figures: dict[str, Callable[[], Figure | None]] = {
+            "lower_limit": partial(self._lower_limit, probability),
+            "central": partial(self._central, probability),
+            "shortest_pieces": partial(self._shortest, probability),
+            "symmetric": partial(self._symmetric, probability),
+            "mode": self._mode,
+            "median": self._median,
+            "mean": partial(self._moment, "mean"),
+            "sd": partial(self._moment, "standard deviation"),
+        }
+        found = {name: attempt(figure) for name, figure in figures.items()}
+        if limit and limit.shift > SHIFT / 10 * max(abs(limit.value), self._cut_offs.spread):
             notes.append(
-                f"under the prior {self._prior.name} the posterior has a long tail, as when the sensitivity can reach "
-                "zero. It is cut off at 1e6 times the limit; the shift from a cut-off at 1e3 is part of the error"
+                f"under the prior {self._prior.name} the posterior has a long tail. It is cut off at 1e6 times the "
+                "limit; the shift from a cut-off at 1e3 is part of the error"
             )
-        central = attempt(lambda: self.central(cl))
-        others = [1 - probability, 0.5, *([(1 - probability) / 2, (1 + probability) / 2] if central else [])]
-        return Summary(
-            self._prior.name,
-            probability,
-            limit,
-            self.error(probability),
-            attempt(lambda: self.lower_limit(cl)),
-            central,
-            (pieces[0][0], pieces[-1][1]) if pieces else None,
-            pieces,
-            attempt(lambda: self.symmetric(cl)),
-            attempt(self.mode),
-            attempt(self.mean),
-            attempt(self.median),
-            attempt(self.sd),
-            error=max(attempt(partial(self.error, p)) or 0.0 for p in [probability, *others]),
-            notes=tuple(dict.fromkeys(notes)),
-        )
+        if (mode := found["mode"]) and (region := found["shortest_pieces"]):
+            notes += self._equal_peaks(mode.value, region.pairs)
+        notes += self._shortfall
+        return summary_of(self._prior.name, probability, found | {"upper_limit": limit}, notes)
 
     def in_terms_of(self, variable: Variable | str) -> Posterior:
         """The same belief about another variable. Quantiles carry over; the mode and shortest intervals do not."""
@@ -246,7 +225,7 @@ class Posterior:
         sampled = (
             self._errors.of_quantiles(shape, values, bounds=False) if self._likelihood.curve.is_sampled else 0 * errors
         )
-        return values, errors, sampled, self._cut_offs.spread, self._errors.uncharted(shape)
+        return values, errors, sampled, self._cut_offs.spread, float(self._errors.uncharted(shape)[1].sum())
 
     def log_prior(self, values: Array) -> Array:
         """For the engines: the prior's log-density, anywhere."""
@@ -277,7 +256,9 @@ class Posterior:
 
     @cached_property
     def _landmarks(self) -> Array:
-        return np.concatenate([self._likelihood.curve.edges, self._prior.landmarks])
+        found, prior = self._likelihood, self._prior
+        own = prior.landmarks if self.parameter.integer else landmarks_of(prior, found.span)
+        return np.concatenate([found.curve.edges, own])
 
     def _build(self, lower: float, upper: float) -> Shape:
         lower, upper = max(lower, self._lower), min(upper, self._upper)
@@ -285,40 +266,122 @@ class Posterior:
         try:
             return (Lattice if self.parameter.integer else Distribution)(self._log_density, lower, upper, landmarks)
         except Divergence as divergence:
-            raise ImproperPosteriorError(
-                f"the posterior is improper: the prior {self._prior.name} has infinite weight at "
-                f"{self.parameter.name} = {divergence.where:g}, and the likelihood does not vanish there fast enough. "
-                "Use flat, inverse-sqrt or jeffreys, or cut the prior off, as in log-flat:0.01,100"
-            ) from None
+            raise self._refusals.divergence(divergence.where, -1.0 if divergence.where == upper else 1.0) from None
 
     def _use(self, pairs: Pairs) -> None:
         self._errors = Propagation(self._likelihood, self._prior, self._in_parameter)
-        self._cut_offs = CutOffs(pairs, self._prior.name, self._errors.is_rough)
+        self._cut_offs = CutOffs(pairs, self._unsettled, self._errors.is_rough)
 
-    def _trusted(self, what: str, figure: Callable[[Shape], Any]) -> list[float]:
+    def _upper_limit(self, probability: float) -> Figure:
+        return self._quantiles("upper limit", lambda shape: shape.quantile(np.array([probability])))
+
+    def _lower_limit(self, probability: float) -> Figure:
+        return self._quantiles("lower limit", lambda shape: [shape.at_least(probability)])
+
+    def _median(self) -> Figure:
+        return self._quantiles("median", lambda shape: shape.quantile(np.array([0.5])))
+
+    def _central(self, probability: float) -> Figure:
+        tails = np.array([1 - probability, 1 + probability]) / 2
+        return self._quantiles("central interval", lambda shape: shape.quantile(tails))
+
+    def _shortest(self, probability: float) -> Figure:
+        densest = cache(lambda shape: np.ravel(shape.densest(probability)))
+        _, shift, shape = self._cut_offs.figure("shortest interval", lambda shape: densest(shape)[[0, -1]])
+        ends = densest(shape)
+        errors = self._errors.of_places(shape, ends)
+        self._require_small("shortest interval", shape, Figure(ends, errors))
+        return Figure(ends, _SHORTEST_ERROR * errors + shift * (ends > shape.lower))
+
+    def _symmetric(self, probability: float) -> Figure | None:
+        centre = self._estimate
+        room = min(centre - self._cut_offs.shape.lower, self._cut_offs.shape.upper - centre)
+        if self.parameter.integer or not room > 0 or _held(self._cut_offs.shape, centre, room) < probability:
+            return None
+        about = partial(_about, centre=centre, probability=probability)
+        ends, shift, shape = self._cut_offs.figure("symmetric interval", about)
+        # The ends move together, and the one where the density is higher decides how far.
+        found = Figure(ends, np.full(2, 2 * self._errors.of_places(shape, ends).min() + shift))
+        return self._require_small("symmetric interval", shape, found)
+
+    def _mode(self) -> Figure:
+        values, shift, shape = self._cut_offs.figure("mode", lambda shape: [shape.mode])
+        return Figure(values, _MODE_ERROR * self._errors.of_places(shape, values) + shift)
+
+    def _quantiles(self, what: str, figure: Callable[[Shape], Any]) -> Figure:
         values, shift, shape = self._cut_offs.figure(what, figure)
-        self._checked_errors(what, shape, values, shift)
-        return values.tolist()
+        found = Figure(values, self._errors.of_quantiles(shape, values) + shift, shift)
+        if (worst := self._worst(found)) is not None and not isinstance(shape, Lattice):
+            start, end = self._errors.reach_of(shape, values[[worst]])[:, 0]
+            if gap := gap_error(what, shape, start, end):
+                raise gap
+        return self._require_small(what, shape, found)
 
-    def _with_error(self, what: str, figure: Callable[[Shape], Any]) -> tuple[float, float]:
-        values, shift, shape = self._cut_offs.figure(what, figure)
-        return float(values[0]), float(self._checked_errors(what, shape, values, shift)[0])
-
-    def _checked_errors(self, what: str, shape: Shape, values: Array, shift: float) -> Array:
-        errors = self._errors.of_quantiles(shape, values) + shift
-        self._errors.require_small(what, shape, values, errors, self._cut_offs.spread)
-        return errors
-
-    def _moment(self, what: str) -> float:
+    def _moment(self, what: str) -> Figure:
         is_mean = what == "mean"
         values, shift, shape = self._cut_offs.figure(what, lambda shape: [_moments(shape)[0 if is_mean else 1]])
         mean, sd = _moments(shape)
         offsets = shape.nodes - mean
         influence = offsets if is_mean else ((offsets / (sd or 1.0)) ** 2 - 1) * sd / 2
-        if not isinstance(shape, Lattice):
-            errors = self._errors.response(shape, influence[None]) + shift
-            self._errors.require_small(what, shape, values, errors, self._cut_offs.spread)
-        return float(values[0])
+        found = Figure(values, self._errors.response(shape, influence[None]) + shape.error * sd + shift)
+        return found if isinstance(shape, Lattice) else self._require_small(what, shape, found)
+
+    def _worst(self, found: Figure) -> int | None:
+        """The position of the value whose error is farthest past what is allowed, if any is."""
+        excess = found.errors - allowed_error(found.values, self._cut_offs.spread)
+        return None if np.all(excess <= 0) else int(np.argmax(excess))
+
+    def _require_small(self, what: str, shape: Shape, found: Figure) -> Figure:
+        if (worst := self._worst(found)) is None:
+            return found
+        values, weights = self._errors.uncharted(shape)
+        if weights.sum() > _UNCHARTED:
+            raise self._refusals.uncharted(what, values, weights)
+        has_met_goal = max(self._limit_errors) <= self._likelihood.diagnostics.get("rtol", 0.0)
+        value, error = float(found.values[worst]), float(found.errors[worst])
+        raise self._refusals.imprecise(what, value, error, has_met_goal=has_met_goal)
+
+    def _unsettled(self, found: Unsettled) -> NoAnswerError:
+        worst = np.abs(found.values - found.others).argmax()
+        ends = np.sort([found.values[worst], found.others[worst]])
+        # The least weight in the tail can carry a quantile across a gap.
+        if found.what not in MOMENTS and np.ptp(found.shape.cdf(ends)) < SHIFT:
+            return gap_error(found.what, found.shape, *ends) or self._long_tail(found)
+        return self._long_tail(found)
+
+    def _long_tail(self, found: Unsettled) -> NoAnswerError:
+        return self._refusals.long_tail(found, *next(self._cut_offs.pairs()))
+
+    @cached_property
+    def _limit_errors(self) -> list[float]:
+        """The relative errors of the upper limits at the model's levels, as a fit's rtol measures them."""
+        errors = []
+        for probability in self._likelihood.model.levels:
+            with suppress(NoAnswerError):
+                limit = float(self.rough_quantile(np.array([probability]))[0])
+                errors.append(self.error(probability) / (max(abs(limit), self._cut_offs.spread) or 1.0))
+        return errors or [math.inf]
+
+    @property
+    def _shortfall(self) -> list[str]:
+        """A note if the fit stopped short of its rtol. A limit that is not given has a note of its own."""
+        if not self._refusals.is_aimed_at:
+            return []
+        rtol = self._likelihood.diagnostics["rtol"]
+        if (worst := max((error for error in self._limit_errors if error <= WORST_ERROR), default=0.0)) <= rtol:
+            return []
+        return [
+            f"the fit stopped short of its rtol of {rtol:g}: under the prior {self._prior.name}, the relative error "
+            f"of an upper limit is up to {worst:.2g}"
+        ]
+
+    def _equal_peaks(self, mode: float, region: Pieces) -> list[str]:
+        for start, end in region:
+            if not start <= mode <= end and not self.parameter.integer:
+                places = np.linspace(start, end, 201)
+                if self.pdf(places).max() >= _AS_HIGH * self.pdf(mode):
+                    return [f"under the prior {self._prior.name}, another peak is as high as the one at the mode"]
+        return []
 
 
 def _moments(shape: Shape) -> tuple[float, float]:

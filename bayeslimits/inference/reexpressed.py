@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslimits.errors import InputError
-from bayeslimits.inference.cut_off import Shape
+from bayeslimits.errors import ImproperPosteriorError, InputError, NoAnswerError
+from bayeslimits.inference.cut_off import Shape, Unsettled
 from bayeslimits.inference.distribution import Distribution
 from bayeslimits.inference.posterior import Posterior
 from bayeslimits.models.parameter import Parameter
@@ -30,6 +30,7 @@ class Reexpressed(Posterior):
         variable.require_one_to_one(original._range[0])
         self._original, self._variable = original, variable
         self._likelihood, self._prior = original.likelihood, original.prior
+        self._refusals = original._refusals
         self._mapped = cache(self._map)
         self._use(self._pairs)
 
@@ -67,9 +68,25 @@ class Reexpressed(Posterior):
     def _estimate(self) -> float:
         return float(self._variable.of(self._likelihood.estimate))
 
+    @property
+    def _shortfall(self) -> list[str]:
+        return []
+
+    @property
+    def _stretches_zero(self) -> bool:
+        """A logarithm or a negative power sends zero to infinity, which then needs two cut-offs of its own."""
+        return self._variable.power <= 0 and self._original._range[0] == 0
+
+    def _long_tail(self, found: Unsettled) -> NoAnswerError:
+        if not self._stretches_zero:
+            return self._original._long_tail(found)
+        return ImproperPosteriorError(
+            f"there is no {found.what}: {self._variable.name} has no bound as {self._original.parameter.name} goes "
+            "to zero, and the posterior does not vanish there fast enough"
+        )
+
     def _pairs(self) -> Iterator[tuple[Shape, Shape]]:
-        # A logarithm or a negative power sends zero to infinity, which then needs two cut-offs of its own.
-        floors = (1e-30, 1e-18) if self._variable.power <= 0 and self._original._range[0] == 0 else (0.0, 0.0)
+        floors = (1e-30, 1e-18) if self._stretches_zero else (0.0, 0.0)
         for main, rival in self._original._cut_offs.pairs():
             yield self._mapped(main, floors[0]), self._mapped(rival, floors[1])
 

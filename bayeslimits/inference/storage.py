@@ -21,6 +21,7 @@ from bayeslimits.inference.draws import Candidates, variable_name
 from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.inference.panels import tabulated
 from bayeslimits.inference.posterior import Posterior
+from bayeslimits.inference.prior_scan import landmarks_of
 from bayeslimits.models.described import Described
 from bayeslimits.models.encoding import decode, encode, is_encodable
 from bayeslimits.priors import LogDensity, Prior
@@ -133,7 +134,7 @@ def _prior_text(likelihood: Likelihood, prior: str | Prior, tree: xr.DataTree, g
         nothing = np.zeros(len(whole)), np.zeros((len(whole), 0))
         curve = stepped_curve(np.append(whole - 0.5, whole[-1] + 0.5), bound.log_density(whole), *nothing)
     else:
-        curve = tabulated(bound.log_density, span, bound.landmarks)
+        curve = tabulated(bound.log_density, span, landmarks_of(bound, span))
     tree[group] = _curve_dataset(curve, name=prior.name)
     return f"/{group}"
 

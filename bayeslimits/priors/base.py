@@ -52,6 +52,11 @@ class Prior(ABC):
         """Kinks, and enough points across any peak that an integration cannot step over it."""
         return ()
 
+    @property
+    def is_opaque(self) -> bool:
+        """Whether the density may have peaks or jumps that `landmarks` do not show, so that it must be scanned."""
+        return False
+
     def check_range(self, lower: float, upper: float, *, integer: bool) -> None:  # noqa: B027
         """Raise an `InputError` if this prior makes no sense for such a parameter."""
 

@@ -56,6 +56,10 @@ class Mixture(Prior):
         return tuple(x for _, prior in self.parts for x in (*prior.landmarks, *prior.support))
 
     @property
+    def is_opaque(self) -> bool:
+        return any(prior.is_opaque for _, prior in self.parts)
+
+    @property
     def name(self) -> str:
         return "+".join(f"{weight:.15g}*{prior.name}" for weight, prior in self.parts)
 
@@ -99,6 +103,10 @@ class InVariable(Prior):
     @property
     def landmarks(self) -> tuple[float, ...]:
         return tuple(self.variable.parameter(self.prior.landmarks))
+
+    @property
+    def is_opaque(self) -> bool:
+        return self.prior.is_opaque
 
     @property
     def name(self) -> str:

@@ -22,6 +22,14 @@ def _require_integer(prior: Prior, integer: bool) -> None:
         raise InputError(f"the prior {prior.name} is discrete, but the parameter is not an integer")
 
 
+class _Opaque(Prior):
+    """A prior of which we can only ask for values."""
+
+    @property
+    def is_opaque(self) -> bool:
+        return True
+
+
 class SciPyPrior(Prior):
     """A prior whose density is that of `distribution`, in either of SciPy's two interfaces."""
 
@@ -52,7 +60,7 @@ class SciPyPrior(Prior):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class FromSciPy(SciPyPrior):
+class FromSciPy(SciPyPrior, _Opaque):
     distribution: Any
 
     def __post_init__(self) -> None:
@@ -73,7 +81,7 @@ class FromSciPy(SciPyPrior):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class FromPyMC(Prior):
+class FromPyMC(_Opaque):
     """An unnamed PyMC distribution, as in `pm.Gamma.dist(2, 0.5)`, or a variable without random parents."""
 
     distribution: Any
@@ -111,10 +119,11 @@ class FromPyMC(Prior):
 
 
 @dataclass(frozen=True, repr=False)
-class LogDensity(Prior):
+class LogDensity(_Opaque):
     """A function that returns the log-density, up to a constant, at one value or at an array of them.
 
-    Give any jump or isolated narrow peak in `points`, so that the integration cannot step over it.
+    A dense scan finds its jumps and peaks. Give `points` across any peak that is narrower than 1e-3 of the
+    likelihood's width, or of its distance from the likelihood's centre.
     """
 
     function: Callable[[Any], Any]
@@ -125,6 +134,7 @@ class LogDensity(Prior):
 
     def __post_init__(self) -> None:
         ordered(self.lower, self.upper, "the prior's range")
+        object.__setattr__(self, "points", tuple(self.points))
 
     def log_density(self, values: Array) -> Array:
         with np.errstate(all="ignore"):

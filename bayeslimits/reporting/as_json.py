@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from bayeslimits.inference.likelihood import Likelihood
-from bayeslimits.inference.posterior import Posterior, Summary
+from bayeslimits.inference.posterior import Posterior
+from bayeslimits.inference.summary import Summary
 from bayeslimits.models.base import Model
 from bayeslimits.reporting.outcome import Outcome
 

@@ -14,8 +14,8 @@ from bayeslimits.reporting.methods import methods_paragraph
 from bayeslimits.reporting.outcome import Outcome
 from bayeslimits.reporting.phrases import MISSING
 from bayeslimits.reporting.prose import as_text, one_line
-from bayeslimits.reporting.quoting import Quoter, limit_of
 from bayeslimits.reporting.rounding import level_text
+from bayeslimits.reporting.summary_text import SummaryText
 
 _POINTS = 100
 
@@ -51,7 +51,7 @@ def _limits(outcome: Outcome) -> tuple[str, str, Document]:
     for belief in outcome.beliefs:
         for side in ("upper", "lower"):
             summaries = [row.summary for row in belief.rows]
-            texts = [Quoter.of(x, parameter.integer).limit(limit_of(x, side), side) for x in summaries]
+            texts = [SummaryText(summary, parameter.integer).limit(side) for summary in summaries]
             values = [text if text == MISSING else float(text) for text in texts]
             qualifiers = {"Limit": f"Observed, {side}", "Prior": belief.posterior.prior.words}
             columns.append(_column(f"{side.title()} limit on {parameter.name}", parameter.unit, values, **qualifiers))

@@ -10,7 +10,8 @@ from bayeslimits import notebook
 from bayeslimits.choices import METHODS
 from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError, unknown
 from bayeslimits.inference.likelihood import Likelihood
-from bayeslimits.inference.posterior import Posterior, Summary
+from bayeslimits.inference.posterior import Posterior
+from bayeslimits.inference.summary import Summary
 from bayeslimits.priors.variables import Variable
 from bayeslimits.reporting.cross_check import ArvizSummary, cross_check
 from bayeslimits.studies.goodness import GoodnessOfFit, goodness_of_fit

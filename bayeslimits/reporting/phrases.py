@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bayeslimits.inference.likelihood import STANDARD_RATIO, Likelihood
-from bayeslimits.inference.posterior import Summary
+from bayeslimits.inference.summary import Summary
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.base import Prior
 from bayeslimits.priors.variables import Variable
@@ -15,8 +15,9 @@ from bayeslimits.reporting.outcome import Outcome
 from bayeslimits.reporting.rounding import Direction, last_place, rounded, significant, with_uncertainty
 
 MISSING = "-"
-# Where a density is flat, its peak and the ends of its densest region move more than its quantiles do.
-_SHORTEST_ERROR, _MODE_ERROR = 3.0, 10.0
+
+# A value below this share of the width is rounding noise about zero, and gets no digits of its own.
+_NOISE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,6 @@ class Digits:
     integer: bool = False
 
     @classmethod
-    def of(cls, summary: Summary, integer: bool = False, *, error: float | None = None) -> Digits:
-        ends = summary.central or (summary.median or 0.0, summary.upper_limit)
-        return cls(abs(ends[1] - ends[0]), summary.error if error is None else error, integer)
-
-    @classmethod
     def spanning(cls, figures: Sequence[float], otherwise: float, error: float = 0.0) -> Digits:
         return cls((max(figures) - min(figures) if figures else 0) or otherwise, error)
 
@@ -41,18 +37,15 @@ class Digits:
             return MISSING
         place = 0 if self.integer else last_place(self.width, self.error if error is None else error)
         # An error of a few per cent must still leave two digits.
-        if not self.integer and error is not None and value and math.isfinite(value):
+        if not self.integer and error is not None and _NOISE * self.width < abs(value) < math.inf:
             place = min(place, last_place(max(abs(value), 10 * error), digits=2))
         return rounded(value, place, direction)
 
-    def upper_limit(self, summary: Summary, direction: Direction = "nearest") -> str:
-        return self.number(summary.upper_limit, direction, error=summary.upper_limit_error)
-
-    def interval(self, ends: Sequence[float] | None, *, error: float | None = None) -> str:
-        return MISSING if ends is None else f"[{', '.join(self.number(end, error=error) for end in ends)}]"
+    def interval(self, ends: Sequence[float] | None) -> str:
+        return MISSING if ends is None else f"[{', '.join(self.number(end) for end in ends)}]"
 
     def pieces(self, pieces: Sequence[Sequence[float]] | None) -> str:
-        return " + ".join(self.interval(piece, error=_SHORTEST_ERROR * self.error) for piece in pieces or ()) or MISSING
+        return " + ".join(map(self.interval, pieces or ())) or MISSING
 
 
 def named(quantity: Parameter | Variable) -> str:
@@ -70,11 +63,10 @@ def range_text(parameter: Parameter) -> str:
     return f"at most {upper:.12g}" if math.isinf(lower) else f"from {lower:.12g} to {upper:.12g}"
 
 
-def moments_line(summary: Summary, integer: bool) -> str:
-    whole, real = Digits.of(summary, integer), Digits(summary.sd or Digits.of(summary).width, summary.error)
-    mode = whole.number(summary.mode, error=_MODE_ERROR * summary.error)
-    moments = f"mean {real.number(summary.mean)}, sd {real.number(summary.sd)}"
-    return f"mode {mode}, median {whole.number(summary.median)}, {moments}"
+def mean_and_sd(summary: Summary) -> tuple[str, str] | None:
+    if summary.mean is None or summary.sd is None:
+        return None
+    return with_uncertainty(summary.mean, summary.sd, max(summary.errors.mean or 0.0, summary.errors.sd or 0.0))
 
 
 def bound_text(likelihood: Likelihood, bound: float, direction: Direction = "nearest") -> str:
@@ -89,10 +81,11 @@ def likelihood_line(likelihood: Likelihood, summary: Summary | None) -> str:
     parameter = likelihood.parameter
     unit = f" {parameter.unit}" if parameter.unit else ""
     if likelihood.kind == "closed":
-        if summary is None or summary.mean is None or summary.sd is None:
+        if summary is None or not (moments := mean_and_sd(summary)):
             return "closed: the data rule out the insensitive value"
-        mean, sd = with_uncertainty(summary.mean, summary.sd, summary.error)
-        return f"closed: {parameter.name} = {mean} ± {sd}{unit} (posterior mean and sd)"
+        mean, sd = moments
+        peaks = ", over several peaks" * (len(summary.shortest_pieces or ()) > 1)
+        return f"closed: {parameter.name} = {mean} ± {sd}{unit} (posterior mean and sd{peaks})"
     clauses = []
     for side, bound in zip(("below", "above"), likelihood.sensitivity_bounds(), strict=True):
         if bound is not None:

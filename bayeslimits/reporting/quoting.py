@@ -13,7 +13,7 @@ from bayeslimits.reporting.rounding import Direction
 
 if TYPE_CHECKING:
     from bayeslimits.inference.likelihood import Likelihood
-    from bayeslimits.inference.posterior import Summary
+    from bayeslimits.inference.summary import Summary
     from bayeslimits.models.parameter import Parameter
 
 type Side = Literal["upper", "lower"]
@@ -37,10 +37,6 @@ class Quoter:
     width: float
     error: float = 0.0
     integer: bool = False
-
-    @classmethod
-    def of(cls, summary: Summary, integer: bool = False) -> Quoter:
-        return cls(Digits.of(summary).width, summary.error, integer)
 
     def number(self, value: float | None, direction: Direction = "nearest") -> str:
         # `Digits` keeps four digits of its width.

@@ -12,8 +12,8 @@ import numpy as np
 from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.inference.free_factors import nominal_values
 from bayeslimits.inference.likelihood import STANDARD_RATIO
-from bayeslimits.inference.posterior import Summary
 from bayeslimits.inference.storage import versions
+from bayeslimits.inference.summary import Summary
 from bayeslimits.inference.toys import Generator
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.gaussian import Measurements
@@ -21,9 +21,9 @@ from bayeslimits.reporting import figures
 from bayeslimits.reporting.draw_summary import summarise_draws
 from bayeslimits.reporting.labels import Quantity
 from bayeslimits.reporting.methods import listing, methods_paragraph
-from bayeslimits.reporting.phrases import MISSING, checks_line, prior_words
+from bayeslimits.reporting.phrases import MISSING, checks_line, mean_and_sd, prior_words
 from bayeslimits.reporting.prose import Number, Prose, Symbol, unit_of
-from bayeslimits.reporting.quoting import Quoter, Side, is_one_sided, is_search, limit_of, quoted_bounds, relation
+from bayeslimits.reporting.quoting import Side, is_one_sided, is_search, limit_of, quoted_bounds, relation
 from bayeslimits.reporting.result_tables import (
     counts_table,
     cross_check_table,
@@ -32,8 +32,9 @@ from bayeslimits.reporting.result_tables import (
     make_table,
     variable_suffix,
 )
-from bayeslimits.reporting.rounding import level_text, significant, with_uncertainty
+from bayeslimits.reporting.rounding import level_text, significant
 from bayeslimits.reporting.sections import Content, Illustration, Request
+from bayeslimits.reporting.summary_text import SummaryText
 from bayeslimits.reporting.tables import Table
 from bayeslimits.studies import goodness_of_fit
 
@@ -59,7 +60,8 @@ def result(request: Request) -> Content:
     notes = tuple(note for note in outcome.notes if not note.startswith("THE MODEL"))
     tables = tuple(limits_tables(outcome))
     paragraphs: list[Prose] = [tuple(_headline(request))]
-    if error := max(row.summary.error for belief in outcome.beliefs for row in belief.rows):
+    errors = [row.summary.errors for belief in outcome.beliefs for row in belief.rows]
+    if error := max(max(own.upper_limit or 0.0, own.lower_limit or 0.0) for own in errors):
         quoted = Number(significant(error, 1, "up"), "NumericalError"), unit_of(posterior.parameter)
         paragraphs.append(("The numerical error of any limit on ", symbol, " is at most about ", quoted, "."))
     return Content(tuple(paragraphs), tuple(drawn), tables, notes, warning=POOR_FIT * is_poor)
@@ -82,16 +84,16 @@ def _headline(request: Request) -> Iterator[Prose]:
                 yield ", or ", _inequality(variable, other, own, macro, False)
         yield "."
     if summary.shortest_pieces and not (has_limit and is_search(request.likelihood)):
-        region = Number(Quoter.of(summary, parameter.integer).region(summary.shortest_pieces), "Interval")
+        region = Number(SummaryText(summary, parameter.integer).shortest(), "Interval")
         yield " The " * has_limit, "shortest interval for ", Symbol(parameter), " is ", region, unit, "."
-        if summary.mean is not None and summary.sd is not None:
-            mean, sd = with_uncertainty(summary.mean, summary.sd, summary.error)
+        if moments := mean_and_sd(summary):
+            mean, sd = moments
             yield " The posterior mean and standard deviation are ", Number(mean, "Mean"), " ± ", Number(sd, "Sd")
             yield unit, "."
 
 
 def _inequality(quantity: Quantity, summary: Summary, side: Side, macro: str, integer: bool) -> Prose:
-    limit = Number(Quoter.of(summary, integer).limit(limit_of(summary, side), side), macro)
+    limit = Number(SummaryText(summary, integer).limit(side), macro)
     return Symbol(quantity), f" {relation(side, integer)} ", limit, unit_of(quantity)
 
 

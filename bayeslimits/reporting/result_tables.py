@@ -7,15 +7,16 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from bayeslimits.errors import InputError
-from bayeslimits.inference.posterior import Summary
+from bayeslimits.inference.summary import Summary
 from bayeslimits.reporting.draw_summary import DrawSummary
 from bayeslimits.reporting.labels import Quantity
 from bayeslimits.reporting.outcome import Outcome
 from bayeslimits.reporting.phrases import MISSING
 from bayeslimits.reporting.prose import Number, Prose, Symbol, unit_of
 from bayeslimits.reporting.quoting import INTERVAL_WORDS, Quoter, level_name, ordinal_name
-from bayeslimits.reporting.rounding import last_place, level_text, pdg_place, rounded, significant, with_uncertainty
+from bayeslimits.reporting.rounding import last_place, level_text, pdg_place, rounded, with_uncertainty
 from bayeslimits.reporting.study_text import GROUP_TITLES
+from bayeslimits.reporting.summary_text import SummaryText, error_text
 from bayeslimits.reporting.tables import Table
 from bayeslimits.studies import Expected, GoodnessOfFit, Impacts, PriorSensitivity
 from bayeslimits.studies.nuisance_impacts import Change
@@ -78,15 +79,15 @@ def limits_table(
     name: str, quantity: Quantity, rows: Sequence[tuple[int, Summary]], suffix: str, integer: bool
 ) -> Table:
     def cells(place: int, summary: Summary) -> list[Prose]:
-        quoter = Quoter.of(summary, integer)
+        text = SummaryText(summary, integer)
         tail = level_name(summary.level) + f"Prior{ordinal_name(place)}" * bool(place) + suffix
         return [
             summary.prior,
             Number(level_text(summary.level)),
-            Number(quoter.limit(summary.upper_limit, "upper"), f"UpperLimit{tail}"),
-            Number(quoter.limit(summary.lower_limit, "lower"), f"LowerLimit{tail}"),
-            Number(quoter.interval(summary.central), f"Central{tail}"),
-            Number(quoter.region(summary.shortest_pieces), f"Shortest{tail}"),
+            Number(text.limit("upper"), f"UpperLimit{tail}"),
+            Number(text.limit("lower"), f"LowerLimit{tail}"),
+            Number(text.central(), f"Central{tail}"),
+            Number(text.shortest(), f"Shortest{tail}"),
         ]
 
     caption = "Credible limits and intervals for ", titled(quantity), ". Each limit is one-sided."
@@ -206,10 +207,10 @@ def draws_table(summaries: Sequence[DrawSummary]) -> Table:
 def cross_check_table(outcome: Outcome) -> Table:
     parameter, rows = outcome.likelihood.parameter, []
     for row in (row for belief in outcome.beliefs for row in belief.rows):
-        exact, arviz = Quoter.of(row.summary, parameter.integer), row.arviz
-        sampled = Quoter(exact.width, arviz.upper_limit_error, parameter.integer)
-        limits = exact.limit(row.summary.upper_limit, "upper"), sampled.limit(arviz.upper_limit, "upper")
-        figures = *limits, significant(arviz.upper_limit_error, 1, "up"), rounded(arviz.deviation, -1)
+        text, arviz = SummaryText(row.summary, parameter.integer), row.arviz
+        limit, error = (None, None) if row.summary.upper_limit is None else (arviz.upper_limit, arviz.upper_limit_error)
+        limits = text.limit("upper"), text.number(limit, error, "upper")
+        figures = *limits, error_text(error), rounded(arviz.deviation, -1)
         rows.append([row.summary.prior, *map(Number, (level_text(row.summary.level), *figures))])
     caption = (
         "The upper limit on ",

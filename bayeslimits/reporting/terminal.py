@@ -14,19 +14,19 @@ from rich.text import Text
 
 from bayeslimits.models.base import Model
 from bayeslimits.reporting.as_json import probabilities
-from bayeslimits.reporting.outcome import Belief, Outcome
+from bayeslimits.reporting.outcome import Belief, Credible, Outcome
 from bayeslimits.reporting.phrases import (
     Digits,
     checks_line,
     likelihood_line,
-    moments_line,
     named,
     range_text,
 )
 from bayeslimits.reporting.rounding import level_text, significant
+from bayeslimits.reporting.summary_text import SummaryText, error_text
 
 if TYPE_CHECKING:
-    from bayeslimits.inference.posterior import Summary
+    from bayeslimits.inference.summary import Summary
 
 
 def rendered(*parts: RenderableType) -> str:
@@ -102,13 +102,11 @@ def _belief_parts(belief: Belief) -> list[RenderableType]:
     symmetric = any(row.summary.symmetric for row in belief.rows)
     for row in belief.rows:
         rows.append(_credible_row(row.summary, parameter.integer, symmetric))
-        sampled = Digits.of(row.summary, parameter.integer, error=row.arviz.upper_limit_error)
-        figures = sampled.number(row.arviz.upper_limit), significant(row.arviz.upper_limit_error, 1, "up"), ""
-        rows.append([" ArviZ", *figures, sampled.interval(row.arviz.central), sampled.interval(row.arviz.shortest)])
+        rows.append(_sampled_row(row, parameter.integer))
     parts: list[RenderableType] = [
         heading(f"Credible intervals for {named(parameter)}, prior {prior.name}{words}"),
         table(header + ["Symmetric"] * symmetric, rows, dim=range(1, len(rows), 2)),
-        Text(moments_line(belief.rows[0].summary, parameter.integer)),
+        Text(SummaryText(belief.rows[0].summary, parameter.integer, quoted=False).moments()),
     ]
     if parameter.integer:
         likeliest = sorted(sorted(probabilities(belief.posterior).items(), key=lambda pair: -pair[1])[:8])
@@ -118,21 +116,24 @@ def _belief_parts(belief: Belief) -> list[RenderableType]:
         parts.append(Text(f"Bayes factor for a signal against {against}: {significant(belief.bayes_factor, 2)}"))
     for place, (variable, first) in enumerate(belief.rows[0].in_variables):
         others = [_credible_row(row.in_variables[place][1], False, False) for row in belief.rows]
-        parts += [heading(f"The same for {named(variable)}"), table(header, others), Text(moments_line(first, False))]
+        moments = Text(SummaryText(first, quoted=False).moments())
+        parts += [heading(f"The same for {named(variable)}"), table(header, others), moments]
     return parts
 
 
 def _credible_row(summary: Summary, integer: bool, symmetric: bool) -> list[str]:
-    digits = Digits.of(summary, integer)
-    return [
-        level_text(summary.level),
-        digits.upper_limit(summary),
-        significant(summary.upper_limit_error, 1, "up"),
-        digits.number(summary.lower_limit),
-        digits.interval(summary.central),
-        digits.pieces(summary.shortest_pieces),
-        *[digits.interval(summary.symmetric)] * symmetric,
-    ]
+    text = SummaryText(summary, integer, quoted=False)
+    limits = text.limit("upper"), error_text(summary.upper_limit_error), text.limit("lower")
+    return [level_text(summary.level), *limits, text.central(), text.shortest(), *[text.symmetric()] * symmetric]
+
+
+def _sampled_row(row: Credible, integer: bool) -> list[str]:
+    """Draws give a number even for a figure that has none, and ArviZ's shortest interval is always in one piece."""
+    text, found, arviz = SummaryText(row.summary, integer, quoted=False), row.summary, row.arviz
+    limit, error = (None, None) if found.upper_limit is None else (arviz.upper_limit, arviz.upper_limit_error)
+    central = text.interval(found.central and arviz.central, arviz.central_error)
+    shortest = text.interval(arviz.shortest if len(found.shortest_pieces or ()) < 2 else None, arviz.shortest_error)
+    return [" ArviZ", text.number(limit, error), error_text(error), "", central, shortest]
 
 
 def _classical_table(outcome: Outcome) -> Table:

@@ -79,7 +79,7 @@ def combine(
             others = fits[:number] + fits[number + 1 :]
             fits[number] = fitted(number, [_aim(posterior, others) for posterior in short], rtol / len(parts))
         result = _product(fits, labels, parameter, settings, seed)
-    return result
+    return result.with_diagnostics({"rtol": rtol})
 
 
 def _agreed[T](choices: list[T], otherwise: T) -> T:

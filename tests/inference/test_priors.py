@@ -71,7 +71,7 @@ def test_a_narrow_prior_is_found(three, prior):
 def test_a_prior_far_in_the_tail_is_followed_or_refused():
     model, far = bl.Poisson(0, bl.LogNormal(1, 0.3), bl.LogNormal(1, 1e-6)), "normal:5000,1"
     assert bl.fit(model, priors=[far]).posterior().median() == pytest.approx(4999, abs=1e-3)
-    with pytest.raises(bl.IntegrationError, match="does not reach"):
+    with pytest.raises(bl.IntegrationError, match="where the likelihood curve ends"):
         bl.fit(model).posterior(far).upper_limit()
 
 

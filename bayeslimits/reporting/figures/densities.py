@@ -21,8 +21,9 @@ from bayeslimits.reporting.figures.lettering import (
     unit_text,
 )
 from bayeslimits.reporting.figures.look import BLUE, GREY, PLAIN, SHADE, Look, canvas, line_style, marker_style
-from bayeslimits.reporting.quoting import Quoter, Side, is_search, relation
+from bayeslimits.reporting.quoting import Side, is_search, limit_of, relation
 from bayeslimits.reporting.rounding import level_text
+from bayeslimits.reporting.summary_text import SummaryText
 from bayeslimits.values import Array, level
 
 type Interval = Literal["upper", "lower", "central", "shortest"]
@@ -95,21 +96,22 @@ def _region(posterior: Posterior, cl: Level | None, interval: Interval | None) -
     """The pieces of the interval, and the words for them."""
     likelihood, parameter = posterior.likelihood, posterior.parameter
     cl = level(likelihood.model.study_levels[0] if cl is None else cl)
+    summary = posterior.summary(cl)
     if interval is None:
-        interval = parameter.limit_side if is_search(likelihood) else "shortest"
+        has_limit = is_search(likelihood) and limit_of(summary, parameter.limit_side) is not None
+        interval = parameter.limit_side if has_limit else "shortest"
     if interval not in _INTERVALS:
         raise unknown("interval", interval, _INTERVALS)
-    summary = posterior.summary(cl)
-    quoter, credible = Quoter.of(summary, parameter.integer), f"{level_text(cl)} credible"
+    text, credible = SummaryText(summary, parameter.integer), f"{level_text(cl)} credible"
     if interval in ("upper", "lower"):
         side: Side = "upper" if interval == "upper" else "lower"
-        limit = summary.upper_limit if side == "upper" else posterior.lower_limit(cl)
+        limit = posterior.upper_limit(cl) if side == "upper" else posterior.lower_limit(cl)
         sign = relation(side, parameter.integer)
-        words = f"{symbol(parameter)} {sign} {amount(quoter.limit(limit, side), parameter)} ({credible})"
+        words = f"{symbol(parameter)} {sign} {amount(text.limit(side), parameter)} ({credible})"
         return [(-np.inf, limit) if side == "upper" else (limit, np.inf)], words
     region = posterior.shortest_pieces(cl) if interval == "shortest" else (posterior.central(cl),)
-    ends = amount(quoter.region(region), parameter) if len(region) <= 2 else f"{len(region)} pieces"
-    return region, f"{ends} ({credible}, {interval})"
+    ends = amount(text.shortest() if interval == "shortest" else text.central(), parameter)
+    return region, f"{ends if len(region) <= 2 else f'{len(region)} pieces'} ({credible}, {interval})"
 
 
 def _view(posterior: Posterior, marks: Array) -> tuple[float, float]:

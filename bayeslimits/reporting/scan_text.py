@@ -18,7 +18,7 @@ from bayeslimits.reporting.phrases import MISSING, Digits, named, range_text
 from bayeslimits.reporting.rounding import last_place, level_text, rounded, significant
 from bayeslimits.reporting.study_text import FORM_WORDS
 from bayeslimits.reporting.terminal import facts, heading, notes_block, table
-from bayeslimits.studies.expected import SIGMAS
+from bayeslimits.studies.bands import SIGMAS
 from bayeslimits.studies.scan_exclusion import Contour, End, Exclusion, Range
 from bayeslimits.studies.scan_result import INDEX, Line, Scan, ScanPoint
 

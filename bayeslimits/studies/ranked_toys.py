@@ -4,11 +4,23 @@ A cheap score ranks all the toys, and those at evenly spaced ranks are fitted. T
 of those fits plus the scatter about it. A poor score leaves more scatter, and so larger errors.
 """
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from bayeslimits.choices import DEFAULT_RTOL
+from bayeslimits.inference.readings import TOY_RTOL, Reading, fitted_for
+from bayeslimits.inference.toys import Toys
+from bayeslimits.models.counting import Counting
+from bayeslimits.studies.bands import PROBABILITIES, TOY_ERROR, Bands, Study, limit_of
 from bayeslimits.values import Array
+from bayeslimits.workers import completed
 
+# Enough toys are fitted to match `_AS_GOOD_AS` plain ones, within these bounds. Long fits are those by chains.
+RANKED_TOYS, _AS_GOOD_AS = 4000, 400
+_FEWEST_FITS, _MOST_LONG_FITS, MOST_FITS = 32, 64, 200
 # In standard deviations of the score: how far out toys are fitted, and over what range the scatter is taken as alike.
 _REACH, _ALIKE = 2.6, 1.0
 _DEGREE = 3
@@ -81,3 +93,55 @@ class Ranking:
 def _straightened(limits: Array) -> Array:
     """Positive limits scatter by a factor, and so evenly in their logarithm."""
     return np.log(limits) if (limits > 0).all() else limits
+
+
+def ranked_bands(study: Study, workers: Any) -> tuple[int, list[Bands]]:
+    """The number of toys that were fitted, and the bands. More are fitted where the ranking explains little."""
+    central = study.fit(tuple(study.generator.asimov(study.truth).tolist()), rtol=TOY_RTOL)
+    toys = study.toys(RANKED_TOYS)
+    ranking = Ranking(study.estimate(central)[0] @ toys.observed)
+    chosen = ranking.spread_over(_FEWEST_FITS)
+    limits = _fitted_limits(study, toys[chosen], workers)
+
+    def found() -> Iterator[tuple[Array, Array]]:
+        """For each reading, the chosen toys that have a limit, and those limits."""
+        for reading, own in zip(study.readings, limits, strict=True):
+            kept = np.isfinite(study.limits(own, toys[chosen], ranking.shares(chosen), reading))
+            yield chosen[kept], own[kept]
+
+    unexplained = max(ranking.unexplained(*own) for own in found())
+    wanted = min(round(_AS_GOOD_AS * unexplained), MOST_FITS if central.engine == "integrate" else _MOST_LONG_FITS)
+    if (more := np.setdiff1d(ranking.spread_over(max(wanted - len(chosen), 0)), chosen)).size:
+        chosen, limits = np.append(chosen, more), np.hstack([limits, _fitted_limits(study, toys[more], workers)])
+    results = []
+    for reading, (kept, own) in zip(study.readings, found(), strict=True):
+        # The toys without a limit lie at the weak end.
+        lost = ranking.shares(chosen)[~np.isin(chosen, kept)].sum()
+        probabilities = (PROBABILITIES - lost * (reading.kind == "lower")) / (1 - lost)
+        values, errors = ranking.quantiles(kept, own, probabilities, np.random.default_rng(study.seed))
+        results.append(list(zip(values.tolist(), np.hypot(errors, TOY_ERROR * values).tolist(), strict=True)))
+    return len(chosen), results
+
+
+def _fitted_limits(study: Study, toys: Toys, workers: Any) -> Array:
+    """Shape (readings, toys)."""
+    distinct, which = toys.distinct()
+    models = (distinct.model(study.generator.model, i) for i in range(len(distinct)))
+    tasks = [(model, study.readings, study.seed + i) for i, model in enumerate(models)]
+    limits = np.empty((len(study.readings), len(tasks)))
+    for done, (index, own) in enumerate(completed(_fit_one, tasks, workers), 1):
+        limits[:, index] = own
+        if done % 8 == 0:
+            study.progress(f"{done} of {len(tasks)} toys are fitted")
+    return limits[:, which]
+
+
+def _fit_one(task: tuple[Counting, list[Reading], int]) -> Array:
+    """One toy's limits. It stands for many, so a loose fit that gives none is followed by a tight one."""
+    model, readings, seed = task
+    for rtol in (TOY_RTOL, DEFAULT_RTOL):
+        likelihood = fitted_for(model, readings, seed, rtol)
+        limits = np.concatenate([limit_of(reading.region(likelihood), reading) for reading in readings])
+        if not np.isnan(limits).any():
+            break
+    return limits

@@ -12,7 +12,7 @@ import xarray as xr
 from bayeslimits.files import replacing
 from bayeslimits.inference.draws import variable_name
 from bayeslimits.inference.storage import versions
-from bayeslimits.studies.expected import SIGMAS
+from bayeslimits.studies.bands import SIGMAS
 from bayeslimits.values import Array
 
 if TYPE_CHECKING:

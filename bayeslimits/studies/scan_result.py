@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.studies.expected import SIGMAS
+from bayeslimits.studies.bands import SIGMAS
 from bayeslimits.studies.scan_curve import RCurve
 from bayeslimits.studies.scan_exclusion import Exclusion, Grid
 from bayeslimits.values import Array, positive

@@ -37,9 +37,10 @@ _DEPTH = 16.0
 _CELLS = 96
 _LARGEST_ARRAY = 2**19
 # The effective share of a toy's points below which it is integrated again with more care.
-_GOOD, _POOR = 0.4, 0.08
-# The data see the points' first directions. Along these, a toy's variance may pass the proposal's by this factor.
-_SEEN, _MOST_LEANING = 8, 1.1
+_GOOD, _POOR = 0.3, 0.08
+# The data see the points' first directions. Along these, a toy's variance may pass the proposal's by this factor,
+# or by the second where there are more directions, whose noise alone would pass the first.
+_SEEN, _MOST_LEANING = 8, (1.1, 1.35)
 
 
 def _is_tame(terrain: Terrain, rng: np.random.Generator) -> bool:
@@ -221,7 +222,7 @@ class Batch:
         squares = normal[:_SEEN] ** 2
         with np.errstate(invalid="ignore"):
             leaning = np.exp(log_weights - log_l[..., None]) @ (squares / squares.sum(axis=1, keepdims=True)).T
-        return log_l, np.where(leaning.max(axis=-1) > _MOST_LEANING, 0.0, shares)
+        return log_l, np.where(leaning.max(axis=-1) > _MOST_LEANING[size > _SEEN], 0.0, shares)
 
     @property
     def _pairs(self) -> int:

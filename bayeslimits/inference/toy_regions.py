@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -23,7 +24,9 @@ from bayeslimits.values import Array
 
 TRIAL_TOYS = 32
 # Setting up a batch and checking it take about as long as this many full fits.
-_FEWEST_IN_A_BATCH = 9
+_FEWEST_IN_A_BATCH, _FEWEST_HELD = 9, 4
+# If the lowest or the highest toy misses, this share of the toys at that end is left for another batch.
+_FRINGE = 0.02
 # Toys drawn at random for the check, beside those with the lowest and the highest region.
 _CHECKS = 1
 # A checked end may miss by this share of its distance from the peak: three times the error of a toy's full fit.
@@ -85,29 +88,41 @@ def _in_batches(
 ) -> tuple[Array, Array]:
     """The ends (readings, 2, toys), and which toys have them."""
     ends, sound = np.full((len(readings), 2, len(toys)), np.nan), np.zeros(len(toys), dtype=bool)
-    checked: list[int] = []
+    missed: set[int] = set()
+
+    def agrees(index: int) -> bool:
+        if not (outcome := _agrees(fitted(index), readings, ends[:, :, index])):
+            missed.add(index)
+        return outcome
+
     with suppress(NoAnswerError):
         for care in _CARES:
             # Toys that one batch cannot hold tend to be alike, and make up the next.
             while len(left := np.flatnonzero(~sound)) >= _FEWEST_IN_A_BATCH:
                 ends[:, :, left], held = Batch(model, toys[left], readings[0].is_profile, rng, care).read(readings)
-                if len(found := left[held]) < 3:
+                if len(found := left[held]) < _FEWEST_HELD:
                     return ends, sound
-                checked += _to_check(ends[0], found, rng)
-                # A toy that has shown one batch wrong is also put to the next.
-                if not all(
-                    _agrees(fitted(i), readings, ends[:, :, i]) for i in np.intersect1d(checked, found).tolist()
-                ):
+                places = np.nan_to_num(ends[0][:, found], posinf=0, neginf=0).sum(axis=0)
+                found = _within_agreement(found[np.argsort(places)], agrees)
+                # A toy that has shown one batch wrong is put to the next too.
+                checks = [*missed.intersection(found.tolist()), *rng.permutation(found)[:_CHECKS].tolist()]
+                if not checks or not all(map(agrees, checks)):
                     break
                 sound[found] = True
     return ends, sound
 
 
-def _to_check(ends: Array, found: Array, rng: np.random.Generator) -> list[int]:
-    """The toys that lie furthest from those that the nodes were laid for, and some at random."""
-    place = np.nan_to_num(ends[:, found], posinf=0, neginf=0).sum(axis=0)
-    chosen = [found[place.argmin()], found[place.argmax()], *rng.choice(found, _CHECKS)]
-    return list(map(int, chosen))
+def _within_agreement(rising: Array, agrees: Callable[[int], bool]) -> Array:
+    """The toys between the lowest and the highest that full fits bear out; none, unless both lie near the ends.
+
+    The ends lie furthest from the typical toy, for which the batch was laid out, so that they are the first to miss.
+    """
+    for _ in range(2):
+        start = next((i for i in (0, math.ceil(_FRINGE * len(rising))) if agrees(int(rising[i]))), None)
+        if start is None:
+            return rising[:0]
+        rising = rising[start:][::-1]
+    return rising
 
 
 def _agrees(likelihood: Likelihood | None, readings: list[Reading], ends: Array) -> bool:

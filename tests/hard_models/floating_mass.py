@@ -55,18 +55,19 @@ def spectrum_truth(spectrum):
     smallest = min(noise.min(), backgrounds.min()) / 2
 
     def density_at(fineness):
-        t = smallest * np.sinh(np.linspace(0, np.arcsinh(largest / smallest), round(40 * fineness)))
-        logs = _log_over_peaks(spectrum, t, significance, fineness)
-        if logs[-1] > logs.max() + np.log(1e-9):
-            raise TruthError("the posterior reaches the end of the grid")
-        spline = interpolate.make_interp_spline(t, logs - logs.max(), k=5)
         a, a_weights = _lognormal_nodes(spectrum.signal_sizes, lambda a: significance * np.log(a), fineness)
         c, c_weights = _background_nodes(spectrum, largest, fineness)
+        last = np.arcsinh(largest / smallest / min(c.min(), 1))
+        t = smallest * np.sinh(np.linspace(0, last, round((20 + 4 * last) * fineness)))
+        logs = _log_over_peaks(spectrum, t, significance, fineness)
+        if np.interp(largest, t, logs) > logs.max() + np.log(1e-9):
+            raise TruthError("the posterior reaches the end of the grid")
+        spline = interpolate.make_interp_spline(t, logs - logs.max(), k=5)
 
         def density(x):
-            t = x[:, None, None] * a[:, None] / c
-            held = np.minimum(t, largest)
-            return (np.exp(spline(held) - (c - 1) * held) * (t < largest)) @ c_weights @ a_weights
+            events = x[:, None, None] * a[:, None]
+            held = np.minimum(events, largest) / c
+            return (np.exp(spline(held) - (c - 1) * held) * (events < largest)) @ c_weights @ a_weights
 
         return lambda x: grids.in_chunks(density, x, len(a) * len(c))
 
@@ -112,7 +113,9 @@ def _background_nodes(spectrum, largest, fineness):
         return 2 * np.sqrt(np.clip(c, low, high) * expected)
 
     if spectrum.background_range:
-        c, weights = grids.cell_nodes(grids.resolve(np.clip(spectrum.background_range, low, high), ruler), fineness)
+        # In a sparse spectrum the peak can explain every event, and then the background can vanish.
+        marks = np.clip(np.append(spectrum.background_range, 0.25 ** np.arange(6)), low, high)
+        c, weights = grids.cell_nodes(grids.resolve(marks, ruler), fineness)
     else:
         c, weights = _lognormal_nodes(spectrum.background_sizes, ruler, fineness)
     kept = (c >= low) & (c <= high) | (len(c) == 1)

@@ -20,6 +20,8 @@ from hard_models.truth import settle, spread_out
 _SCOUTS = 300
 # Further than this many widths from a control bin's count, cells grow in proportion to the distance.
 _NEAR = 12
+# A signal can cancel the background, and so meet the wall at a mean of zero, only where events are this few.
+_FEW_EVENTS = 30
 
 
 def counting_truth(model, prior):
@@ -93,8 +95,10 @@ class _Own:
         self.total = np.trapezoid(density, t)
         # The narrower side counts, since that is what a grid must resolve.
         low, middle, high = np.interp([0.16, 0.5, 0.84], np.cumsum(density) / density.sum(), factors)
-        events = one_bin.backgrounds.get(self.sample, sum(one_bin.backgrounds.values()))
+        events = one_bin.backgrounds.get(self.sample, min(sum(one_bin.backgrounds.values()), _FEW_EVENTS))
         self.spread = abs(events) * min(abs(middle - low), abs(high - middle))
+        # Only the innermost integral ends exactly at a wall, so a factor that can turn negative comes first.
+        self.claim = (factors.min() < 0, self.spread)
 
 
 class _Reduction:
@@ -105,7 +109,7 @@ class _Reduction:
             if len(nuisance.effects) == 1:
                 [(name, _)] = nuisance.effects
                 own = _Own(nuisance, self.bins[name])
-                if own.is_usable and (name not in self.own or own.spread > self.own[name].spread):
+                if own.is_usable and (name not in self.own or own.claim > self.own[name].claim):
                     self.own[name] = own
         self.outer = [n for n in model.nuisances if not any(n is own.nuisance for own in self.own.values())]
         self.width = {name: self._width(each) for name, each in self.bins.items()}

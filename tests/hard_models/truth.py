@@ -10,6 +10,8 @@ from hard_models.grids import NEGLIGIBLE
 
 # Errors are in probability. This one moves a Gaussian's 95% limit by 1e-4 of its standard deviation.
 GOAL = 1e-5
+# Where walls meet, the grids settle slowly, and the finest may stop here.
+WORST = 1e-4
 # Two resolutions share the windows and the cut tails, so they cannot vouch for less than this.
 FLOOR = 1e-6
 FINENESSES = 1.5 ** np.arange(6)
@@ -57,7 +59,7 @@ def settle(density_at, edges, bounds):
         if coarse:
             places = np.concatenate([fine.starts, coarse.starts])
             error = np.max(np.abs(fine.cdf(places) - coarse.cdf(places)))
-            if error < GOAL:
+            if error < (GOAL if fineness < FINENESSES[-1] else WORST):
                 return Truth(fine.starts, fine.widths, fine.densities, max(float(error), FLOOR))
         coarse = fine
     raise TruthError(f"the two finest grids differ by {error:.1e} in probability")

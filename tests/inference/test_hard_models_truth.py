@@ -10,8 +10,9 @@ from hard_models import draw
 from hard_models.description import SIGNAL, Bin, Counting, Nuisance, Response, Signal
 from hard_models.draft import Draft
 from hard_models.floating_mass import Spectrum, spectrum_truth
+from hard_models.hierarchy import hierarchy_truth
 from hard_models.reduction import counting_truth
-from scipy import stats
+from scipy import integrate, stats
 
 SIGNED = (-np.inf, np.inf)
 
@@ -180,3 +181,66 @@ def test_a_cached_truth_is_the_same(tmp_path):
     case.truth(tmp_path)
     cached, fresh = case.truth(tmp_path), case.truth()
     assert (cached.quantile(0.95), cached.error) == (fresh.quantile(0.95), fresh.error)
+
+
+def assert_agrees_with_draws(truth, likelihood, tolerance=0.003):
+    """`likelihood(x)` has one value for each draw of all the nuisances from their priors."""
+    x = np.linspace(0, 2 * truth.quantile(0.9999), 121)
+    cdf = integrate.cumulative_simpson([likelihood(value).mean() for value in x], x=x, initial=0)
+    assert truth.cdf(x) == pytest.approx(cdf / cdf[-1], abs=tolerance)
+
+
+def sobol(dimensions):
+    return stats.qmc.Sobol(dimensions, seed=0).random(2**15).T
+
+
+SHAPE = Response("histosys", 1.1, 1.05)
+REDUCIBLE = {
+    "pinned factors": [
+        nuisance(a=lnn(0.8, 1.3), b=lnn(0.8, 1.3), c=lnn(1.1, 1.15)),
+        nuisance(a=lnn(1.2, 1.1), b=lnn(1.2, 1.1), d=lnn(0.9, 0.85)),
+        nuisance(a=lnn(1.1)),
+        nuisance(a=lognormal(0.2)),
+    ],
+    "shifts": [nuisance(a=SHAPE, b=SHAPE), nuisance(a=SHAPE, b=SHAPE), nuisance(sample=SIGNAL, a=lnn(1.2), b=lnn(1.2))],
+    "a shared control": [nuisance(a=lnn(0.8, 1.3), c=lnn(1.1, 1.15)), nuisance(a=lnn(1.1), c=lnn(1.1))],
+}
+
+
+@pytest.mark.parametrize("name", REDUCIBLE)
+def test_the_reduction_agrees_with_a_sum_over_all_nuisances(name):
+    bins = [search("a", 14, 2, 10), search("b", 3, 1, 4), search("c", 110, None, 100), search("d", 45, None, 50)]
+    model = Counting(bins, REDUCIBLE[name])
+    factors = model.factors(stats.norm.ppf(sobol(len(model.nuisances))))
+
+    def likelihood(x):
+        means = np.broadcast_arrays(*model.means(x, factors))
+        return stats.poisson.pmf([[each.observed] for each in bins], means).prod(axis=0)
+
+    assert_agrees_with_draws(counting_truth(model, priors.FLAT), likelihood)
+
+
+@pytest.mark.parametrize("is_free", [False, True])
+def test_a_spectrums_truth_agrees_with_a_sum_over_all_nuisances(is_free):
+    counts = np.array([0, 1, 0, 0, 2, 0, 3, 4, 1, 0, 0, 1, 0, 0])
+    background = {"background_range": (0, 3)} if is_free else {"background_sizes": (0.3, 0.4)}
+    spectrum = Spectrum(counts, np.full(14, 0.5), (5, 9), (0.4, 0.7), True, (0.2,), **background)
+    mass, width, efficiency, scale = sobol(4)[..., None]
+    shares = np.diff(stats.norm.cdf(np.arange(15), 5 + 4 * mass, 0.4 + 0.3 * width)) * stats.lognorm.ppf(
+        efficiency, 0.2
+    )
+    backgrounds = 0.5 * (3 * scale if is_free else stats.lognorm.ppf(scale, 0.5))
+
+    def likelihood(x):
+        means = x * shares + backgrounds
+        return np.exp(np.log(means) @ counts - means.sum(axis=1))
+
+    assert_agrees_with_draws(spectrum_truth(spectrum), likelihood)
+
+
+def test_a_hierarchys_truth_agrees_with_a_sum_over_all_nuisances():
+    centre, spread, *members = stats.norm.ppf(sobol(6))
+    searched, *controls = np.exp(1 + 0.5 * centre + 0.6 * np.abs(spread) * members)
+    weights = stats.poisson.pmf([[1], [4], [6]], controls).prod(axis=0)
+    truth = hierarchy_truth(np.array([1, 4, 6]), 7, 2, priors.normal(1, 0.5), 0.6)
+    assert_agrees_with_draws(truth, lambda x: weights * stats.poisson.pmf(7, 2 * x + searched))

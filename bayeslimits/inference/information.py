@@ -29,6 +29,8 @@ def marginal_information(terrain: Terrain) -> Callable[[Array], Array]:
         raise NotApplicableError(
             "with nuisances, the reference prior is available for one count and a signal strength; use jeffreys"
         )
+    if any(sample.nominal < 0 for sample in model.samples):
+        raise NotApplicableError("with nuisances, the reference prior needs yields that are not negative; use flat")
     if any(isinstance(nuisance.constraint, Free) for nuisance in model.floating):
         raise NotApplicableError("the reference prior needs a proper prior on every nuisance; use jeffreys")
     scale = abs(survey.centre) + survey.width

@@ -23,7 +23,7 @@ from bayeslimits.inference.refusals import GapError, Refusals, gap_error
 from bayeslimits.inference.summary import Figure, Summary, summary_of
 from bayeslimits.inference.threads import one_blas_thread
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.priors import LogDensity, Prior
+from bayeslimits.priors import Jeffreys, LogDensity, Prior
 from bayeslimits.priors.variables import Variable, find_variable
 from bayeslimits.values import Array, level
 
@@ -40,6 +40,8 @@ _SHORTEST_ERROR, _MODE_ERROR = 3.0, 10.0
 _UNCHARTED = 1e-4
 # A second peak is mentioned beside the mode if it has this share of its height.
 _AS_HIGH = 0.99
+# Where log L is this far below its maximum, a prior need not exist.
+_NEGLIGIBLE_LOG = -30.0
 
 
 class Posterior:
@@ -241,7 +243,14 @@ class Posterior:
     def _log_density(self, values: Array) -> Array:
         log_l = self._likelihood.curve(values)
         with np.errstate(invalid="ignore"):
-            return np.where(np.isneginf(log_l), -np.inf, log_l + self._prior.log_density(values))
+            heights = np.where(np.isneginf(log_l), -np.inf, log_l + self._prior.log_density(values))
+        if isinstance(self._prior, Jeffreys) and (undefined := ~(heights < np.inf)).any():
+            # The Fisher information ends where a negative signal has used up a channel's nominal background.
+            matters = self._likelihood.log(values[undefined]) > _NEGLIGIBLE_LOG
+            if (places := values[undefined][matters & np.isnan(heights[undefined])]).size:
+                raise self._refusals.no_information(places)
+            heights[undefined] = np.where(matters, np.inf, -np.inf)
+        return heights
 
     def _in_parameter(self, values: Array) -> Array:
         return values
@@ -301,7 +310,7 @@ class Posterior:
         about = partial(_about, centre=centre, probability=probability)
         ends, shift, shape = self._cut_offs.figure("symmetric interval", about)
         # The ends move together, and the one where the density is higher decides how far.
-        found = Figure(ends, np.full(2, 2 * self._errors.of_places(shape, ends).min() + shift))
+        found = Figure(ends, np.full(2, 2 * np.fmin.reduce(self._errors.of_places(shape, ends)) + shift))
         return self._require_small("symmetric interval", shape, found)
 
     def _mode(self) -> Figure:

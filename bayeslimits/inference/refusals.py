@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayeslimits.errors import ImproperPosteriorError, IntegrationError, NoAnswerError
+from bayeslimits.errors import ImproperPosteriorError, IntegrationError, NoAnswerError, NotApplicableError
 from bayeslimits.inference.cut_off import MOMENTS, Shape, Unsettled
 from bayeslimits.inference.survey import FARTHEST
 from bayeslimits.models.constraints import Constraint, Free, Gamma, LogNormal, Sideband
@@ -78,6 +78,13 @@ class Refusals:
             f"the posterior is improper: the prior {self.prior.name} has infinite weight at {place}, and the "
             "likelihood does not vanish there fast enough. Use a prior that is finite there, such as flat, or end "
             f"the range short of {where:g} with --range; the result then depends on where it ends"
+        )
+
+    def no_information(self, places: Array) -> NotApplicableError:
+        nearest = places[np.abs(places - self.likelihood.parameter.insensitive_value).argmin()]
+        return NotApplicableError(
+            f"the {self.prior.name} prior does not exist at {self._name} = {nearest:.4g}, which the data allow: with "
+            "the nuisances at their nominal values, an expected count is negative there. Use a prior such as flat"
         )
 
     def uncharted(self, what: str, values: Array, weights: Array) -> IntegrationError:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pymc as pm
 import pytest
-from exact import flat_limit
+from exact import flat_limit, grid
 from scipy import integrate, special, stats
 
 import bayeslimits as bl
@@ -161,6 +161,24 @@ def test_a_refit_is_offered_only_where_it_reaches_the_prior():
         message = refusal(found, "normal:1e12,1e3")
         assert "contradicts the data" in message
         assert "Fit" not in message
+
+
+def test_jeffreys_s_prior_with_a_negative_signal():
+    def model(count, background):
+        return bl.Experiment([bl.Channel("a", count, -1.0, {"b": background})])
+
+    assert limit(model(2, 6.0), "jeffreys") == on_grid(lambda x: (6 - x) ** 1.5 * np.exp(x), 0, 6)
+    backgrounds, weights = grid(LogNormal(500, 10))
+    likelihood = averaged(450, -np.ones_like(backgrounds), backgrounds, weights)
+    expected = on_grid(lambda x: likelihood(x) / np.sqrt(500 - x), 0, 300, 2001)
+    assert limit(model(450, LogNormal(500, 10)), "jeffreys") == expected
+    with pytest.raises(bl.NotApplicableError, match="an expected count is negative there"):
+        limit(model(2, LogNormal(6, 0.6)), "jeffreys")
+    with pytest.raises(bl.NotApplicableError, match="needs yields that are not negative"):
+        limit(model(2, LogNormal(6, 0.6)), "reference")
+    backgrounds, weights = grid(LogNormal(6, 0.6), 0.01)
+    expected = on_grid(lambda x: stats.poisson.pmf(2, (backgrounds - x[:, None]).clip(0)) @ weights, 0, 30, 2001)
+    assert limit(model(2, LogNormal(6, 0.6))) == expected
 
 
 def test_a_smaller_rtol_is_offered_only_if_the_fit_stopped_for_it():

@@ -17,6 +17,7 @@ from bayeslimits.inference import chebyshev
 from bayeslimits.inference.collapsed import Collapsed
 from bayeslimits.inference.curve import between, coordinate, flat_curve
 from bayeslimits.inference.density import Density
+from bayeslimits.inference.exploration import explore
 from bayeslimits.inference.free_factors import nominal_values
 from bayeslimits.inference.integrate import finished
 from bayeslimits.inference.live import Live
@@ -26,7 +27,8 @@ from bayeslimits.inference.panels import Exactly, Panel, Panels, lay_out
 from bayeslimits.inference.quadrature import MOST_NUISANCES
 from bayeslimits.inference.readings import Grid, Reading
 from bayeslimits.inference.ridge import Ridge, feasible_start
-from bayeslimits.inference.terrain import Terrain, nominal_survey, ridge_survey
+from bayeslimits.inference.surveying import marginal_survey, nominal_survey
+from bayeslimits.inference.terrain import Terrain
 from bayeslimits.inference.toys import Toys
 from bayeslimits.models.constraints import Free
 from bayeslimits.models.counting import Counting
@@ -44,7 +46,7 @@ _SEEN, _MOST_LEANING = 8, (1.1, 1.35)
 
 
 def _is_tame(terrain: Terrain, rng: np.random.Generator) -> bool:
-    proposal, value = terrain.proposals[0], np.array([terrain.reference])
+    proposal, value = terrain.proposal, np.array([terrain.reference])
     offsets, log_density = proposal.bent(normal_points(terrain.density.size, 512, rng))
     log_weights = terrain.density.log(value[None], proposal.place(value, offsets)[0]) - log_density
     return bool(averaged(log_weights)[1][0] > 0.1)
@@ -109,8 +111,8 @@ class Batch:
         plain = Density(typical, jacobian=not is_profile)
         if Collapsed.of(plain) is not plain:
             raise Unsuitable("it is integrated bin by bin")
-        terrain = Terrain.of(Density(typical) if is_profile else plain, _DEPTH, rng)
-        if len(terrain.ridges) > 1 or len(terrain.survey.summits) > 1:
+        terrain = explore(Density(typical) if is_profile else plain, _DEPTH, rng)
+        if len(terrain.ridges) > 1 or terrain.mixture or len(terrain.survey.summits) > 1:
             raise Unsuitable("its likelihood has several peaks")
         self._terrain = self._pilot(plain) if is_profile else terrain
         if plain.size and not is_profile and not _is_tame(self._terrain, rng):
@@ -125,7 +127,7 @@ class Batch:
     def _pilot(self, density: Density) -> Terrain:
         survey, ridges = nominal_survey(density), [Ridge(density)] if density.size else []
         return Terrain(
-            density, ridge_survey(density, ridges, survey, _DEPTH, profile=True) if ridges else survey, ridges
+            density, marginal_survey(density, ridges, survey, _DEPTH, profile=True) if ridges else survey, ridges
         )
 
     def _extremes(self) -> tuple[int, int]:
@@ -212,7 +214,7 @@ class Batch:
         A toy with fewer counts confines its nuisances less. The points then miss its tails while their weights
         still look even, so the share is set to zero wherever the weights lean outwards.
         """
-        size, proposal = self._density.size, self._terrain.proposals[0]
+        size, proposal = self._density.size, self._terrain.proposal
         normal = normal_points(size, self._pairs, self._rng)
         offsets, log_density = proposal.bent(normal)
         _, axes, log_volumes = proposal.frames(self._nodes.values)

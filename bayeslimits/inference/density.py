@@ -122,15 +122,20 @@ class Density:
         """Any of the graph's programs, at nuisances in their own units."""
         return self._run(purpose, rows, [natural[span] for span in self._spans])
 
-    def along(self, purpose: str, values: Array, z: Array, *, trace: bool = False) -> Array:
-        """A program's outputs, or with `trace` all its steps, as (numbers, points) for one point at each value.
+    def means(self, values: Array, z: Array, *, trace: bool = False) -> Array:
+        """The data's means in standard deviations (means, points), or with `trace` every step on the way to them.
 
-        A single value, or a single column of `z`, serves all the points. Numbers that are constant are left out.
+        There is one point at each value. A single value, or a single column of `z`, serves all the points.
         """
         natural, count = self.natural(z[:, :, None]), max(len(values), z.shape[1])
-        results = self._run(purpose, values[None], [natural[span] for span in self._spans], trace=trace)
-        varying = [x.reshape(-1, count) for x in results if isinstance(x, np.ndarray) and x.shape[-2] == count]
-        return np.concatenate([np.empty((0, count)), *varying])
+        results = self._run("means", values[None], [natural[span] for span in self._spans], trace=trace)
+        arrays = [x for x in results if isinstance(x, np.ndarray) and x.ndim > 1]
+        rows = [np.broadcast_to(x, (*x.shape[:-2], count, 1)).reshape(-1, count) for x in arrays]
+        return np.concatenate([np.empty((0, count)), *rows])
+
+    def log_priors(self, rows: Array, z: Array) -> Array:
+        """The log-density without the data."""
+        return self._value("priors", rows, z)
 
     def log(self, rows: Array, z: Array) -> Array:
         return self._value("log", rows, z)

@@ -13,6 +13,7 @@ from bayeslimits.choices import DEFAULT_RTOL, DEFAULT_SEED, ENGINES
 from bayeslimits.errors import InputError, IntegrationError, NoAnswerError, NotApplicableError, unknown
 from bayeslimits.inference.collapsed import Collapsed
 from bayeslimits.inference.density import Density
+from bayeslimits.inference.exploration import explore
 from bayeslimits.inference.goal import Goal
 from bayeslimits.inference.integrate import Integration, depth_for, finished
 from bayeslimits.inference.likelihood import Likelihood
@@ -28,7 +29,7 @@ from bayeslimits.models.parameter import Parameter
 from bayeslimits.values import check_seed, level, listed, positive
 
 # Work, in numbers computed: what `auto` gives importance sampling before it turns to chains, and the most it gets.
-_TRIAL_BUDGET, _FULL_BUDGET = 1.5e9, 3e10
+_TRIAL_BUDGET, _FULL_BUDGET = 6e9, 3e10
 
 
 def as_model(model: Any, poi: str | Parameter | None = None) -> Model:
@@ -89,29 +90,46 @@ def _by_engine(engine: str, model: Model, goal: Goal, seed: int, rng: np.random.
     density = Density(model)
     if density.size > 100:
         goal.progress(f"finding the modes of {density.size} nuisances")
-    terrain = Terrain.of(density if engine == "nuts" else Collapsed.of(density), depth_for(density.size), rng)
+    terrain = explore(density if engine == "nuts" else Collapsed.of(density), depth_for(density.size), rng)
     terrain = terrain.with_rule_for(goal.rtol)
     if engine in ("nuts", "ensemble"):
         return _by_chains(engine, terrain, goal, seed, rng)
-    if engine == "integrate" or density.size <= MOST_NUISANCES or terrain.only_whole or terrain.is_collapsed:
-        return _completed(Integration(terrain, goal, seed, rng))
+    if engine == "integrate" or not _suits_chains(terrain):
+        return _completed(Integration(_mixed(terrain), goal, seed, rng))
     return _by_cheapest(terrain, goal, seed, rng)
 
 
+def _suits_chains(terrain: Terrain) -> bool:
+    is_plain = not (terrain.only_whole or terrain.is_collapsed or terrain.survey.has_several_peaks)
+    return terrain.density.size > MOST_NUISANCES and is_plain
+
+
+def _mixed(terrain: Terrain) -> Terrain:
+    return terrain.with_mixture() if terrain.with_mixture else terrain
+
+
 def _by_cheapest(terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generator) -> Likelihood:
-    integration = Integration(terrain, goal, seed, rng)
+    """Importance sampling if that soon does the job, and otherwise whichever engine does it better."""
     # Modes that adjoin are the sign of a funnel, whose far end importance sampling misses without noticing.
-    if (len(terrain.ridges) == 1 or terrain.has_distant_modes) and integration.is_promising():
-        integration.refine(_TRIAL_BUDGET, hopeful=True)
-        if integration.shortfall.reducible <= 1 and integration.is_healthy():
+    integration = None if terrain.with_mixture else Integration(terrain, goal, seed, rng)
+    is_usable = False
+    if integration and integration.is_promising():
+        integration.refine(_FULL_BUDGET if terrain.mixture else _TRIAL_BUDGET, hopeful=not terrain.mixture)
+        if (is_usable := integration.is_healthy()) and (terrain.mixture or integration.shortfall.reducible <= 1):
             return integration.result()
     try:
-        return _by_chains("ensemble", terrain, goal, seed, rng)
+        chained = _by_chains("ensemble", terrain, goal, seed, rng)
     except IntegrationError:
+        integration = integration or Integration(_mixed(terrain), goal, seed, rng)
         integration.refine(_FULL_BUDGET)
         if not integration.is_healthy():
             raise
-    return integration.result()
+        return integration.result()
+    if integration and is_usable and (shortfall := goal.shortfall(chained, chained=True)).reducible > 1:
+        integration.refine(_FULL_BUDGET)
+        if integration.is_healthy() and integration.shortfall.error < shortfall.error:
+            return integration.result()
+    return chained
 
 
 def _completed(integration: Integration) -> Likelihood:
@@ -144,7 +162,7 @@ def _by_chains(engine: str, terrain: Terrain, goal: Goal, seed: int, rng: np.ran
 
     if terrain.only_whole:
         raise NotApplicableError(f"the {engine} engine cannot move a discrete variable; use 'auto' or 'integrate'")
-    if terrain.has_distant_modes:
+    if terrain.mixture or terrain.survey.has_several_peaks:
         raise IntegrationError(
             "the nuisances have modes that are far apart, between which Markov chains cannot move. Importance "
             "sampling (the engine 'auto') may manage; if not, bound the nuisance to one mode"

@@ -15,6 +15,7 @@ from bayeslimits.values import Array
 # However large the limit, its error must be small beside the posterior's width.
 _SHARE_OF_WIDTH = 0.02
 _HELD = np.array([1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 1 - 1e-3, 1 - 1e-4])
+_DECILES = np.arange(1, 10) / 10
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Goal:
             except NoAnswerError:
                 # No accuracy mends an improper posterior; whoever asks for it is told.
                 continue
+            # Where there are several peaks, the distance between them is no measure of how well a limit is known.
+            spread = min(spread, 8 * float(np.median(np.diff(posterior.rough_quantile(_DECILES))))) or spread
             scales = np.maximum(np.abs(limits), spread) + 1e-300
             wanted = of_width * spread if of_width else np.minimum(self.rtol * scales, _SHARE_OF_WIDTH * spread)
             if chained:

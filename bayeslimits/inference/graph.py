@@ -22,10 +22,10 @@ from bayeslimits.models.counting import Counting
 from bayeslimits.models.statement import Statement
 from bayeslimits.models.variables import held, information
 
-_ONE_PEAKED = frozenset(
-    "bernoulli beta binomial exponential flat gamma half_flat halfnormal lognormal multinomial multivariate_normal "
-    "negative_binomial normal poisson truncated_normal uniform".split()
-)
+_ONE_PEAKED = (
+    "beta", "exponential", "flat", "gamma", "half_flat", "halfnormal", "lognormal", "multivariate_normal", "normal",
+    "truncated_normal", "uniform",
+)  # fmt: skip
 
 
 class Graph:
@@ -132,18 +132,25 @@ class Graph:
         return [information(pairs, self._parameter, {})]
 
     def _means(self) -> list[Any]:
-        """What has to turn round for the density to get a second peak.
+        """What has to turn round for the density to get a second peak, in about standard deviations.
 
-        A distribution with one peak in its arguments contributes those, and any other its log-density.
+        That is the mean of a Poisson or normal variable, and the log-density of any other.
         """
         if self.statement.expected is not None:
-            return [self.statement.expected]
+            return [_in_deviations(self.statement.expected)]
         means = list(self.statement.model.potentials)
-        for variable, term in zip(self._values, self._terms, strict=False):
-            if variable is not self.statement.parameter:
-                op = variable.owner.op
-                means += op.dist_params(variable.owner) if getattr(op, "name", "") in _ONE_PEAKED else [term]
-        return [pt.as_tensor(mean) for mean in means]
+        for (variable, value), term in zip(self._values.items(), self._terms, strict=False):
+            kind = getattr(variable.owner.op, "name", "")
+            if variable is self.statement.parameter or (kind in _ONE_PEAKED and not random_parents(variable)):
+                continue
+            if kind == "poisson":
+                means.append(_in_deviations(*variable.owner.op.dist_params(variable.owner)))
+            elif kind == "normal":
+                mean, sd = variable.owner.op.dist_params(variable.owner)
+                means += [(value - mean) / sd, pt.log(sd)]
+            else:
+                means.append(term)
+        return means
 
     def _log_priors(self) -> Any:
         """The density without the data. A user's potentials count as data."""
@@ -155,6 +162,11 @@ class Graph:
 
     def _gradient(self, of: Any, also: list[Any]) -> list[Any]:
         return gradient(of, [block.value for block in self.blocks] + also)
+
+
+def _in_deviations(mean: Any) -> Any:
+    """A Poisson mean on the scale on which its standard deviation is one."""
+    return 2 * pt.sign(mean) * pt.sqrt(pt.abs(mean))
 
 
 def graph_of(model: Model) -> Graph:

@@ -1,10 +1,12 @@
 """Many nuisances, integrated by importance sampling with the same quasi-random points at every node."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
+from bayeslimits.inference.mixture import Mixture
 from bayeslimits.inference.panels import Estimate
 from bayeslimits.inference.proposal import Proposal
 from bayeslimits.inference.threads import in_parallel
@@ -49,17 +51,17 @@ class Points:
 class Importance:
     noisy = True
 
-    def __init__(self, proposals: list[Proposal], cost: int, rtol: float, rng: np.random.Generator) -> None:
-        self.proposals, self.target = proposals, proposals[0].target
+    def __init__(self, proposal: Proposal | Mixture, cost: int, rtol: float, rng: np.random.Generator) -> None:
+        self.proposal, self.target = proposal, proposal.target
         self.tolerance = min(rtol, 1e-3) / 5
-        self.points = Points(self.target.size, rng)
-        self._cost = cost * len(proposals)
+        self.points = Points(proposal.size, rng)
+        self._cost = cost
         self.work = 0
         # A cheap model starts with more points, since Python's overhead would dwarf fewer.
         self._first = 2 ** int(np.clip(math.log2(3e4 / cost), 4 if self.target.full is self.target else 2, 7))
         self._sums: dict[tuple[float, int], Sums] = {}
         self._kept: dict[float, list[Array]] = {}
-        self._bent: dict[int, list[tuple[Array, Array]]] = {}
+        self._bent: dict[int, tuple[Any, Array]] = {}
 
     def pairs(self, effort: int) -> int:
         return self._first * 2 ** (effort - 1) if effort else 2
@@ -73,8 +75,7 @@ class Importance:
                 blocks.append((np.array(new), start, stop))
             start = stop
         self.points.extend(most)
-        for proposal in self.proposals:
-            proposal.frames(np.unique(values))
+        self.proposal.prepare(np.unique(values))
         work = sum(len(own) * 2 * REPLICATES * (stop - start) for own, start, stop in blocks) * self._cost
         self.work += work
         for block, summary in zip(blocks, in_parallel(self._summarised, blocks, work), strict=True):
@@ -83,17 +84,14 @@ class Importance:
 
     def log_weights(self, values: Array, start: int, stop: int) -> Array:
         """Shape (values, points)."""
-        bent = self._bent.get(start) or [p.bent(self.points.block(start, stop)) for p in self.proposals]
+        offsets, log_density = bent = self._bent.get(start) or self.proposal.bent(self.points.block(start, stop))
         if stop <= 2 * self._first:
             self._bent[start] = bent
-        step = max(1, _LARGEST_ARRAY // 4 // bent[0][0].size)
+        step = max(1, _LARGEST_ARRAY // 4 // (self.target.size * len(log_density)))
 
         def weigh(own: Array) -> Array:
-            terms = []
-            for proposal, (offsets, log_density) in zip(self.proposals, bent, strict=True):
-                z, log_factor = proposal.place(own, offsets)
-                terms.append(self.target.log(own[None], z) + log_factor - log_density)
-            return np.logaddexp.reduce(terms)
+            z, log_factor = self.proposal.place(own, offsets)
+            return self.target.log(own[None], z) + log_factor - log_density
 
         return np.concatenate([weigh(values[i : i + step]) for i in range(0, len(values), step)])
 

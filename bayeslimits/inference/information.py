@@ -67,7 +67,7 @@ def _log_information(terrain: Terrain, generator: Generator, values: Array) -> A
     rows = np.vstack([shifted.ravel(), data])
     modes = find_modes(density, rows, feasible_start(density, rows, np.zeros((size, rows.shape[1], 1))), None, 1e-9)
     if size <= MOST_NUISANCES:
-        log_p = integrate(density, rows, [modes], np.full(rows.shape[1], 1e-5))[0]
+        log_p = integrate(density, rows, modes, np.full(rows.shape[1], 1e-5))[0]
     else:
         log_p = about_modes(density, rows, modes, normal_points(size, 512, rng))[0]
     here, next_, last = np.maximum(log_p, -1e4).reshape(shifted.shape).swapaxes(0, 1)

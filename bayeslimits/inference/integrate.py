@@ -17,6 +17,7 @@ from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.inference.live import Live
 from bayeslimits.inference.panels import Exactly, Integrator, Panels, lay_out
 from bayeslimits.inference.quadrature import MOST_NUISANCES, Quadrature
+from bayeslimits.inference.survey import BULK
 from bayeslimits.inference.terrain import Terrain
 
 _MOST_WHOLE_VALUES = 5000
@@ -38,7 +39,9 @@ def finished(terrain: Terrain, curve: Curve, integrator: Integrator, engine: str
     if isinstance(terrain.density, Collapsed):
         curve = replace(curve, errors=curve.errors + terrain.density.error)
     diagnostics = {"nuisances": terrain.density.full.size, "modes": max(len(terrain.ridges), 1)}
-    place = survey.centre, survey.width, float(log_insensitive - top)
+    # The cut-offs that test for an improper posterior are multiples of the width, and must not cut off a peak.
+    farthest = np.abs(survey.points[survey.summits][survey.drops[survey.summits] < 4 * BULK] - survey.centre)
+    place = survey.centre, max(survey.width, farthest.max(initial=0) / 30), float(log_insensitive - top)
     return Likelihood(terrain.density.model, curve.shifted(-top), *place, engine, seed, diagnostics, live)
 
 
@@ -55,11 +58,11 @@ class Integration:
             is_exact = density.full is density
             self._integrator = Exactly(terrain.survey.function, 1e-11 if is_exact else 1e-5)
             self._of_width = 1e-8 if is_exact else None
-        elif density.full.size <= MOST_NUISANCES:
-            self._integrator = Quadrature(terrain.ridges, terrain.survey.heights.max())
+        elif density.full.size <= MOST_NUISANCES and not terrain.mixture:
+            self._integrator = Quadrature(terrain.ridges[0], terrain.survey.heights.max())
             self._of_width = 1e-6
         else:
-            self._integrator = Importance(terrain.proposals, density.cost, goal.rtol, rng)
+            self._integrator = Importance(terrain.proposal, density.cost, goal.rtol, rng)
 
     def is_promising(self) -> bool:
         return not isinstance(self._integrator, Importance) or self._integrator.probe(self._terrain.reference) > 0.1

@@ -58,7 +58,7 @@ class Live:
         The values come from the curve's posterior and are weighed afresh by the model, which puts the curve to a test.
         """
         values = posterior.rough_quantile(rng.random(number))
-        z, log_factor = self._from_proposals(values, rng)
+        z, log_factor = self._from_proposal(values, rng)
         log_joint = self.terrain.density.log(values[None], z[:, :, None])[:, 0]
         with np.errstate(invalid="ignore"):
             log_weights = log_joint + log_factor - posterior.likelihood.curve(values)
@@ -85,17 +85,15 @@ class Live:
 
         return nuisances
 
-    def _from_proposals(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    def _from_proposal(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         size = self.terrain.density.size
-        z, log_factor = np.empty((size, len(values))), np.zeros(len(values))
         if not size:
-            return z, log_factor
-        proposals = self.terrain.proposals
-        knots = np.unique(np.quantile(values, _KNOTS, method="nearest"))
-        which = rng.integers(len(proposals), size=len(values))
-        for index, proposal in enumerate(proposals):
-            own = which == index
-            offsets, log_density = proposal.bent(rng.standard_normal((size, own.sum())))
-            z[:, own], log_volume = proposal.place_each(values[own], offsets, knots)
-            log_factor[own] = log_volume - log_density
-        return z, log_factor
+            return np.empty((0, len(values))), np.zeros(len(values))
+        proposal, survey = self.terrain.proposal, self.terrain.survey
+        knots = np.quantile(values, _KNOTS, method="nearest")
+        if self.terrain.mixture or survey.has_several_peaks:
+            # The modes need not move smoothly, so no draw should lie far from a knot.
+            knots = np.quantile(values, np.linspace(0, 1, 4 * len(_KNOTS)), method="nearest")
+        offsets, log_density = proposal.bent(rng.standard_normal((proposal.size, len(values))))
+        z, log_factor = proposal.place_each(values, offsets, np.unique(knots))
+        return z, log_factor - log_density

@@ -31,6 +31,20 @@ class Modes:
     def __getitem__(self, chosen: Any) -> "Modes":
         return Modes(self.z[:, chosen], self.value[chosen], self.precision[chosen], self.converged[chosen])
 
+    def axes(self, order: Array) -> Array:
+        """Lower triangular roots (rows, size, size) of the covariances, with the coordinates in this order."""
+        backwards = self.precision[:, order[::-1]][:, :, order[::-1]]
+        return np.linalg.inv(np.linalg.cholesky(backwards)).mT[:, ::-1, ::-1].copy()
+
+
+def joined(parts: list[Modes]) -> Modes:
+    return Modes(
+        np.concatenate([part.z for part in parts], axis=1),
+        np.concatenate([part.value for part in parts]),
+        np.concatenate([part.precision for part in parts]),
+        np.concatenate([part.converged for part in parts]),
+    )
+
 
 def find_modes(
     target: Target,

@@ -16,7 +16,7 @@ from bayeslimits.inference.survey import BULK, FARTHEST, Extent, Span, Survey
 from bayeslimits.values import Array
 
 _LONGEST_SPAN = 4.0
-_MOST_PANELS = 600
+_MOST_PANELS = 6000
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,10 @@ def lay_out(
         Panel(high.edge, high.end, high.tail_anchor, effort=0),
     ]
     peaks = [] if bulk else survey.points[survey.summits[1:]].tolist()
-    cuts = sorted({*landmarks, *peaks})
+    if peaks:
+        # Each further peak gets panels of its own, so that the valleys between can stay rough.
+        peaks += [x for x in survey.crossings(BULK).tolist() if not low.edge <= x <= high.edge]
+    cuts = sorted({*landmarks, *survey.landmarks.tolist(), *peaks})
     return [piece for panel in panels if panel.left < panel.right for piece in _pieces(panel, cuts)]
 
 
@@ -189,6 +192,8 @@ class Panels:
         wanted += fit.rounding + (fit.noise if self.integrator.noisy else fit.node_error / 10)
         # Costly nodes far down the tail are not worth a chase; the error there is recorded instead.
         remote = self.integrator.noisy and not panel.effort and drop > 3 * BULK
+        # Between two peaks, though, a series that rings could rise from the depths as a third.
+        remote &= not drop - 3 * BULK < 4 * fit.misfit < math.inf
         if fit.misfit <= wanted or narrow or panel.splits >= (3 if remote else self._most_splits):
             return [panel]
         if panel.degree < DEGREE and math.isfinite(fit.misfit):
@@ -215,7 +220,7 @@ class Panels:
             anchors,
             coordinate(np.array(list(pairwise(edges))), anchors[:, None]),
             np.array([fit.coefficients for fit in fits]),
-            np.array([min(fit.misfit + fit.node_error, 50.0) for fit in fits]),
+            np.array([min(fit.misfit + fit.node_error, 50.0) if fit.misfit < math.inf else 1.0 for fit in fits]),
             np.array([fit.scatter for fit in fits]),
         )
         return continued(curve, self.survey)

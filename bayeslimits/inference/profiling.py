@@ -5,13 +5,14 @@ import numpy as np
 from bayeslimits.choices import DEFAULT_SEED
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.density import Density
+from bayeslimits.inference.exploration import every_ridge
 from bayeslimits.inference.integrate import finished
 from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.inference.live import Live
 from bayeslimits.inference.panels import Exactly, Panels, lay_out
 from bayeslimits.inference.ridge import Ridge
-from bayeslimits.inference.rivals import rivals_of
-from bayeslimits.inference.terrain import Terrain, nominal_survey, ridge_survey
+from bayeslimits.inference.surveying import marginal_survey, nominal_survey
+from bayeslimits.inference.terrain import Terrain
 from bayeslimits.inference.threads import one_blas_thread
 from bayeslimits.models.base import Model
 from bayeslimits.values import Array
@@ -27,12 +28,10 @@ def profile(model: Model) -> Likelihood:
         survey = nominal_survey(density)
         ridges = [Ridge(density, tolerance=TOLERANCE)] if density.size else []
         if ridges:
-            rough, survey = survey, ridge_survey(density, ridges, survey, _DEPTH, profile=True)
-            tried = [survey.centre, *(end for side in (-1, 1) if (end := survey.fall(side, 2.0)) is not None)]
-            space, rng = Terrain(density, survey, ridges).straightened, np.random.default_rng(DEFAULT_SEED)
-            if rivals := rivals_of(ridges[0], space, np.array(tried), rng, 12):
-                ridges += rivals
-                survey = ridge_survey(density, ridges, rough, _DEPTH, profile=True)
+            rough, survey = survey, marginal_survey(density, ridges, survey, _DEPTH, profile=True)
+            ridges, values = every_ridge(Terrain(density, survey, ridges), np.random.default_rng(DEFAULT_SEED))
+            if len(ridges) > 1:
+                survey = marginal_survey(density, ridges, rough, _DEPTH, profile=True, also=values)
 
         def height(values: Array) -> Array:
             heights = survey.function(values)

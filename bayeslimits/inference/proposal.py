@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.bend import SLICE, Bend
 from bayeslimits.inference.collapsed import Integrand
+from bayeslimits.inference.confinement import require_proper_prior
 from bayeslimits.inference.modes import Modes
-from bayeslimits.inference.ridge import Ridge, log_share
+from bayeslimits.inference.ridge import Ridge
 from bayeslimits.values import Array
 
 _SEEN_DIRECTIONS = 8
@@ -23,9 +23,9 @@ class Proposal:
     Skewness and kinks belong to single nuisances, and other axes would mix them.
     """
 
-    def __init__(self, density: Integrand, ridges: list[Ridge], which: int, reference: float) -> None:
-        self.ridges, self._which, self.target = ridges, which, density
-        mode = ridges[which].at(np.array([reference]))
+    def __init__(self, density: Integrand, ridge: Ridge, reference: float) -> None:
+        self._ridge, self.target, self.size = ridge, density, density.size
+        mode = ridge.at(np.array([reference]))
         self._order = np.argsort(-np.diagonal(mode.precision[0]), kind="stable")
         self._frames: dict[float, tuple[Array, float]] = {}
         axes = self.frames(np.array([reference]))[1][0]
@@ -38,8 +38,8 @@ class Proposal:
             return heights.reshape(-1, len(SLICE))
 
         heights = slices(np.eye(size), lambda offsets: (offsets, 0.0))
-        if (unbounded := heights[:, [0, -1]].max(axis=1) > heights.max(axis=1) - 3).any():
-            raise unconstrained(density.names[self._order[unbounded.argmax()]])
+        for axis in np.flatnonzero(heights[:, [0, -1]].max(axis=1) > heights.max(axis=1) - 3):
+            require_proper_prior(density, reference, self._order[axis])
         # A little too wide is far safer than a little too narrow.
         self._each = Bend(heights / (1 + min(0.2, 0.4 / math.sqrt(size))))
         # Quasi-random points are most even in their first dimensions, which go to the directions that the data see.
@@ -49,16 +49,19 @@ class Proposal:
         heights = slices(self._rotation[:, : self._seen], self._each)
         self._together = Bend(heights / (1 + 0.4 * np.sqrt(np.clip(1 - variances[: self._seen, None], 0, 1))))
 
-    def frames(self, values: Array) -> tuple[list[Modes], Array, Array]:
-        """Every ridge's modes, and this one's axes (values, size, size) and their log-volume."""
-        modes = [ridge.at(values) for ridge in self.ridges]
+    def frames(self, values: Array) -> tuple[Modes, Array, Array]:
+        """The modes, their axes (values, size, size) and the log-volume of those."""
+        modes = self._ridge.at(values)
         if new := [i for i, value in enumerate(values.tolist()) if value not in self._frames]:
-            roots = np.linalg.cholesky(modes[self._which].precision[new][:, self._order][:, :, self._order])
+            roots = np.linalg.cholesky(modes.precision[new][:, self._order][:, :, self._order])
             for i, root in zip(new, roots, strict=True):
                 axes = dtrtri(root, lower=True)[0].T[np.argsort(self._order)]
                 self._frames[float(values[i])] = axes, -np.log(np.diagonal(root)).sum()
         all_axes, log_volumes = zip(*(self._frames[value] for value in values.tolist()), strict=True)
         return modes, np.array(all_axes), np.array(log_volumes)
+
+    def prepare(self, values: Array) -> None:
+        self.frames(values)
 
     def bent(self, normal: Array) -> tuple[Array, Array]:
         """Unit normal points (size, points) as offsets along the axes, and their log-density."""
@@ -70,25 +73,15 @@ class Proposal:
     def place(self, values: Array, offsets: Array) -> tuple[Array, Array]:
         """The points (size, values, points) at these offsets, and the log of what turns density into weight."""
         modes, axes, log_volumes = self.frames(values)
-        z = (axes @ offsets).transpose(1, 0, 2) + modes[self._which].z[:, :, None]
-        return z, log_volumes[:, None] + log_share(modes, self._which, z)
+        z = (axes @ offsets).transpose(1, 0, 2) + modes.z[:, :, None]
+        return z, log_volumes[:, None]
 
     def place_each(self, values: Array, offsets: Array, knots: Array) -> tuple[Array, Array]:
         """One point for each value, from the frames at the rising `knots` instead of one frame each."""
         modes, axes, log_volumes = self.frames(knots)
-        nearest = np.rint(np.interp(values, knots, np.arange(len(knots))))
-        z = np.array([np.interp(values, knots, centres) for centres in modes[self._which].z])
-        log_factor = np.empty(len(values))
+        nearest = np.rint(np.interp(values, knots, np.arange(len(knots)))).astype(int)
+        z = np.array([np.interp(values, knots, centres) for centres in modes.z])
         for knot in range(len(knots)):
             own = nearest == knot
             z[:, own] += axes[knot] @ offsets[:, own]
-            share = log_share([mode[[knot]] for mode in modes], self._which, z[:, None, own])
-            log_factor[own] = log_volumes[knot] + np.ravel(share)
-        return z, log_factor
-
-
-def unconstrained(name: str) -> IntegrationError:
-    return IntegrationError(
-        f"the nuisance {name!r} cannot be integrated out: neither its prior nor the counts confine it, alone or "
-        "together with another. Give it a range or a constraint, or add a control region"
-    )
+        return z, log_volumes[nearest]

@@ -7,7 +7,7 @@ import numpy as np
 from bayeslimits.inference.density import Restricted, Target
 from bayeslimits.inference.modes import Modes, find_modes
 from bayeslimits.inference.panels import Estimate
-from bayeslimits.inference.ridge import Ridge, log_share
+from bayeslimits.inference.ridge import Ridge
 from bayeslimits.values import Array
 
 _FIRST_STEP, _FIRST_HALF = 0.45, 16
@@ -27,34 +27,33 @@ def _rule(step: float, half: int) -> tuple[Array, Array]:
 class Quadrature:
     tolerance, noisy = 2e-7, True
 
-    def __init__(self, ridges: list[Ridge], top: float) -> None:
-        self.ridges, self._top = ridges, top
+    def __init__(self, ridge: Ridge, top: float) -> None:
+        self._ridge, self._top = ridge, top
         self._known: dict[float, tuple[float, float, float]] = {}
 
     def __call__(self, values: Array, efforts: Array) -> Estimate:
-        drops = self._top - np.max([ridge.at(values).value for ridge in self.ridges], axis=0)
+        drops = self._top - self._ridge.at(values).value
         wanted = self.tolerance / 4 * np.where(efforts > 0, 1, np.exp(np.clip(drops / 2, 0, 11)))
         pairs = zip(values.tolist(), wanted.tolist(), strict=True)
         if new := dict(sorted(((x, aim) for x, aim in pairs if aim < self._known.get(x, [1])[0]), reverse=True)):
             points, aims = np.array(list(new)), np.array(list(new.values()))
-            results = integrate(self.ridges[0].target, points[None], [r.at(points) for r in self.ridges], aims)
+            results = integrate(self._ridge.target, points[None], self._ridge.at(points), aims)
             self._known |= dict(zip(new, zip(aims, *results, strict=True), strict=True))
         _, log_l, errors = np.array([self._known[value] for value in values.tolist()]).T
         return Estimate(log_l, errors, np.zeros((len(values), 0)))
 
 
-def integrate(target: Target, rows: Array, modes: list[Modes], wanted: Array) -> tuple[Array, Array]:
+def integrate(target: Target, rows: Array, modes: Modes, wanted: Array) -> tuple[Array, Array]:
     """log of each row's integral and a bound on its error, which is below `wanted` if the rule allows."""
     log_l, errors = np.full(rows.shape[1], -np.inf), np.zeros(rows.shape[1])
-    feasible = np.flatnonzero(np.isfinite(np.max([mode.value for mode in modes], axis=0)))
+    feasible = np.flatnonzero(np.isfinite(modes.value))
     pending = [(feasible, _FIRST_STEP, _FIRST_HALF)]
     while pending:
         chosen, step, half = pending.pop()
         if len(chosen) > (most := max(1, _MOST_POINTS // (2 * half + 1) ** target.size)):
             pending += [(chosen[start : start + most], step, half) for start in range(0, len(chosen), most)]
         elif len(chosen):
-            own = [mode[chosen] for mode in modes]
-            sums = np.logaddexp.reduce([_sums(target, rows[:, chosen], own, i, step, half) for i in range(len(own))])
+            sums = _sums(target, rows[:, chosen], modes[chosen], step, half)
             with np.errstate(invalid="ignore", over="ignore"):
                 fine, coarse, coarser, rim = sums
                 change, before = (np.nan_to_num(np.abs(other - fine), nan=0.0) for other in (coarse, coarser))
@@ -71,9 +70,9 @@ def integrate(target: Target, rows: Array, modes: list[Modes], wanted: Array) ->
     return log_l, errors
 
 
-def _sums(target: Target, rows: Array, modes: list[Modes], which: int, step: float, half: int) -> Array:
-    """log of one mode's integral by the full rule, by every second and every fourth point, and of its rim alone."""
-    mode, size = modes[which], target.size
+def _sums(target: Target, rows: Array, mode: Modes, step: float, half: int) -> Array:
+    """log of the integral by the full rule, by every second and every fourth point, and of its rim alone."""
+    size = target.size
     u, log_weights = _rule(step, half)
     curvatures, vectors = np.linalg.eigh(mode.precision)
     # Shape (axis, size, rows), with the best-constrained axis last.
@@ -87,7 +86,7 @@ def _sums(target: Target, rows: Array, modes: list[Modes], which: int, step: flo
             terms = terms + log_scale
         z = (z[..., None] + across[..., None] * u).reshape(2, rows.shape[1], -1)
         terms = (terms[..., None] + log_weights).reshape(rows.shape[1], -1)
-    terms = terms + target.log(rows, z) + log_share(modes, which, z)
+    terms = terms + target.log(rows, z)
     top = np.maximum(terms.max(axis=1), -1e300)
     weights = np.exp(terms - top[:, None]).reshape(-1, *[len(u)] * size)
     over = tuple(range(1, size + 1))

@@ -5,31 +5,39 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslimits.inference.density import Target
-from bayeslimits.inference.modes import Modes, find_modes
+from bayeslimits.inference.modes import Modes, find_modes, joined
+from bayeslimits.inference.probing import probed
 from bayeslimits.values import Array
 
 
 class Ridge:
-    """Follows one mode, starting each new value of the parameter from those already solved."""
+    """Follows one mode, starting each new value of the parameter from those already solved.
 
-    def __init__(self, target: Target, start: Array | None = None, tolerance: float = 1e-3) -> None:
-        self.target, self._tolerance = target, tolerance
+    If the density may be `kinked`, each mode's widths are checked over finite steps.
+    """
+
+    def __init__(
+        self, target: Target, start: Array | None = None, tolerance: float = 1e-3, *, kinked: bool = False
+    ) -> None:
+        self.target, self._tolerance, self._kinked = target, tolerance, kinked
         self._start = np.zeros(target.size) if start is None else start
         self._solved: dict[float, Modes] = {}
         self._best = -np.inf
 
-    @classmethod
-    def through(cls, target: Target, value: float, mode: Modes) -> Ridge:
-        ridge = cls(target, mode.z[:, 0])
+    def through(self, value: float, mode: Modes) -> Ridge:
+        """A ridge of the same density through another mode."""
+        ridge = Ridge(self.target, mode.z[:, 0], self._tolerance, kinked=self._kinked)
         ridge._solved[value] = mode
         return ridge
 
     def at(self, values: Array) -> Modes:
         if (new := np.array(sorted(set(values.tolist()) - self._solved.keys()))).size:
             modes = find_modes(self.target, new[None], *self._guess(new), self._tolerance, self._best)
+            if self._kinked:
+                modes = probed(self.target, new[None], modes, np.arange(self.target.size), self.target.size)
             self._best = max(self._best, modes.value.max())
             self._solved |= {value: modes[i : i + 1] for i, value in enumerate(new.tolist())}
-        return _joined([self._solved[value] for value in values.tolist()])
+        return joined([self._solved[value] for value in values.tolist()])
 
     def _guess(self, values: Array) -> tuple[Array, Array | None]:
         starts = [np.broadcast_to(self._start[:, None], (self.target.size, len(values)))]
@@ -37,7 +45,7 @@ class Ridge:
         if known := sorted(value for value, mode in self._solved.items() if np.isfinite(mode.value[0])):
             places = np.interp(values, known, np.arange(len(known)))
             below, above, nearest = (
-                _joined([self._solved[known[i]] for i in rounded(places).astype(int)])
+                joined([self._solved[known[i]] for i in rounded(places).astype(int)])
                 for rounded in (np.floor, np.ceil, np.rint)
             )
             starts += [below.z + (places % 1) * (above.z - below.z), nearest.z]
@@ -46,7 +54,7 @@ class Ridge:
                 # Where a signal can vanish, the mode nears that point as 1/mu.
                 first = np.clip(np.searchsorted(positive, values) - 1, 0, len(positive) - 2)
                 near, far = (np.array(positive)[first + i] for i in (0, 1))
-                z_near, z_far = (_joined([self._solved[value] for value in own.tolist()]).z for own in (near, far))
+                z_near, z_far = (joined([self._solved[value] for value in own.tolist()]).z for own in (near, far))
                 starts.append(z_near + (z_far - z_near) * (1 - near / np.maximum(values, near)) / (1 - near / far))
         return feasible_start(self.target, values[None], np.stack(starts, axis=2)), precision
 
@@ -60,23 +68,3 @@ def feasible_start(target: Target, rows: Array, candidates: Array) -> Array:
         spread = np.broadcast_to(draws, (target.size, len(lost), 64))
         best[:, lost] = draws[:, 0, target.guide(rows[:, lost], spread).argmax(axis=1)]
     return best
-
-
-def _joined(parts: list[Modes]) -> Modes:
-    return Modes(
-        np.concatenate([part.z for part in parts], axis=1),
-        np.concatenate([part.value for part in parts]),
-        np.concatenate([part.precision for part in parts]),
-        np.concatenate([part.converged for part in parts]),
-    )
-
-
-def log_share(modes: list[Modes], which: int, z: Array) -> Array | float:
-    """log of the share of the integrand at `z` that falls to one mode. The shares of all modes add up to one."""
-    if len(modes) == 1:
-        return 0.0
-    heights = []
-    for mode in modes:
-        offset = (z - mode.z[:, :, None]).transpose(1, 0, 2)
-        heights.append(np.maximum(mode.value, -1e300)[:, None] - (offset * (mode.precision @ offset)).sum(axis=1) / 2)
-    return heights[which] - np.logaddexp.reduce(heights)

@@ -16,6 +16,9 @@ from bayeslimits.values import Array
 FARTHEST = 1e9
 # The bulk of the likelihood is where log L is within this of its peak.
 BULK = 9.0
+_MOST_SUMMITS = 2000
+# A dip in log L that is deeper than this separates two peaks.
+_VALLEY = 1.0
 
 
 class Extent(Protocol):
@@ -40,34 +43,50 @@ class Span:
 
 
 class Survey:
-    """Heights of `function` at rising points within [lower, upper]."""
+    """Heights of `function` at rising points within [lower, upper].
+
+    `landmarks` are values at which the function may have a kink or a narrow feature.
+    """
 
     def __init__(self, function: Callable[[Array], Array], lower: float, upper: float) -> None:
         self.function, self.lower, self.upper = function, lower, upper
+        self.landmarks = np.empty(0)
         self.points, self.heights = np.empty(0), np.empty(0)
 
     @classmethod
     def everywhere(
         cls, function: Callable[[Array], Array], lower: float, upper: float, landmarks: Sequence[float] = ()
     ) -> Survey:
-        """For a cheap function: looks at every order of magnitude, then closer wherever something happens."""
+        """For a cheap function whose narrow features lie at the landmarks."""
+        survey = cls.by_magnitude(function, lower, upper, landmarks)
+        survey.close_in()
+        return survey
+
+    @classmethod
+    def by_magnitude(
+        cls, function: Callable[[Array], Array], lower: float, upper: float, landmarks: Sequence[float] = ()
+    ) -> Survey:
+        """For a cheap function: a look at every order of magnitude."""
         survey = cls(function, lower, upper)
         distances = 10.0 ** np.arange(-140, 141)
         origins = [end for end in {lower, upper, 0.0} if math.isfinite(end)]
         survey.add(origins, landmarks, *(origin + sign * distances for origin in origins for sign in (-1, 1)))
         if math.isfinite(upper - lower):
             survey.add(np.linspace(lower, upper, 129))
-        drops = survey.drops
+        return survey
+
+    def close_in(self) -> None:
+        """Looks closer wherever something happens."""
+        drops = self.drops
         with np.errstate(invalid="ignore"):
             changing = np.flatnonzero((np.abs(np.diff(drops)) > 1e-3) & (np.minimum(drops[1:], drops[:-1]) < 1e4))
         changing = changing[np.argsort(np.minimum(drops[changing], drops[changing + 1]))[:16]]
-        survey._subdivide(changing, 12)
-        survey.sharpen(pieces=12, rounds=60)
-        steps = survey.width * 1.5 ** np.arange(-2, 16)
-        survey.add(survey.centre - steps, survey.centre + steps)
-        if not 1e-120 < survey.width < 1e120:
+        self._subdivide(changing, 12)
+        self.sharpen(pieces=12, rounds=60)
+        steps = self.width * 1.5 ** np.arange(-2, 16)
+        self.add(self.centre - steps, self.centre + steps)
+        if not 1e-120 < self.width < 1e120:
             raise NoAnswerError("the likelihood changes on a scale outside 1e-120 to 1e120; use another unit")
-        return survey
 
     def add(self, *groups: Sequence[float] | Array) -> bool:
         wanted = np.concatenate([np.ravel(group) for group in groups])
@@ -95,15 +114,36 @@ class Survey:
         with np.errstate(invalid="ignore"):
             lower = np.maximum(*(np.where(np.isfinite(side), side, higher) for side in (padded[:-2], padded[2:])))
             found = np.flatnonzero((here <= higher) & (lower - here > 1e-3) & (2 * here - lower < 50))
-        return found[np.argsort(here[found])][:40]
+        return found[np.argsort(here[found])][:_MOST_SUMMITS]
+
+    @property
+    def has_several_peaks(self) -> bool:
+        """Whether the bulk has a valley, on both sides of which L is several times higher."""
+        drops = np.minimum(self.drops, BULK + _VALLEY + 1)
+        sides = np.maximum(np.minimum.accumulate(drops), np.minimum.accumulate(drops[::-1])[::-1])
+        return bool(np.any((drops - sides > _VALLEY) & (sides < BULK)))
+
+    def marks(self, drops: Sequence[float]) -> list[float]:
+        """The peak, and where the height has fallen by each of `drops`."""
+        ends = (self.fall(side, drop) for side in (-1, 1) for drop in drops)
+        return [self.centre, *(end for end in ends if end is not None)]
+
+    def crossings(self, drop: float) -> Array:
+        """Every place where the height passes `drop` below its peak."""
+        roots = np.sqrt(self.drops) - math.sqrt(drop)
+        before = np.flatnonzero((roots[:-1] > 0) != (roots[1:] > 0))
+        with np.errstate(invalid="ignore"):
+            shares = np.nan_to_num(roots[before] / (roots[before] - roots[before + 1]), nan=1.0)
+        return self.points[before] + shares * np.diff(self.points)[before]
 
     def sharpen(self, pieces: int, rounds: int = 8) -> None:
-        """Adds points until each peak is resolved."""
-        for _ in range(rounds):
+        """Adds points until each peak is resolved. A peak at a wall never is, and gets only so many `rounds`."""
+        for number in range(max(rounds, 40)):
             drops, summits = self.drops, self.summits
             gaps = np.unique(np.clip(np.concatenate([summits - 1, summits]), 0, max(len(drops) - 2, 0)))
             with np.errstate(invalid="ignore"):
-                steep = gaps[np.abs(drops[gaps + 1] - drops[gaps]) > 3]
+                steps = np.abs(drops[gaps + 1] - drops[gaps])
+            steep = gaps[(steps > 3) & (np.isfinite(steps) | (number < rounds))]
             steep = steep[np.diff(self.points)[steep] > 1e-13 * np.abs(self.points[steep]) + 1e-200]
             if not steep.size or not self._subdivide(steep, pieces):
                 return
@@ -158,7 +198,9 @@ class Survey:
                 last = inner[0 if side < 0 else -1] if inner.size else 0
                 reached, room = self.points[last], abs(end - self.points[last])
                 distance = max(abs(reached - centre), np.ptp(self.points[inner]) / 16 if inner.size else 0)
-                if drops[last] > depth or distance > FARTHEST * width:
+                # A height that still rises outwards may be on its way to another peak.
+                rising = inner.size > 1 and drops[last] < drops[inner[1 if side < 0 else -2]] - 1
+                if (drops[last] > depth and not rising) or distance > FARTHEST * width:
                     continue
                 if end not in self.points:
                     ratios = [2.0, 4.0] if distance < 100 * width else [5.0, 25.0, 125.0, 625.0]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from bayeslimits import notebook
 from bayeslimits.choices import DEFAULT_LEVELS
+from bayeslimits.models.folding import Folding
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.base import Prior
 from bayeslimits.priors.objective import Flat
@@ -85,6 +86,16 @@ class Model(ABC):
     def landmarks(self) -> tuple[float, ...]:
         """Values of the parameter at which the likelihood may have a kink or a narrow peak."""
         return ()
+
+    @property
+    def folding(self) -> Folding:
+        """What may give the nuisances a second mode. Unless a model says otherwise, anything may."""
+        return Folding()
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether every mean is known to be linear in the parameter."""
+        return False
 
     def with_range(self, lower: float = 0.0, upper: float = math.inf) -> Self:
         """The same model with the parameter confined to [lower, upper]."""

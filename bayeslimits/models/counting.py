@@ -14,6 +14,7 @@ from bayeslimits.errors import InputError, unknown
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Fixed, Free
 from bayeslimits.models.effects import CorrelatedShift, Derived, Effect, Scale, Shift, Table, restricted, sources_of
+from bayeslimits.models.folding import Folding, folding_of
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.base import Prior
 from bayeslimits.values import MAX_COUNT, finite, non_negative
@@ -137,6 +138,10 @@ class Counting(Model):
         used = {source for effect in self.effects for source in sources_of(effect)}
         used.update(argument for value in self.derived for argument in value.function.arguments)
         return self.parameter.name not in used and self.parameter_constraint is None
+
+    @cached_property
+    def folding(self) -> Folding:
+        return folding_of(self)
 
     def require_counts(self) -> tuple[float, ...]:
         if blind := [bin.name for bin in self.bins if bin.observed is None]:

@@ -82,6 +82,28 @@ class Formula:
         )
 
     @cached_property
+    def rises_with(self) -> dict[str, bool] | None:
+        """For positive arguments, whether the value rises or falls with each; None if its form does not tell.
+
+        It does for sums, products and ratios in which no argument pulls both ways. Such a value is positive.
+        """
+
+        def walk(node: ast.expr) -> set[tuple[str, bool]] | None:
+            match node:
+                case ast.Name(name):
+                    return {(self._names[name], True)}
+                case ast.Constant():
+                    return set()
+                case ast.BinOp(left, ast.Add() | ast.Mult() | ast.Div() as op, right):
+                    first, second = walk(left), walk(right)
+                    if first is not None and second is not None:
+                        return first | {(name, rises != isinstance(op, ast.Div)) for name, rises in second}
+            return None
+
+        pairs = walk(self.tree)
+        return dict(pairs) if pairs is not None and len(dict(pairs)) == len(pairs) else None
+
+    @cached_property
     def _names(self) -> dict[str, str]:
         named = {name + "_" * keyword.iskeyword(name): name for name in self.arguments}
         return named | {f"_at{i}": name for i, name in enumerate(self.arguments)}

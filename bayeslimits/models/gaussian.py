@@ -44,6 +44,10 @@ class Gaussian(Model):
     def landmarks(self) -> tuple[float, ...]:
         return (self.value,)
 
+    @property
+    def is_linear(self) -> bool:
+        return True
+
     def describe(self) -> tuple[str, ...]:
         error = f"± {self.sigma:g}" if self.sigma_below is None else f"+{self.sigma:g} -{self.sigma_below:g}"
         return (f"Gaussian measurement {self.value:.12g} {error} {self.parameter.unit}".rstrip(),)
@@ -87,6 +91,10 @@ class Measurements(Model):
 
     def landmarks(self) -> tuple[float, ...]:
         return tuple(sorted(set(self.values))) if self.sceptical else ()
+
+    @property
+    def is_linear(self) -> bool:
+        return True
 
     def describe(self) -> tuple[str, ...]:
         mean, error = self.weighted_mean

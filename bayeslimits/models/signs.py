@@ -1,14 +1,19 @@
 """Where expected counts can turn negative, and what that implies for the free factors."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayeslimits.models.constraints import Constraint, Free, Sideband
-from bayeslimits.models.counting import Counting
 from bayeslimits.models.effects import LogScale, Scale, Shift, Table
+
+if TYPE_CHECKING:
+    from bayeslimits.models.counting import Counting
 
 
 def _uncertain_signs(model: Counting) -> dict[int, list[str | None]]:

@@ -7,7 +7,7 @@ from scipy import integrate, interpolate, optimize, stats
 import bayeslimits as bl
 from bayeslimits.inference import fitting
 from bayeslimits.inference.density import Density
-from bayeslimits.inference.terrain import Terrain
+from bayeslimits.inference.exploration import explore
 from bayeslimits.models.counting import Bin, Counting, Nuisance, Sample
 from bayeslimits.models.effects import LogScale, Shift
 from bayeslimits.models.parameter import Parameter
@@ -67,7 +67,7 @@ def straightened():
     samples = [Sample(i, f"p{j}", yields[i, j], signal=not j) for i, j in np.ndindex(5, 3)]
     sizes = rng.normal(0, 0.015, (20, 1, 15)) * rng.normal([[-1], [1]], 0.3, (20, 2, 15))
     effects = tuple(LogScale(f"n{i}", tuple(range(15)), *map(tuple, np.exp(own))) for i, own in enumerate(sizes))
-    terrain = Terrain.of(Density(counting(yields.sum(axis=1), samples, effects)), 20, rng)
+    terrain = explore(Density(counting(yields.sum(axis=1), samples, effects)), 20, rng)
     assert len(set(terrain.straightened._shear.stages)) > 1
     values = terrain.survey.centre + terrain.survey.width * np.linspace(-1, 1, 4)
     space = terrain.straightened
@@ -141,6 +141,6 @@ def test_the_mode_is_followed_to_where_a_signal_vanishes():
     """With a 22% Gaussian error on the signal, L falls as 1/mu, and the mode narrows as much."""
     samples = [Sample(0, "signal", 3, signal=True), Sample(0, "b", 10)]
     effects = (Shift("error", (0,), (-0.66,), (0.66,)), *factors("b", 1, 0.2, 10))
-    terrain = Terrain.of(Density(counting([9], samples, effects)), 70, np.random.default_rng(0))
+    terrain = explore(Density(counting([9], samples, effects)), 70, np.random.default_rng(0))
     values = np.geomspace(1e4, 1e9, 11)
     assert np.ptp(terrain.rough(values) + np.log(values)) < 0.1

@@ -17,7 +17,6 @@ from scipy.interpolate import make_interp_spline
 from bayeslimits.inference.conditional import CELLS, scatter_along
 from bayeslimits.inference.hamiltonian import Crew, Tuning
 from bayeslimits.inference.partner import Partner
-from bayeslimits.inference.proposal import Proposal
 from bayeslimits.inference.straightened import Straightened
 from bayeslimits.inference.tally import REPLICATES, Tally, widened
 from bayeslimits.inference.terrain import Terrain
@@ -47,7 +46,7 @@ class Ensemble:
         self._length = self._longest = _TRAJECTORY
         track = Track.through(terrain, also)
         track = self._of_modes = track.fitted(STATIONS, self._density.straight(track.values(STATIONS), track(STATIONS)))
-        axes = Proposal(density, terrain.ridges[0], terrain.reference).frames(np.array([survey.centre]))[1][0]
+        axes = terrain.proposal.frames(np.array([survey.centre]))[1][0]
         step = 0.3 * density.size**-0.25
         self.tuning = Tuning(track, track, self._tilt(track), self._ridges(track), axes, 0.15, step, _FEWEST_STEPS)
         self._crews, self._partner = [self._crew(rng)], Partner(self._density)

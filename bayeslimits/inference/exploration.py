@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -177,20 +177,34 @@ def _with_modes(terrain: Terrain, found: _Found, folds: Mapping[int, Fold], roug
         return terrain
     density, main = terrain.density, terrain.ridges[0]
     ridges = _ridges(main, found, _MOST_RIDGES + 1)
-    mixed = cache(partial(_with_mixture, replace(terrain, ridges=ridges), found, folds, rough, depth))
-    if density.size <= MOST_NUISANCES or density.model.folding.has_wild or len(ridges) > _MOST_RIDGES:
-        return mixed()
-    if len(ridges) > 1:
+    are_few = len(ridges) <= _MOST_RIDGES
+
+    @cache
+    def mixed() -> Terrain:
+        built = _with_mixture(replace(terrain, ridges=ridges), found, folds, rough, depth)
+        return replace(built, other_form=ridged if are_few else None)
+
+    @cache
+    def ridged() -> Terrain:
+        if len(ridges) == 1:
+            return replace(terrain, other_form=mixed)
         survey = marginal_survey(density, ridges, rough, depth, also=_peak_values(found, terrain.survey))
-        terrain = Terrain(density, survey, ridges, with_mixture=mixed)
-    return mixed() if _has_deep_valley(terrain, found.shoulders) else terrain
+        return Terrain(density, survey, ridges, other_form=mixed)
+
+    if density.size <= MOST_NUISANCES or density.model.folding.has_wild or not are_few:
+        return mixed()
+    # No mixture of Gaussians follows a thin curved sheet, and chains cross a shallow valley by themselves.
+    return ridged() if terrain.straightened.stages or not has_deep_valley(ridged(), found.shoulders) else mixed()
 
 
-def _has_deep_valley(terrain: Terrain, shoulders: Points) -> bool:
+def has_deep_valley(terrain: Terrain, shoulders: Points | None = None) -> bool:
     """Whether density of some weight lies across a valley from the first ridge, which has some weight there too."""
+    if not terrain.ridges:
+        return False
     survey, (main, *others) = terrain.survey, terrain.ridges
     values = survey.points[survey.drops < 5]
-    far = shoulders[shoulders.heights > terrain.highest(np.array([terrain.reference]))[0] - _DEEP].highest_first()[:16]
+    far = shoulders or Points.none(terrain.density.size)
+    far = far[far.heights > terrain.highest(np.array([terrain.reference]))[0] - _DEEP].highest_first()[:16]
     for modes in (ridge.at(values) for ridge in others):
         weighty = np.minimum(modes.log_mass, main.at(values).log_mass) > survey.heights.max() - BULK
         far += Points(values, modes.z, modes.value)[weighty]

@@ -13,7 +13,7 @@ from bayeslimits.choices import DEFAULT_RTOL, DEFAULT_SEED, ENGINES
 from bayeslimits.errors import InputError, IntegrationError, NoAnswerError, NotApplicableError, unknown
 from bayeslimits.inference.collapsed import Collapsed
 from bayeslimits.inference.density import Density
-from bayeslimits.inference.exploration import explore
+from bayeslimits.inference.exploration import explore, has_deep_valley
 from bayeslimits.inference.goal import Goal
 from bayeslimits.inference.integrate import Integration, depth_for, finished
 from bayeslimits.inference.likelihood import Likelihood
@@ -105,13 +105,13 @@ def _suits_chains(terrain: Terrain) -> bool:
 
 
 def _mixed(terrain: Terrain) -> Terrain:
-    return terrain.with_mixture() if terrain.with_mixture else terrain
+    return terrain.other_form() if terrain.other_form and not terrain.mixture else terrain
 
 
 def _by_cheapest(terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generator) -> Likelihood:
     """Importance sampling if that soon does the job, and otherwise whichever engine does it better."""
     # Modes that adjoin are the sign of a funnel, whose far end importance sampling misses without noticing.
-    integration = None if terrain.with_mixture else Integration(terrain, goal, seed, rng)
+    integration = None if terrain.other_form and not terrain.mixture else Integration(terrain, goal, seed, rng)
     is_usable = False
     if integration and integration.is_promising():
         integration.refine(_FULL_BUDGET if terrain.mixture else _TRIAL_BUDGET, hopeful=not terrain.mixture)
@@ -162,10 +162,12 @@ def _by_chains(engine: str, terrain: Terrain, goal: Goal, seed: int, rng: np.ran
 
     if terrain.only_whole:
         raise NotApplicableError(f"the {engine} engine cannot move a discrete variable; use 'auto' or 'integrate'")
-    if terrain.mixture or terrain.survey.has_several_peaks:
+    if terrain.mixture and terrain.other_form:
+        terrain = terrain.other_form()
+    if terrain.mixture or terrain.survey.has_several_peaks or (engine == "nuts" and has_deep_valley(terrain)):
         raise IntegrationError(
-            "the nuisances have modes that are far apart, between which Markov chains cannot move. Importance "
-            "sampling (the engine 'auto') may manage; if not, bound the nuisance to one mode"
+            f"the likelihood has peaks that are far apart, between which the {engine} engine's chains cannot move. "
+            "Use the engine 'auto'"
         )
     goal.progress(f"{engine}: tuning the chains")
     chains: Chains

@@ -21,6 +21,7 @@ from bayeslimits.models.constraints import Constraint
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.statement import Statement
 from bayeslimits.models.variables import held, information
+from bayeslimits.priors.pymc_forms import random_parents
 
 _ONE_PEAKED = (
     "beta", "exponential", "flat", "gamma", "half_flat", "halfnormal", "lognormal", "multivariate_normal", "normal",

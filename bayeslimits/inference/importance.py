@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from bayeslimits.inference.mixture import Mixture
 from bayeslimits.inference.panels import Estimate
-from bayeslimits.inference.proposal import Proposal
+from bayeslimits.inference.proposal import Sampler
 from bayeslimits.inference.threads import in_parallel
 from bayeslimits.inference.weights import REPLICATES, Sums, estimate_from
 from bayeslimits.values import Array
@@ -51,7 +50,7 @@ class Points:
 class Importance:
     noisy = True
 
-    def __init__(self, proposal: Proposal | Mixture, cost: int, rtol: float, rng: np.random.Generator) -> None:
+    def __init__(self, proposal: Sampler, cost: int, rtol: float, rng: np.random.Generator) -> None:
         self.proposal, self.target = proposal, proposal.target
         self.tolerance = min(rtol, 1e-3) / 5
         self.points = Points(proposal.size, rng)

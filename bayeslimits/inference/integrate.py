@@ -62,7 +62,7 @@ class Integration:
             self._integrator = Quadrature(terrain.ridges[0], terrain.survey.heights.max())
             self._of_width = 1e-6
         else:
-            self._integrator = Importance(terrain.proposal, density.cost, goal.rtol, rng)
+            self._integrator = Importance(terrain.sampler, density.cost, goal.rtol, rng)
 
     def is_promising(self) -> bool:
         return not isinstance(self._integrator, Importance) or self._integrator.probe(self._terrain.reference) > 0.1

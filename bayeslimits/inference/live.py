@@ -89,7 +89,7 @@ class Live:
         size = self.terrain.density.size
         if not size:
             return np.empty((0, len(values))), np.zeros(len(values))
-        proposal, survey = self.terrain.proposal, self.terrain.survey
+        proposal, survey = self.terrain.sampler, self.terrain.survey
         knots = np.quantile(values, _KNOTS, method="nearest")
         if self.terrain.mixture or survey.has_several_peaks:
             # The modes need not move smoothly, so no draw should lie far from a knot.

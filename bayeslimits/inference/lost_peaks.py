@@ -78,7 +78,7 @@ def _is_explained(terrain: Terrain, particles: Points) -> Array:
 
 def _distinct(particles: Points, width: float) -> Points:
     """The first few that are not at about the place of an earlier one."""
-    places, chosen = np.vstack([particles.values / width, 2 * particles.z]), []
+    places, chosen = np.vstack([particles.values / width, 2 * particles.z]), list[int]()
     left = np.ones(len(particles), dtype=bool)
     while left.any() and len(chosen) < _MOST_WEIGHED:
         chosen.append(int(left.argmax()))

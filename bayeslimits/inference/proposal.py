@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
@@ -14,6 +15,27 @@ from bayeslimits.inference.ridge import Ridge
 from bayeslimits.values import Array
 
 _SEEN_DIRECTIONS = 8
+
+
+class Sampler(Protocol):
+    """Turns unit normal points of `size` dimensions into weighted points of the `target`, at any value."""
+
+    @property
+    def size(self) -> int: ...
+    @property
+    def target(self) -> Integrand: ...
+
+    def prepare(self, values: Array) -> None:
+        """Does what work these values need, after which threads may place points there."""
+
+    def bent(self, normal: Array) -> tuple[Any, Array]:
+        """Unit normal points (size, points) as offsets, and their log-density."""
+
+    def place(self, values: Array, offsets: Any) -> tuple[Array, Array]:
+        """The points (size, values, points) at these offsets, and the log of what turns density into weight."""
+
+    def place_each(self, values: Array, offsets: Any, knots: Array) -> tuple[Array, Array]:
+        """One point for each value, from what is known at the rising `knots`."""
 
 
 class Proposal:

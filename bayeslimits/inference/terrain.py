@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeslimits.inference.collapsed import Collapsed, Integrand
 from bayeslimits.inference.mixture import Mixture
-from bayeslimits.inference.proposal import Proposal
+from bayeslimits.inference.proposal import Proposal, Sampler
 from bayeslimits.inference.ridge import Ridge
 from bayeslimits.inference.shear import shear_for
 from bayeslimits.inference.straightened import Straightened
@@ -26,14 +26,15 @@ _AT_INFINITY = 1e140
 class Terrain:
     """`ridges` follow the weightiest modes. Where one mode is not enough, a `mixture` holds them all.
 
-    A mixture takes time to build. Where Markov chains will probably do without it, `with_mixture` builds it.
+    Importance sampling then needs the mixture, and Markov chains need ridges alone. `other_form` makes the terrain
+    of the other kind. It is missing if there is one mode, or if there are too many for ridges.
     """
 
     density: Integrand
     survey: Survey
     ridges: list[Ridge]
     mixture: Mixture | None = None
-    with_mixture: Callable[[], Terrain] | None = None
+    other_form: Callable[[], Terrain] | None = None
 
     def with_rule_for(self, rtol: float) -> Terrain:
         """With the bins of a collapsed density integrated finely enough, judged across the bulk."""
@@ -57,8 +58,13 @@ class Terrain:
         return float(usable[np.abs(usable - wanted).argmin()])
 
     @cached_property
-    def proposal(self) -> Proposal | Mixture:
-        return self.mixture or Proposal(self.density, self.ridges[0], self.reference)
+    def proposal(self) -> Proposal:
+        """About the first ridge alone."""
+        return Proposal(self.density, self.ridges[0], self.reference)
+
+    @property
+    def sampler(self) -> Sampler:
+        return self.mixture or self.proposal
 
     @cached_property
     def straightened(self) -> Straightened:

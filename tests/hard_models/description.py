@@ -59,6 +59,12 @@ class Response:
             return 0.0, np.log(self.up)
         return None
 
+    @property
+    def joins(self):
+        """Where an uneven response passes from one piece to the next, so that a grid's cells must end."""
+        is_even = np.isclose(self.down + self.up, 2) if self.is_additive else np.isclose(self.down * self.up, 1)
+        return () if is_even else (-0.5, 0.0, 0.5) if self.form == "lnN" else (-1.0, 0.0, 1.0)
+
     def __call__(self, t, library=np):
         if line := self.log_line:
             return library.exp(line[0] + line[1] * t)
@@ -110,6 +116,10 @@ class Nuisance:
 
     prior: Distribution
     effects: dict[tuple[str, str], Response]
+
+    @property
+    def marks(self):
+        return np.concatenate([self.prior.marks, *(response.joins for response in self.effects.values())])
 
 
 @dataclass

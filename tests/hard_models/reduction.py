@@ -90,7 +90,8 @@ class _Own:
         t = np.linspace(*nuisance.prior.marks[[0, -1]], 20001)
         factors, density = self.response(t), nuisance.prior.density(t)
         steps = np.diff(factors)
-        self.is_usable = nuisance.prior.is_smooth and (np.all(steps > 0) or np.all(steps < 0))
+        is_smooth = nuisance.prior.is_smooth and not self.response.joins
+        self.is_usable = is_smooth and (np.all(steps > 0) or np.all(steps < 0))
         self.table = (factors, t) if steps[0] > 0 else (factors[::-1], t[::-1])
         self.total = np.trapezoid(density, t)
         # The narrower side counts, since that is what a grid must resolve.
@@ -117,7 +118,7 @@ class _Reduction:
         for each in model.bins:
             acting = [n for n in self.outer if any(name == each.name for name, _ in n.effects)]
             (self.controls[acting[0]] if len(acting) == 1 and not each.signal else self.open_bins).append(each)
-        self.edges = {n: grids.resolve(n.prior.marks, lambda t, n=n: self._control_ruler(n, t)) for n in self.outer}
+        self.edges = {n: grids.resolve(n.marks, lambda t, n=n: self._control_ruler(n, t)) for n in self.outer}
         self._scout()
 
     def _width(self, one_bin):

@@ -229,6 +229,12 @@ class Posterior:
         )
         return values, errors, sampled, self._cut_offs.spread, float(self._errors.uncharted(shape)[1].sum())
 
+    def rtol_notes(self) -> tuple[str, ...]:
+        """For the studies, which print each limit's error: a note if the fit stopped short of its rtol."""
+        if not self._shortfall:
+            return ()
+        return (f"The fit stopped short of its rtol of {self._likelihood.diagnostics['rtol']:g}.",)
+
     def log_prior(self, values: Array) -> Array:
         """For the engines: the prior's log-density, anywhere."""
         inside = (values >= self._lower) & (values <= self._upper)

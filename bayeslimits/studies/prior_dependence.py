@@ -95,6 +95,8 @@ def prior_sensitivity(
     baseline = usable[0]
     if baseline is not rows[0]:
         notes.append(f"The prior {rows[0].prior} gives no limit, so {baseline.prior} is the baseline.")
+    else:
+        notes += likelihood.posterior(chosen[0]).rtol_notes()
     rows = [baseline, *(row for row in rows if row is not baseline)]
     if (scale := _scale(likelihood)) is not None:
         rows += [_row("exponents", likelihood, Power(k), cl) for k in EXPONENTS]

@@ -109,6 +109,6 @@ def _with_observed(limits: PointLimits, model: Model, settings: Settings) -> Poi
         observed_error=float(error),
         sensitivity_bound=likelihood.sensitivity_bound(),
         engine=likelihood.engine,
-        notes=limits.notes + closed,
+        notes=limits.notes + closed + likelihood.posterior().rtol_notes(),
         curve=RCurve.of(likelihood),
     )

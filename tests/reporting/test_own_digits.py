@@ -87,3 +87,12 @@ def test_a_fit_that_stops_short_of_its_rtol_says_so(capsys, tmp_path):
     for quiet in (line, ["run", str(tmp_path / "a.nc"), "--prior", "jeffreys"]):
         assert main(quiet) == 0
         assert "stopped short" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", [["priors"], ["scan", "--no-expected", "--no-store", "--workers", "1"]])
+def test_studies_say_so_too(capsys, tmp_path, command):
+    (path := tmp_path / "m1.csv").write_text("observed,background\n3,1+-0.3\n")
+    line = [*command, str(path), "--json"]
+    for options, is_short in (([], False), (["--rtol", "1e-14"], True)):
+        assert main([*line, *options]) == 0
+        assert ("stopped short of its rtol" in capsys.readouterr().out) == is_short

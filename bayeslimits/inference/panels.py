@@ -130,7 +130,9 @@ class _Side:
 
 
 def _pieces(panel: Panel, cuts: list[float]) -> list[Panel]:
-    edges = {panel.left, panel.right, *(cut for cut in cuts if panel.left < cut < panel.right)}
+    # A cut that differs from an end only by rounding would leave a panel of no width.
+    left, right = panel.left + 1e-14 * abs(panel.left), panel.right - 1e-14 * abs(panel.right)
+    edges = {panel.left, panel.right, *(cut for cut in cuts if left < cut < right)}
     if not math.isnan(panel.anchor):
         span = np.ptp(coordinate(np.array([panel.left, panel.right]), panel.anchor))
         steps = np.linspace(-1, 1, math.ceil(span / _LONGEST_SPAN) + 1)

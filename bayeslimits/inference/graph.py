@@ -38,9 +38,10 @@ class Graph:
         model = statement.model
         self._parameter = pt.dscalar(statement.parameter.name)
         stand_in = pt.cast(self._parameter, statement.parameter.dtype)
-        if statement.foreign:
-            own = OwnBlocks(statement, self._parameter)
+        self._own = OwnBlocks(statement, self._parameter) if statement.foreign else None
+        if own := self._own:
             self.blocks, terms = own.blocks, own.terms
+            self.statement = statement = replace(statement, barrier=own.barrier())
         else:
             self.blocks = [self._block(variable) for variable in model.free_RVs if variable is not statement.parameter]
         self._values = {block.variable: block.natural for block in self.blocks}
@@ -126,10 +127,14 @@ class Graph:
                 return self._of_values([block.natural for block in self.blocks])
         if self.statement.fisher is None:
             raise NotApplicableError(
-                "the Fisher information is known only for Poisson, normal and binomial data without potentials; "
-                "give the prior as a log-density instead"
+                "the Fisher information is known only for Poisson, normal and binomial data, and without potentials "
+                "on the parameter; give the prior as a log-density instead"
             )
-        pairs = [self._of_values([pt.as_tensor(term) for term in pair]) for pair in self.statement.fisher]
+        pairs = [[pt.as_tensor(term) for term in pair] for pair in self.statement.fisher]
+        if self._own:
+            values = self._values | self._own.nominal()
+            pairs = [with_values(pair, values) for pair in pairs]
+        pairs = [self._of_values(pair) for pair in pairs]
         return [information(pairs, self._parameter, {})]
 
     def _means(self) -> list[Any]:

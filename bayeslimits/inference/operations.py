@@ -82,6 +82,9 @@ def _form(op: Any, node: Any, values: list[Any], constant: list[bool], *, requir
     match type(op).__name__:
         case "Blockwise":
             return _folded(node, values, constant)
+        case "CumOp" if op.axis is not None:
+            running = np.cumsum if op.mode == "add" else np.cumprod
+            return [Step(partial(running, axis=op.axis % node.inputs[0].ndim), [0])]
         case "SplineWrapper":
             return [Step(op.spline, [0], _SPECIAL)]
         case "Nonzero" | "ARange" | "Unique":
@@ -124,7 +127,7 @@ def _elementwise(node: Any, values: list[Any], constant: list[bool]) -> Any:
         case "Second":
             return passed(1)
         case "Cast":
-            kind = {"f": float, "b": bool}.get(np.dtype(node.outputs[0].dtype).kind, int)
+            kind = {"f": float, "c": complex, "b": bool}.get(np.dtype(node.outputs[0].dtype).kind, int)
             return Step(lambda value: value.astype(kind, copy=False), [0])
         case "Switch" if constant[0] and (values[0].all() or not values[0].any()):
             return passed(1 if values[0].all() else 2)

@@ -10,12 +10,20 @@ from pytensor.graph import clone_replace
 from pytensor.tensor.random.op import RandomVariable
 
 from bayeslimits.inference.measured import measure
-from bayeslimits.inference.own_priors import OwnPrior, log_density_of, no_density, starting_values
+from bayeslimits.inference.own_priors import OwnPrior, log_density_of, no_density, starting_values, support_points
 from bayeslimits.inference.program import Program
+from bayeslimits.inference.standardise import Standardiser
+from bayeslimits.models.centred_forms import OfZeroSum, PartlyCentred, centred_form
 from bayeslimits.models.constraints import Constraint, Normal
-from bayeslimits.models.standard_forms import PartlyCentred, StandardForm, Uncensored, is_censored, standard_form
+from bayeslimits.models.counting_graph import source_of
+from bayeslimits.models.standard_forms import StandardForm, Uncensored, family_name, is_censored, standard_form
 from bayeslimits.models.statement import Statement
+from bayeslimits.models.variables import poisson_mean
+from bayeslimits.priors.pymc_forms import random_parents
 from bayeslimits.values import Array
+
+# The spread of each point at which the means are tried. A wall that none of them meets is too far out to matter.
+_SPREADS = np.resize([0.5, 1.0, 2.0], 192)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,22 +81,62 @@ class OwnBlocks:
             self._add(variable, term)
         self.terms += map(self._in_values, self._observed)
 
+    def barrier(self) -> Any:
+        """Keeps a mode search away from where an empty bin's mean turns negative; None if none does."""
+        means = []
+        for variable in self._model.observed_RVs:
+            if (mean := poisson_mean(variable)) is not None:
+                empty = self._model.rvs_to_values[variable] < 1
+                means.append(self._in_values(pt.switch(empty, mean, 1.0).ravel()))
+        if not means or not self.blocks:
+            return None
+        mean, rng = pt.concatenate(means), np.random.default_rng(0)
+        examples = {self._parameter: self._own.start} | {block.value: block.start for block in self.blocks}
+        probes = [np.clip(0.0, *self._own.range).reshape(1, 1)]
+        with np.errstate(all="ignore"):
+            for block in self.blocks:
+                z = rng.standard_normal((len(block.shapes), 1, len(_SPREADS))) * _SPREADS
+                probes.append(Standardiser(block.shapes)(z).values.reshape(*block.start.shape, 1, -1))
+        (found,) = Program(examples, [mean])(*probes)
+        exposed = np.flatnonzero((found < 0).any(axis=(1, 2)) & (found > 0).any(axis=(1, 2)))
+        return pt.log(mean[exposed]).sum() if exposed.size else None
+
+    def nominal(self) -> dict[Any, Any]:
+        """Each nuisance's nominal value, as a constant. One without a proper prior takes its fitted value."""
+        from bayeslimits.inference.free_factors import nominal_values
+        from bayeslimits.inference.toys import Generator
+
+        typical, values = support_points(self._model, {}), {}
+        for variable, prior in self._priors.items():
+            if source := source_of(variable):
+                description, names = source
+                by_name = dict(zip(Generator(description).constraints, nominal_values(description)[:, 0], strict=True))
+                value = np.array([by_name[name] for name in names])
+            elif self._transforms[variable] is None and prior.lacks_scale:
+                value = self._measured[variable][0]
+            else:
+                value = prior.nominal(typical[variable])
+            values[variable] = pt.constant(value, dtype="float64")
+        return values
+
     def _measure(self) -> dict[Any, tuple[Array, Array]]:
         """What the data say of the nuisances whose priors do not fix their place and width."""
-        starts, naturals, ranges = dict(self._starts), {}, {}
+        starts, naturals, ranges, inputs = dict(self._starts), {}, {}, {}
         for variable, transform in self._transforms.items():
             value = self._plain[variable]
             if isinstance(transform, PartlyCentred):
-                # The input holds the level here.
-                starts[value], naturals[value] = self._at_start(transform.level(value)), transform.at_level(value)
-                ranges[value] = np.array(-np.inf), np.array(np.inf)
+                start = self._at_start(transform.level(value))
+                level = inputs[variable] = pt.tensor(variable.name, shape=start.shape)
+                starts[level], naturals[value] = start, pt.specify_shape(transform.at_level(level), value.type.shape)
+                ranges[level] = np.array(-np.inf), np.array(np.inf)
             elif transform is None and self._priors[variable].lacks_scale:
-                ranges[value] = self._priors[variable].range
+                inputs[variable], ranges[value] = value, self._priors[variable].range
         if not ranges:
             return {}
         terms = [*self._observed, *with_values(self._model.potentials, self._values)]
         (log_likelihood,) = with_values([pt.add(*(term.sum() for term in terms))], naturals)
-        return measure(log_likelihood, starts, {self._parameter: self._own.range} | ranges)
+        found = measure(log_likelihood, starts, {self._parameter: self._own.range} | ranges)
+        return {variable: found[value] for variable, value in inputs.items()}
 
     def _at_start(self, expression: Any) -> Array:
         """Zero stands in where the starting values have no image, as those on a bound."""
@@ -99,7 +147,7 @@ class OwnBlocks:
     def _add(self, variable: Any, term: Any) -> None:
         transform, prior, inputs = self._transforms[variable], self._priors[variable], variable.owner.inputs
         value = natural = self._plain[variable]
-        start, measured = prior.start, self._measured.get(value)
+        start, measured = prior.start, self._measured.get(variable)
         if isinstance(transform, PartlyCentred) and measured:
             transform = replace(transform, measured=measured[0], precision=measured[1] ** -2)
         if transform is None:
@@ -107,8 +155,8 @@ class OwnBlocks:
         elif isinstance(transform, Uncensored):
             shapes = OwnPrior(self._model, inputs[0], start).rough_shapes()
         else:
-            is_standard = isinstance(transform, StandardForm)
-            start = np.zeros(start.shape) if is_standard else self._at_start(transform.forward(value, *inputs))
+            start = self._at_start(transform.forward(value, *inputs))
+            start = np.zeros(start.shape) if isinstance(transform, StandardForm) else start
             shapes = [Normal(float(centre), 1.0) for centre in start.ravel()]
         if transform is not None:
             value = pt.tensor(variable.name, shape=start.shape)
@@ -129,11 +177,15 @@ class OwnBlocks:
 
 
 def _transform_for(variable: Any, prior: OwnPrior) -> Any:
-    if not prior.has_fixed_range:
-        return prior.transform
-    if is_censored(variable) and prior.transform is None:
-        return Uncensored(variable.owner.op)
-    return standard_form(variable, *prior.range, is_cut=prior.is_cut)
+    if prior.has_fixed_range:
+        if is_censored(variable) and prior.transform is None:
+            return Uncensored(variable.owner.op)
+        if random_parents(variable) and (form := centred_form(variable, *prior.range, is_cut=prior.is_cut)):
+            return form
+        return None if prior.is_cut else standard_form(variable)
+    if random_parents(variable) and family_name(variable) == "ZeroSumNormal" and not prior.has_other_transform:
+        return OfZeroSum(variable.owner.op) if variable.ndim == 1 else prior.transform
+    return prior.transform
 
 
 def with_values(expressions: list[Any], values: dict[Any, Any]) -> list[Any]:

@@ -16,9 +16,9 @@ from bayeslimits.models.custom import Custom
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.models.pymc_copy import copy_of
 from bayeslimits.models.standard_forms import is_censored
-from bayeslimits.models.variables import stated_prior
+from bayeslimits.models.variables import is_symbolic, stated_prior
 from bayeslimits.priors.base import Prior
-from bayeslimits.priors.objective import Flat, Jeffreys
+from bayeslimits.priors.objective import Flat
 from bayeslimits.priors.pymc_forms import INTERPRETED, is_random, random_parents
 from bayeslimits.priors.wrapped import FromPyMC, LogDensity
 
@@ -44,14 +44,15 @@ def read_pymc(model: pm.Model, poi: str | Parameter | None) -> Custom:
     if integer:
         lower, upper = _integer_support(FromPyMC(variable))
     else:
-        lower, upper = map(float, OwnPrior(model, variable, starting_values(model)[variable]).range)
+        bare = copy_of(model, prior_potentials) if prior_potentials else model
+        lower, upper = map(float, OwnPrior(bare, bare[name], starting_values(bare)[bare[name]]).range)
     if max(lower, stated.lower) >= min(upper, stated.upper):
         raise InputError(f"the model confines {name!r} to [{lower:g}, {upper:g}], which leaves none of its range")
     parameter = replace(stated, lower=max(lower, stated.lower), upper=min(upper, stated.upper), integer=integer)
     notes = tuple(
         f"The potential {potential.name!r} counts as likelihood, and stays under any prior."
         for potential in model.potentials
-        if potential.name not in prior_potentials
+        if potential.name not in prior_potentials and variable in ancestors([potential])
     )
     left_out = (*prior_potentials, *(unseen.name for unseen in _unseen_counts(model)))
     return Custom(model, name, left_out, parameter=parameter, priors=(prior,), notes=notes)
@@ -60,13 +61,13 @@ def read_pymc(model: pm.Model, poi: str | Parameter | None) -> Custom:
 def _prior_of(model: pm.Model, variable: Any) -> tuple[str | Prior, tuple[str, ...]]:
     """The parameter's prior, and the name of any potential that `to_pymc` wrote for it."""
     prior, name = stated_prior(variable), f"{variable.name}_prior"
-    if prior is None or name not in model.named_vars:
+    if prior is None:
         kind = getattr(variable.owner.op, "name", None)
         return "flat" if kind in ("flat", "half_flat", "uniform", "discrete_uniform") else FromPyMC(variable), ()
-    if isinstance(prior, Jeffreys):
-        # The potential holds the information at the nominal values, which the PyMC model does not know otherwise.
+    if is_symbolic(prior) and Custom(model, variable.name, (name,)).likelihood_statement().fisher is None:
+        # Only the potential knows the information of such data.
         prior = LogDensity(Terms(variable, [model[name]], np.ones(())), label=prior.name)
-    return "flat" if prior == Flat() else prior, (name,)
+    return "flat" if prior == Flat() else prior, (name,) if name in model.named_vars else ()
 
 
 def _check_variables(model: pm.Model, parameter: Any) -> None:

@@ -23,6 +23,7 @@ from bayeslimits.priors.pymc_forms import (
     INTERPRETED,
     bounds_of,
     default_transform,
+    interpreted,
     is_random,
     random_parents,
     sample_of,
@@ -87,7 +88,7 @@ class OwnPrior:
     @property
     def is_cut(self) -> bool:
         """Whether a transform or a wall leaves less than the distribution's own range."""
-        if not (self._has_other_transform or self._potentials):
+        if not (self.has_other_transform or self._potentials):
             return False
         if isinstance(self._default, pm.logprob.transforms.IntervalTransform) and not self._is_alone:
             # Its own bounds may be random.
@@ -98,13 +99,13 @@ class OwnPrior:
     @cached_property
     def _stated_range(self) -> tuple[Array, Array]:
         lower, upper = bounds_of(self._variable, self.transform)
-        if self._has_other_transform and self._is_alone:
+        if self.has_other_transform and self._is_alone:
             own_lower, own_upper = bounds_of(self._variable, self._default)
             return np.maximum(lower, own_lower), np.minimum(upper, own_upper)
         return lower, upper
 
     @property
-    def _has_other_transform(self) -> bool:
+    def has_other_transform(self) -> bool:
         # Each call makes a new default transform, but all of them share one function for their bounds.
         stated, default = self.transform, self._default
         if type(stated) is not type(default):
@@ -128,6 +129,16 @@ class OwnPrior:
         value = self._variable.type()
         own = graph_replace(log_density_of(self._variable, value), {value: self._variable}, strict=False)
         return Terms(self._variable, [own, *self._potentials], self.start)
+
+    def nominal(self, typical: Array) -> Array:
+        """PyMC's `typical` value, which is the mean where there is one. For a cut or constrained prior, its peak."""
+        if not (self.has_fixed_range and self._is_alone):
+            return typical
+        if not (self._potentials or self.is_cut or "Truncated" in type(self._variable.owner.op).__name__):
+            return typical
+        with np.errstate(all="ignore"):
+            peak = line_scans.peak(self._terms, self._quantiles[1], *(end.ravel() for end in self.range))
+        return peak.reshape(self.start.shape)
 
     @property
     def lacks_scale(self) -> bool:
@@ -159,7 +170,7 @@ class OwnPrior:
     @cached_property
     def _quantiles(self) -> Array:
         """From draws where these tell the whole story, or else from the density. NaN where neither does."""
-        if not (self._is_alone and (self._potentials or self._has_other_transform)):
+        if not (self._is_alone and (self._potentials or self.has_other_transform)):
             sample = sample_of(self._variable, 64)
             if sample is not None and np.isfinite(sample).all():
                 return np.quantile(sample.reshape(len(sample), -1), _ONE_SIGMA, axis=0)
@@ -206,9 +217,14 @@ def no_density(variables: list[Any]) -> InputError:
 
 def starting_values(model: pm.Model) -> dict[Any, Array]:
     """Each free variable's starting value, untransformed. It need not lie within a transform's bounds."""
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    return support_points(model, model.rvs_to_initial_values)
+
+
+def support_points(model: pm.Model, given: dict[Any, Any]) -> dict[Any, Array]:
+    """PyMC's typical value of each free variable, unless one is `given`."""
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), interpreted():
         expressions = make_initial_point_expression(
-            free_rvs=model.free_RVs, rvs_to_transforms={}, initval_strategies=model.rvs_to_initial_values
+            free_rvs=model.free_RVs, rvs_to_transforms={}, initval_strategies=given
         )
         values = pm.pytensorf.compile([], expressions, mode=INTERPRETED, random_seed=0)()
     return {variable: np.asarray(value, dtype=float) for variable, value in zip(model.free_RVs, values, strict=True)}

@@ -46,6 +46,8 @@ def rearrangement(op: Any, node: Any, values: list[Any], constant: list[bool]) -
             return [Step(lambda value, index=index: value[index], [0]) for index in indices]
         case "ExtractDiag":
             return [Step(lambda value: np.moveaxis(value.diagonal(op.offset, op.axis1, op.axis2), -1, -3), [0])]
+        case "AllocDiag" if (op.offset, node.inputs[0].ndim) == (0, 1):
+            return [Step(lambda value: np.where(np.eye(len(value), dtype=bool)[..., None, None], value, 0), [0])]
         case "SortOp" | "ArgSortOp" as name:
             axis = int(cores(1)[0] if len(values) > 1 else op.axis) % node.inputs[0].ndim
             return [Step(partial(np.sort if name == "SortOp" else np.argsort, axis=axis, kind="stable"), [0], _LOOK_UP)]

@@ -10,7 +10,15 @@ from bayeslimits.models.constraints import Constraint, arguments_of, family_of
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.signs import bins_that_may_be_negative, effective_constraints
 from bayeslimits.models.statement import Statement
-from bayeslimits.models.variables import add_family, add_jeffreys, add_parameter, held, log_constraint, pymc_name
+from bayeslimits.models.variables import (
+    REAL_POISSON,
+    add_family,
+    add_jeffreys,
+    add_parameter,
+    held,
+    log_constraint,
+    pymc_name,
+)
 from bayeslimits.models.yields import Yields
 from bayeslimits.priors.base import Prior
 
@@ -29,11 +37,13 @@ def state_counting(description: Counting, prior: Prior) -> Statement:
             constraints = list(members.values())
             variable, inputs[family] = add_family(f"{family}_nuisances", constraints, dims=f"{family}_nuisance")
             names[variable] = tuple(members)
+            variable.tag.bayeslimits_source = description, names[variable]
             nominal[variable] = pt.constant(np.array([constraint.nominal for constraint in constraints], dtype=float))
         value = pt.cast(parameter, "float64")
         yields = Yields(description, value, names)
         expected = yields.expected
-        pm.CustomDist("counts", expected, logp=_log_poisson, random=_draw_poisson, observed=counts, dims="channel")
+        law = {"logp": _log_poisson, "random": _draw_poisson, "class_name": REAL_POISSON}
+        pm.CustomDist("counts", expected, **law, observed=counts, dims="channel")
 
         fisher = [(1 / expected, expected)]
         if own := description.parameter_constraint:
@@ -50,6 +60,11 @@ def state_counting(description: Counting, prior: Prior) -> Statement:
             barrier = pt.log(backgrounds).sum() + (0 if barrier is None else barrier)
         add_jeffreys(prior, parameter, fisher, nominal)
     return Statement(model, parameter, names, inputs, expected, tuple(fisher), barrier, allowed)
+
+
+def source_of(variable: Any) -> tuple[Counting, tuple[str, ...]] | None:
+    """For a vector of nuisances that `state_counting` made, the description and their names in it."""
+    return getattr(variable.tag, "bayeslimits_source", None)
 
 
 def _log_poisson(count: Any, mean: Any) -> Any:

@@ -7,11 +7,13 @@ from typing import Any
 
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph import ancestors
 
+from bayeslimits.errors import NotApplicableError
 from bayeslimits.models.base import Model
 from bayeslimits.models.pymc_copy import copy_of, set_starts
 from bayeslimits.models.statement import Statement
-from bayeslimits.models.variables import add_parameter
+from bayeslimits.models.variables import add_parameter, is_symbolic, poisson_mean
 from bayeslimits.priors.base import Prior
 
 
@@ -34,6 +36,10 @@ class Custom(Model):
         return tuple(name for name in names if name not in (self.poi, *self.left_out))
 
     def state(self, prior: Prior) -> Statement:
+        if is_symbolic(prior):
+            raise NotApplicableError(
+                "the jeffreys prior of a PyMC model comes from its fit; pass fit(...).posterior('jeffreys').prior"
+            )
         with copy_of(self.model, self.left_out) as both:
             replacement = add_parameter(self.parameter, prior, f"{self.poi}_")
         starts, both.rvs_to_initial_values = both.rvs_to_initial_values, {}
@@ -43,16 +49,16 @@ class Custom(Model):
 
     def likelihood_statement(self) -> Statement:
         model = copy_of(self.model, self.left_out) if self.left_out else self.model
-        return Statement(model, model[self.poi], fisher=_fisher_terms(model), foreign=True)
+        return Statement(model, model[self.poi], fisher=_fisher_terms(model, model[self.poi]), foreign=True)
 
     def to_pymc(self, prior: Any = None) -> pm.Model:
         return copy_of(self.model) if prior is None else super().to_pymc(prior)
 
 
-def _fisher_terms(model: pm.Model) -> tuple[tuple[Any, Any], ...] | None:
+def _fisher_terms(model: pm.Model, parameter: Any) -> tuple[tuple[Any, Any], ...] | None:
     terms = []
     for variable in model.observed_RVs:
-        kind = getattr(variable.owner.op, "name", None)
+        kind = getattr(variable.owner.op, "name", None) if poisson_mean(variable) is None else "poisson"
         if kind not in ("poisson", "normal", "binomial", "bernoulli"):
             return None
         *other, last = variable.owner.op.dist_params(variable.owner)
@@ -63,4 +69,4 @@ def _fisher_terms(model: pm.Model) -> tuple[tuple[Any, Any], ...] | None:
             terms += [(each / last**2, other[0]), (2 * each / last**2, last)]
         else:
             terms.append((each * (other[0] if other else 1) / (last * (1 - last)), last))
-    return None if model.potentials else tuple(terms)
+    return None if parameter in ancestors(model.potentials) else tuple(terms)

@@ -17,6 +17,8 @@ from bayeslimits.priors.objective import Jeffreys
 from bayeslimits.priors.pymc_forms import flat_within, whole_within
 from bayeslimits.values import Array
 
+REAL_POISSON = "RealPoisson"
+
 
 def add_parameter(parameter: Parameter, prior: Prior, name: str) -> Any:
     """The parameter under its prior. Jeffreys's, which needs the finished model, is left to `add_jeffreys`."""
@@ -24,7 +26,7 @@ def add_parameter(parameter: Parameter, prior: Prior, name: str) -> Any:
     lower, upper = max(parameter.lower, prior.support[0]), min(parameter.upper, prior.support[1])
     if lower >= upper:
         raise InputError(f"the prior {prior.name} has no weight within [{parameter.lower:g}, {parameter.upper:g}]")
-    if _is_symbolic(prior):
+    if is_symbolic(prior):
         return whole_within(name, lower, upper, None) if parameter.integer else flat_within(name, lower, upper)
     if parameter.integer:
         variable = whole_within(name, lower, upper, prior.log_density)
@@ -44,12 +46,13 @@ def stated_prior(variable: Any) -> Prior | None:
     return getattr(variable.tag, "bayeslimits_prior", None)
 
 
-def _is_symbolic(prior: Prior) -> bool:
+def is_symbolic(prior: Prior) -> bool:
+    """Whether the prior is Jeffreys's, still to be worked out from the model's graph."""
     return isinstance(prior, Jeffreys) and not prior.marginal and prior.log_information is None
 
 
 def add_jeffreys(prior: Prior, variable: Any, fisher: Sequence[tuple[Any, Any]], nominal: dict[Any, Any]) -> None:
-    if _is_symbolic(prior):
+    if is_symbolic(prior):
         pm.Potential(f"{variable.name}_prior", pt.log(information(fisher, variable, nominal)) / 2)
         _marked(variable, prior)
 
@@ -62,6 +65,12 @@ def information(fisher: Sequence[Sequence[Any]], variable: Any, nominal: dict[An
         slope = pytensor.gradient.pushforward(mean, variable, pt.ones_like(variable), disconnected_outputs="ignore")
         total = total + pt.switch(pt.eq(slope, 0), 0.0, weight * slope * slope).sum()
     return total
+
+
+def poisson_mean(variable: Any) -> Any:
+    """The mean of a Poisson variable, PyMC's own or ours for real counts; None for any other."""
+    op = variable.owner.op
+    return op.dist_params(variable.owner)[0] if getattr(op, "name", None) in ("poisson", REAL_POISSON) else None
 
 
 def pymc_name(name: str) -> str:

@@ -129,6 +129,22 @@ def test_gradients_match_differences_also_near_bounds(tmp_path):
         lambda x, m: pt.zeros(3)[[0, 0, 1]].inc(x) + pt.ones(3)[1:].set(x[:2]),
         lambda x, m: pt.stack([x.prod(), m.max(), pt.softplus(x[0])]) / x.shape[0],
         lambda x, m: pt.concatenate([x[None], m]).mean(axis=0) ** 2 + pt.erf(x) + pt.log1mexp(-pt.abs(x)),
+        lambda x, m: pt.linalg.solve_triangular(pt.linalg.cholesky(m @ m.T + pt.diag(pt.exp(x))), x, lower=True),
+        lambda x, m: pt.linalg.cho_solve((pt.linalg.cholesky(m @ m.T + np.eye(3), lower=False), False), x),
+        lambda x, m: pt.linalg.solve(np.eye(3) + np.ones((3, 3)), m * x, assume_a="pos").sum(axis=0),
+        lambda x, m: pt.linalg.inv(m + pt.diag(x))[0] * pt.linalg.det(m * x) + pt.diagonal(m * x),
+        lambda x, m: pt.linalg.solve(pt.stack([m, m.T]), x[None] ** 2, b_ndim=1).sum(axis=0),
+        lambda x, m: pt.sort(x) * x[pt.argsort(m[0])] + (m * x)[:, x.argmax()] + (m * x)[m[0].argmin(), pt.argsort(x)],
+        lambda x, m: pt.stack([m, m * x])[pt.argsort(x)[:2] % 2, :, x.argmax()].sum(axis=0),
+        lambda x, m: pt.interp(x, np.arange(3.0) - 1, m[0]) + pt.interp(m[1], pt.sort(x), m[2]),
+        lambda x, m: pt.signal.convolve1d(x, m[0, :2] * x[0])[1:] + pt.signal.convolve1d(m.ravel()[:5], x, "valid"),
+        lambda x, m: pytensor.scan(
+            lambda row, older, old, x: (pt.sin(older * row @ x) + old / 2, old**2),
+            sequences=[m],
+            outputs_info=[{"initial": x[:2], "taps": [-2, -1]}, None],
+            non_sequences=[x],
+            return_updates=False,
+        )[0],
     ],
 )
 def test_a_program_computes_what_pytensor_does(expression):

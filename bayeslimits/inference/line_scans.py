@@ -18,6 +18,8 @@ _ACROSS = np.linspace(0, 1, 33)
 _ROUNDS = 14
 # A density that is this far below its top just inside its last value has faded to nothing, and meets no wall.
 _FADED, _JUST_INSIDE = 300.0, 1e-3
+# People write such a number for minus infinity. Data would need 1,300 standard deviations to overcome it.
+_PENALTY = -9e5
 
 
 def _offsets(per_decade: int) -> Array:
@@ -63,10 +65,16 @@ def reach(heights: Heights, centre: Array, drop: float) -> Array:
 
 
 def support(heights: Heights, start: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
-    """The bounds, moved in to any walls beyond which a log-density is minus infinity."""
+    """The bounds, moved in to any walls beyond which a log-density is minus infinity, or a huge penalty."""
     points = _around([start, np.zeros(len(start))], lower, upper, 8)
-    values = heights(points)
-    return _wall(heights, points, values, lower), _wall(heights, points[:, ::-1], values[:, ::-1], upper)
+    floor = np.where(heights(points).max(axis=1, keepdims=True) > _PENALTY / 10, _PENALTY, -np.inf)
+
+    def walled(points: Array) -> Array:
+        values = heights(points)
+        return np.where(values > floor, values, -np.inf)
+
+    values = walled(points)
+    return _wall(walled, points, values, lower), _wall(walled, points[:, ::-1], values[:, ::-1], upper)
 
 
 def _wall(heights: Heights, points: Array, values: Array, bound: Array) -> Array:

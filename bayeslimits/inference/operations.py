@@ -140,7 +140,10 @@ def _elementwise(node: Any, values: list[Any], constant: list[bool]) -> Any:
             if len(needed) == 1 and values[needed[0]].dtype == np.result_type(*values):
                 return passed(needed[0])
             ufunc = np.add if name == "Add" else np.multiply
-            return Step(ufunc if len(values) == 2 else lambda *terms: reduce(ufunc, terms), operands)
+            combine = ufunc if len(values) == 2 else lambda *terms: reduce(ufunc, terms)
+            return Step(combine, operands, is_sum=name == "Add" and node.outputs[0].dtype.startswith("float"))
+        case "Sub" if node.outputs[0].dtype.startswith("float"):
+            return Step(partial(np.subtract, dtype=float), operands, is_sum=True)
         case "Clip":
             return Step(lambda value, lower, upper: np.minimum(np.maximum(value, lower), upper), operands)
         case "Softplus":

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.graph import ancestors
 
 from bayeslimits.errors import InputError, unknown
@@ -71,6 +72,9 @@ def _prior_of(model: pm.Model, variable: Any) -> tuple[str | Prior, tuple[str, .
 
 
 def _check_variables(model: pm.Model, parameter: Any) -> None:
+    for variable in model.basic_RVs:
+        if not isinstance(variable, pt.TensorVariable):
+            raise InputError(f"{variable.name!r} is from pymc.dims, which cannot be run; use pymc's own, with dims=")
     if parameter.ndim:
         raise InputError(f"the parameter of interest must be one number, but {parameter.name!r} is an array")
     if parents := random_parents(parameter):

@@ -30,6 +30,8 @@ from bayeslimits.values import Array
 # arrays back to the system, and faulting them in again takes longer than the arithmetic.
 np.empty(30_000_000, dtype=np.uint8)
 
+# Of a sum, relative to its terms, after the few steps that lead to them.
+_ROUNDING = 1e-14
 _UNREGISTERED = (
     "draws random numbers that are no variable of the model, so the model has no density; "
     "make it a named variable, as in pm.Normal('x'), and use all of the data rather than a minibatch"
@@ -65,6 +67,7 @@ class Program:
         self._known: dict[Hashable, Any] = {}
         self._slowness: dict[int, int] = {}
         self._unknown: dict[int, Any] = {}
+        self._sums: set[int] = set()
         steps: list[tuple[Callable[..., Any], list[int], int]] = []
         slots = {variable: self._add(widened(variable, example), False) for variable, example in inputs.items()}
 
@@ -111,9 +114,11 @@ class Program:
         return [memory[output] for output in self._outputs]
 
     def trace(self, *inputs: Array) -> list[Array]:
-        """The result of every step on the way to the outputs."""
+        """The result of every step on the way to the outputs. A sum of which only rounding is left counts as zero."""
         memory: list[Any] = [*inputs, *self._memory[len(inputs) :]]
-        _execute([(*step[:3], ()) for step in self._steps], memory)
+        for function, operands, target, _ in self._steps:
+            rounded = partial(_without_rounding, function) if target in self._sums else function
+            _execute([(rounded, operands, target, ())], memory)
         return [memory[step[2]] for step in self._steps]
 
     def begin(self, *inputs: Array | None) -> tuple[Array, Callable[[Array], list[Array]]]:
@@ -159,6 +164,8 @@ class Program:
         if all(operand.constant for operand in used):
             return self._constant(value)
         self._slowness[len(self._slots)] = form.slowness
+        if form.is_sum:
+            self._sums.add(len(self._slots))
         steps.append((form.function, [operand.number for operand in used], len(self._slots)))
         return self._add(value, False)
 
@@ -169,6 +176,11 @@ def _execute(steps: list[Any], memory: list[Any]) -> None:
             memory[target] = function(*[memory[operand] for operand in operands])
             for operand in expired:
                 memory[operand] = None
+
+
+def _without_rounding(add: Callable[..., Array], *terms: Array) -> Array:
+    total = add(*terms)
+    return np.where(np.abs(total) < _ROUNDING * sum(map(np.abs, terms)), 0.0, total)
 
 
 def _forms(node: Any, operands: list[_Slot], guarded: bool) -> list[Any]:

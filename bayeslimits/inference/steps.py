@@ -14,11 +14,12 @@ from bayeslimits.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """`slowness` is the cost of one number, in units of plain arithmetic."""
+    """`slowness` is the cost of one number, in units of plain arithmetic. In a step that `is_sum`, terms may cancel."""
 
     function: Callable[..., Any]
     operands: Sequence[int]
     slowness: int = 1
+    is_sum: bool = False
 
 
 @dataclass(frozen=True)

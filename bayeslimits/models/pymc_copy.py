@@ -1,5 +1,6 @@
 """Copies of a user's PyMC model, which the library may change and the user cannot."""
 
+import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -23,7 +24,10 @@ def copy_of(model: pm.Model, without: Collection[str] = ()) -> pm.Model:
         vars(bare)[kind] = list(filter(is_kept, getattr(model, kind)))
     bare.rvs_to_values = {variable: value for variable, value in model.rvs_to_values.items() if is_kept(variable)}
     bare.named_vars = {name: variable for name, variable in model.named_vars.items() if is_kept(variable)}
-    copy = pm.model.fgraph.clone_model(bare)
+    with warnings.catch_warnings():
+        # This warns against using a GP object on the copy, which the user never sees.
+        warnings.filterwarnings("ignore", "Detected variables likely created by GP objects")
+        copy = pm.model.fgraph.clone_model(bare)
     set_starts(copy, model.rvs_to_initial_values)
     return copy
 

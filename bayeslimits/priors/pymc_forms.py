@@ -1,6 +1,7 @@
 """Priors as PyMC variables, and PyMC variables as priors."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -84,7 +85,9 @@ def random_parents(variable: Any) -> list[Any]:
 
 def default_transform(variable: Any) -> Any:
     """The transform onto a distribution's support; None where that is the whole line, or PyMC does not know it."""
-    return pm.distributions.transforms._default_transform(variable.owner.op, variable)
+    # PyMC has warned already, when the variable was made.
+    with warnings.catch_warnings(action="ignore"):
+        return pm.distributions.transforms._default_transform(variable.owner.op, variable)
 
 
 def bounds_of(variable: Any, transform: Any) -> tuple[Array, Array]:

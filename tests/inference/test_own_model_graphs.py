@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pymc.dims as pmd
 import pytensor
 import pytensor.tensor as pt
 import pytest
@@ -46,6 +47,7 @@ def selected(t):
         (lambda t: pm.CustomDist("b", t, random=lambda t, rng, size: rng.normal(t, size=size)) ** 2, "density of 'b'"),
         (lambda t: pm.CustomDist("b", t, dist=lambda t, size: pt.sin(pm.Normal.dist(t, size=size))) + 2, "of 'b'"),
         (lambda t: pt.abs(1 + pt.exp(1j * t)), "'t'.*complex"),
+        (lambda t: pmd.HalfNormal("b").values, "'b' is from pymc.dims"),
     ],
 )
 def test_a_refusal_names_the_operation_and_the_variable(background, cause):

@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from plain_grid import cells, grid_limit, normal, poisson
+from plain_grid import cells, grid_limit, limit_of, normal, poisson
 from pytensor.conditional.op import ifelse
 from scipy import special, stats
 
@@ -292,6 +292,28 @@ def correlated_data_of_uncertain_correlation():
 
 
 @listed
+def gaussian_process_of_uncertain_length():
+    places, values, peak = np.arange(5.0)[:, None], np.array([0.3, 1, 2, 0.5, 0]), np.array([0, 0.3, 1, 0.3, 0])
+    covariance = pm.gp.cov.ExpQuad(1, pm.Gamma("length", 8, 4))(places) + 0.25 * np.eye(5)
+    pm.MvNormal("y", pm.HalfFlat("s") * peak, covariance, observed=values)
+    signal = cells(0, 8)
+
+    def density(length):
+        noise = stats.multivariate_normal(cov=np.exp(-0.5 * ((places - places.T) / length) ** 2) + 0.25 * np.eye(5))
+        return stats.gamma.pdf(4 * length, 8) * noise.pdf(values - signal[:, None] * peak)
+
+    return limit_of(signal, sum(map(density, cells(0, 7, 70))))
+
+
+@listed
+def piecewise_linear_morphing_in_five_bins():
+    counts, knots, values = [6, 3, 4, 5, 2], [-1.0, 0.0, 1.0], [2.0, 3.0, 3.5]
+    pm.Poisson("n", pm.HalfFlat("s") + pt.interp(pm.Normal("t", shape=5), knots, values), observed=counts)
+    b = np.interp(PULL, knots, values)
+    return grid_limit(lambda s: np.prod([normal(PULL) @ poisson(n, s + b) for n in counts]), cells(0, 10))
+
+
+@listed
 def correlated_backgrounds():
     covariance = np.array([[0.09, 0.05], [0.05, 0.16]])
     pm.Poisson("n", pm.HalfFlat("s") + pt.exp(pm.MvNormal("t", [1, 0.5], covariance)), observed=[6, 3])
@@ -478,4 +500,7 @@ def kink_in_a_potential():
 def test_the_limit_is_that_of_a_plain_grid(build):
     with pm.Model() as model:
         right = build()
-    assert bl.fit(model, "s").posterior().upper_limit(0.95) == pytest.approx(right, rel=3e-4)
+    posterior = bl.fit(model, "s").posterior()
+    assert posterior.error(0.95) < 1.5e-3 * right
+    # The grids themselves are good to 1e-4.
+    assert posterior.upper_limit(0.95) == pytest.approx(right, abs=4 * posterior.error(0.95) + 1e-4 * right)

@@ -33,10 +33,10 @@ def transformed(transform):
     return lambda name: pm.Normal(name, 0.5, 2, default_transform=transform)
 
 
-def walled(is_allowed, **options):
+def walled(is_allowed, penalty=-np.inf):
     def build(name):
-        variable = pm.Normal(name, 0.5, 2, **options)
-        pm.Potential("wall", pt.switch(is_allowed(variable), 0, -np.inf))
+        variable = pm.Normal(name, 0.5, 2)
+        pm.Potential("wall", pt.switch(is_allowed(variable), 0, penalty))
         return variable
 
     return build
@@ -66,6 +66,7 @@ BOUNDED = {
     "no transform": (lambda name: pm.Gamma(name, 3, 2, default_transform=None), GAMMA, 0, 14),
     "uniform without a transform": (lambda name: pm.Uniform(name, 1, 3, default_transform=None), np.ones_like, 1, 3),
     "wall": (walled(lambda x: x > 0), WIDE, 0, 14),
+    "penalty": (walled(lambda x: x > 0, -1e6), WIDE, 0, 14),
     "two walls away from the start": (walled(lambda x: (x >= 1.5) & (x <= 2.5)), WIDE, 1.5, 2.5),
     "potential": (flat_with_potential, GAMMA, 0, 14),
     "own density": (

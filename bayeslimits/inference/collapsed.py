@@ -34,7 +34,7 @@ class Collapsed:
     """The density of the shared nuisances alone. Given those, each bin is a small integral of its own."""
 
     def __init__(self, full: Density, local: dict[int, list[int]], bins: int) -> None:
-        self.full, self.model = full, full.model
+        self.full, self.model, self.kinked = full, full.model, full.kinked
         self._bins = np.array(list(local))
         depth = max(map(len, local.values()))
         # A bin with fewer nuisances than the rest is padded with unit normals that nothing reads.
@@ -52,6 +52,8 @@ class Collapsed:
         if not isinstance(model, Counting) or model.parameter_constraint or density.graph.statement.barrier is not None:
             return density
         free = {nuisance.name for nuisance in model.floating if isinstance(nuisance.constraint, Free)}
+        # A bin's own integral is taken about one mode.
+        free |= model.folding.smooth | (model.folding.wild or set())
         local: dict[int, list[int]] = defaultdict(list)
         for index, name in enumerate(density.names):
             if len(reach := model.reach_of(name)) == 1 and name not in free and len(local[min(reach)]) < _MOST_PER_BIN:

@@ -15,10 +15,10 @@ from bayeslimits.models.counting import Counting
 _FAR, _FALL_OF_A_PROPER_PRIOR = 1e8, 20.0
 
 
-def first_ridge(density: Integrand, value: float, tolerance: float = 1e-3) -> tuple[Integrand, Ridge]:
+def first_ridge(density: Integrand, value: float) -> tuple[Integrand, Ridge]:
     """The ridge through the mode near the nominal point, with wider units for free nuisances that need them."""
     for _ in range(16 + 2 * density.size):
-        ridge = Ridge(density, tolerance=tolerance, kinked=density.model.folding.has_wild)
+        ridge = Ridge(density)
         if (loose := _loosest(ridge, value)) is None:
             return density, ridge
         if (stretched := density.stretched(loose)) is None:

@@ -29,6 +29,8 @@ class Target(Protocol):
     """A function of `z`, shape (size, rows, points). Each column of `rows` is a parameter value and any data for it."""
 
     size: int
+    kinked: bool
+    """Whether the gradient may jump, so that a mode search has to look further than the local curvature."""
 
     def log(self, rows: Array, z: Array) -> Array:
         """The log-density, shape (rows, points); minus infinity where it is undefined."""
@@ -44,7 +46,8 @@ class Density:
     """A model's `Target`. Without `jacobian`, its maximum is the profile likelihood."""
 
     def __init__(self, model: Model, *, jacobian: bool = True) -> None:
-        self.model = model
+        # A profile needs the exact maximum, even on a kink.
+        self.model, self.kinked = model, jacobian and model.folding.has_wild
         shapes = self._shapes = self.graph.shapes(model)
         # A lognormal constraint is a Gaussian measurement of the logarithm, so its Jacobian stays in a profile.
         self._jacobian = [jacobian or isinstance(block[0], LogNormal) for block in shapes]
@@ -265,7 +268,7 @@ class Restricted:
     """A target on the line or plane through `origin`, which the last rows hold together with `size` directions."""
 
     def __init__(self, target: Target, size: int) -> None:
-        self._target, self.size = target, size
+        self._target, self.size, self.kinked = target, size, target.kinked
 
     @staticmethod
     def rows(rows: Array, origin: Array, directions: Array) -> Array:

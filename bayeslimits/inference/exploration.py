@@ -15,32 +15,34 @@ import numpy as np
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.collapsed import Integrand
 from bayeslimits.inference.confinement import first_ridge, require_confined
-from bayeslimits.inference.folds import Fold, nuisance_folds
+from bayeslimits.inference.folds import Fold, nuisance_folds, spanning_points
 from bayeslimits.inference.joint import Joint
-from bayeslimits.inference.lost_peaks import can_have_several_peaks, lost_peaks
+from bayeslimits.inference.lost_peaks import WORTH_ADDING, lost_peaks, require_no_lost_peak
 from bayeslimits.inference.mixture import MOST_ANCHORS, Anchors, Mixture, packed
 from bayeslimits.inference.modes import Modes, find_modes, joined
-from bayeslimits.inference.other_modes import LOG_SHARE, Points, along_folds, are_apart, from_prior_draws
+from bayeslimits.inference.other_modes import LOG_SHARE, SEPARATION, Points, along_folds, are_apart, from_prior_draws
 from bayeslimits.inference.quadrature import MOST_NUISANCES
 from bayeslimits.inference.ridge import Ridge
 from bayeslimits.inference.survey import BULK, Survey
 from bayeslimits.inference.surveying import marginal_survey, nominal_survey, survey_of
-from bayeslimits.inference.terrain import Terrain
+from bayeslimits.inference.terrain import DEEP_VALLEY, Terrain
 from bayeslimits.values import Array
 
 MOST_DIMENSIONS = 1000
 # Markov chains jump between this many modes at most.
 _MOST_RIDGES = 4
-# A valley this deep in the log-density is one that a Markov chain seldom crosses.
-_DEEP = 6.0
 # A mode whose mass is this far below the likelihood's peak, in the log, matters under no prior.
 _DEEPEST = 200.0
 # Profiles that compute fewer numbers than this in one step are repeated far into the tails.
 _CHEAP_PROFILES = 1e6
+# A mode whose mass exceeds the first one's by this much in the log takes its place.
+_BETTER = 3.0
 # How often what the check finds is added before the model is refused.
 _MOST_REPAIRS = 3
 # A mixture's components differ in the nuisances that tell its modes apart. The narrowest others fill up this number.
 _FEWEST_LEADING, _MOST_LEADING = 3, 12
+# In cells of a fold's grid: the window about a mode, and the distance between the anchors on a plateau.
+_MODE_WINDOW, _SHOULDER_SPACING = 3.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,17 @@ class _Found:
     modes: Modes
     shoulders: Points
 
+    @property
+    def points(self) -> Points:
+        return _points(self.values, self.modes)
+
     def __add__(self, other: _Found) -> _Found:
         modes = joined([self.modes, other.modes])
         return _Found(np.append(self.values, other.values), modes, self.shoulders + other.shoulders)
+
+
+def _points(values: Array, modes: Modes) -> Points:
+    return Points(values, modes.z, modes.value)
 
 
 def explore(density: Integrand, depth: float, rng: np.random.Generator) -> Terrain:
@@ -67,32 +77,38 @@ def explore(density: Integrand, depth: float, rng: np.random.Generator) -> Terra
     if not density.size:
         return Terrain(density, rough if density.full is density else marginal_survey(density, [], rough, depth), [])
     density, ridge = first_ridge(density, min(rough.centre + rough.width * (rough.centre == rough.lower), rough.upper))
-    first = Terrain(density, marginal_survey(density, [ridge], rough, depth), [ridge])
-    require_confined(density, ridge, first.survey.centre)
-    folds = _folds(first)
-    found = _search(first, folds, rng)
-    terrain = _with_modes(first, found, folds, rough, depth)
-    if _has_moved(first.survey, terrain.survey):
-        found += _search(terrain, folds := _folds(terrain) | folds, rng)
-        terrain = _with_modes(terrain, found, folds, rough, depth)
-    if not (folds or len(found.values) or can_have_several_peaks(density)):
-        return terrain
+    terrain = Terrain(density, marginal_survey(density, [ridge], rough, depth), [ridge])
+    require_confined(density, ridge, terrain.survey.centre)
+    found = _search(terrain, folds := _folds(terrain), rng)
     for _ in range(_MOST_REPAIRS):
-        if not (lost := lost_peaks(terrain, rng)):
-            return terrain
-        found += _Found(lost.values, find_modes(density, lost.values[None], lost.z), Points.none(density.size))
-        terrain = _with_modes(terrain, found, folds, rough, depth)
-    require_no_lost_peak(terrain, rng)
+        if not (len(found.values) and found.modes.log_mass.max() > terrain.survey.heights.max() + _BETTER):
+            break
+        # The first mode was a lesser one, or a saddle, and may have drawn the search to the wrong values.
+        best = [found.modes.log_mass.argmax()]
+        ridge, values = ridge.through(float(found.values[best][0]), found.modes[best]), found.values[best]
+        earlier = found.points + _points(centre := np.array([terrain.survey.centre]), terrain.ridges[0].at(centre))
+        terrain = Terrain(density, marginal_survey(density, [ridge], rough, depth, also=values), [ridge])
+        found = _search(terrain, folds := _folds(terrain) | folds, rng, earlier)
+    terrain = _checked(replace(terrain, is_folded=bool(folds)), found, folds, rough, depth, rng)
+    if density.full.size == 1 and (terrain.mixture or density.kinked):
+        return replace(terrain, edges=spanning_points(density.full, terrain.reference, folds.get(0)))
     return terrain
 
 
-def require_no_lost_peak(terrain: Terrain, rng: np.random.Generator) -> None:
-    if lost := lost_peaks(terrain, rng):
-        raise IntegrationError(
-            f"a search from the priors finds a peak at {terrain.density.model.parameter.name} = {lost.values[0]:.4g} "
-            "that the fit has missed, so its likelihood is incomplete. Bound the parameter or the nuisances to the "
-            "region that matters"
-        )
+def _checked(
+    first: Terrain, found: _Found, folds: Mapping[int, Fold], rough: Survey, depth: float, rng: np.random.Generator
+) -> Terrain:
+    """With the modes that were found, and with any that annealing shows to be missing."""
+    density, terrain = first.density, _with_modes(first, found, folds, rough, depth)
+    if not terrain.can_have_several_peaks:
+        return terrain
+    for _ in range(_MOST_REPAIRS):
+        if not (lost := lost_peaks(terrain, rng, WORTH_ADDING)):
+            return terrain
+        found += _Found(lost.values, find_modes(density, lost.values[None], lost.z), Points.none(density.size))
+        terrain = _with_modes(first, found, folds, rough, depth)
+    require_no_lost_peak(terrain, rng)
+    return terrain
 
 
 def every_ridge(terrain: Terrain, rng: np.random.Generator) -> tuple[list[Ridge], Array]:
@@ -112,7 +128,9 @@ def _folds(terrain: Terrain) -> dict[int, Fold]:
     return {i: folds[place] for i, place in enumerate(places) if place in folds}
 
 
-def _search(terrain: Terrain, folds: Mapping[int, Fold], rng: np.random.Generator) -> _Found:
+def _search(
+    terrain: Terrain, folds: Mapping[int, Fold], rng: np.random.Generator, earlier: Points | None = None
+) -> _Found:
     """For modes other than the first ridge's, even those that only take over in a tail."""
     density, survey, ridge = terrain.density, terrain.survey, terrain.ridges[0]
     values, searches = _search_plan(terrain)
@@ -126,6 +144,8 @@ def _search(terrain: Terrain, folds: Mapping[int, Fold], rng: np.random.Generato
         peaks, shoulders = along_folds(density, joint, values, ridge.at(values), folds)
         starts += _one_in_each_cell(peaks[peaks.heights > terrain.highest(peaks.values) + 2 * LOG_SHARE], folds)
         shoulders = shoulders[shoulders.heights > terrain.highest(values).max() - 2 * BULK]
+    if earlier:
+        starts += _one_in_each_cell(earlier, folds) if folds else earlier
     if not len(starts):
         return _Found(starts.values, ridge.at(values)[:0], shoulders)
     main = ridge.at(starts.values)
@@ -152,12 +172,6 @@ def _one_in_each_cell(peaks: Points, folds: Mapping[int, Fold]) -> Points:
     peaks = peaks.highest_first()
     cells = [np.searchsorted(fold.points, peaks.z[index]) for index, fold in folds.items()]
     return peaks[np.unique(cells, axis=1, return_index=True)[1]]
-
-
-def _has_moved(before: Survey, after: Survey) -> bool:
-    """Whether much of the likelihood lies where the first survey had next to none."""
-    weighty = after.points[after.drops < 4]
-    return bool(np.any(np.interp(weighty, before.points, np.minimum(before.drops, 1e3)) > 2 * BULK))
 
 
 def _ridges(main: Ridge, found: _Found, most: int) -> list[Ridge]:
@@ -204,16 +218,11 @@ def has_deep_valley(terrain: Terrain, shoulders: Points | None = None) -> bool:
     survey, (main, *others) = terrain.survey, terrain.ridges
     values = survey.points[survey.drops < 5]
     far = shoulders or Points.none(terrain.density.size)
-    far = far[far.heights > terrain.highest(np.array([terrain.reference]))[0] - _DEEP].highest_first()[:16]
+    far = far[far.heights > terrain.highest(np.array([terrain.reference]))[0] - DEEP_VALLEY].highest_first()[:16]
     for modes in (ridge.at(values) for ridge in others):
         weighty = np.minimum(modes.log_mass, main.at(values).log_mass) > survey.heights.max() - BULK
-        far += Points(values, modes.z, modes.value)[weighty]
-    if not len(far):
-        return False
-    space, near = terrain.straightened, main.at(far.values)
-    start, end = space.straight(far.values, near.z), space.straight(far.values, far.z)
-    line = space.log(far.values[None], start[..., None] + (end - start)[..., None] * np.linspace(0, 1, 33))
-    return bool(np.any(np.minimum(near.value, far.heights) - line.min(axis=1) > _DEEP))
+        far += _points(values, modes)[weighty]
+    return bool(far) and bool(np.any(terrain.valleys(far.values, far.z) > DEEP_VALLEY))
 
 
 def _peak_values(found: _Found, survey: Survey) -> Array:
@@ -223,17 +232,21 @@ def _peak_values(found: _Found, survey: Survey) -> Array:
 
 
 def _with_mixture(terrain: Terrain, found: _Found, folds: Mapping[int, Fold], rough: Survey, depth: float) -> Terrain:
-    density, main = terrain.density, terrain.ridges[0]
-    values, home = np.array([terrain.reference]), main.at(np.array([terrain.reference]))
-    modes = Points(np.append(values, found.values), *((m := joined([home, found.modes])).z, m.value)).highest_first()
-    points = modes + found.shoulders.highest_first()
-    leading = _leading(points, main, folds)
-    # A window spans a cell of a fold's grid, over which the means are straight. Elsewhere it is as wide as the prior.
-    widths = np.array([folds[i].spacing(points.z[i]) if i in folds else np.ones(len(points)) for i in leading])
-    anchors = Anchors(points.z, widths)
-    kept = packed(anchors, leading)[:MOST_ANCHORS]
+    density, main, values = terrain.density, terrain.ridges[0], np.array([terrain.reference])
+    found = _Found(values, main.at(values), Points.none(density.size)) + found
+    leading, order = _leading(found.points + found.shoulders, main, folds), np.argsort(-found.modes.log_mass)
+
+    def cells(z: Array) -> Array:
+        """Of a fold's grid, over which the means are straight. Elsewhere a cell is as wide as the prior."""
+        return np.array([folds[i].spacing(z[i]) if i in folds else np.ones(z.shape[1]) for i in leading])
+
+    z, covariances = found.modes.z[:, order], np.linalg.inv(found.modes.precision[order])
+    extents = np.minimum(SEPARATION * np.sqrt(np.diagonal(covariances, 0, 1, 2)).T[leading], 2 * cells(z))
+    shoulders = found.shoulders.highest_first().z
+    candidates = Anchors(z, extents) + Anchors(shoulders, _SHOULDER_SPACING * cells(shoulders))
+    kept = packed(candidates, leading)[:MOST_ANCHORS]
     # A mode needs its window only when it fades.
-    anchors = Anchors(points.z, widths * np.where(np.arange(len(points)) < len(modes), 3, 1))[kept]
+    anchors = (Anchors(z, _MODE_WINDOW * cells(z)) + Anchors(shoulders, _SHOULDER_SPACING / 2 * cells(shoulders)))[kept]
     mixture = Mixture(density, main, terrain.reference, leading, anchors)
     also = np.append(_peak_values(found, terrain.survey), terrain.survey.marks([2.0]))
     return Terrain(density, survey_of(mixture.log_mass, density, rough, depth, also), terrain.ridges, mixture)

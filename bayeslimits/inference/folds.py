@@ -36,6 +36,8 @@ _MOST_HALVINGS = 40
 _ROUND_BUDGET, _MOST_INTERVALS = 3e7, 20_000
 # A nuisance is followed until its prior has fallen by this much in the log, which is 11 sigma of a Gaussian.
 _PRIOR_DEPTH = 60.0
+# An integral over one nuisance goes further, since far out in the parameter the data may pull it that hard.
+_FAR_PRIOR_DEPTH = 3000.0
 # A stretch this far below the highest log-density may stay unresolved.
 _NEGLIGIBLE = 200.0
 _OUTER = 6 * 1.6 ** np.arange(1, 36)
@@ -76,6 +78,13 @@ def nuisance_folds(density: Density, values: Array, z: Array) -> dict[int, Fold]
     return folds
 
 
+def spanning_points(density: Density, value: float, fold: Fold | None) -> Array:
+    """For a model with one nuisance: points over all that its prior allows, with some of those of its fold."""
+    priors = density.log_priors(np.array([[value]]), _STANDARD_POINTS[None, None])[0]
+    points = _STANDARD_POINTS[priors > priors.max() - _FAR_PRIOR_DEPTH]
+    return np.unique(np.concatenate([points[::2], points[-1:], fold.points[::3] if fold else []]))
+
+
 def _nuisance_fold(density: Density, values: Array, z: Array, index: int, is_wild: bool) -> Fold | None:
     def moved(points: Array) -> Array:
         return np.where(np.arange(len(z))[:, None] == index, points, z[:, None])
@@ -94,7 +103,8 @@ def _nuisance_fold(density: Density, values: Array, z: Array, index: int, is_wil
         traced = _traced(line, height, points, name)
         points = np.union1d(points[np.abs(points) <= 6], _thinned(traced, line(traced)))
         # Means that rise in steep steps can make several peaks without turning.
-        if (valleys := _valleys(points, height(points))).size:
+        valleys = np.concatenate([_valleys(points, own) for own in density.log(values[None], moved(points)[:, None])])
+        if valleys.size:
             points = _straightened(line, height, points, name)
             return Fold(points, np.union1d(valleys, _turns(points, line(points))))
     else:

@@ -50,11 +50,11 @@ class Points:
 class Importance:
     noisy = True
 
-    def __init__(self, proposal: Sampler, cost: int, rtol: float, rng: np.random.Generator) -> None:
+    def __init__(self, proposal: Sampler, rtol: float, rng: np.random.Generator) -> None:
         self.proposal, self.target = proposal, proposal.target
         self.tolerance = min(rtol, 1e-3) / 5
         self.points = Points(proposal.size, rng)
-        self._cost = cost
+        self._cost = cost = proposal.cost
         self.work = 0
         # A cheap model starts with more points, since Python's overhead would dwarf fewer.
         self._first = 2 ** int(np.clip(math.log2(3e4 / cost), 4 if self.target.full is self.target else 2, 7))

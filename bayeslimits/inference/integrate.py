@@ -17,8 +17,10 @@ from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.inference.live import Live
 from bayeslimits.inference.panels import Exactly, Integrator, Panels, lay_out
 from bayeslimits.inference.quadrature import MOST_NUISANCES, Quadrature
+from bayeslimits.inference.recentred import recentring_cost
 from bayeslimits.inference.survey import BULK
 from bayeslimits.inference.terrain import Terrain
+from bayeslimits.inference.whole_range import WholeRange
 
 _MOST_WHOLE_VALUES = 5000
 
@@ -50,20 +52,29 @@ class Integration:
 
     def __init__(self, terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generator) -> None:
         self._terrain, self._goal, self._seed = terrain, goal, seed
-        density = terrain.density
-        self._depth, self._of_width = depth_for(density.full.size), None
+        self._rng, self._depth = rng, depth_for(terrain.density.full.size)
         self._panels: Panels | None = None
-        self._integrator: Integrator
-        if not density.size:
-            is_exact = density.full is density
-            self._integrator = Exactly(terrain.survey.function, 1e-11 if is_exact else 1e-5)
-            self._of_width = 1e-8 if is_exact else None
-        elif density.full.size <= MOST_NUISANCES and not terrain.mixture:
-            self._integrator = Quadrature(terrain.ridges[0], terrain.survey.heights.max())
-            self._of_width = 1e-6
-        else:
-            self._integrator = Importance(terrain.sampler, density.cost, goal.rtol, rng)
+        self.cost = terrain.density.cost * (recentring_cost(terrain.stiff) if terrain.stiff else 1)
 
+    @cached_property
+    def _integrator(self) -> Integrator:
+        terrain, density = self._terrain, self._terrain.density
+        if not density.size:
+            return Exactly(terrain.survey.function, 1e-11 if density.full is density else 1e-5)
+        if terrain.edges is not None:
+            return WholeRange(density, terrain.edges)
+        if density.full.size <= MOST_NUISANCES and not terrain.mixture:
+            return Quadrature(terrain.ridges[0], terrain.survey.heights.max())
+        return Importance(terrain.sampler, self._goal.rtol, self._rng)
+
+    @property
+    def _of_width(self) -> float | None:
+        """The error that a rule without sampling aims at, as a share of the posterior's width."""
+        if isinstance(self._integrator, Importance) or self._terrain.is_collapsed:
+            return None
+        return 1e-6 if self._terrain.density.size else 1e-8
+
+    @cached_property
     def is_promising(self) -> bool:
         return not isinstance(self._integrator, Importance) or self._integrator.probe(self._terrain.reference) > 0.1
 
@@ -81,6 +92,8 @@ class Integration:
                 if affordable < (needed if hopeful else 1):
                     return
                 steps = min(needed, affordable, 3)
+                if self.shortfall.is_coarse:
+                    self._integrator.tolerance /= 4
                 if self._integrator.work * 2**steps > 1e9:
                     self._goal.progress(f"integrate: the limit's error is {self.shortfall.error:.2%} so far")
             if not panels.strengthen(self.shortfall.places, steps):

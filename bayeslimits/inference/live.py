@@ -3,24 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.inference.draws import EXPECTED, NUISANCES, Candidates
+from bayeslimits.inference.lost_peaks import require_no_lost_peak
+from bayeslimits.inference.marginals import averaged
 from bayeslimits.inference.posterior import Posterior
+from bayeslimits.inference.proposal import Sampler
+from bayeslimits.inference.survey import Span
 from bayeslimits.inference.terrain import Terrain
+from bayeslimits.inference.threads import one_blas_thread
 from bayeslimits.models.counting import Counting
+from bayeslimits.priors import Prior
 from bayeslimits.values import Array
 
-_KNOTS = np.array([0, 0.003, 0.02, 0.07, 0.16, 0.3, 0.5, 0.7, 0.84, 0.93, 0.98, 0.997, 1])
+# The numbers of values at which a sampler may be set up for draws.
+_KNOTS = (13, 49, 193)
+# A trial of this many points gives their effective share, which is good enough above the first figure.
+_TRIAL_POINTS, _GOOD_SHARE, _POOR_SHARE = 512, 0.35, 0.05
+# A prior that puts the median this far down log L needs the modes there checked too.
+_IN_THE_TAIL = 4.0
+# The most numbers that one draw may compute.
+_AFFORDABLE = 2e6
 
 
 @dataclass(frozen=True)
 class Live:
     terrain: Terrain
+    _plans: dict[Prior, tuple[Sampler, int]] = field(default_factory=dict, init=False, compare=False)
 
     def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
         density = self.terrain.density.full
@@ -57,16 +71,27 @@ class Live:
 
         The values come from the curve's posterior and are weighed afresh by the model, which puts the curve to a test.
         """
-        values = posterior.rough_quantile(rng.random(number))
-        z, log_factor = self._from_proposal(values, rng)
-        log_joint = self.terrain.density.log(values[None], z[:, :, None])[:, 0]
-        with np.errstate(invalid="ignore"):
-            log_weights = log_joint + log_factor - posterior.likelihood.curve(values)
-        return values, z, np.where(np.isfinite(log_weights), log_weights, -np.inf)
+        if self.terrain.density.size:
+            return self._placed(posterior, self._plan(posterior), number, rng)
+        values, z = posterior.rough_quantile(rng.random(number)), np.empty((0, number))
+        return values, z, self._log_weights(posterior, values, z, 0.0)
 
     def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates | None:
         values, z, log_weights = self.joint_points(posterior, number, rng)
         return Candidates(values, log_weights, self.namer(values, z, rng))
+
+    def require_every_peak(self, posterior: Posterior, rng: np.random.Generator) -> None:
+        """Refuses if annealing from the priors, which knows nothing of the fit, finds a peak that the fit lacks."""
+        terrain = self.terrain
+        if not terrain.can_have_several_peaks:
+            return
+        by_chains = posterior.likelihood.engine != "integrate"
+        with one_blas_thread(), np.errstate(all="ignore"):
+            require_no_lost_peak(terrain, rng, by_chains=by_chains)
+            lower, centre, upper = posterior.rough_quantile(np.array([0.001, 0.5, 0.999]))
+            if lower < upper and posterior.likelihood.log(centre) < -_IN_THE_TAIL:
+                span = Span(lower, upper, centre, (upper - lower) / 6)
+                require_no_lost_peak(terrain, rng, span, by_chains=by_chains)
 
     def namer(self, values: Array, z: Array, rng: np.random.Generator) -> Callable[[Array], dict[str, Array]]:
         """A function from positions among these points to the nuisances there, by name and in their own units."""
@@ -85,15 +110,45 @@ class Live:
 
         return nuisances
 
-    def _from_proposal(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        size = self.terrain.density.size
-        if not size:
-            return np.empty((0, len(values))), np.zeros(len(values))
-        proposal, survey = self.terrain.sampler, self.terrain.survey
-        knots = np.quantile(values, _KNOTS, method="nearest")
-        if self.terrain.mixture or survey.has_several_peaks:
-            # The modes need not move smoothly, so no draw should lie far from a knot.
-            knots = np.quantile(values, np.linspace(0, 1, 4 * len(_KNOTS)), method="nearest")
-        offsets, log_density = proposal.bent(rng.standard_normal((proposal.size, len(values))))
-        z, log_factor = proposal.place_each(values, offsets, np.unique(knots))
-        return z, log_factor - log_density
+    def _placed(
+        self, posterior: Posterior, plan: tuple[Sampler, int], number: int, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
+        sampler, knots = plan[0], np.unique(posterior.rough_quantile(_knot_probabilities(plan[1])))
+        values = posterior.rough_quantile(rng.random(number))
+        offsets, log_density = sampler.bent(rng.standard_normal((sampler.size, number)))
+        z, log_factor = sampler.place_each(values, offsets, knots)
+        return values, z, self._log_weights(posterior, values, z, log_factor - log_density)
+
+    def _log_weights(self, posterior: Posterior, values: Array, z: Array, log_factor: Array | float) -> Array:
+        log_joint = self.terrain.density.log(values[None], z[:, :, None])[:, 0]
+        with np.errstate(invalid="ignore"):
+            log_weights = log_joint + log_factor - posterior.likelihood.curve(values)
+        return np.where(np.isfinite(log_weights), log_weights, -np.inf)
+
+    def _plan(self, posterior: Posterior) -> tuple[Sampler, int]:
+        """A sampler, and at how many values it is set up.
+
+        Large counts make the nuisances' mode narrow beside its movement from one of those values to the next.
+        """
+        if posterior.prior not in self._plans:
+            terrain, shares = self.terrain, dict[tuple[Sampler, int], float]()
+            plans = [(terrain.sampler, knots) for knots in _KNOTS]
+            if not terrain.stiff and (recentred := terrain.recentred()) and recentred.sampler.cost < _AFFORDABLE:
+                plans.insert(1, (recentred.sampler, _KNOTS[1]))
+            for plan in plans:
+                with np.errstate(all="ignore"):
+                    share = float(
+                        averaged(self._placed(posterior, plan, _TRIAL_POINTS, np.random.default_rng(0))[2])[1]
+                    )
+                # More knots that gain little show that the sampler itself is the limit.
+                is_stalled = share > _POOR_SHARE and share < 1.3 * max(shares.values(), default=0)
+                shares[plan] = share
+                if share > _GOOD_SHARE or is_stalled:
+                    break
+            self._plans[posterior.prior] = max(shares, key=shares.__getitem__)
+        return self._plans[posterior.prior]
+
+
+def _knot_probabilities(count: int) -> Array:
+    """They crowd towards the tails."""
+    return np.clip((1 - np.cos(np.linspace(0, np.pi, count))) / 2, 3e-4, 1 - 3e-4)

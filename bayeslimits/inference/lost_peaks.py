@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.annealing import annealed
 from bayeslimits.inference.climb import climb
-from bayeslimits.inference.collapsed import Integrand
 from bayeslimits.inference.joint import Joint
 from bayeslimits.inference.modes import find_modes
 from bayeslimits.inference.other_modes import SEPARATION, Points
-from bayeslimits.inference.terrain import Terrain
+from bayeslimits.inference.survey import Span
+from bayeslimits.inference.terrain import DEEP_VALLEY, Terrain
 from bayeslimits.values import Array
 
-# A peak is lost if its mass is within this of the whole likelihood's peak in the log, and of L at its own value.
-_LOG_SHARE_OF_PEAK, _LOG_SHARE_AT_VALUE = -12.0, -7.0
 # Between its points, a survey may be this much too low in the log without having missed anything.
 _SLACK = 3.5
 # A particle's density says little of its peak's mass, so it is weighed unless it is this far down.
@@ -22,42 +23,67 @@ _HOPELESS = 25.0
 _MOST_WEIGHED, _CLIMBING_STEPS = 32, 40
 
 
-def can_have_several_peaks(density: Integrand) -> bool:
-    """Whether the model's form allows that, though no fold of its nuisances has been seen."""
-    model = density.model
-    return not model.is_linear or model.folding.has_wild or (model.folding.changes_sign and density.size > 1)
+@dataclass(frozen=True)
+class Weight:
+    """The least mass of a peak that counts, in the log: beside the greatest L, and beside L at its own value."""
+
+    of_peak: float
+    at_value: float
 
 
-def lost_peaks(terrain: Terrain, rng: np.random.Generator) -> Points:
-    """The weightiest first."""
+WORTH_ADDING = Weight(-12.0, -7.0)
+# A peak of less than this moves no limit by its stated error.
+_WORTH_REFUSING = Weight(-7.0, -5.0)
+
+
+def require_no_lost_peak(
+    terrain: Terrain, rng: np.random.Generator, within: Span | None = None, *, by_chains: bool = False
+) -> None:
+    """Markov chains reach a peak by themselves, unless it lies across a deep valley."""
+    lost = lost_peaks(terrain, rng, _WORTH_REFUSING, within)
+    if lost and by_chains:
+        lost = lost[terrain.valleys(lost.values, lost.z) > DEEP_VALLEY]
+    if lost:
+        name = terrain.density.model.parameter.name
+        raise IntegrationError(
+            f"a search from the priors finds a peak at {name} = {lost.values[0]:.4g} that the fit has missed, so its "
+            "likelihood is incomplete. Another seed may find it; if not, bound the model to the peaks that matter"
+        )
+
+
+def lost_peaks(terrain: Terrain, rng: np.random.Generator, least: Weight, within: Span | None = None) -> Points:
+    """The weightiest first, with the logs of their masses as heights. `within` confines the parameter."""
     density, survey = terrain.density, terrain.survey
-    particles = _climbed(terrain, annealed(density, survey, rng))
-    particles = particles[particles.heights > terrain.highest(np.array([survey.centre]))[0] - _HOPELESS]
+    particles = _climbed(terrain, annealed(density, within or survey, rng), held=within is not None)
+    centre = np.array([(within or survey).centre])
+    particles = particles[particles.heights > terrain.highest(centre)[0] - _HOPELESS]
     suspects = _distinct(particles[~_is_explained(terrain, particles)].highest_first(), survey.width)
-    if not len(suspects):
+    if not suspects:
         return suspects
-    modes = find_modes(density, suspects.values[None], suspects.z)
+    z, log_masses = suspects.z, suspects.heights
+    if density.size:
+        modes = find_modes(density, suspects.values[None], suspects.z)
+        z, log_masses = modes.z, np.where(modes.converged, modes.log_mass, -np.inf)
     surveyed = np.maximum(*(survey.heights[side] for side in _neighbours(survey.points, suspects.values)))
-    lost = (modes.log_mass > survey.heights.max() + _LOG_SHARE_OF_PEAK) & (
-        modes.log_mass > surveyed + _LOG_SHARE_AT_VALUE
-    )
-    for i in np.flatnonzero(lost & (modes.log_mass < surveyed + _SLACK)):
-        lost[i] = terrain.distances(float(suspects.values[i]), modes.z[:, [i]])[0] > SEPARATION**2
-    return Points(suspects.values, modes.z, modes.log_mass)[lost].highest_first()
+    lost = (log_masses > survey.function(centre)[0] + least.of_peak) & (log_masses > surveyed + least.at_value)
+    for i in np.flatnonzero(lost & (log_masses < surveyed + _SLACK)):
+        lost[i] = terrain.distances(float(suspects.values[i]), z[:, [i]])[0] > SEPARATION**2
+    return Points(suspects.values, z, log_masses)[lost].highest_first()
 
 
-def _climbed(terrain: Terrain, particles: Points) -> Points:
-    """Carried to the nearest peak, in the parameter too if that can move."""
-    density, survey = terrain.density, terrain.survey
-    covariance = np.linalg.inv(terrain.ridges[0].at(np.array([terrain.reference])).precision[0])
-    rows = particles.values[None]
-    if terrain.only_whole:
-        return Points(np.rint(rows[0]), *climb(density, np.rint(rows), particles.z, covariance))
-    joint, covariance = Joint(density, survey), np.pad(covariance, (1, 0))
-    covariance[0, 0] = 1.0
-    ends = climb(joint, rows, joint.points(rows[0], particles.z), covariance, most_steps=_CLIMBING_STEPS)[0]
-    values = joint.values(ends)
-    return Points(values, ends[1:], density.log(values[None], ends[1:, :, None])[:, 0])
+def _climbed(terrain: Terrain, particles: Points, *, held: bool) -> Points:
+    """Carried to the nearest peak, in the parameter too unless that is `held`."""
+    density, values = terrain.density, np.rint(particles.values) if terrain.only_whole else particles.values
+    covariance = np.eye(1 + density.size)
+    if terrain.ridges:
+        covariance[1:, 1:] = np.linalg.inv(terrain.ridges[0].at(np.array([terrain.reference])).precision[0])
+    if held or terrain.only_whole:
+        z = climb(density, values[None], particles.z, covariance[1:, 1:])[0] if density.size else particles.z
+    else:
+        joint = Joint(density, terrain.survey)
+        ends = climb(joint, values[None], joint.points(values, particles.z), covariance, most_steps=_CLIMBING_STEPS)[0]
+        values, z = joint.values(ends), ends[1:]
+    return Points(values, z, density.log(values[None], z[:, :, None])[:, 0])
 
 
 def _neighbours(points: Array, values: Array) -> tuple[Array, Array]:

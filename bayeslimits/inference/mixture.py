@@ -40,7 +40,7 @@ class _Windowed:
     """A target times a window. After the parameter, the rows hold the window's centre and then its precision."""
 
     def __init__(self, target: Target, coordinates: Array) -> None:
-        self._target, self._coordinates, self.size = target, coordinates, target.size
+        self._target, self._coordinates, self.size, self.kinked = target, coordinates, target.size, target.kinked
 
     def _window(self, rows: Array, z: Array) -> tuple[Array, Array]:
         centre, precision = rows[1:].reshape(2, len(self._coordinates), -1, 1)
@@ -103,6 +103,11 @@ class Mixture:
         self._skews = 0.3 * np.sqrt(np.clip(1 - narrowed**2, 0, 1))
         normal = normal_points(self.size, _PILOT_PAIRS, np.random.default_rng(0))
         self._pilot_offsets = self.bent(normal[:, np.arange(2 * _PILOT_PAIRS).reshape(2, -1).T.ravel()])[0]
+
+    @property
+    def cost(self) -> int:
+        components = max((len(node.components.weights) for node in self._nodes.values()), default=1)
+        return self.target.cost + components * (6 + 3 * len(self._leading))
 
     def log_mass(self, values: Array) -> Array:
         """log L from the pilot samples, to a few percent."""

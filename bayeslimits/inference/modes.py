@@ -10,6 +10,8 @@ from bayeslimits.values import Array
 
 _STEP_LENGTHS = np.array([1.0, 3.0, 0.5, 0.15, 0.03, 3e-3, 1e-4])
 _DIFFERENCE = 1e-5
+# Where there may be kinks, a search that has not ended after this many steps takes differences over this many widths.
+_SMOOTH_STEPS, _SECANT = 3, 0.5
 # Standardised nuisances have a prior precision near one, so less than this is a flat direction.
 FLATTEST = 1e-6
 
@@ -67,8 +69,9 @@ def find_modes(
     if precision is not None and steps > 1:
         z = _descend(target, rows, z, *gradient_at(target, rows, z), np.linalg.inv(precision), steps, tolerance)[0]
     active = np.arange(count)
-    for _ in range(80 if steps == 1 else 20):
-        value[active], gradient, found[active] = _curvature(target, rows[:, active], z[:, active], found[active])
+    for number in range(80 if steps == 1 else 20):
+        curvature = _secant_curvature if target.kinked and number >= _SMOOTH_STEPS else _curvature
+        value[active], gradient, found[active] = curvature(target, rows[:, active], z[:, active], found[active])
         inverse = np.linalg.inv(found[active])
         decrement = np.einsum("ik,kij,jk->k", gradient, inverse, gradient)
         with np.errstate(invalid="ignore"):
@@ -81,6 +84,8 @@ def find_modes(
             z[:, active], reached = _descend(target, rows[:, active], *state, steps, tolerance)
             # No step gains anything at a kink, which is then as good a centre as there is.
             stuck = reached - value[active] <= tolerance * 1e-3
+            if target.kinked:
+                stuck = (reached - value[active] <= tolerance) & (number > _SMOOTH_STEPS + 1)
             value[active], converged[active] = reached, stuck
             active = active[~stuck]
         if not active.size:
@@ -136,6 +141,24 @@ def _curvature(target: Target, rows: Array, z: Array, guess: Array) -> tuple[Arr
     gradients = np.where(np.isfinite(gradients), gradients, 0.0)
     hessian = (gradients[:, :, :1] - gradients[:, :, 1:]).transpose(1, 0, 2) / (2 * steps[:, None])
     return values[:, 0], gradients[:, :, 0], positive_definite(hessian + hessian.mT)
+
+
+def _secant_curvature(target: Target, rows: Array, z: Array, guess: Array) -> tuple[Array, Array, Array]:
+    """By differences over a good part of a width, in which a kink counts as the curvature that it amounts to."""
+    size = len(z)
+    steps = _SECANT / np.sqrt(np.maximum(np.diagonal(guess, axis1=1, axis2=2), 1)).T
+    stencil = np.hstack([np.zeros((size, 1)), np.eye(size), -np.eye(size)])[:, None]
+    values, gradients = target.gradient(rows, z[:, :, None] + steps[:, :, None] * stencil)
+    here = np.where(np.isfinite(gradients[:, :, :1]), gradients[:, :, :1], 0.0)
+    # Past a wall the gradient is taken to turn the search back.
+    turned = here - stencil / steps[:, :, None]
+    ahead, behind = np.split(np.where(np.isfinite(gradients + values), gradients, turned)[:, :, 1:], 2, axis=2)
+    hessian = (behind - ahead).transpose(1, 0, 2) / (4 * steps.T[:, None])
+    # On a kink the slope on either side is no reason to move.
+    jumps = np.abs(np.einsum("iki->ik", ahead + behind - 2 * here))
+    slopes = here[:, :, 0]
+    slopes = np.where(jumps * steps > 0.05, np.sign(slopes) * np.maximum(np.abs(slopes) - jumps, 0), slopes)
+    return values[:, 0], slopes, positive_definite(hessian + hessian.mT)
 
 
 def positive_definite(matrices: Array) -> Array:

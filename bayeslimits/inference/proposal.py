@@ -24,6 +24,9 @@ class Sampler(Protocol):
     def size(self) -> int: ...
     @property
     def target(self) -> Integrand: ...
+    @property
+    def cost(self) -> int:
+        """About how many numbers it takes to place and weigh one point."""
 
     def prepare(self, values: Array) -> None:
         """Does what work these values need, after which threads may place points there."""
@@ -46,7 +49,7 @@ class Proposal:
     """
 
     def __init__(self, density: Integrand, ridge: Ridge, reference: float) -> None:
-        self._ridge, self.target, self.size = ridge, density, density.size
+        self._ridge, self.target, self.size, self.cost = ridge, density, density.size, density.cost
         mode = ridge.at(np.array([reference]))
         self._order = np.argsort(-np.diagonal(mode.precision[0]), kind="stable")
         self._frames: dict[float, tuple[Array, float]] = {}

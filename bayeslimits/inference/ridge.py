@@ -11,29 +11,24 @@ from bayeslimits.values import Array
 
 
 class Ridge:
-    """Follows one mode, starting each new value of the parameter from those already solved.
+    """Follows one mode, starting each new value of the parameter from those already solved."""
 
-    If the density may be `kinked`, each mode's widths are checked over finite steps.
-    """
-
-    def __init__(
-        self, target: Target, start: Array | None = None, tolerance: float = 1e-3, *, kinked: bool = False
-    ) -> None:
-        self.target, self._tolerance, self._kinked = target, tolerance, kinked
+    def __init__(self, target: Target, start: Array | None = None, tolerance: float = 1e-3) -> None:
+        self.target, self._tolerance = target, tolerance
         self._start = np.zeros(target.size) if start is None else start
         self._solved: dict[float, Modes] = {}
         self._best = -np.inf
 
     def through(self, value: float, mode: Modes) -> Ridge:
         """A ridge of the same density through another mode."""
-        ridge = Ridge(self.target, mode.z[:, 0], self._tolerance, kinked=self._kinked)
+        ridge = Ridge(self.target, mode.z[:, 0], self._tolerance)
         ridge._solved[value] = mode
         return ridge
 
     def at(self, values: Array) -> Modes:
         if (new := np.array(sorted(set(values.tolist()) - self._solved.keys()))).size:
             modes = find_modes(self.target, new[None], *self._guess(new), self._tolerance, self._best)
-            if self._kinked:
+            if self.target.kinked:
                 modes = probed(self.target, new[None], modes, np.arange(self.target.size), self.target.size)
             self._best = max(self._best, modes.value.max())
             self._solved |= {value: modes[i : i + 1] for i, value in enumerate(new.tolist())}

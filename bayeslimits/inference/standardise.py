@@ -40,7 +40,8 @@ def _recipe(shape: Constraint, far_softness: float) -> tuple[str, float, float, 
         case Gamma() | Sideband():
             scale = shape.shape**-0.5
             lower, upper = math.log(shape.lower) if shape.lower else -math.inf, math.log(shape.upper)
-            return "gamma", math.log(shape.shape / shape.rate), scale, lower, upper, min(scale, upper - lower, 1) / 4
+            centre = min(max(math.log(shape.shape / shape.rate), lower), upper)
+            return "gamma", centre, scale, lower, upper, min(scale, upper - lower, 1) / 4
         case Uniform():
             return "uniform", shape.lower, shape.upper - shape.lower, -math.inf, math.inf, 1.0
         case Normal():
@@ -66,6 +67,7 @@ class Standardiser:
             _selection(np.isin(kinds, wanted)) for wanted in (["gamma"], ["uniform"], ["gamma", "log"])
         )
         self._bounded = bool(np.isfinite([self._lower, self._upper]).any())
+        self._range = np.array([(shape.lower, shape.upper) for shape in shapes], dtype=float).T[..., None, None]
         self._log_scale = float(np.log(self._scale).sum())
 
     def __call__(self, z: Array, *, slopes: bool = False) -> Mapped:
@@ -86,6 +88,9 @@ class Standardiser:
         if (rows := self._log) is not None:
             mapped.log_jacobian += mapped.values[rows].sum(axis=0)
             mapped.values[rows] = np.exp(mapped.values[rows])
+            if self._bounded:
+                # Rounding must not take a value past its bound.
+                np.clip(mapped.values, *self._range, out=mapped.values)
             if slopes:
                 mapped.chain(rows, mapped.values[rows], 1.0)
         return mapped

@@ -13,7 +13,7 @@ class Straightened:
     """A density as a function of the straight coordinates `y`. Most models need no shear, and then `y` is `z`."""
 
     def __init__(self, density: Integrand, shear: Shear | None = None) -> None:
-        self._density, self._shear, self.size = density, shear, density.size
+        self._density, self._shear, self.size, self.kinked = density, shear, density.size, density.kinked
 
     @property
     def stages(self) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 from bayeslimits.inference.collapsed import Collapsed, Integrand
 from bayeslimits.inference.mixture import Mixture
 from bayeslimits.inference.proposal import Proposal, Sampler
+from bayeslimits.inference.recentred import Recentred, stiff_directions
 from bayeslimits.inference.ridge import Ridge
 from bayeslimits.inference.shear import shear_for
 from bayeslimits.inference.straightened import Straightened
@@ -20,6 +21,8 @@ from bayeslimits.values import Array
 
 # Stands for an infinite insensitive value; its square is still a number.
 _AT_INFINITY = 1e140
+# A valley this deep in the log-density is one that a Markov chain seldom crosses.
+DEEP_VALLEY = 6.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,12 @@ class Terrain:
     ridges: list[Ridge]
     mixture: Mixture | None = None
     other_form: Callable[[], Terrain] | None = None
+    is_folded: bool = False
+    """Whether some mean turns round along a nuisance."""
+    stiff: int = 0
+    """The directions in which the sampler moves each point onto a thin sheet."""
+    edges: Array | None = None
+    """For one nuisance of any shape: points that span it, between which the means are nearly straight."""
 
     def with_rule_for(self, rtol: float) -> Terrain:
         """With the bins of a collapsed density integrated finely enough, judged across the bulk."""
@@ -64,7 +73,16 @@ class Terrain:
 
     @property
     def sampler(self) -> Sampler:
+        if self.stiff:
+            return Recentred(self.density, self.ridges[0], self.stiff)
         return self.mixture or self.proposal
+
+    def recentred(self) -> Terrain | None:
+        """With a sampler that follows a thin curved sheet, if the nuisances lie on just one."""
+        if self.mixture or self.other_form or len(self.ridges) != 1 or self.is_collapsed:
+            return None
+        stiff = max(stiff_directions(self.ridges[0], value) for value in self.survey.marks([3.0]))
+        return replace(self, stiff=stiff) if stiff else None
 
     @cached_property
     def straightened(self) -> Straightened:
@@ -106,6 +124,20 @@ class Terrain:
         modes = [ridge.at(np.array([value])) for ridge in self.ridges]
         squares = [((z - mode.z) * (mode.precision[0] @ (z - mode.z))).sum(axis=0) for mode in modes]
         return np.min(squares, axis=0) if modes else np.zeros(z.shape[1])
+
+    def valleys(self, values: Array, z: Array) -> Array:
+        """How far the log-density dips on the way from the first ridge to each point (size, values)."""
+        space = self.straightened
+        start, end = space.straight(values, self.ridges[0].at(values).z), space.straight(values, z)
+        line = space.log(values[None], start[..., None] + (end - start)[..., None] * np.linspace(0, 1, 33))
+        return np.minimum(line[:, 0], line[:, -1]) - line.min(axis=1)
+
+    @property
+    def can_have_several_peaks(self) -> bool:
+        """Whether the model's form allows that, or a search has shown it."""
+        model, size = self.density.model, self.density.size
+        is_tangled = (model.folding.has_wild and size > 0) or (model.folding.changes_sign and size > 1)
+        return not model.is_linear or is_tangled or self.is_folded or bool(self.mixture or self.other_form)
 
     @property
     def is_collapsed(self) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.draws import variable_name
+from bayeslimits.inference.live import Live
 from bayeslimits.inference.posterior import Posterior
 
 if TYPE_CHECKING:
@@ -36,7 +37,12 @@ class ArvizSummary:
 
 
 def cross_check(posterior: Posterior, levels: Sequence[float], seed: int) -> tuple[xr.DataTree, list[ArvizSummary]]:
-    """Draws, and ArviZ's summary of them at each level. If they disagree with the curve twice, there is no answer."""
+    """Draws, and ArviZ's summary of them at each level. If they disagree with the curve twice, there is no answer.
+
+    The draws test the curve wherever the fit has looked. Annealing from the priors tests that it looked everywhere.
+    """
+    if isinstance(backing := posterior.likelihood.backing, Live):
+        backing.require_every_peak(posterior, np.random.default_rng([seed, 1]))
     for attempt, draws in enumerate((None, 4000)):
         tree = posterior.draws(draws=draws, seed=seed + attempt)
         summaries = _summarise(posterior, tree, levels)

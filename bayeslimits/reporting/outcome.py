@@ -14,6 +14,7 @@ from bayeslimits.inference.posterior import Posterior
 from bayeslimits.inference.summary import Summary
 from bayeslimits.priors.variables import Variable
 from bayeslimits.reporting.cross_check import ArvizSummary, cross_check
+from bayeslimits.studies.binding_bounds import binding_bounds
 from bayeslimits.studies.goodness import GoodnessOfFit, goodness_of_fit
 from bayeslimits.values import listed
 
@@ -63,6 +64,7 @@ def summarise(likelihood: Likelihood, methods: Iterable[str] = ("bayes",), *, ba
     model, notes = likelihood.model, list(likelihood.model.notes)
     priors = model.priors if "bayes" in chosen else ()
     beliefs = tuple(_belief(likelihood, likelihood.posterior(prior), bayes_factor, notes) for prior in priors)
+    notes += binding_bounds(beliefs[0].posterior, beliefs[0].draws, max(model.levels)) if beliefs else []
     classical = _classical(likelihood, [method for method in chosen if method != "bayes"], asked, notes)
     try:
         goodness = goodness_of_fit(likelihood, beliefs[0].draws) if beliefs else None

@@ -1,0 +1,79 @@
+"""Finds the bounds of nuisances that move a limit. A file's bounds are often only a minimiser's box."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslimits.errors import NoAnswerError
+from bayeslimits.inference.draws import NUISANCES
+from bayeslimits.inference.fitting import fit
+from bayeslimits.inference.live import Live
+from bayeslimits.inference.posterior import Posterior
+from bayeslimits.models.constraints import Constraint, Free, Gamma, Normal, Sideband
+from bayeslimits.models.counting import Counting
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# A bound is tried if this share of the draws lie within half a standard deviation of it.
+_PRESSING = 0.03
+# Each trial is a fit, so only the bounds that are pressed hardest get one, at a loose tolerance.
+_MOST_TRIALS, _TRIAL_RTOL = 4, 3e-3
+# A bound is named if it moves the limit by this share of the posterior's width, and by more than the errors.
+_NOTABLE = 0.02
+_WIDENING = 10
+
+
+def binding_bounds(posterior: Posterior, draws: xr.DataTree, level: float) -> list[str]:
+    """A sentence for each bound that moves the limit, with the limit that a wider bound gives."""
+    model = posterior.likelihood.model
+    if not (isinstance(model, Counting) and isinstance(posterior.likelihood.backing, Live)):
+        return []
+    if NUISANCES not in draws["posterior"]:
+        return []
+    pressed = []
+    for nuisance, values in zip(model.floating, np.asarray(draws["posterior"][NUISANCES]).T, strict=True):
+        for side, wider in _wider_bounds(nuisance.constraint).items():
+            bound = getattr(nuisance.constraint, side)
+            if (share := float(np.mean(np.abs(values - bound) < values.std() / 2))) > _PRESSING:
+                pressed.append((share, nuisance, side, bound, wider))
+    notes = []
+    for _, nuisance, side, bound, wider in sorted(pressed, key=lambda own: -own[0])[:_MOST_TRIALS]:
+        changed: dict[str, Any] = {side: wider}
+        constraint = replace(nuisance.constraint, **changed)
+        if outcome := _outcome(posterior, model.with_constraints({nuisance.name: constraint}), level):
+            change = f"With it at {wider:g}" if math.isfinite(wider) else "Without it"
+            notes.append(f"The {side} bound of {nuisance.name}, {bound:g}, moves the limit. {change}, {outcome}.")
+    return notes
+
+
+def _wider_bounds(constraint: Constraint) -> dict[str, float]:
+    """For each finite bound but one at zero, which is physical, where a trial puts it."""
+    if not isinstance(constraint, Free | Normal | Gamma | Sideband):
+        return {}
+    lower, upper = constraint.lower, constraint.upper
+    reach = (_WIDENING - 1) * (upper - lower) if isinstance(constraint, Free) else math.inf
+    wider = {"lower": max(lower - reach, 0.0) if lower > 0 else lower - reach, "upper": upper + reach}
+    return {side: wider[side] for side, bound in (("lower", lower), ("upper", upper)) if 0 < abs(bound) < math.inf}
+
+
+def _outcome(posterior: Posterior, widened: Counting, level: float) -> str:
+    """What becomes of the limit in the widened model; nothing if it hardly moves, or if there is none to move."""
+    try:
+        (before, error), width = posterior.limit(level), float(np.ptp(posterior.rough_quantile(np.array([0.16, 0.84]))))
+    except NoAnswerError:
+        return ""
+    try:
+        likelihood = fit(
+            widened, priors=[posterior.prior], levels=[level], rtol=_TRIAL_RTOL, seed=posterior.likelihood.seed
+        )
+        after, other_error = likelihood.posterior().limit(level)
+    except NoAnswerError:
+        return "no limit can be given"
+    if abs(after - before) < max(_NOTABLE * width / 2, 3 * math.hypot(error, other_error)):
+        return ""
+    return f"the {100 * level:.4g}% limit under the prior {posterior.prior.name} is {after:.3g} instead of {before:.3g}"

@@ -67,33 +67,28 @@ def reach(heights: Heights, centre: Array, drop: float) -> Array:
 def support(heights: Heights, start: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
     """The bounds, moved in to any walls beyond which a log-density is minus infinity, or a huge penalty."""
     points = _around([start, np.zeros(len(start))], lower, upper, 8)
-    floor = np.where(heights(points).max(axis=1, keepdims=True) > _PENALTY / 10, _PENALTY, -np.inf)
-
-    def walled(points: Array) -> Array:
-        values = heights(points)
-        return np.where(values > floor, values, -np.inf)
-
-    values = walled(points)
-    return _wall(walled, points, values, lower), _wall(walled, points[:, ::-1], values[:, ::-1], upper)
+    values = heights(points)
+    return _wall(heights, points, values, lower), _wall(heights, points[:, ::-1], values[:, ::-1], upper)
 
 
 def _wall(heights: Heights, points: Array, values: Array, bound: Array) -> Array:
     """`points` run inwards from `bound`."""
     top, summit = values.max(axis=1), _at(points, values.argmax(axis=1))
-    first = np.isfinite(values).argmax(axis=1)
+    floor = np.where(top > _PENALTY / 10, _PENALTY, -np.inf)[:, None]
+    first = (values > floor).argmax(axis=1)
     if not first.any():
         return bound
     outside, inside = _at(points, first - 1), _at(points, first)
     for _ in range(_ROUNDS):
         points = _between(outside, inside)
-        step = np.isfinite(heights(points[:, 1:])).argmax(axis=1)
+        step = (heights(points[:, 1:]) > floor).argmax(axis=1)
         outside, inside = _at(points, step), _at(points, step + 1)
-    # Of two neighbouring numbers, the one with fewer digits is the one that the user wrote.
-    wall = np.array(
-        [min(pair, key=lambda x: len(repr(x))) for pair in zip(inside.tolist(), outside.tolist(), strict=True)]
-    )
-    abrupt = heights((inside + _JUST_INSIDE * (summit - inside))[:, None])[:, 0] > top - _FADED
-    return np.where((first > 0) & abrupt, wall + 0.0, bound)
+    beyond, just_inside = heights(np.column_stack([outside, inside + _JUST_INSIDE * (summit - inside)])).T
+    # Of two neighbouring numbers, the one with fewer digits is the one that the user wrote. A density may vanish at
+    # its bound, but a finite penalty there would look like a part of it.
+    shorter = np.array([len(repr(a)) < len(repr(b)) for a, b in zip(outside.tolist(), inside.tolist(), strict=True)])
+    wall = np.where(shorter & np.isneginf(beyond), outside, inside)
+    return np.where((first > 0) & (just_inside > top - _FADED), wall + 0.0, bound)
 
 
 def quantiles(heights: Heights, start: Array, lower: Array, upper: Array, shares: Array) -> Array:

@@ -154,7 +154,7 @@ def _elementwise(node: Any, values: list[Any], constant: list[bool]) -> Any:
     if not spec or spec[1] != len(values):
         return Step(np.vectorize(op.impl, otypes=[node.outputs[0].dtype]), operands, _IN_PYTHON)
     function = _numpy_function(spec[0])
-    if node.outputs[0].dtype.startswith("float") and values[-1].dtype.kind != "f":
+    if node.outputs[0].dtype.startswith("float") and values[-1].dtype.kind not in "fc":
         return Step(lambda *terms: function(*terms[:-1], terms[-1].astype(float)), operands)
     return Step(function, operands)
 

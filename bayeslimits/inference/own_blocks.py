@@ -13,10 +13,10 @@ from bayeslimits.inference.measured import measure
 from bayeslimits.inference.own_priors import OwnPrior, log_density_of, no_density, starting_values, support_points
 from bayeslimits.inference.program import Program
 from bayeslimits.inference.standardise import Standardiser
-from bayeslimits.models.centred_forms import OfZeroSum, PartlyCentred, centred_form
+from bayeslimits.models.centred_forms import PartlyCentred, centred_form, whole_vector_form
 from bayeslimits.models.constraints import Constraint, Normal
 from bayeslimits.models.counting_graph import source_of
-from bayeslimits.models.standard_forms import StandardForm, Uncensored, family_name, is_censored, standard_form
+from bayeslimits.models.standard_forms import StandardForm, Uncensored, is_censored, standard_form
 from bayeslimits.models.statement import Statement
 from bayeslimits.models.variables import poisson_mean
 from bayeslimits.priors.pymc_forms import random_parents
@@ -183,8 +183,8 @@ def _transform_for(variable: Any, prior: OwnPrior) -> Any:
         if random_parents(variable) and (form := centred_form(variable, *prior.range, is_cut=prior.is_cut)):
             return form
         return None if prior.is_cut else standard_form(variable)
-    if random_parents(variable) and family_name(variable) == "ZeroSumNormal" and not prior.has_other_transform:
-        return OfZeroSum(variable.owner.op) if variable.ndim == 1 else prior.transform
+    if random_parents(variable) and not prior.has_other_transform:
+        return whole_vector_form(variable) or prior.transform
     return prior.transform
 
 

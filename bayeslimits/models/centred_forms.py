@@ -16,7 +16,7 @@ from bayeslimits.models.standard_forms import LOCATIONS, StandardForm, arguments
 from bayeslimits.priors.pymc_forms import random_parents
 from bayeslimits.values import Array
 
-# Below this relative width a gamma or a beta is a normal, and its own formula has lost its digits.
+# Below this relative width the plain formulas of a gamma and its relatives lose their digits.
 _NARROWEST = 1e-4
 
 
@@ -142,9 +142,7 @@ class OfGamma(OfLogNormal):
 
     def _of_score(self, score: Any, inputs: Any) -> Any:
         shape, scale = self._arguments(inputs)[0], self._location_and_scale(inputs)[1]
-        constant = (shape - 0.5) * pt.log(shape) - shape - pt.gammaln(shape)
-        exact = shape * (scale * score - pt.expm1(scale * score)) + constant
-        return pt.switch(scale < _NARROWEST, log_unit_normal(score), exact)
+        return _log_gamma_peak(shape) - shape * _above_tangent(scale * score) + pt.log(scale)
 
 
 def _skewed(step: Any) -> tuple[Any, Any]:
@@ -169,11 +167,9 @@ class OfBeta(PartlyCentred):
         return pt.log(successes / failures), pt.sqrt(1 / successes + 1 / failures)
 
     def _of_score(self, score: Any, inputs: Any) -> Any:
-        (successes, failures), (location, scale) = self._arguments(inputs), self._location_and_scale(inputs)
-        level = location + scale * score
-        constant = pt.log(scale) - pm.distributions.dist_math.betaln(successes, failures)
-        exact = constant - successes * pt.softplus(-level) - failures * pt.softplus(level)
-        return pt.switch(scale < _NARROWEST, log_unit_normal(score), exact)
+        (successes, failures), scale = self._arguments(inputs), self._location_and_scale(inputs)[1]
+        counts = pt.stack(pt.broadcast_arrays(successes, failures, score)[:2])
+        return _log_dirichlet(counts, pt.stack([scale * score, pt.zeros_like(score)])) + pt.log(scale)
 
 
 class OfMvNormal(PartlyCentred):
@@ -220,6 +216,54 @@ class OfZeroSum(PartlyCentred):
 
     def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
         return pt.zeros(()), self._arguments(inputs)[0].ravel()[0]
+
+
+class OfDirichlet(PartlyCentred):
+    """The levels are the logarithms of the shares, relative to the last one."""
+
+    ndim_supp = 1
+
+    def level(self, natural: Any) -> Any:
+        return pt.log(natural[:-1] / natural[-1])
+
+    def at_level(self, level: Any) -> Any:
+        return pt.special.softmax(pt.concatenate([level, pt.zeros(1)]), axis=0)
+
+    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
+        (counts,) = self._arguments(inputs)
+        return self.level(counts), pt.sqrt(1 / counts[:-1] + 1 / counts[-1])
+
+    def _of_score(self, score: Any, inputs: Any) -> Any:
+        (counts,), scale = self._arguments(inputs), self._location_and_scale(inputs)[1]
+        # The caller sums over the levels.
+        return _log_dirichlet(counts, pt.concatenate([scale * score, pt.zeros(1)])) / score.shape[0] + pt.log(scale)
+
+
+def _log_dirichlet(counts: Any, steps: Any) -> Any:
+    """The density of log-ratios of shares (along the first axis), whose logarithms lie `steps` from those of the mean."""
+    total = counts.sum(axis=0)
+    centred = steps - (counts * steps).sum(axis=0) / total
+    fall = total * pt.log1p((counts * _above_tangent(centred)).sum(axis=0) / total)
+    return _log_gamma_peak(counts).sum(axis=0) - _log_gamma_peak(total) - fall
+
+
+def _above_tangent(step: Any) -> Any:
+    """exp(step) - 1 - step, with its digits also for a small step."""
+    return pt.switch(abs(step) < _NARROWEST, pt.sqr(step) * (1 + step / 3) / 2, pt.expm1(step) - step)
+
+
+def _log_gamma_peak(shape: Any) -> Any:
+    """The greatest log-density of the logarithm of a gamma variable; by Stirling's series for a large shape."""
+    stirling = pt.log(shape / (2 * np.pi)) / 2 - 1 / (12 * shape)
+    small = pt.minimum(shape, 1 / _NARROWEST)
+    return pt.switch(shape > small, stirling, small * (pt.log(small) - 1) - pt.gammaln(small))
+
+
+def whole_vector_form(variable: Any) -> PartlyCentred | None:
+    """The form for a vector with random parents, in place of the transform that ties its elements together."""
+    forms: dict[str | None, type[PartlyCentred]] = {"ZeroSumNormal": OfZeroSum, "dirichlet": OfDirichlet}
+    form = forms.get(family_name(variable))
+    return form(variable.owner.op) if form and variable.ndim == 1 else None
 
 
 def centred_form(variable: Any, lower: Array, upper: Array, *, is_cut: bool) -> PartlyCentred | None:

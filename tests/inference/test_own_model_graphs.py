@@ -65,6 +65,12 @@ def test_the_parameter_alone_needs_no_gradient():
     assert bl.fit(model, "s").posterior().upper_limit() == pytest.approx(bl.fit(plain, "s").posterior().upper_limit())
 
 
+def test_complex_numbers_in_the_parameter_alone():
+    with pm.Model() as model:
+        pm.Poisson("n", pt.abs(1 + 1j * pt.sqrt(pm.HalfFlat("s"))) ** 2, observed=0)
+    assert bl.fit(model, "s").posterior().upper_limit(0.9) == pytest.approx(np.log(10))
+
+
 def test_a_model_inside_another():
     with pm.Model("search"):
         background = pm.Gamma("b", 4, 2)

@@ -121,6 +121,7 @@ PRIORS = {
     "multivariate": lambda m, r: pm.MvNormal("b", m * np.ones(3), r**2 * CORRELATIONS),
     "random walk": lambda m, r: pm.GaussianRandomWalk("b", 0.1 * m, r, init_dist=pm.Normal.dist(1, 2), shape=3),
     "zero sum": lambda m, r: pm.ZeroSumNormal("b", r, shape=3),
+    "dirichlet": lambda m, r: pm.Dirichlet("b", np.array([1, 2, 3]) * m / r),
     "laplace": lambda m, r: pm.Laplace("b", 1, 0.3, shape=3),
     "asymmetric laplace": lambda m, r: pm.AsymmetricLaplace("b", kappa=2, mu=1, b=3, shape=3),
     "triangle": lambda m, r: pm.Triangular("b", lower=0, c=0.3, upper=2, shape=3),
@@ -136,7 +137,7 @@ def test_a_standard_form_has_the_exact_jacobian_and_an_inverse(kind):
     (form,) = (block.transform for block in graph_of(as_model(model, "s")).blocks if block.variable.name == "b")
     with pm.Model():
         b = PRIORS[kind](pt.constant(1.3), pt.constant(0.4))
-    value, inputs = pt.vector(shape=(3 - (kind == "zero sum"),)), b.owner.inputs
+    value, inputs = pt.vector(shape=(3 - (kind in ("zero sum", "dirichlet")),)), b.owner.inputs
     natural = form.backward(value, *inputs)
     outputs = [
         natural,
@@ -150,5 +151,7 @@ def test_a_standard_form_has_the_exact_jacobian_and_an_inverse(kind):
         slopes = (
             np.array([function(point + step)[0] - function(point - step)[0] for step in 1e-6 * np.eye(size)]) / 2e-6
         )
+        # PyMC states a Dirichlet density in all of its shares but the last.
+        slopes = slopes[:, :2] if kind == "dirichlet" else slopes
         assert back == pytest.approx(point)
         assert ours == pytest.approx(theirs + np.linalg.slogdet(slopes @ slopes.T)[1] / 2, abs=1e-6)

@@ -1,6 +1,6 @@
 """Intervals for thousands of toys, through one graph and on one set of nodes.
 
-A batch follows one peak in the parameter and one mode of the nuisances, and integrates each toy to a few parts in a
+A batch follows one mode of the nuisances, and integrates each toy to a few parts in a
 thousand. It says which toys fail its own checks; `toy_regions` tests the others against full fits.
 """
 
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,6 +36,9 @@ from bayeslimits.priors import Jeffreys
 from bayeslimits.values import Array
 
 _DEPTH = 16.0
+# A peak this far down for the typical toy is 10 standard deviations from mattering for any other.
+_DEPTH_OF_PEAKS = 60.0
+_MOST_PANELS = 200
 _CELLS = 96
 _LARGEST_ARRAY = 2**19
 # The effective share of a toy's points below which it is integrated again with more care.
@@ -62,6 +65,7 @@ class _Nodes:
     to_middles: Array
     to_misfits: Array
     panel_of: Array
+    is_valley: Array
 
     @classmethod
     def of(cls, panels: list[Panel]) -> _Nodes:
@@ -91,6 +95,7 @@ class _Nodes:
             interpolation((edges[1:] + edges[:-1]) / 2),
             block_diag(*(fitting[:, -1:] for fitting in fittings)),
             np.repeat(np.arange(len(panels)), [panel.degree + 1 for panel in panels]),
+            np.array([panel.degree == 1 for panel in panels]),
         )
 
 
@@ -112,17 +117,34 @@ class Batch:
         if Collapsed.of(plain) is not plain:
             raise Unsuitable("it is integrated bin by bin")
         terrain = explore(Density(typical) if is_profile else plain, _DEPTH, rng)
-        if len(terrain.ridges) > 1 or terrain.mixture or len(terrain.survey.summits) > 1:
-            raise Unsuitable("its likelihood has several peaks")
+        if len(terrain.ridges) > 1 or terrain.mixture:
+            raise Unsuitable("its nuisances have several modes")
         self._terrain = self._pilot(plain) if is_profile else terrain
         if plain.size and not is_profile and not _is_tame(self._terrain, rng):
             raise Unsuitable("its nuisances are too far from Gaussian")
         inputs = toys.inputs(plain)
         self._density, self._data = plain.varying(inputs)
-        low, high = (self._pilot(plain.with_data({k: v[..., i] for k, v in inputs.items()})) for i in self._extremes())
         blank = flat_curve(model.parameter.lower, model.parameter.upper)
         self._typical = finished(self._terrain, blank, Exactly(blank), "", 0, Live(self._terrain))
+        if terrain.survey.landmarks.size or len(terrain.survey.summits) > 1:
+            self._nodes = _Nodes.of(self._panels_for_several_peaks())
+            return
+        low, high = (self._pilot(plain.with_data({k: v[..., i] for k, v in inputs.items()})) for i in self._extremes())
         self._nodes = _Nodes.of(self._panels(high, [low, self._terrain, high]))
+
+    def _panels_for_several_peaks(self) -> list[Panel]:
+        """Where a mean turns round, a toy may peak far from the typical one, so the nodes follow that far down."""
+        survey = self._terrain.survey
+        survey.extend(_DEPTH_OF_PEAKS)
+        cuts = [*self._density.model.landmarks(), *survey.crossings(_DEPTH_OF_PEAKS)]
+        layout, floor = lay_out(survey, _DEPTH_OF_PEAKS, cuts), survey.heights.max() - 0.8 * _DEPTH_OF_PEAKS
+        # Peaks lie at the edges of panels, so one that is this low at all its nodes needs only a straight line.
+        valleys = [panel for panel in layout if survey.function(panel.nodes).max() < floor]
+        panels = Panels(Exactly(survey.function, 1e-3), [p for p in layout if p not in valleys], survey, most_splits=5)
+        panels.resolve()
+        if len(panels.panels) > _MOST_PANELS:
+            raise Unsuitable("its likelihood has very many peaks")
+        return sorted([*panels.panels, *(replace(p, degree=1) for p in valleys)], key=lambda panel: panel.left)
 
     def _pilot(self, density: Density) -> Terrain:
         survey, ridges = nominal_survey(density), [Ridge(density)] if density.size else []
@@ -255,10 +277,13 @@ class Batch:
         nodes = self._nodes
         for own in self._chunks(len(nodes.values), 2 * self._pairs):
             log_l, sound = self._log_likelihoods(own)
-            sound &= np.isfinite(log_l).all(axis=1)
+            sound &= (np.isfinite(log_l) | nodes.is_valley[nodes.panel_of]).all(axis=1)
             log_l = np.nan_to_num(log_l - np.maximum(log_l.max(axis=1, keepdims=True), -1e300), neginf=-1e3)
             highest = np.maximum.reduceat(log_l, np.flatnonzero(np.diff(nodes.panel_of, prepend=-1)), axis=1)
-            yield own, log_l, sound & (np.abs(log_l @ nodes.to_misfits) * np.exp(highest / 2) < 0.01).all(axis=1)
+            # Far down, a panel may miss by much, but not by so much that it could rise as a peak.
+            misfits = np.abs(log_l @ nodes.to_misfits)
+            resolved = misfits < 0.01 * np.exp(np.minimum(-highest / 2 - misfits, 50))
+            yield own, log_l, sound & np.where(nodes.is_valley, highest < -_DEPTH, resolved).all(axis=1)
 
     def integrated(self) -> Array:
         return np.concatenate([sound for _, _, sound in self._curves()])

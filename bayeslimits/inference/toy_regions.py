@@ -27,8 +27,9 @@ TRIAL_TOYS = 32
 _FEWEST_IN_A_BATCH, _FEWEST_HELD = 9, 4
 # If the lowest or the highest toy misses, this share of the toys at that end is left for another batch.
 _FRINGE = 0.02
-# Toys drawn at random for the check, beside those with the lowest and the highest region.
-_CHECKS = 1
+# Toys drawn at random for the check, beside those with the lowest and the highest region. There are more
+# where the model's form allows a second peak, which some toys may have though the typical one does not.
+_CHECKS, _CHECKS_OF_FOLDS = 1, 6
 # A checked end may miss by this share of its distance from the peak: three times the error of a toy's full fit.
 _MOST_MISSED = 0.03
 # A batch that misses is tried once more with this many times the points, before all its toys get full fits.
@@ -50,7 +51,7 @@ def read_toys(model: Counting, toys: Toys, readings: list[Reading], rng: np.rand
     def fitted(index: int) -> Likelihood | None:
         return fitted_for(toys.model(model, index), readings, int(seeds[index]))
 
-    with one_blas_thread():
+    with one_blas_thread(), np.errstate(all="ignore"):
         ends, sound = _in_batches(model, toys, readings, cache(fitted), rng)
         regions = [[own[:, None, sound]] for own in ends]
         for likelihood in map(fitted, np.flatnonzero(~sound).tolist()):
@@ -62,7 +63,7 @@ def read_toys(model: Counting, toys: Toys, readings: list[Reading], rng: np.rand
 
 def batch_obstacle(model: Counting, toys: Toys, is_profile: bool = False) -> str | None:
     """Why toys like these few would take a full fit each, or None if batches read them in milliseconds."""
-    with one_blas_thread():
+    with one_blas_thread(), np.errstate(all="ignore"):
         try:
             share = Batch(model, toys, is_profile, np.random.default_rng(0)).integrated().mean()
         except Unsuitable as error:
@@ -89,6 +90,9 @@ def _in_batches(
     """The ends (readings, 2, toys), and which toys have them."""
     ends, sound = np.full((len(readings), 2, len(toys)), np.nan), np.zeros(len(toys), dtype=bool)
     missed: set[int] = set()
+    folding = model.folding
+    may_fold = not model.is_linear or folding.smooth or folding.has_wild or folding.changes_sign
+    number = _CHECKS_OF_FOLDS if may_fold else _CHECKS
 
     def agrees(index: int) -> bool:
         if not (outcome := _agrees(fitted(index), readings, ends[:, :, index])):
@@ -105,7 +109,7 @@ def _in_batches(
                 places = np.nan_to_num(ends[0][:, found], posinf=0, neginf=0).sum(axis=0)
                 found = _within_agreement(found[np.argsort(places)], agrees)
                 # A toy that has shown one batch wrong is put to the next too.
-                checks = [*missed.intersection(found.tolist()), *rng.permutation(found)[:_CHECKS].tolist()]
+                checks = [*missed.intersection(found.tolist()), *rng.permutation(found)[:number].tolist()]
                 if not checks or not all(map(agrees, checks)):
                     break
                 sound[found] = True

@@ -38,7 +38,7 @@ from bayeslimits.values import Array
 _DEPTH = 16.0
 # A peak this far down for the typical toy is 10 standard deviations from mattering for any other.
 _DEPTH_OF_PEAKS = 60.0
-_MOST_PANELS = 200
+_MOST_PANELS, _BISECTIONS = 200, 10
 _CELLS = 96
 _LARGEST_ARRAY = 2**19
 # The effective share of a toy's points below which it is integrated again with more care.
@@ -103,6 +103,13 @@ class Unsuitable(NoAnswerError):
     """Full fits may answer this model, but a batch cannot."""
 
 
+def with_one_mode(model: Counting, rng: np.random.Generator) -> Terrain:
+    terrain = explore(Density(model), _DEPTH, rng)
+    if len(terrain.ridges) > 1 or terrain.mixture:
+        raise Unsuitable("its nuisances have several modes")
+    return terrain
+
+
 class Batch:
     """Raises `Unsuitable` for a model that it cannot hold. `care` multiplies the number of points."""
 
@@ -116,9 +123,7 @@ class Batch:
         plain = Density(typical, jacobian=not is_profile)
         if Collapsed.of(plain) is not plain:
             raise Unsuitable("it is integrated bin by bin")
-        terrain = explore(Density(typical) if is_profile else plain, _DEPTH, rng)
-        if len(terrain.ridges) > 1 or terrain.mixture:
-            raise Unsuitable("its nuisances have several modes")
+        terrain = with_one_mode(typical, rng)
         self._terrain = self._pilot(plain) if is_profile else terrain
         if plain.size and not is_profile and not _is_tame(self._terrain, rng):
             raise Unsuitable("its nuisances are too far from Gaussian")
@@ -136,6 +141,11 @@ class Batch:
         """Where a mean turns round, a toy may peak far from the typical one, so the nodes follow that far down."""
         survey = self._terrain.survey
         survey.extend(_DEPTH_OF_PEAKS)
+        for _ in range(_BISECTIONS):
+            # The survey leaves the inner flanks of the peaks coarse.
+            past = survey.drops > _DEPTH_OF_PEAKS
+            flanks = np.flatnonzero(past[1:] != past[:-1])
+            survey.add((survey.points[flanks] + survey.points[flanks + 1]) / 2)
         cuts = [*self._density.model.landmarks(), *survey.crossings(_DEPTH_OF_PEAKS)]
         layout, floor = lay_out(survey, _DEPTH_OF_PEAKS, cuts), survey.heights.max() - 0.8 * _DEPTH_OF_PEAKS
         # Peaks lie at the edges of panels, so one that is this low at all its nodes needs only a straight line.

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from bayeslimits.errors import NoAnswerError
-from bayeslimits.inference.batch import Batch, Unsuitable
+from bayeslimits.inference.batch import Batch, Unsuitable, with_one_mode
 from bayeslimits.inference.density import Density
 from bayeslimits.inference.fitting import fit
 from bayeslimits.inference.likelihood import Likelihood
@@ -34,6 +34,8 @@ _CHECKS, _CHECKS_OF_FOLDS = 1, 6
 _MOST_MISSED = 0.03
 # A batch that misses is tried once more with this many times the points, before all its toys get full fits.
 _CARES = 1, 4
+# With few nuisances a batch need hold only this share of the toys, since the rest make another at little cost.
+_LEAST_SHARE = 0.3
 # Up to this cost of one evaluation, a tenth of the toys can afford full fits. Beyond it, hardly any can.
 _CHEAP = 2500
 
@@ -65,7 +67,10 @@ def batch_obstacle(model: Counting, toys: Toys, is_profile: bool = False) -> str
     """Why toys like these few would take a full fit each, or None if batches read them in milliseconds."""
     with one_blas_thread(), np.errstate(all="ignore"):
         try:
-            share = Batch(model, toys, is_profile, np.random.default_rng(0)).integrated().mean()
+            rng = np.random.default_rng(0)
+            share = Batch(model, toys, is_profile, rng).integrated().mean()
+            for index in range(_CHECKS_OF_FOLDS if _may_fold(model) and share > _LEAST_SHARE else 0):
+                with_one_mode(toys.model(model, index), rng)
         except Unsuitable as error:
             return str(error)
         except NoAnswerError:
@@ -73,8 +78,7 @@ def batch_obstacle(model: Counting, toys: Toys, is_profile: bool = False) -> str
             (profile if is_profile else fit)(toys.model(model, 0))
             return "the mode of its nuisances is too hard to follow"
         density = Density(model)
-        # With few nuisances, the toys that one batch leaves over make another at little cost.
-        needed = 0.3 if density.size <= MOST_NUISANCES else 0.9 if density.cost < _CHEAP else 0.99
+        needed = _LEAST_SHARE if density.size <= MOST_NUISANCES else 0.9 if density.cost < _CHEAP else 0.99
     return None if share > needed else "its likelihood differs too much from one toy to the next"
 
 
@@ -84,15 +88,19 @@ def suits_batches(model: Counting) -> bool:
     return not batch_obstacle(model, Toys(counts.T.astype(float)))
 
 
+def _may_fold(model: Counting) -> bool:
+    """Whether the model's form allows its nuisances a second mode."""
+    folding = model.folding
+    return bool(folding.smooth or folding.has_wild or folding.changes_sign)
+
+
 def _in_batches(
     model: Counting, toys: Toys, readings: list[Reading], fitted: Fits, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """The ends (readings, 2, toys), and which toys have them."""
     ends, sound = np.full((len(readings), 2, len(toys)), np.nan), np.zeros(len(toys), dtype=bool)
     missed: set[int] = set()
-    folding = model.folding
-    may_fold = not model.is_linear or folding.smooth or folding.has_wild or folding.changes_sign
-    number = _CHECKS_OF_FOLDS if may_fold else _CHECKS
+    number = _CHECKS_OF_FOLDS if _may_fold(model) or not model.is_linear else _CHECKS
 
     def agrees(index: int) -> bool:
         if not (outcome := _agrees(fitted(index), readings, ends[:, :, index])):

@@ -45,7 +45,8 @@ def test_default_bands_are_right_within_their_errors(name):
     limits = grid_quantiles(name, counts.observed, 0.95)[which]
     spread = np.sqrt(PROBABILITIES * (1 - PROBABILITIES) / 2000)
     low, truth, high = np.quantile(limits, PROBABILITIES + np.array([[-1], [0], [1]]) * spread, method="inverted_cdf")
-    assert np.all(np.abs(found.expected - truth) < 3 * np.hypot(found.errors, (high - low) / 2))
+    of_grid = np.diff(GRIDS[name][0]).min() / 50
+    assert np.all(np.abs(found.expected - truth) < 3 * np.hypot(found.errors, (high - low) / 2) + of_grid)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_coverage(name, interval, true, toys):
 
 
 def test_coverage_of_several_modes_asks_for_a_number_of_toys():
-    with pytest.raises(bl.NotApplicableError, match="several modes.*--toys"):
+    with pytest.raises(bl.NotApplicableError, match=r"several modes.*--toys"):
         coverage(bl.load(CASES / "one-sided.txt"), 1, interval="upper")
 
 

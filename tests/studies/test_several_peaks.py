@@ -51,7 +51,11 @@ def test_default_bands_are_right_within_their_errors(name):
 
 @pytest.mark.parametrize(
     ("name", "interval", "true", "toys"),
-    [("mirror-solution.yaml", "lower", -82.1, 1000), ("one-sided.txt", "upper", 1.0, 100), ("signed.yaml", "upper", 2, 1000)],
+    [
+        ("mirror-solution.yaml", "lower", -82.1, 1000),
+        ("one-sided.txt", "upper", 1.0, 100),
+        ("signed.yaml", "upper", 2, 1000),
+    ],
 )
 def test_coverage(name, interval, true, toys):
     model = bl.load(CASES / name).canonical()

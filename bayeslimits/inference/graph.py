@@ -17,8 +17,10 @@ from bayeslimits.inference.own_blocks import Block, OwnBlocks, log_densities, wi
 from bayeslimits.inference.program import Program
 from bayeslimits.models import signs
 from bayeslimits.models.base import Model
+from bayeslimits.models.centred_forms import PartlyCentred
 from bayeslimits.models.constraints import Constraint
 from bayeslimits.models.counting import Counting
+from bayeslimits.models.standard_forms import NormalScore
 from bayeslimits.models.statement import Statement
 from bayeslimits.models.variables import held, information
 from bayeslimits.priors.pymc_forms import random_parents
@@ -144,12 +146,16 @@ class Graph:
         """
         if self.statement.expected is not None:
             return [_in_deviations(self.statement.expected)]
-        means = list(self.statement.model.potentials)
+        means, forms = list(self.statement.model.potentials), {block.variable: block.transform for block in self.blocks}
         for (variable, value), term in zip(self._values.items(), self._terms, strict=False):
             kind = getattr(variable.owner.op, "name", "")
             if variable is self.statement.parameter or (kind in _ONE_PEAKED and not random_parents(variable)):
                 continue
-            if kind == "poisson":
+            if isinstance(form := forms.get(variable), PartlyCentred):
+                means += form.means(*variable.owner.inputs)
+            elif isinstance(form, NormalScore):
+                continue
+            elif kind == "poisson":
                 means.append(_in_deviations(*variable.owner.op.dist_params(variable.owner)))
             elif kind == "normal":
                 mean, sd = variable.owner.op.dist_params(variable.owner)

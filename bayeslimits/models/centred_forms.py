@@ -41,6 +41,11 @@ class PartlyCentred(StandardForm):
     @abstractmethod
     def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]: ...
 
+    def means(self, *inputs: Any) -> list[Any]:
+        """What the parents decide, in about standard deviations: the location as the data see it, and the scale."""
+        location, scale = self._location_and_scale(inputs)
+        return [location * np.sqrt(self.precision), pt.log(scale)]
+
     def _of_score(self, score: Any, inputs: Any) -> Any:
         """The prior's log-density."""
         return log_unit_normal(score)

@@ -245,7 +245,7 @@ class OfDirichlet(PartlyCentred):
 
 
 def _log_dirichlet(counts: Any, steps: Any) -> Any:
-    """The density of log-ratios of shares (along the first axis), whose logarithms lie `steps` from those of the mean."""
+    """The log-density of the log-ratios of shares, along the first axis, which lie `steps` from those of the mean."""
     total = counts.sum(axis=0)
     centred = steps - (counts * steps).sum(axis=0) / total
     fall = total * pt.log1p((counts * _above_tangent(centred)).sum(axis=0) / total)

@@ -107,6 +107,21 @@ def test_the_parameter_as_the_parent_of_eight_schools():
     assert_agrees(bl.fit(model, "s"), grid_limit(density, cells(-20, 30), cells(0, 100)))
 
 
+def test_a_parent_with_two_peaks():
+    """The data fix the square of the parent, and its sign decides the efficiency."""
+    seen = np.array([4.1, 3.9, 4.0])
+    with pm.Model() as model:
+        root = pm.Normal("root", 0.5, 2)
+        pm.Normal("y", pm.Normal("b", root**2, 0.1, shape=3), 0.05, observed=seen)
+        pm.Poisson("n", pm.HalfFlat("s") * pt.exp(0.3 * root) + 1, observed=3)
+
+    def density(s, root):
+        each = normal(seen[:, None], root**2, np.hypot(0.1, 0.05))
+        return normal(root, 0.5, 2) * each.prod(axis=0) * poisson(3, s * np.exp(0.3 * root) + 1)
+
+    assert_agrees(bl.fit(model, "s"), grid_limit(density, cells(0, 50), cells(-2.2, 2.2, 1000)))
+
+
 CORRELATIONS = 0.5 ** np.abs(np.subtract.outer(np.arange(3), np.arange(3)))
 PRIORS = {
     "normal": lambda m, r: pm.Normal("b", m, r, shape=3),

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from functools import cache
 
 import numpy as np
 
 from bayeslimits.errors import IntegrationError, NoAnswerError, NotApplicableError
-from bayeslimits.inference.exploration import has_deep_valley
 from bayeslimits.inference.goal import Goal
 from bayeslimits.inference.integrate import Integration, depth_for, finished
 from bayeslimits.inference.likelihood import Likelihood
@@ -28,10 +29,10 @@ def run_engine(engine: str, terrain: Terrain, goal: Goal, seed: int, rng: np.ran
         return _by_chains(engine, terrain, goal, seed, rng)
     if engine == "auto" and _suits_chains(terrain):
         return _by_cheapest(terrain, goal, seed, rng)
-    integrations = _integrations(terrain, goal, seed, rng)
+    integrations = _Integrations(terrain, goal, seed, rng)
     if integration := _completed(integrations):
         return integration.result()
-    share, shape = integrations[0].health.values()
+    share, shape = next(iter(integrations)).health.values()
     raise IntegrationError(
         f"the nuisances are too far from Gaussian for importance sampling (effective share {share:.2%}, Pareto k "
         f"{shape:.2f}). " + ("Use the engine 'auto'" if _suits_chains(terrain) else _no_chains(terrain))
@@ -50,38 +51,46 @@ def _no_chains(terrain: Terrain) -> str:
     return "Markov chains cannot stand in for this model. Hold the least Gaussian nuisance fixed, or bound it"
 
 
-def _integrations(terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generator) -> list[Integration]:
-    """The ways to integrate, the cheapest first."""
-    terrain = terrain.other_form() if terrain.other_form and not terrain.mixture else terrain
-    forms = [terrain, terrain.recentred() if terrain.density.size > MOST_NUISANCES else None]
-    return [Integration(form, goal, seed, rng) for form in forms if form]
+class _Integrations:
+    """The ways to integrate, the likeliest first. Each is set up when it is first needed, and then kept."""
+
+    def __init__(self, terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generator) -> None:
+        self._forms = [terrain.mixed, terrain.recentred] if terrain.density.size > 1 else [terrain.mixed]
+        if terrain.other_form and not terrain.mixture and terrain.straightened.stages:
+            self._forms.reverse()
+        self._built = cache(lambda form: (own := form()) and Integration(own, goal, seed, rng))
+
+    def __iter__(self) -> Iterator[Integration]:
+        return filter(None, map(self._built, self._forms))
 
 
-def _completed(integrations: list[Integration]) -> Integration | None:
-    """The first whose weights are sound after the full budget."""
-    for integration in sorted(integrations, key=lambda own: not own.is_promising):
-        integration.refine(_FULL_BUDGET)
-        if integration.is_healthy():
-            return integration
+def _completed(integrations: Iterable[Integration]) -> Integration | None:
+    """The first whose weights are sound after the full budget. Those that look poor come last."""
+    for is_promising in (True, False):
+        for integration in integrations:
+            if integration.is_promising == is_promising:
+                integration.refine(_FULL_BUDGET)
+                if integration.is_healthy():
+                    return integration
     return None
 
 
 def _by_cheapest(terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generator) -> Likelihood:
     """Importance sampling if that soon does the job, and otherwise whichever engine does it better."""
-    # Modes that adjoin are the sign of a funnel, which chains follow further than a mixture does.
-    integrations = [] if terrain.other_form and not terrain.mixture else _integrations(terrain, goal, seed, rng)
-    sound = []
-    for integration in integrations:
-        if integration.cost * _FIRST_PASS < _TRIAL_BUDGET and integration.is_promising:
-            integration.refine(_FULL_BUDGET if terrain.mixture else _TRIAL_BUDGET, hopeful=not terrain.mixture)
+    integrations, sound = _Integrations(terrain, goal, seed, rng), []
+    # Chains are slow to weigh distant modes. Modes that adjoin are the sign of a funnel, which they follow well.
+    are_distant = bool(terrain.mixture) or terrain.has_deep_valley
+    for integration in integrations if are_distant or not terrain.other_form else ():
+        if (are_distant or integration.cost * _FIRST_PASS < _TRIAL_BUDGET) and integration.is_promising:
+            integration.refine(_FULL_BUDGET if are_distant else _TRIAL_BUDGET, hopeful=not are_distant)
             if integration.is_healthy():
-                if terrain.mixture or integration.shortfall.reducible <= 1:
+                if are_distant or integration.shortfall.reducible <= 1:
                     return integration.result()
                 sound.append(integration)
     try:
         chained = _by_chains("ensemble", terrain, goal, seed, rng)
     except IntegrationError:
-        if not (last := _completed(integrations or _integrations(terrain, goal, seed, rng))):
+        if not (last := _completed(integrations)):
             raise
         return last.result()
     shortfall = goal.shortfall(chained, chained=True)
@@ -109,9 +118,8 @@ def _by_chains(engine: str, terrain: Terrain, goal: Goal, seed: int, rng: np.ran
 
     if terrain.only_whole:
         raise NotApplicableError(f"the {engine} engine cannot move a discrete variable; use 'auto' or 'integrate'")
-    if terrain.mixture and terrain.other_form:
-        terrain = terrain.other_form()
-    if terrain.mixture or terrain.survey.has_several_peaks or (engine == "nuts" and has_deep_valley(terrain)):
+    terrain = terrain.ridged() or terrain
+    if terrain.mixture or terrain.survey.has_several_peaks or (engine == "nuts" and terrain.has_deep_valley):
         raise IntegrationError(
             f"the likelihood has peaks that are far apart, between which the {engine} engine's chains cannot move. "
             "Use the engine 'auto'"

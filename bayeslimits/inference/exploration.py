@@ -142,12 +142,15 @@ def _search(
         values = np.unique([*survey.marks(drops), *survey.points[survey.summits[:4]]])
         joint = None if terrain.only_whole else Joint(density, survey)
         peaks, shoulders = along_folds(density, joint, values, ridge.at(values), folds)
-        starts += _one_in_each_cell(peaks[peaks.heights > terrain.highest(peaks.values) + 2 * LOG_SHARE], folds)
+        shares = peaks.heights - terrain.highest(peaks.values)
+        # Each mode is kept where it is highest, and where it counts for most beside the first ridge.
+        chosen = np.union1d(*(_best_in_each_cell(peaks.z, scores, folds) for scores in (peaks.heights, shares)))
+        starts += peaks[chosen[shares[chosen] > 2 * LOG_SHARE]]
         shoulders = shoulders[shoulders.heights > terrain.highest(values).max() - 2 * BULK]
     if earlier:
-        starts += _one_in_each_cell(earlier, folds) if folds else earlier
+        starts += earlier[_best_in_each_cell(earlier.z, earlier.heights, folds)] if folds else earlier
     if not len(starts):
-        return _Found(starts.values, ridge.at(values)[:0], shoulders)
+        return _Found(starts.values, Modes.none(density.size), shoulders)
     main = ridge.at(starts.values)
     modes = find_modes(density, starts.values[None], starts.z, main.precision)
     least = np.maximum(main.log_mass + LOG_SHARE, survey.heights.max() - _DEEPEST)
@@ -168,10 +171,11 @@ def _search_plan(terrain: Terrain) -> tuple[Array, int]:
     return np.unique(survey.marks([3.0, 7.0, 12.0])), 6 * int(np.clip(1e5 / terrain.straightened.cost, 4, 32))
 
 
-def _one_in_each_cell(peaks: Points, folds: Mapping[int, Fold]) -> Points:
-    peaks = peaks.highest_first()
-    cells = [np.searchsorted(fold.points, peaks.z[index]) for index, fold in folds.items()]
-    return peaks[np.unique(cells, axis=1, return_index=True)[1]]
+def _best_in_each_cell(z: Array, scores: Array, folds: Mapping[int, Fold]) -> Array:
+    """The position of the point with the highest score in each cell of the folds' grids."""
+    order = np.argsort(-np.nan_to_num(scores, nan=-np.inf))
+    cells = [np.searchsorted(fold.points, z[index, order]) for index, fold in folds.items()]
+    return order[np.unique(cells, axis=1, return_index=True)[1]]
 
 
 def _ridges(main: Ridge, found: _Found, most: int) -> list[Ridge]:
@@ -208,21 +212,11 @@ def _with_modes(terrain: Terrain, found: _Found, folds: Mapping[int, Fold], roug
     if density.size <= MOST_NUISANCES or density.model.folding.has_wild or not are_few:
         return mixed()
     # No mixture of Gaussians follows a thin curved sheet, and chains cross a shallow valley by themselves.
-    return ridged() if terrain.straightened.stages or not has_deep_valley(ridged(), found.shoulders) else mixed()
-
-
-def has_deep_valley(terrain: Terrain, shoulders: Points | None = None) -> bool:
-    """Whether density of some weight lies across a valley from the first ridge, which has some weight there too."""
-    if not terrain.ridges:
-        return False
-    survey, (main, *others) = terrain.survey, terrain.ridges
-    values = survey.points[survey.drops < 5]
-    far = shoulders or Points.none(terrain.density.size)
-    far = far[far.heights > terrain.highest(np.array([terrain.reference]))[0] - DEEP_VALLEY].highest_first()[:16]
-    for modes in (ridge.at(values) for ridge in others):
-        weighty = np.minimum(modes.log_mass, main.at(values).log_mass) > survey.heights.max() - BULK
-        far += _points(values, modes)[weighty]
-    return bool(far) and bool(np.any(terrain.valleys(far.values, far.z) > DEEP_VALLEY))
+    if terrain.straightened.stages:
+        return ridged()
+    far = found.shoulders[found.shoulders.heights > terrain.highest(np.array([terrain.reference]))[0] - DEEP_VALLEY]
+    is_ring = bool(far := far.highest_first()[:16]) and terrain.valleys(far.values, far.z).max() > DEEP_VALLEY
+    return mixed() if is_ring or ridged().has_deep_valley else ridged()
 
 
 def _peak_values(found: _Found, survey: Survey) -> Array:

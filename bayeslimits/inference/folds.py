@@ -38,8 +38,8 @@ _ROUND_BUDGET, _MOST_INTERVALS = 3e7, 20_000
 _PRIOR_DEPTH = 60.0
 # An integral over one nuisance goes further, since far out in the parameter the data may pull it that hard.
 _FAR_PRIOR_DEPTH = 3000.0
-# A stretch this far below the highest log-density may stay unresolved.
-_NEGLIGIBLE = 200.0
+# Past that, a stretch this far below the highest log-density may stay unresolved.
+_NEGLIGIBLE = 30.0
 _OUTER = 6 * 1.6 ** np.arange(1, 36)
 _STANDARD_POINTS = np.concatenate([-_OUTER[::-1], np.linspace(-6, 6, 17), _OUTER])
 
@@ -95,13 +95,17 @@ def _nuisance_fold(density: Density, values: Array, z: Array, index: int, is_wil
     def height(points: Array) -> Array:
         return density.log(values[None], moved(points)[:, None]).max(axis=0)
 
+    def allowed(points: Array) -> Array:
+        priors, here = np.split(
+            density.log_priors(values[None, :1], moved(np.append(points, z[index]))[:, None])[0], [-1]
+        )
+        return points[priors >= min(priors.max() - _PRIOR_DEPTH, here[0])]
+
     name = density.names[index]
     if is_wild:
         points = np.union1d(_STANDARD_POINTS, z[index])
-        priors = density.log_priors(values[None, :1], moved(points)[:, None])[0]
-        points = points[priors >= min(priors.max() - _PRIOR_DEPTH, priors[points == z[index]][0])]
-        traced = _traced(line, height, points, name)
-        points = np.union1d(points[np.abs(points) <= 6], _thinned(traced, line(traced)))
+        traced = allowed(_traced(line, height, points if name in density.graph.odd_priors else allowed(points), name))
+        points = np.union1d(allowed(points[np.abs(points) <= 6]), _thinned(traced, line(traced)))
         # Means that rise in steep steps can make several peaks without turning.
         valleys = np.concatenate([_valleys(points, own) for own in density.log(values[None], moved(points)[:, None])])
         if valleys.size:
@@ -160,9 +164,10 @@ def _refined(
         bent = is_bent(at_left, at_middle, at_right, np.abs(at_middle - at_left - _MIDDLE * (at_right - at_left)))
         bent &= right - left > 1e-12 * np.abs(middle)
         if 2 * bent.sum() > most:
-            heights = height(middle)
-            bent &= heights > max(heights.max(), height(points).max()) - _NEGLIGIBLE
-            if 2 * bent.sum() > most:
+            heights = np.where(bent, height(middle), -np.inf)
+            cut = np.sort(heights)[-(most // 2)]
+            bent &= heights > cut
+            if cut > max(heights.max(), height(points).max()) - _NEGLIGIBLE:
                 raise IntegrationError(
                     f"the model goes up and down thousands of times as {name} changes, which is too often to "
                     f"follow. Give {name} a narrower range"

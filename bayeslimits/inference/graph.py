@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -149,7 +149,7 @@ class Graph:
         means, forms = list(self.statement.model.potentials), {block.variable: block.transform for block in self.blocks}
         for (variable, value), term in zip(self._values.items(), self._terms, strict=False):
             kind = getattr(variable.owner.op, "name", "")
-            if variable is self.statement.parameter or (kind in _ONE_PEAKED and not random_parents(variable)):
+            if variable is self.statement.parameter or _has_one_peak(variable):
                 continue
             if isinstance(form := forms.get(variable), PartlyCentred):
                 means += form.means(*variable.owner.inputs)
@@ -164,6 +164,12 @@ class Graph:
                 means.append(term)
         return means
 
+    @cached_property
+    def odd_priors(self) -> frozenset[str]:
+        """The nuisances whose priors may have several peaks."""
+        odd = (block for block in self.blocks if self.statement.foreign and not _has_one_peak(block.variable))
+        return frozenset(name for block in odd for name in block.names)
+
     def _log_priors(self) -> Any:
         """The density without the data. A user's potentials count as data."""
         model = self.statement.model
@@ -174,6 +180,10 @@ class Graph:
 
     def _gradient(self, of: Any, also: list[Any]) -> list[Any]:
         return gradient(of, [block.value for block in self.blocks] + also)
+
+
+def _has_one_peak(variable: Any) -> bool:
+    return getattr(variable.owner.op, "name", "") in _ONE_PEAKED and not random_parents(variable)
 
 
 def _in_deviations(mean: Any) -> Any:

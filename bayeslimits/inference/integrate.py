@@ -63,7 +63,7 @@ class Integration:
             return Exactly(terrain.survey.function, 1e-11 if density.full is density else 1e-5)
         if terrain.edges is not None:
             return WholeRange(density, terrain.edges)
-        if density.full.size <= MOST_NUISANCES and not terrain.mixture:
+        if density.full.size <= MOST_NUISANCES and not (terrain.mixture or terrain.stiff):
             return Quadrature(terrain.ridges[0], terrain.survey.heights.max())
         return Importance(terrain.sampler, self._goal.rtol, self._rng)
 

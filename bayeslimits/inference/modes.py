@@ -25,6 +25,10 @@ class Modes:
     precision: Array
     converged: Any
 
+    @classmethod
+    def none(cls, size: int) -> "Modes":
+        return cls(np.empty((size, 0)), np.empty(0), np.empty((0, size, size)), np.empty(0, dtype=bool))
+
     @property
     def log_mass(self) -> Array:
         """Laplace's approximation to the log of the integral."""

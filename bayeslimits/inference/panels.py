@@ -90,7 +90,11 @@ def lay_out(
         Panel(low.edge, high.edge, shared),
         Panel(high.edge, high.end, high.tail_anchor, effort=0),
     ]
-    peaks = [] if bulk else survey.points[survey.summits[1:]].tolist()
+    summits = survey.summits[1:]
+    if not (survey.is_exact or survey.has_several_peaks):
+        # Ripples in the bulk of a rough survey are its noise.
+        summits = summits[survey.drops[summits] > BULK]
+    peaks = [] if bulk else survey.points[summits].tolist()
     if peaks:
         # Each further peak gets panels of its own, so that the valleys between can stay rough.
         peaks += [x for x in survey.crossings(BULK).tolist() if not low.edge <= x <= high.edge]

@@ -23,7 +23,7 @@ TOLERANCE = 1e-8
 
 def profile(model: Model) -> Likelihood:
     """Each constraint counts as an auxiliary measurement; a lognormal one is Gaussian in the logarithm."""
-    with one_blas_thread():
+    with one_blas_thread(), np.errstate(all="ignore"):
         density = Density(model, jacobian=False)
         survey = nominal_survey(density)
         ridges = [Ridge(density, tolerance=TOLERANCE)] if density.size else []

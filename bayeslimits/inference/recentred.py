@@ -10,10 +10,11 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.special import ndtr
 
 from bayeslimits.inference.collapsed import Integrand
 from bayeslimits.inference.density import Restricted
-from bayeslimits.inference.modes import find_modes
+from bayeslimits.inference.modes import Modes, find_modes, joined
 from bayeslimits.inference.ridge import Ridge
 from bayeslimits.values import Array
 
@@ -37,39 +38,54 @@ def recentring_cost(stiff: int) -> int:
 
 
 class Recentred:
-    """A `Sampler`."""
+    """A `Sampler`. With several ridges, each has an equal share of the points, and keeps those nearest to it."""
 
-    def __init__(self, density: Integrand, ridge: Ridge, stiff: int) -> None:
-        self.target, self.size, self._ridge, self._stiff = density, density.size, ridge, stiff
+    def __init__(self, density: Integrand, ridges: list[Ridge], stiff: int) -> None:
+        self.target, self.size, self._ridges, self._stiff = density, 1 + density.size, ridges, stiff
         self.cost = density.cost * recentring_cost(stiff)
 
     def prepare(self, values: Array) -> None:
-        self._ridge.at(values)
+        for ridge in self._ridges:
+            ridge.at(values)
 
     def bent(self, normal: Array) -> tuple[Array, Array]:
-        scale = 1 + _WIDENING / math.sqrt(self.size)
-        return scale * normal, -(normal**2).sum(axis=0) / 2 - self.size * math.log(scale * math.sqrt(2 * math.pi))
+        """The first row of the offsets picks a ridge."""
+        size, count = self.target.size, len(self._ridges)
+        scale = 1 + _WIDENING / math.sqrt(size)
+        log_density = -(normal[1:] ** 2).sum(axis=0) / 2 - size * math.log(scale * math.sqrt(2 * math.pi))
+        which = np.minimum(np.floor(ndtr(normal[0]) * count), count - 1)
+        return np.vstack([which, scale * normal[1:]]), log_density - math.log(count)
 
     def place(self, values: Array, offsets: Array) -> tuple[Array, Array]:
         count = offsets.shape[1]
         z, log_factors = self.place_each(np.repeat(values, count), np.tile(offsets, len(values)), values)
-        return z.reshape(self.size, len(values), count), log_factors.reshape(len(values), count)
+        return z.reshape(-1, len(values), count), log_factors.reshape(len(values), count)
 
     def place_each(self, values: Array, offsets: Array, knots: Array) -> tuple[Array, Array]:
-        modes, stiff = self._ridge.at(knots), self._stiff
-        nearest = np.abs(values - knots[:, None]).argmin(axis=0)
-        precisions, vectors = np.linalg.eigh(modes.precision)
+        modes = joined([ridge.at(knots) for ridge in self._ridges])
+        nearest, which = np.abs(values - knots[:, None]).argmin(axis=0), offsets[0].astype(int)
+        z, log_factors = self._about(modes, which * len(knots) + nearest, values, offsets[1:])
+        if len(self._ridges) > 1:
+            variances = np.diagonal(np.linalg.inv(modes.precision), 0, 1, 2).T
+            owners = np.arange(len(self._ridges))[:, None] * len(knots) + nearest
+            distances = ((z[:, None] - modes.z[:, owners]) ** 2 / variances[:, owners]).sum(axis=0)
+            log_factors[distances.argmin(axis=0) != which] = -np.inf
+        return z, log_factors
+
+    def _about(self, modes: Modes, owners: Array, values: Array, offsets: Array) -> tuple[Array, Array]:
+        """Each point from the mode that `owners` names."""
+        stiff, (precisions, vectors) = self._stiff, np.linalg.eigh(modes.precision)
         # Along the sheet its curvature can nearly cancel the prior's at the mode, but not further out.
         widths = np.concatenate([np.maximum(precisions[:, :-stiff], 0.25), precisions[:, -stiff:]], axis=1) ** -0.5
         origins, across = np.empty(offsets.shape), np.empty((stiff, len(values)))
-        for knot in np.unique(nearest):
+        for owner in np.unique(owners):
             # Turned back after scaling, so that the points do not depend on how the eigenvectors were chosen.
-            own, along = nearest == knot, vectors[knot, :, :-stiff]
-            origins[:, own] = modes.z[:, [knot]] + (along * widths[knot, :-stiff]) @ (along.T @ offsets[:, own])
-            across[:, own] = vectors[knot, :, -stiff:].T @ offsets[:, own]
-        directions = (vectors * widths[:, None])[nearest, :, -stiff:].T
+            own, along = owners == owner, vectors[owner, :, :-stiff]
+            origins[:, own] = modes.z[:, [owner]] + (along * widths[owner, :-stiff]) @ (along.T @ offsets[:, own])
+            across[:, own] = vectors[owner, :, -stiff:].T @ offsets[:, own]
+        directions = (vectors * widths[:, None])[owners, :, -stiff:].T
         rows = Restricted.rows(values[None], origins, directions)
         found = find_modes(Restricted(self.target, stiff), rows, np.zeros(across.shape))
         axes = found.axes(np.arange(stiff))
         z = origins + np.einsum("jdk,jk->dk", directions, found.z + np.einsum("kij,jk->ik", axes, across))
-        return z, np.log(widths).sum(axis=1)[nearest] + np.log(np.diagonal(axes, 0, 1, 2)).sum(axis=1)
+        return z, np.log(widths).sum(axis=1)[owners] + np.log(np.diagonal(axes, 0, 1, 2)).sum(axis=1)

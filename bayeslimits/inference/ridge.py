@@ -32,7 +32,7 @@ class Ridge:
                 modes = probed(self.target, new[None], modes, np.arange(self.target.size), self.target.size)
             self._best = max(self._best, modes.value.max())
             self._solved |= {value: modes[i : i + 1] for i, value in enumerate(new.tolist())}
-        return joined([self._solved[value] for value in values.tolist()])
+        return joined([Modes.none(self.target.size), *(self._solved[value] for value in values.tolist())])
 
     def _guess(self, values: Array) -> tuple[Array, Array | None]:
         starts = [np.broadcast_to(self._start[:, None], (self.target.size, len(values)))]

@@ -16,7 +16,7 @@ from bayeslimits.values import Array
 FARTHEST = 1e9
 # The bulk of the likelihood is where log L is within this of its peak.
 BULK = 9.0
-_MOST_SUMMITS = 2000
+_MOST_SUMMITS, _MOST_SHARPENINGS = 2000, 40
 # A dip in log L that is deeper than this separates two peaks.
 _VALLEY = 1.0
 
@@ -45,11 +45,15 @@ class Span:
 class Survey:
     """Heights of `function` at rising points within [lower, upper].
 
-    `landmarks` are values at which the function may have a kink or a narrow feature.
+    `landmarks` are values at which the function may have a kink or a narrow feature. A function that is not
+    exact may jump, and its jumps are not chased.
     """
 
-    def __init__(self, function: Callable[[Array], Array], lower: float, upper: float) -> None:
-        self.function, self.lower, self.upper = function, lower, upper
+    def __init__(
+        self, function: Callable[[Array], Array], lower: float, upper: float, *, is_exact: bool = True
+    ) -> None:
+        self.function, self.lower, self.upper, self.is_exact = function, lower, upper, is_exact
+        self._split = np.empty((3, 0))
         self.landmarks = np.empty(0)
         self.points, self.heights = np.empty(0), np.empty(0)
 
@@ -138,15 +142,27 @@ class Survey:
 
     def sharpen(self, pieces: int, rounds: int = 8) -> None:
         """Adds points until each peak is resolved. A peak at a wall never is, and gets only so many `rounds`."""
-        for number in range(max(rounds, 40)):
+        for number in range(max(rounds, _MOST_SHARPENINGS)):
             drops, summits = self.drops, self.summits
             gaps = np.unique(np.clip(np.concatenate([summits - 1, summits]), 0, max(len(drops) - 2, 0)))
             with np.errstate(invalid="ignore"):
                 steps = np.abs(drops[gaps + 1] - drops[gaps])
-            steep = gaps[(steps > 3) & (np.isfinite(steps) | (number < rounds))]
-            steep = steep[np.diff(self.points)[steep] > 1e-13 * np.abs(self.points[steep]) + 1e-200]
-            if not steep.size or not self._subdivide(steep, pieces):
+            chosen = (steps > 3) & np.where(np.isfinite(steps), ~self._are_jumps(gaps, steps), number < rounds)
+            chosen &= np.diff(self.points)[gaps] > 1e-13 * np.abs(self.points[gaps]) + 1e-200
+            self._split = np.hstack(
+                [self._split, [self.points[gaps[chosen]], self.points[gaps[chosen] + 1], steps[chosen]]]
+            )
+            if not chosen.any() or not self._subdivide(gaps[chosen], pieces):
                 return
+
+    def _are_jumps(self, gaps: Array, steps: Array) -> Array:
+        """Whether these steps have stayed as high through two splittings, as where one mode gives way to another."""
+        if self.is_exact:
+            return np.zeros(len(gaps), dtype=bool)
+        left, right, before = self._split[:, :, None]
+        with np.errstate(invalid="ignore"):
+            alike = (left <= self.points[gaps]) & (right > self.points[gaps]) & (before < 1.5 * steps)
+        return alike.sum(axis=0) >= 2
 
     def _subdivide(self, gaps: Array, pieces: int) -> bool:
         left, right = self.points[gaps, None], self.points[gaps + 1, None]

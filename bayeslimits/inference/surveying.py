@@ -82,7 +82,7 @@ def survey_of(
             )
         return function(values)
 
-    survey = Survey(height, lower, upper)
+    survey = Survey(height, lower, upper, is_exact=not density.size)
     survey.landmarks = rough.landmarks
     survey.add([rough.centre])
     survey.add(np.clip(rough.centre + rough.width * np.array([-6, -2.5, -1, 1, 2.5, 6, 15]), lower, upper))

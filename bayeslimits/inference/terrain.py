@@ -15,7 +15,7 @@ from bayeslimits.inference.recentred import Recentred, stiff_directions
 from bayeslimits.inference.ridge import Ridge
 from bayeslimits.inference.shear import shear_for
 from bayeslimits.inference.straightened import Straightened
-from bayeslimits.inference.survey import Survey
+from bayeslimits.inference.survey import BULK, Survey
 from bayeslimits.inference.surveying import marginal_survey
 from bayeslimits.values import Array
 
@@ -74,15 +74,26 @@ class Terrain:
     @property
     def sampler(self) -> Sampler:
         if self.stiff:
-            return Recentred(self.density, self.ridges[0], self.stiff)
+            return Recentred(self.density, self.ridges, self.stiff)
         return self.mixture or self.proposal
 
+    def mixed(self) -> Terrain:
+        """The form for importance sampling."""
+        return self.other_form() if self.other_form and not self.mixture else self
+
+    def ridged(self) -> Terrain | None:
+        """The form for Markov chains, if ridges can hold every mode."""
+        return self if not self.mixture else self.other_form() if self.other_form else None
+
     def recentred(self) -> Terrain | None:
-        """With a sampler that follows a thin curved sheet, if the nuisances lie on just one."""
-        if self.mixture or self.other_form or len(self.ridges) != 1 or self.is_collapsed:
+        """With a sampler that follows thin curved sheets, if the nuisances lie on one, or on a few far apart."""
+        terrain = self.ridged()
+        if not terrain or not terrain.ridges or terrain.is_collapsed:
             return None
-        stiff = max(stiff_directions(self.ridges[0], value) for value in self.survey.marks([3.0]))
-        return replace(self, stiff=stiff) if stiff else None
+        if terrain.other_form and not terrain.has_deep_valley and not terrain.straightened.stages:
+            return None
+        stiff = max(stiff_directions(terrain.ridges[0], value) for value in terrain.survey.marks([3.0]))
+        return replace(terrain, stiff=stiff) if stiff else None
 
     @cached_property
     def straightened(self) -> Straightened:
@@ -131,6 +142,17 @@ class Terrain:
         start, end = space.straight(values, self.ridges[0].at(values).z), space.straight(values, z)
         line = space.log(values[None], start[..., None] + (end - start)[..., None] * np.linspace(0, 1, 33))
         return np.minimum(line[:, 0], line[:, -1]) - line.min(axis=1)
+
+    @cached_property
+    def has_deep_valley(self) -> bool:
+        """Whether one lies between the first ridge and another, at a value where both have some weight."""
+        survey = self.survey
+        values = survey.points[survey.drops < 5]
+        for modes in (ridge.at(values) for ridge in self.ridges[1:]):
+            weighty = np.minimum(modes.log_mass, self.ridges[0].at(values).log_mass) > survey.heights.max() - BULK
+            if weighty.any() and self.valleys(values[weighty], modes.z[:, weighty]).max() > DEEP_VALLEY:
+                return True
+        return False
 
     @property
     def can_have_several_peaks(self) -> bool:

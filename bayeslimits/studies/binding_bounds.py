@@ -25,7 +25,8 @@ _PRESSING = 0.03
 _MOST_TRIALS, _TRIAL_RTOL = 4, 3e-3
 # A bound is named if it moves the limit by this share of the posterior's width, and by more than the errors.
 _NOTABLE = 0.02
-_WIDENING = 10
+# A trial moves a bound out by this many times the range. A mass or a phase far outside its range means nothing.
+_FACTOR_REACH, _FORMULA_REACH = 9.0, 0.25
 
 
 def binding_bounds(posterior: Posterior, draws: xr.DataTree, level: float) -> list[str]:
@@ -37,7 +38,7 @@ def binding_bounds(posterior: Posterior, draws: xr.DataTree, level: float) -> li
         return []
     pressed = []
     for nuisance, values in zip(model.floating, np.asarray(draws["posterior"][NUISANCES]).T, strict=True):
-        for side, wider in _wider_bounds(nuisance.constraint).items():
+        for side, wider in _wider_bounds(nuisance.constraint, nuisance.name in (model.folding.wild or ())).items():
             bound = getattr(nuisance.constraint, side)
             if (share := float(np.mean(np.abs(values - bound) < values.std() / 2))) > _PRESSING:
                 pressed.append((share, nuisance, side, bound, wider))
@@ -51,12 +52,16 @@ def binding_bounds(posterior: Posterior, draws: xr.DataTree, level: float) -> li
     return notes
 
 
-def _wider_bounds(constraint: Constraint) -> dict[str, float]:
+def _wider_bounds(constraint: Constraint, in_formula: bool) -> dict[str, float]:
     """For each finite bound but one at zero, which is physical, where a trial puts it."""
     if not isinstance(constraint, Free | Normal | Gamma | Sideband):
         return {}
     lower, upper = constraint.lower, constraint.upper
-    reach = (_WIDENING - 1) * (upper - lower) if isinstance(constraint, Free) else math.inf
+    reach = (
+        (_FORMULA_REACH if in_formula else _FACTOR_REACH) * (upper - lower)
+        if isinstance(constraint, Free)
+        else math.inf
+    )
     wider = {"lower": max(lower - reach, 0.0) if lower > 0 else lower - reach, "upper": upper + reach}
     return {side: wider[side] for side, bound in (("lower", lower), ("upper", upper)) if 0 < abs(bound) < math.inf}
 

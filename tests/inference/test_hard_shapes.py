@@ -124,10 +124,7 @@ def test_a_second_mode_is_found_among_large_counts(seed):
     signal = 1e6 * np.exp(0.1 * nodes) * 1.1 ** np.array([[-1.5], [1.5]])
     values = np.linspace(0, 4, 2001)
     likelihood = stats.lognorm(0.2, scale=1e6).pdf(2e6 - values[:, None, None] * signal).sum(axis=1) @ weights
-    try:
-        assert_right(model, limit_on_grid(values, likelihood), seed=seed)
-    except bl.IntegrationError as error:
-        assert "modes that are far apart" in str(error)
+    assert_right(model, limit_on_grid(values, likelihood), seed=seed)
 
 
 def test_the_tail_of_a_chain_curve_ends_where_the_likelihood_has_gone(monkeypatch):

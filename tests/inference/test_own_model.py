@@ -75,12 +75,6 @@ def test_two_far_apart_modes_are_both_integrated(others):
     assert likelihood.posterior().upper_limit(0.9) == pytest.approx(exact, abs=3 * likelihood.posterior().error(0.9))
 
 
-@pytest.mark.parametrize("engine", ["nuts", "ensemble"])
-def test_chains_refuse_modes_that_they_cannot_cross_between(engine):
-    with pytest.raises(bl.IntegrationError, match="far apart"):
-        bl.fit(two_modes(3), "mu", engine=engine)
-
-
 def test_nuts_takes_a_users_model():
     with pm.Model() as model:
         shares = pm.Dirichlet("shares", [20, 30.0])

@@ -1,0 +1,219 @@
+"""Likelihoods with several peaks, in the parameter or in the nuisances, against plain grids."""
+
+from pathlib import Path
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from plain_grid import cells, grid_limit, limit_of, normal, poisson
+from scipy import stats
+
+import bayeslimits as bl
+from bayeslimits.inference import exploration, surveying
+from bayeslimits.inference.folds import Fold
+from bayeslimits.inference.other_modes import Points
+from bayeslimits.reporting.outcome import summarise
+
+CASES = Path(__file__).parent.parent / "cases"
+
+
+def assert_limit(likelihood, exact, grid_error=1e-4):
+    found, error = likelihood.posterior().limit(0.95)
+    assert abs(found - exact) < 4 * error + grid_error * abs(exact)
+    assert error < 2e-3 * abs(exact)
+
+
+def written(tmp_path, text, name="model.yaml"):
+    (path := tmp_path / name).write_text(text)
+    return bl.load(path)
+
+
+# The right values are from plain grids, and hold to their last digit.
+@pytest.mark.parametrize(
+    ("name", "prior", "quantiles"),
+    [
+        ("mirror-solution.yaml", "flat", {0.05: -82.3337, 0.95: 0.19081}),
+        ("mirror-three-bins.yaml", "flat", {0.05: -45.3298, 0.95: 0.091663}),
+        ("two-equal-peaks.yaml", "flat", {0.025: -5.34412, 0.975: 5.01079}),
+        ("narrow-bumps.yaml", "flat", {0.05: 1336.53, 0.95: 2452.59}),
+        ("oscillation.yaml", "log-flat", {0.95: 79.055}),
+        ("one-sided.txt", "flat", {0.95: 0.89832}),
+        ("one-sided.json", "flat", {0.95: 3.1691}),
+        ("one-sided-two-nuisances.txt", "flat", {0.95: 5.9397}),
+        ("one-sided-crowded.txt", "flat", {0.05: 0.1695, 0.95: 3.0061}),
+        ("ten-modes.txt", "flat", {0.95: 3.8531}),
+        ("signed.yaml", "flat", {0.05: -5.4592, 0.95: 4.5233}),
+        ("factor-at-bound.json", "flat", {0.95: 4.9812}),
+    ],
+)
+def test_hard_files(name, prior, quantiles):
+    posterior = summarise(bl.fit(bl.load(CASES / name), priors=[prior])).beliefs[0].posterior
+    for probability, exact in quantiles.items():
+        error = posterior.error(probability)
+        assert posterior.quantile(probability) == pytest.approx(exact, abs=4 * error + 3e-5 * abs(exact))
+        assert error < 1e-3 * max(abs(exact), 3)
+
+
+def test_one_folded_nuisance_is_integrated_to_a_millionth_of_the_width():
+    posterior = bl.fit(bl.load(CASES / "ten-modes.txt")).posterior()
+    assert posterior.error(0.95) < 1e-6 * posterior.sd()
+
+
+@pytest.mark.parametrize("width", [1.0, 1e-3, 1e-6])
+def test_a_bump_is_found_however_narrow(tmp_path, width):
+    """Its height makes up for its width, so that it holds most of the posterior."""
+    count = 40
+    formula = f"{count}*exp(-0.5*((x-731.3)/{width})^2)"
+    text = f"parameter: {{name: x, range: [0, 1000]}}\nchannels:\n  c: {{observed: {count}, "
+    likelihood = bl.fit(written(tmp_path, text + f"signal: {{formula: '{formula}'}}, backgrounds: {{b: 5}}}}"))
+    u = cells(-10, 10, 20_000)
+    masses = poisson(count, 5 + count * np.exp(-(u**2) / 2))
+    assert masses.mean() * 20 * width > 1e6 * poisson(count, 5.0) * 1000
+    assert (likelihood.posterior().upper_limit(0.95) - 731.3) / width == pytest.approx(limit_of(u, masses), rel=1e-4)
+
+
+def test_a_peak_between_two_steep_steps_is_found(tmp_path):
+    """Each mean only rises, but the data want one up and the other not."""
+    steps = [f"{{formula: '20*(1+tanh((x-{place})/0.01))'}}" for place in (612.3, 612.5)]
+    text = f"""
+    parameter: {{name: x, range: [0, 1000]}}
+    channels:
+      up: {{observed: 45, signal: {steps[0]}, backgrounds: {{b: 5}}}}
+      down: {{observed: 5, signal: {steps[1]}, backgrounds: {{b: 5}}}}
+    """
+    x = cells(612, 613, 20_000)
+    masses = poisson([45, 5], [5 + 20 * (1 + np.tanh((x - place) / 0.01)) for place in (612.3, 612.5)])
+    assert bl.fit(written(tmp_path, text)).posterior().upper_limit(0.95) == pytest.approx(limit_of(x, masses), abs=1e-4)
+
+
+def test_an_endless_oscillation_is_refused_until_it_is_bounded(tmp_path):
+    model = written(tmp_path, "channels: {c: {observed: 9, signal: {formula: '9*sin(mu)^2'}, backgrounds: {b: 1}}}")
+    with pytest.raises(bl.IntegrationError, match="Give mu a narrower range"):
+        bl.fit(model)
+    x = cells(0, 50, 100_000)
+    assert_limit(bl.fit(model.with_range(0, 50)), limit_of(x, poisson(9, 1 + 9 * np.sin(x) ** 2)))
+
+
+def ring(events, others):
+    """A control region measures the sum of two squares, so the nuisances lie on a circle."""
+    with pm.Model() as model:
+        a, b = pm.Normal("a"), pm.Normal("b")
+        slight = 1e-6 * pm.Normal("others", shape=others).sum() if others else 0
+        pm.Poisson("control", events * (1 + 0.1 * (a**2 + b**2)), observed=round(1.2 * events))
+        pm.Poisson("n", pm.HalfFlat("s") + 20 * pt.exp(0.15 * a + 0.05 * b + slight), observed=21)
+    return model
+
+
+@pytest.mark.parametrize(("events", "others"), [(1e3, 0), (1e5, 0), (1e4, 20)])
+def test_a_ring(events, others):
+    def density(s, squared, angle):
+        background = 20 * np.exp(np.sqrt(squared) * (0.15 * np.cos(angle) + 0.05 * np.sin(angle)))
+        control = poisson(round(1.2 * events), events * (1 + 0.1 * squared))
+        return np.exp(-squared / 2) * control * poisson(21, s + background)
+
+    reach = 80 / events**0.5
+    exact = grid_limit(density, cells(0, 60), cells(max(2 - reach, 0), 2 + reach, 200), cells(0, 2 * np.pi, 60))
+    assert_limit(bl.fit(ring(events, others), "s"), exact)
+
+
+def test_a_mode_that_only_a_far_prior_reaches():
+    """The signal can hide in a mode of small prior weight, which takes over where the first one has died out."""
+    with pm.Model() as model:
+        efficiency = pm.Mixture("e", [1 - 1e-9, 1e-9], pm.LogNormal.dist(np.log([1.0, 0.01]), 0.05))
+        pm.Poisson("n", pm.HalfFlat("s") * efficiency + 3, observed=3)
+
+    def density(s, t):
+        both = sum(w * poisson(3, 3 + s * e * np.exp(0.05 * t)) for w, e in ((1.0, 1.0), (1e-9, 0.01)))
+        return normal(s, 60, 10) * normal(t) * both
+
+    likelihood = bl.fit(model, "s", priors=["normal:60,10"])
+    summarise(likelihood)
+    assert_limit(likelihood, grid_limit(density, cells(0, 130, 2000), cells(-8, 8, 100)))
+
+
+def test_ensemble_weighs_distant_modes():
+    found, error = bl.fit(bl.load(CASES / "one-sided-crowded.txt"), engine="ensemble", rtol=0.01).posterior().limit()
+    assert found == pytest.approx(3.0061, abs=4 * error)
+
+
+@pytest.mark.parametrize(
+    ("name", "engine"),
+    [("one-sided.txt", "nuts"), ("mirror-solution.yaml", "nuts"), ("mirror-solution.yaml", "ensemble")],
+)
+def test_chains_refuse_peaks_that_they_cannot_move_between(name, engine):
+    with pytest.raises(bl.IntegrationError, match=r"far apart.*Use the engine 'auto'"):
+        bl.fit(bl.load(CASES / name), engine=engine)
+
+
+def test_the_profile_likelihood_takes_the_highest_mode():
+    mu, t = cells(0, 2, 4000)[:, None], cells(-2, 2, 4000)
+    with pm.Model() as model:
+        shift = pm.Normal("t")
+        pm.Normal("control", shift**2, 0.05, observed=2.0)
+        pm.Normal("x", pm.HalfFlat("mu") + 0.3 * shift, 0.2, observed=0.7)
+    heights = -((t**2 + ((t**2 - 2) / 0.05) ** 2 + ((mu + 0.3 * t - 0.7) / 0.2) ** 2).min(axis=1)) / 2
+    exact = mu[heights > heights.max() - stats.norm.ppf(0.975) ** 2 / 2][-1, 0]
+    [row] = summarise(bl.fit(model, "mu", levels=[0.95]), ["likelihood-ratio"]).classical
+    assert row.interval[1] == pytest.approx(exact, abs=2e-3)
+
+
+@pytest.fixture
+def blind_search(monkeypatch):
+    """The search for further modes of the nuisances finds none."""
+    monkeypatch.setattr(exploration, "from_prior_draws", lambda space, *_: Points.none(space.size))
+    monkeypatch.setattr(exploration, "along_folds", lambda density, *_: (Points.none(density.size),) * 2)
+
+
+@pytest.mark.usefixtures("blind_search")
+def test_annealing_recovers_a_mode_that_is_hidden_from_the_search():
+    assert_limit(bl.fit(bl.load(CASES / "one-sided-crowded.txt")), 3.0061)
+
+
+@pytest.mark.usefixtures("blind_search")
+@pytest.mark.parametrize(
+    ("name", "right"), [("one-sided-crowded.txt", 3.0061), ("one-sided-two-nuisances.txt", 5.9397)]
+)
+def test_the_cross_check_catches_a_mode_that_is_hidden_from_the_whole_fit(monkeypatch, name, right):
+    monkeypatch.setattr(exploration, "lost_peaks", lambda terrain, *_: Points.none(terrain.density.size))
+    likelihood = bl.fit(bl.load(CASES / name))
+    assert likelihood.posterior().upper_limit(0.95) != pytest.approx(right, rel=0.005)
+    with pytest.raises(bl.IntegrationError, match="that the fit has missed"):
+        summarise(likelihood)
+
+
+def test_the_cross_check_catches_a_hidden_peak_of_the_parameter(monkeypatch):
+    monkeypatch.setattr(surveying, "parameter_fold", lambda *_: Fold(np.empty(0), np.empty(0)))
+    monkeypatch.setattr(exploration, "lost_peaks", lambda terrain, *_: Points.none(terrain.density.size))
+    likelihood = bl.fit(bl.load(CASES / "narrow-bumps.yaml"))
+    assert likelihood.posterior().lower_limit(0.95) != pytest.approx(1336.53, rel=0.02)
+    with pytest.raises(bl.IntegrationError, match=r"a peak at x = 133\d that the fit has missed"):
+        summarise(likelihood)
+
+
+def test_a_bound_that_moves_the_limit_is_named():
+    notes = summarise(bl.fit(bl.load(CASES / "factor-at-bound.json"), levels=[0.95])).notes
+    [note] = [note for note in notes if "moves the limit" in note]
+    wider = grid_limit(lambda s, f: poisson([14, 60], [4 * s + 0.2 * f, f]), cells(0, 10), cells(0, 100))
+    assert note.startswith("The upper bound of f[0], 10, moves the limit. With it at 100,")
+    assert f"under the prior flat is {wider:.3g} instead of 4.98" in note
+
+
+def test_a_bound_that_changes_nothing_is_not_named(tmp_path):
+    """The factor presses against its bound, in a channel that has nothing to do with the signal."""
+    text = """
+    channels:
+      search: {observed: 3, signal: 1, backgrounds: {b: 2}}
+      other: {observed: 60, backgrounds: {c: 1}}
+    normalisations: {f: {affects: [other/c], range: [0, 10]}}
+    """
+    assert not any("moves the limit" in note for note in summarise(bl.fit(written(tmp_path, text))).notes)
+
+
+def test_a_signal_that_takes_events_away():
+    model = bl.Experiment([bl.Channel("a", 2, -1.0, {"b": bl.LogNormal(6, 2)})])
+    sd = np.sqrt(np.log(1 + 1 / 9))
+    exact = grid_limit(
+        lambda s, t: normal(t) * poisson(2, 6 * np.exp(sd * t - sd**2 / 2) - s), cells(0, 60, 3000), cells(-8, 8, 3000)
+    )
+    assert_limit(bl.fit(model), exact)

@@ -26,6 +26,7 @@ _FARTHEST = 1e4
 _PRIOR_WIDTH = 1.5
 
 
+@np.errstate(all="ignore")
 def annealed(density: Integrand, extent: Extent, rng: np.random.Generator) -> Points:
     """Particles that have settled into the peaks of the density. `extent` only sets the parameter's range and unit."""
     count = int(np.clip(_STEP_BUDGET / density.cost, _FEWEST, _MOST))

@@ -30,6 +30,7 @@ class Bend:
         cubic, quadratic = (left + right - 2 * secants) / _STEP**2, (3 * secants - 2 * left - right) / _STEP
         self._terms = [term.ravel() for term in (cubic, quadratic, left, quantiles[:, :-1])]
 
+    @np.errstate(divide="ignore")
     def __call__(self, normal: Array) -> tuple[Array, Array]:
         """The images of points (slices, points), and the log of the volume that each gains."""
         inside = np.clip(normal, _KNOTS[0], _KNOTS[-1] - 1e-9)

@@ -195,7 +195,7 @@ def _with_modes(terrain: Terrain, found: _Found, folds: Mapping[int, Fold], roug
         return terrain
     density, main = terrain.density, terrain.ridges[0]
     ridges = _ridges(main, found, _MOST_RIDGES + 1)
-    are_few = len(ridges) <= _MOST_RIDGES
+    are_few, is_single = len(ridges) <= _MOST_RIDGES, len(ridges) == 1 and not found.shoulders
 
     @cache
     def mixed() -> Terrain:
@@ -204,11 +204,13 @@ def _with_modes(terrain: Terrain, found: _Found, folds: Mapping[int, Fold], roug
 
     @cache
     def ridged() -> Terrain:
-        if len(ridges) == 1:
+        if not len(found.values):
             return replace(terrain, other_form=mixed)
         survey = marginal_survey(density, ridges, rough, depth, also=_peak_values(found, terrain.survey))
-        return Terrain(density, survey, ridges, other_form=mixed)
+        return replace(terrain, survey=survey, ridges=ridges, other_form=None if is_single else mixed)
 
+    if is_single:
+        return ridged()
     if density.size <= MOST_NUISANCES or density.model.folding.has_wild or not are_few:
         return mixed()
     # No mixture of Gaussians follows a thin curved sheet, and chains cross a shallow valley by themselves.

@@ -90,7 +90,8 @@ def _nuisance_fold(density: Density, values: Array, z: Array, index: int, is_wil
         return np.where(np.arange(len(z))[:, None] == index, points, z[:, None])
 
     def line(points: Array, *, trace: bool = False) -> Array:
-        return np.concatenate([density.means(value[None], moved(points), trace=trace) for value in values])
+        means = density.means(np.repeat(values, len(points)), moved(np.tile(points, len(values))), trace=trace)
+        return means.reshape(-1, len(points))
 
     def height(points: Array) -> Array:
         return density.log(values[None], moved(points)[:, None]).max(axis=0)

@@ -23,6 +23,10 @@ from bayeslimits.inference.terrain import Terrain
 from bayeslimits.inference.whole_range import WholeRange
 
 _MOST_WHOLE_VALUES = 5000
+# How far log L is followed over the integers: to where it underflows or, if that takes too many, past all weight.
+_WHOLE_DEPTHS = (700.0, 30.0)
+# Weights whose tail looks heavier than this are either nearly equal, or refused.
+_HEAVIEST_TAIL = 0.75
 
 
 def depth_for(size: float) -> float:
@@ -114,19 +118,33 @@ class Integration:
     def _update(self, panels: Panels) -> None:
         terrain = self._terrain
         curve = self._at_whole_values(panels) if terrain.only_whole else panels.resolve()
+        self._assess(curve)
+        # Of a tail with Pareto's shape k, the part beyond the largest weight seen is k / (1 - k) times that weight.
+        shape = min(self.health.get("pareto_k", 0.0), _HEAVIEST_TAIL)
+        if shape > 0.5:
+            self._assess(replace(curve, scatter=curve.scatter * shape / (1 - shape)))
+
+    def _assess(self, curve: Curve) -> None:
+        terrain = self._terrain
         self._likelihood = finished(terrain, curve, self._integrator, "integrate", self._seed, Live(terrain))
         self.shortfall: Shortfall = self._goal.shortfall(self._likelihood, of_width=self._of_width)
         self.__dict__.pop("health", None)
 
     def _at_whole_values(self, panels: Panels) -> Curve:
         survey = self._terrain.survey
-        survey.extend(700.0)
-        ends = [survey.fall(side, 700.0, outermost=True) for side in (-1, 1)]
         short = survey.upper - survey.lower < _MOST_WHOLE_VALUES
-        lower = survey.lower if short or ends[0] is None else max(math.floor(ends[0]), survey.lower)
-        upper = survey.upper if short or ends[1] is None else min(math.ceil(ends[1]), survey.upper)
-        if upper - lower >= _MOST_WHOLE_VALUES:
-            raise NoAnswerError(f"the likelihood spreads over more than {_MOST_WHOLE_VALUES} integers; bound it")
+        for depth in _WHOLE_DEPTHS:
+            survey.extend(depth)
+            ends = [survey.fall(side, depth, outermost=True) for side in (-1, 1)]
+            lower = survey.lower if short or ends[0] is None else max(math.floor(ends[0]), survey.lower)
+            upper = survey.upper if short or ends[1] is None else min(math.ceil(ends[1]), survey.upper)
+            if upper - lower < _MOST_WHOLE_VALUES:
+                break
+        else:
+            raise NoAnswerError(
+                f"the likelihood spreads over more than {_MOST_WHOLE_VALUES} integers. Bound the parameter, or make "
+                "it continuous, which at that width changes next to nothing"
+            )
         values = np.arange(lower, upper + 1.0)
         estimate = self._integrator(values, np.full(len(values), max(3, *(panel.effort for panel in panels.panels))))
         edges = np.append(values - 0.5, upper + 0.5)

@@ -14,7 +14,7 @@ from bayeslimits.inference.lost_peaks import require_no_lost_peak
 from bayeslimits.inference.marginals import averaged
 from bayeslimits.inference.posterior import Posterior
 from bayeslimits.inference.proposal import Sampler
-from bayeslimits.inference.survey import Span
+from bayeslimits.inference.survey import BULK, Span
 from bayeslimits.inference.terrain import Terrain
 from bayeslimits.inference.threads import one_blas_thread
 from bayeslimits.models.counting import Counting
@@ -114,6 +114,9 @@ class Live:
         self, posterior: Posterior, plan: tuple[Sampler, int], number: int, rng: np.random.Generator
     ) -> tuple[Array, Array, Array]:
         sampler, knots = plan[0], np.unique(posterior.rough_quantile(_knot_probabilities(plan[1])))
+        # The survey has resolved every peak, even one too light to get a knot.
+        survey = self.terrain.survey
+        knots = np.union1d(knots, survey.points[survey.drops < 2 * BULK]) if survey.has_several_peaks else knots
         values = posterior.rough_quantile(rng.random(number))
         offsets, log_density = sampler.bent(rng.standard_normal((sampler.size, number)))
         z, log_factor = sampler.place_each(values, offsets, knots)

@@ -77,8 +77,8 @@ def survey_of(
         if len(survey.points) > most:
             raise IntegrationError(
                 "the mode of the nuisances jumps about as the parameter changes, so it cannot be followed. This "
-                "happens where the density has no highest point, as when a width that is a nuisance can go to zero; "
-                "keep that nuisance away from there with a bound or a prior"
+                "happens where the density has no highest point, as when a width that is a nuisance can go to zero. "
+                "Write that term as a distribution, such as pm.Normal(0, width), and not as a potential"
             )
         return function(values)
 
@@ -96,11 +96,12 @@ def survey_of(
 
 
 def _around(rough: Survey) -> Array:
-    """The turns of the means, and points that divide each stretch between them, where a mean is monotonic."""
+    """The turns of the means, points that divide each stretch between them, and the maxima among them, however low."""
     turns = np.searchsorted(rough.points, rough.landmarks)
     if not turns.size:
         return np.empty(0)
     edges = np.concatenate([[max(turns[0] - 4, 0)], turns, [min(turns[-1] + 4, len(rough.points) - 1)]])
-    return rough.points[
-        np.rint(np.interp(np.arange(0, len(edges) - 0.9, 0.25), np.arange(len(edges)), edges)).astype(int)
-    ]
+    places = np.rint(np.interp(np.arange(0, len(edges) - 0.9, 0.25), np.arange(len(edges)), edges)).astype(int)
+    inner, heights = np.arange(edges[0] + 1, edges[-1]), rough.heights
+    maxima = inner[heights[inner] > np.maximum(heights[inner - 1], heights[inner + 1]) + 1e-3]
+    return rough.points[np.append(places, maxima)]

@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 
 from bayeslimits.models.constraints import Constraint, arguments_of, family_of
 from bayeslimits.models.counting import Counting
-from bayeslimits.models.signs import bins_that_may_be_negative, effective_constraints
+from bayeslimits.models.signs import bins_near_zero, bins_that_may_be_negative, effective_constraints
 from bayeslimits.models.statement import Statement
 from bayeslimits.models.variables import (
     REAL_POISSON,
@@ -50,9 +50,10 @@ def state_counting(description: Counting, prior: Prior) -> Statement:
             pm.Potential("parameter_constraint", log_constraint([own], value, *map(pt.constant, arguments_of(own))))
             fisher.append((pt.constant(getattr(own, "sd", np.inf) ** -2.0), value))
         barrier, allowed = None, (expected >= 0).all()
-        if (risky := bins_that_may_be_negative(description)).any():
-            # A count of one or more already keeps its mean away from zero.
-            exposed = (counts < 1) * risky
+        if bins_that_may_be_negative(description).any():
+            # A count of one or more already keeps its mean away from zero. The barrier acts as one more event, so in
+            # many empty bins that have no need of it, it would pull the mode far from its place.
+            exposed = (counts < 1) * bins_near_zero(description)
             barrier = pt.log(exposed * expected + (1 - exposed)).sum()
         if (backgrounds := yields.non_negative) is not None:
             pm.Potential("backgrounds_not_negative", pt.switch(backgrounds < 0, -np.inf, 0.0))

@@ -103,6 +103,10 @@ class Formula:
         pairs = walk(self.tree)
         return dict(pairs) if pairs is not None and len(dict(pairs)) == len(pairs) else None
 
+    def argument_named(self, name: str) -> str:
+        """The argument that a name in the `tree` stands for."""
+        return self._names[name]
+
     @cached_property
     def _names(self) -> dict[str, str]:
         named = {name + "_" * keyword.iskeyword(name): name for name in self.arguments}

@@ -11,18 +11,24 @@ from numpy.typing import NDArray
 
 from bayeslimits.models.constraints import Constraint, Free, Sideband
 from bayeslimits.models.effects import LogScale, Scale, Shift, Table
+from bayeslimits.models.formula_range import range_of
 
 if TYPE_CHECKING:
     from bayeslimits.models.counting import Counting
+
+# In standard deviations.
+_ABSURD_PULL = 6.0
 
 
 def _uncertain_signs(model: Counting) -> dict[int, list[str | None]]:
     """For each sample, what can make it negative: a source that is a bare factor on it, or None for any other cause."""
     ranges = {n.name: (n.constraint.lower, n.constraint.upper) for n in model.nuisances}
     ranges[model.parameter.name] = (model.parameter.lower, model.parameter.upper)
-    for value in model.derived:
-        never_negative = isinstance(value.function, Table) and min(value.function.values) >= 0
-        ranges[value.name] = (0.0 if never_negative else -np.inf, np.inf)
+    for value in model.derived_in_order:
+        if isinstance(value.function, Table):
+            ranges[value.name] = (min(0.0, *value.function.values), max(0.0, *value.function.values))
+        else:
+            ranges[value.name] = range_of(value.function, ranges)
     causes: dict[int, list[str | None]] = defaultdict(list)
     for position, sample in enumerate(model.samples):
         if sample.nominal < 0 or (sample.signal and model.parameter.lower < 0):
@@ -54,6 +60,20 @@ def bins_that_may_be_negative(model: Counting) -> NDArray[np.bool_]:
         if any(cause not in constraints or constraints[cause].lower < 0 for cause in causes):
             risky[model.samples[position].bin] = True
     return risky
+
+
+def bins_near_zero(model: Counting) -> NDArray[np.bool_]:
+    """Of the bins that may be negative, those in which it takes no absurd pull on the shifts."""
+    bins = np.array([sample.bin for sample in model.samples])
+    squares, shifts = np.zeros(len(bins)), np.zeros(len(bins), dtype=int)
+    for effect in model.effects:
+        if isinstance(effect, Shift):
+            squares[list(effect.samples)] += np.minimum(np.minimum(effect.down, effect.up), 0) ** 2
+            shifts[list(effect.samples)] += 1
+    is_near = _ABSURD_PULL**2 * squares > np.square([sample.nominal for sample in model.samples])
+    for position, causes in _uncertain_signs(model).items():
+        is_near[position] |= len(causes) > shifts[position]
+    return bins_that_may_be_negative(model) & (np.bincount(bins, is_near, len(model.bins)) > 0)
 
 
 def effective_constraints(model: Counting) -> dict[str, Constraint]:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # A bound is tried if this share of the draws lie within half a standard deviation of it.
 _PRESSING = 0.03
+# The range of a floating mass defines the search, and is tried only if the draws pile up at its end.
+_PILING_UP = 0.3
 # Each trial is a fit, so only the bounds that are pressed hardest get one, at a loose tolerance.
 _MOST_TRIALS, _TRIAL_RTOL = 4, 3e-3
 # A bound is named if it moves the limit by this share of the posterior's width, and by more than the errors.
@@ -38,9 +40,11 @@ def binding_bounds(posterior: Posterior, draws: xr.DataTree, level: float) -> li
         return []
     pressed = []
     for nuisance, values in zip(model.floating, np.asarray(draws["posterior"][NUISANCES]).T, strict=True):
-        for side, wider in _wider_bounds(nuisance.constraint, nuisance.name in (model.folding.wild or ())).items():
+        in_formula = nuisance.name in (model.folding.wild or ())
+        for side, wider in _wider_bounds(nuisance.constraint, in_formula).items():
             bound = getattr(nuisance.constraint, side)
-            if (share := float(np.mean(np.abs(values - bound) < values.std() / 2))) > _PRESSING:
+            share = float(np.mean(np.abs(values - bound) < values.std() / 2))
+            if share > (_PILING_UP if in_formula else _PRESSING):
                 pressed.append((share, nuisance, side, bound, wider))
     notes = []
     for _, nuisance, side, bound, wider in sorted(pressed, key=lambda own: -own[0])[:_MOST_TRIALS]:

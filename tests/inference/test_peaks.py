@@ -217,3 +217,20 @@ def test_a_signal_that_takes_events_away():
         lambda s, t: normal(t) * poisson(2, 6 * np.exp(sd * t - sd**2 / 2) - s), cells(0, 60, 3000), cells(-8, 8, 3000)
     )
     assert_limit(bl.fit(model), exact)
+
+
+def test_many_empty_bins_do_not_pull_the_search_away(tmp_path):
+    """A floating mass over a free background, in a spectrum that is mostly empty."""
+    centres, counts = np.arange(60) + 0.5, (np.arange(60) % 7 == 3) + 2 * (np.arange(60) == 31)
+    bins = [f"b{i}" for i in range(60)]
+    lines = ["imax *", "jmax *", "kmax *", "bin " + " ".join(bins), "observation " + " ".join(map(str, counts))]
+    lines += ["bin " + " ".join(f"{name} {name}" for name in bins), "process" + " sig bkg" * 60]
+    lines += ["process" + " 0 1" * 60, "rate" + " 1 0.2" * 60, "m extArg 30 [5,55]", "k rateParam * bkg 1 [0,5]"]
+    lines += [f"p{i} rateParam b{i} sig exp(-0.5*({x}-@0)^2)/2.5066 m" for i, x in enumerate(centres)]
+    likelihood = bl.fit(written(tmp_path, "\n".join(lines), "card.txt"))
+
+    def density(s, m, k):
+        return poisson(counts, [0.2 * k + s * np.exp(-0.5 * (x - m) ** 2) / 2.5066 for x in centres])
+
+    assert_limit(likelihood, grid_limit(density, cells(0, 24, 240), cells(5, 55, 200), cells(0, 3, 30)), 5e-4)
+    assert likelihood.diagnostics["effective_share"] > 0.5

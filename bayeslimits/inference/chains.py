@@ -10,11 +10,14 @@ import numpy as np
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.goal import Goal
 from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.inference.propagation import WORST_ERROR
 from bayeslimits.inference.tally import Tally
 from bayeslimits.inference.terrain import Terrain
 
 # Below the first R-hat a run may stop. Above the second it gives no answer, and its draws so far are dropped.
 _CONVERGED, _FAILED = 1.1, 1.25
+# In standard errors. The largest of some hundred variables that do not drift seldom reaches this.
+_MOST_DRIFT = 4.2
 
 
 class Chains(Protocol):
@@ -45,15 +48,21 @@ def run_chains(chains: Chains, terrain: Terrain, goal: Goal, seed: int) -> Likel
             if chains.affordable() < 1.5 * have:
                 raise IntegrationError(
                     f"the {chains.name} engine's chains do not agree (R-hat {r_hat:.2f}): the nuisances have modes "
-                    "that are far apart, or are hardly confined. Constrain or bound them, or try another engine"
+                    "that are far apart, or are hardly confined. Constrain or bound them"
                 )
             tally, draws = None, min(2 * have, chains.affordable())
+            continue
+        if tally.drift > _MOST_DRIFT and chains.affordable() > 1.5 * have:
+            goal.progress(f"{chains.name}: the chains are still settling")
+            tally, draws = None, min(math.ceil(1.5 * have), chains.affordable())
             continue
         likelihood = tally.likelihood(terrain, chains.name, seed)
         shortfall = goal.shortfall(likelihood, chained=True)
         goal.progress(f"{chains.name}: the limit's error is {shortfall.error:.2%} so far (R-hat {r_hat:.2f})")
+        # More draws also carry the well-known part of the curve further into a rough tail.
+        reducible = max(shortfall.reducible, min(shortfall.error / (WORST_ERROR / 2), 2))
         if r_hat <= _CONVERGED:
-            growth = float(np.clip(1.2 * shortfall.reducible**2 - 1, 0.3, 2))
+            growth = float(np.clip(1.2 * reducible**2 - 1, 0.3, 2))
         draws = min(math.ceil(growth * have), chains.affordable())
-        if (r_hat <= _CONVERGED and shortfall.reducible <= 1) or draws < have / 5:
+        if (r_hat <= _CONVERGED and reducible <= 1) or draws < have / 5:
             return likelihood.with_diagnostics({"r_hat": r_hat, "draws_per_chain": have, **chains.diagnostics()})

@@ -53,7 +53,7 @@ class Collapsed:
             return density
         free = {nuisance.name for nuisance in model.floating if isinstance(nuisance.constraint, Free)}
         # A bin's own integral is taken about one mode.
-        free |= model.folding.smooth | (model.folding.wild or set())
+        free |= model.folding.turning | (model.folding.wild or set())
         local: dict[int, list[int]] = defaultdict(list)
         for index, name in enumerate(density.names):
             if len(reach := model.reach_of(name)) == 1 and name not in free and len(local[min(reach)]) < _MOST_PER_BIN:

@@ -4,23 +4,29 @@ import math
 
 import numpy as np
 
-from bayeslimits.errors import IntegrationError
+from bayeslimits.errors import ImproperPosteriorError, IntegrationError
 from bayeslimits.inference.collapsed import Integrand
 from bayeslimits.inference.modes import FLATTEST
 from bayeslimits.inference.ridge import Ridge
+from bayeslimits.inference.survey import BULK, Survey
 from bayeslimits.models.constraints import Free
 from bayeslimits.models.counting import Counting
+from bayeslimits.models.signs import effective_constraints
+from bayeslimits.values import Array
 
 # A standardised nuisance this far out has run away. Even a Cauchy prior has fallen by 37 in the log there.
 _FAR, _FALL_OF_A_PROPER_PRIOR = 1e8, 20.0
+_OFF_SADDLE = 0.3
 
 
 def first_ridge(density: Integrand, value: float) -> tuple[Integrand, Ridge]:
     """The ridge through the mode near the nominal point, with wider units for free nuisances that need them."""
+    # The nominal point of a folded model can be a saddle, from which each value would reach a mode of its own.
+    is_folded = bool(density.model.folding.turning) or density.model.folding.has_wild
     for _ in range(16 + 2 * density.size):
-        ridge = Ridge(density)
+        ridge = Ridge(density, np.full(density.size, _OFF_SADDLE * is_folded))
         if (loose := _loosest(ridge, value)) is None:
-            return density, ridge
+            return density, ridge.through(value, ridge.at(np.array([value]))) if is_folded else ridge
         if (stretched := density.stretched(loose)) is None:
             break
         density = stretched
@@ -59,18 +65,47 @@ def _loosest(ridge: Ridge, value: float) -> int | None:
 
 def _redundant(density: Integrand, ridge: Ridge, value: float) -> int | None:
     """An unbounded free factor whose effect on the counts the other such factors can undo, if there is one."""
-    model, full = density.model, density.full
-    stated = {nuisance.name: nuisance.constraint for nuisance in model.floating} if isinstance(model, Counting) else {}
-    free = [name for name, own in stated.items() if isinstance(own, Free) and math.isinf(own.upper - own.lower)]
+    free = [name for name, own in _free_factors(density).items() if math.isinf(own.upper - own.lower)]
     if len(free) < 2:
         return None
-    values = np.array([value])
-    z = density.expanded(values, ridge.at(values).z, np.random.default_rng(0))
-    steps = 1e-4 * np.eye(full.size)[:, None, [full.names.index(name) for name in free]]
-    high, low = (
-        full.evaluate("expected", values[None], full.natural(z[..., None] + s))[0][:, 0] for s in (steps, -steps)
-    )
-    slopes = (high - low) / (np.abs(high + low) + 1e-300)
-    slopes /= np.linalg.norm(slopes, axis=0) + 1e-300
+    slopes = _slopes(density, ridge, value, free)[0]
     strengths, directions = np.linalg.eigh(slopes.T @ slopes)
     return density.names.index(free[np.abs(directions[:, 0]).argmax()]) if strengths[0] < 1e-13 else None
+
+
+def require_true_fall(density: Integrand, ridge: Ridge, survey: Survey) -> None:
+    """Where free factors undo any signal, L is constant. If it seems to fall, their mode has only been lost."""
+    free = [name for name, own in _free_factors(density).items() if (own.lower, own.upper) == (-math.inf, math.inf)]
+    if not (free and density.model.is_linear and survey.drops.max() > BULK):
+        return
+    slopes, signal = _slopes(density, ridge, survey.centre, free)
+    shares = np.linalg.lstsq(slopes, signal)[0]
+    name = free[np.abs(shares).argmax()]
+    if np.linalg.norm(slopes @ shares - signal) < 1e-6 and name not in (density.model.folding.wild or ()):
+        raise ImproperPosteriorError(
+            f"the counts set no limit on {density.model.parameter.name}: the free factor {name!r} has no bounds, so it "
+            "can turn negative and undo any signal. Give it a range from zero up, or a control region"
+        )
+
+
+def _free_factors(density: Integrand) -> dict[str, Free]:
+    stated = effective_constraints(density.model) if isinstance(density.model, Counting) else {}
+    return {name: own for name, own in stated.items() if isinstance(own, Free)}
+
+
+def _slopes(density: Integrand, ridge: Ridge, value: float, names: list[str]) -> tuple[Array, Array]:
+    """The directions (bins, names) in which these nuisances move the expected counts, and the parameter's."""
+    full, values = density.full, np.array([value])
+    z = density.expanded(values, ridge.at(values).z, np.random.default_rng(0))[..., None]
+
+    def expected(values: Array, z: Array) -> Array:
+        return full.evaluate("expected", values[None], full.natural(z))[0][:, 0]
+
+    steps = 1e-4 * np.eye(full.size)[:, None, [full.names.index(name) for name in names]]
+    changes = [
+        expected(values, z + steps) - expected(values, z - steps),
+        expected(2 * values + 1, z) - expected(values, z),
+    ]
+    slopes = np.hstack(changes) / (np.abs(expected(values, z)) + 1e-300)
+    slopes /= np.linalg.norm(slopes, axis=0) + 1e-300
+    return slopes[:, :-1], slopes[:, -1]

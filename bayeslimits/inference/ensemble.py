@@ -72,6 +72,11 @@ class Ensemble:
         masses = np.array([mode.log_mass for mode in modes])
         which = (np.where(masses > masses.max(axis=0) - 8, 1.0, 0.0) * rng.random(masses.shape)).argmax(axis=0)
         z = np.array([mode.z for mode in modes])[which, :, np.arange(count)].T
+        if terrain.combines_flips:
+            # Half of the chains start on either side of each flip, so that R-hat shows any flip that they cannot make.
+            weighty = masses[1:] > masses[0] - 8
+            chosen = weighty & (rng.random(weighty.shape) < 0.5)
+            z = modes[0].z + sum(flip * own for flip, own in zip(terrain.flips(values), chosen, strict=True))
         z = self._density.straight(values, z)
         # Each start is spread as far as its density allows.
         scales = np.array([1.0, 0.5, 0.25, 0.1, 0.02, 0.0])
@@ -87,7 +92,7 @@ class Ensemble:
         return max(1, _FEWEST_STEPS // self.tuning.steps) if self._length < _TRAJECTORY else 1
 
     def _cost_of(self, draws: int) -> float:
-        evaluations = 2.5 * self._leaps * (self.tuning.steps + 1) + len(STATIONS) + 2 + 8 * len(self.tuning.ridges[1:])
+        evaluations = 2.5 * self._leaps * (self.tuning.steps + 1) + len(STATIONS) + 2 + self.tuning.crossing_cost
         return draws * self.chains * self._density.cost * evaluations
 
     def _warm_up(self) -> None:

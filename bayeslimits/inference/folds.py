@@ -51,6 +51,10 @@ class Fold:
     points: Array
     turns: Array
 
+    def piece(self, places: Array) -> Array:
+        """The number of the stretch between two turns in which each place lies."""
+        return np.searchsorted(self.turns, places)
+
     def spacing(self, places: Array) -> Array:
         """The distance between the points near each place."""
         return np.interp(places, self.points, np.gradient(self.points))

@@ -67,6 +67,7 @@ class Goal:
             )
             # The other ends of intervals need only be good enough to be quoted, unless they lie in an empty gap.
             enough = np.minimum(WORST_ERROR * scales, spread / 4) / 2
+            enough = np.maximum(enough, self.rtol * scales)
             wanted[count:] = np.where(errors < _HOPELESS * enough, enough, np.inf)[count:]
             if chained:
                 # More draws do nothing for the error of a rough tail.

@@ -14,7 +14,8 @@ from bayeslimits.inference.straightened import Straightened
 from bayeslimits.inference.track import STATIONS, Track
 from bayeslimits.values import Array
 
-_SLIDES = 6
+# The places along a ridge that a chain may slide to, and how many of the further ridges get that move.
+_SLIDES, _MOST_SLID = 6, 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ class Tuning:
     reach: float
     step: float
     steps: int
+
+    @property
+    def crossing_cost(self) -> int:
+        """The evaluations that `Crew.cross` makes for each chain."""
+        further = len(self.ridges[1:])
+        return 2 * further + _SLIDES * min(further, _MOST_SLID)
 
     @cached_property
     def log_prior(self) -> PchipInterpolator:
@@ -97,9 +104,10 @@ class Crew:
     def cross(self, density: Straightened, tuning: Tuning) -> None:
         """Slides chains along each further ridge, and jumps between it and the first, as trajectories seldom do."""
         count = len(self.x)
-        for ridge in tuning.ridges[1:]:
-            x = (self.x + 1 + np.arange(_SLIDES)[:, None] * 2 / _SLIDES) % 2 - 1
-            self._choose(density, tuning, x, (self.z - ridge(self.x))[:, None] + ridge(x))
+        for number, ridge in enumerate(tuning.ridges[1:]):
+            if number < _MOST_SLID:
+                x = (self.x + 1 + np.arange(_SLIDES)[:, None] * 2 / _SLIDES) % 2 - 1
+                self._choose(density, tuning, x, (self.z - ridge(self.x))[:, None] + ridge(x))
             jump = self.rng.choice([-1.0, 1.0], count) * (ridge(self.x) - tuning.ridges[0](self.x))
             self._choose(density, tuning, np.stack([self.x, self.x]), np.stack([self.z, self.z + jump], axis=1))
 

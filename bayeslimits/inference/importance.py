@@ -1,6 +1,7 @@
 """Many nuisances, integrated by importance sampling with the same quasi-random points at every node."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,32 @@ from bayeslimits.values import Array
 
 _SOBOL_DIMENSIONS = 128
 _BITS = 30
-_KEPT_PAIRS = 512
+# Pareto's k is fitted to the largest weights at a node, as many as ArviZ takes from a sample of this size.
+_PARETO_SAMPLE = 2**14
+_LARGEST_WEIGHTS = 3 * 2**7 + 1
+# Weights whose tail looks heavier than this are either nearly equal, or refused.
+_HEAVIEST_TAIL = 0.75
+_WARY_WORK, _WARY_DOUBLINGS = 2e5, 10
 _LARGEST_ARRAY = 2**19
+
+
+@dataclass(frozen=True)
+class Health:
+    """Of some weights: their effective share, Pareto's k, and by what factor the scatter understates the error."""
+
+    effective_share: float = 1.0
+    pareto_k: float = 0.0
+    understatement: float = 1.0
+
+    @property
+    def is_sound(self) -> bool:
+        """Where the weights are mostly even, Pareto's k describes only a trace of them."""
+        return self.effective_share >= 0.5 or (self.effective_share >= 0.01 and self.pareto_k <= 0.7)
+
+    @property
+    def may_recover(self) -> bool:
+        """A tail can look heavy until more points reach its end."""
+        return not self.is_sound and self.effective_share > 0.1
 
 
 class Points:
@@ -50,7 +75,8 @@ class Points:
 class Importance:
     noisy = True
 
-    def __init__(self, proposal: Sampler, rtol: float, rng: np.random.Generator) -> None:
+    def __init__(self, proposal: Sampler, rtol: float, rng: np.random.Generator, *, is_wary: bool = False) -> None:
+        """If the density may have thin arms, which few points would miss altogether, it `is_wary` and takes more."""
         self.proposal, self.target = proposal, proposal.target
         self.tolerance = min(rtol, 1e-3) / 5
         self.points = Points(proposal.size, rng)
@@ -58,8 +84,10 @@ class Importance:
         self.work = 0
         # A cheap model starts with more points, since Python's overhead would dwarf fewer.
         self._first = 2 ** int(np.clip(math.log2(3e4 / cost), 4 if self.target.full is self.target else 2, 7))
+        if is_wary:
+            self._first = max(self._first, 2 ** int(min(math.log2(_WARY_WORK / cost), _WARY_DOUBLINGS)))
         self._sums: dict[tuple[float, int], Sums] = {}
-        self._kept: dict[float, list[Array]] = {}
+        self._largest: dict[float, Array] = {}
         self._bent: dict[int, tuple[Any, Array]] = {}
 
     def pairs(self, effort: int) -> int:
@@ -94,20 +122,25 @@ class Importance:
 
         return np.concatenate([weigh(values[i : i + step]) for i in range(0, len(values), step)])
 
-    def health(self, values: Array) -> tuple[float, float]:
-        """The lowest effective share of the points and the highest Pareto k, at the nodes nearest to these values."""
+    def health(self, values: Array) -> Health:
+        """The worst at the nodes nearest to these values."""
         from arviz_stats.base import array_stats
 
-        nodes = np.array([node for node, parts in self._kept.items() if len(parts) > 1 and np.ptp(parts[0]) > 0])
-        efficiency, shape = 1.0, -math.inf
+        nodes = np.array([node for node, largest in self._largest.items() if np.ptp(largest) > 0])
+        nodes = nodes[np.array([(node, self._first) in self._sums for node in nodes], dtype=bool)]
+        efficiency, shape, understatement = 1.0, -math.inf, 1.0
         for node in {nodes[np.abs(nodes - value).argmin()] for value in values} if nodes.size else ():
             pairs = max(pairs for known, pairs in self._sums if known == node)
-            sums = self._sums[node, pairs]
+            sums, largest = self._sums[node, pairs], self._largest[node]
             efficiency = min(efficiency, sums.effective / sums.count)
-            log_weights = np.concatenate(self._kept[node])
-            weights = np.exp(log_weights - log_weights.max())[None]
-            shape = max(shape, float(array_stats.pareto_khat(weights, r_eff=1.0, tail="right")))
-        return efficiency, shape
+            weights = np.pad(np.exp(largest - largest.max()), (min(sums.count, _PARETO_SAMPLE) - len(largest), 0))
+            shape = max(shape, own := float(array_stats.pareto_khat(weights[None], r_eff=1.0, tail="right")))
+            if (own := min(own, _HEAVIEST_TAIL)) > 0.5:
+                # The part of such a tail beyond the largest weight seen is k / (1 - k) times that weight.
+                unseen = own / (1 - own) * math.exp(largest.max() - np.logaddexp.reduce(sums.weights))
+                scatter = float(np.linalg.norm(estimate_from([sums]).scatter))
+                understatement = max(understatement, min(math.hypot(1, unseen / (scatter + 1e-300)), own / (1 - own)))
+        return Health(efficiency, shape, understatement)
 
     def probe(self, value: float) -> float:
         """The effective share of a first batch of points at one node."""
@@ -119,14 +152,19 @@ class Importance:
         longest = 2 ** max(1, int(math.log2(_LARGEST_ARRAY / (2 * REPLICATES * self.target.size))))
         return min(2 if not start else max(2 * start, self._first), (start // longest + 1) * longest)
 
-    def _summarised(self, block: tuple[Array, int, int]) -> tuple[list[Sums], Array | None]:
-        """A block's sums at each of its values, and the weights of the first blocks."""
+    def _summarised(self, block: tuple[Array, int, int]) -> tuple[list[Sums], Array]:
+        """A block's sums at each of its values, and its largest weights."""
         with np.errstate(all="ignore"):
             log_weights = self.log_weights(*block)
-        return Sums.of(log_weights), log_weights if block[1] < _KEPT_PAIRS else None
+        return Sums.of(log_weights), _largest(log_weights)
 
-    def _accumulate(self, values: Array, start: int, stop: int, all_sums: list[Sums], kept: Array | None) -> None:
-        for i, (value, sums) in enumerate(zip(values.tolist(), all_sums, strict=True)):
-            if kept is not None and math.isfinite(sums.squares):
-                self._kept.setdefault(value, []).append(np.maximum(kept[i], -1e300))
+    def _accumulate(self, values: Array, start: int, stop: int, all_sums: list[Sums], largest: Array) -> None:
+        for value, sums, own in zip(values.tolist(), all_sums, largest, strict=True):
+            if math.isfinite(sums.squares):
+                self._largest[value] = _largest(np.append(self._largest.get(value, []), np.maximum(own, -1e300)))
             self._sums[value, stop] = self._sums[value, start] + sums if start else sums
+
+
+def _largest(log_weights: Array) -> Array:
+    count = min(_LARGEST_WEIGHTS, log_weights.shape[-1])
+    return np.partition(log_weights, -count, axis=-1)[..., -count:]

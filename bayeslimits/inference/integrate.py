@@ -12,7 +12,7 @@ from bayeslimits.errors import NoAnswerError
 from bayeslimits.inference.collapsed import Collapsed
 from bayeslimits.inference.curve import Curve, stepped_curve
 from bayeslimits.inference.goal import Goal, Shortfall
-from bayeslimits.inference.importance import Importance
+from bayeslimits.inference.importance import Health, Importance
 from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.inference.live import Live
 from bayeslimits.inference.panels import Exactly, Integrator, Panels, lay_out
@@ -25,8 +25,6 @@ from bayeslimits.inference.whole_range import WholeRange
 _MOST_WHOLE_VALUES = 5000
 # How far log L is followed over the integers: to where it underflows or, if that takes too many, past all weight.
 _WHOLE_DEPTHS = (700.0, 30.0)
-# Weights whose tail looks heavier than this are either nearly equal, or refused.
-_HEAVIEST_TAIL = 0.75
 
 
 def depth_for(size: float) -> float:
@@ -69,7 +67,7 @@ class Integration:
             return WholeRange(density, terrain.edges)
         if density.full.size <= MOST_NUISANCES and not (terrain.mixture or terrain.stiff):
             return Quadrature(terrain.ridges[0], terrain.survey.heights.max())
-        return Importance(terrain.sampler, self._goal.rtol, self._rng)
+        return Importance(terrain.sampler, self._goal.rtol, self._rng, is_wary=terrain.is_tangled)
 
     @property
     def _of_width(self) -> float | None:
@@ -88,10 +86,10 @@ class Integration:
         If `hopeful`, it gives up as soon as the goal looks out of the budget's reach.
         """
         panels = self._panels or self._lay_out()
-        while self.shortfall.reducible > 1:
+        while self.shortfall.reducible > 1 or (not hopeful and self.health.may_recover):
             steps = 0
             if isinstance(self._integrator, Importance):
-                needed = math.ceil(1.7 * math.log2(min(self.shortfall.reducible, 1e6)) + 0.2)
+                needed = math.ceil(1.7 * math.log2(np.clip(self.shortfall.reducible, 1, 1e6)) + 0.2)
                 affordable = math.floor(math.log2(budget / self._integrator.work))
                 if affordable < (needed if hopeful else 1):
                     return
@@ -100,7 +98,8 @@ class Integration:
                     self._integrator.tolerance /= 4
                 if self._integrator.work * 2**steps > 1e9:
                     self._goal.progress(f"integrate: the limit's error is {self.shortfall.error:.2%} so far")
-            if not panels.strengthen(self.shortfall.places, steps):
+            places = np.append(self.shortfall.places, self.shortfall.core if self.health.may_recover else [])
+            if not panels.strengthen(places, steps):
                 return
             self._update(panels)
 
@@ -119,10 +118,8 @@ class Integration:
         terrain = self._terrain
         curve = self._at_whole_values(panels) if terrain.only_whole else panels.resolve()
         self._assess(curve)
-        # Of a tail with Pareto's shape k, the part beyond the largest weight seen is k / (1 - k) times that weight.
-        shape = min(self.health.get("pareto_k", 0.0), _HEAVIEST_TAIL)
-        if shape > 0.5:
-            self._assess(replace(curve, scatter=curve.scatter * shape / (1 - shape)))
+        if (factor := self.health.understatement) > 1:
+            self._assess(replace(curve, scatter=curve.scatter * factor))
 
     def _assess(self, curve: Curve) -> None:
         terrain = self._terrain
@@ -153,15 +150,13 @@ class Integration:
         return stepped_curve(edges, estimate.values, errors, estimate.scatter)
 
     @cached_property
-    def health(self) -> dict[str, float]:
-        if not isinstance(self._integrator, Importance):
-            return {}
-        return dict(zip(("effective_share", "pareto_k"), self._integrator.health(self.shortfall.core), strict=True))
-
-    def is_healthy(self) -> bool:
-        """Where the weights are nearly equal, Pareto's k only describes their last digits."""
-        share, shape = self.health.get("effective_share", 1.0), self.health.get("pareto_k", 0.0)
-        return share >= 0.5 or (share >= 0.01 and shape <= 0.7)
+    def health(self) -> Health:
+        return self._integrator.health(self.shortfall.core) if isinstance(self._integrator, Importance) else Health()
 
     def result(self) -> Likelihood:
-        return self._likelihood.with_diagnostics(self.health)
+        if not isinstance(self._integrator, Importance):
+            return self._likelihood
+        health = self.health
+        return self._likelihood.with_diagnostics(
+            {"effective_share": health.effective_share, "pareto_k": health.pareto_k}
+        )

@@ -55,6 +55,8 @@ def lost_peaks(terrain: Terrain, rng: np.random.Generator, least: Weight, within
     """The weightiest first, with the logs of their masses as heights. `within` confines the parameter."""
     density, survey = terrain.density, terrain.survey
     particles = _climbed(terrain, annealed(density, within or survey, rng), held=within is not None)
+    if terrain.combines_flips:
+        particles = _unflipped(terrain, particles)
     centre = np.array([(within or survey).centre])
     particles = particles[particles.heights > terrain.highest(centre)[0] - _HOPELESS]
     suspects = _distinct(particles[~_is_explained(terrain, particles)].highest_first(), survey.width)
@@ -84,6 +86,14 @@ def _climbed(terrain: Terrain, particles: Points, *, held: bool) -> Points:
         ends = climb(joint, values[None], joint.points(values, particles.z), covariance, most_steps=_CLIMBING_STEPS)[0]
         values, z = joint.values(ends), ends[1:]
     return Points(values, z, density.log(values[None], z[:, :, None])[:, 0])
+
+
+def _unflipped(terrain: Terrain, particles: Points) -> Points:
+    """With every known flip undone, since the chains reach each combination of those."""
+    value, z = np.array([terrain.reference]), particles.z
+    for flip in terrain.flips(value):
+        z = z - flip * (((z - terrain.ridges[0].at(value).z) * flip).sum(axis=0) > np.square(flip).sum() / 2)
+    return _climbed(terrain, Points(particles.values, z, particles.heights), held=True)
 
 
 def _neighbours(points: Array, values: Array) -> tuple[Array, Array]:

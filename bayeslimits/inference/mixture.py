@@ -22,7 +22,7 @@ from bayeslimits.inference.probing import probed
 from bayeslimits.inference.ridge import Ridge, feasible_start
 from bayeslimits.values import Array
 
-MOST_ANCHORS = 400
+_MOST_ADDED = 300
 # The numbers that one Hessian for each added anchor may compute.
 _GROWTH_BUDGET = 3e6
 # A component with less than this share of the largest one's mass, in the log, is left out.
@@ -33,7 +33,8 @@ _GOOD_SHARE, _GROWTH_DEPTH, _MOST_ROUNDS = 0.6, 12.0, 12
 _LACKING = 3.0
 # This share of the points is spread evenly over the components, in case the pilot has misjudged one.
 _SPREAD = 0.1
-_PILOT_PAIRS = 2048
+# A pilot has far longer tails than the mixture, so that it visits the gaps which would give that rare huge weights.
+_PILOT_PAIRS, _PILOT_FREEDOM = 2048, 1.5
 
 
 class _Windowed:
@@ -97,12 +98,13 @@ class Mixture:
         self._windowed, self._anchors = _Windowed(density, leading), anchors
         self._nodes: dict[float, _Node] = {}
         self._top = -np.inf
-        self._most_anchors = min(len(anchors) + int(_GROWTH_BUDGET / (density.cost * density.size)), MOST_ANCHORS)
+        self._most_anchors = len(anchors) + min(int(_GROWTH_BUDGET / (density.cost * density.size)), _MOST_ADDED)
         narrowed = np.diagonal(ridge.at(np.array([reference])).axes(self._order)[0])[len(leading) :]
         # The counts skew the nuisances that they narrow.
         self._skews = 0.3 * np.sqrt(np.clip(1 - narrowed**2, 0, 1))
         normal = normal_points(self.size, _PILOT_PAIRS, np.random.default_rng(0))
-        self._pilot_offsets = self.bent(normal[:, np.arange(2 * _PILOT_PAIRS).reshape(2, -1).T.ravel()])[0]
+        paired = normal[:, np.arange(2 * _PILOT_PAIRS).reshape(2, -1).T.ravel()]
+        self._pilot_offsets = Offsets.of(paired, len(leading), self._skews, _PILOT_FREEDOM)
 
     @property
     def cost(self) -> int:
@@ -221,13 +223,16 @@ class Mixture:
     def _piloted(self, value: float, node: _Node) -> _Node:
         """With the weights that match a pilot sample, and the places where that finds the mixture lacking."""
         components = node.components
-        count = int(2 ** np.ceil(np.log2(np.clip(24 * len(components.weights), 256, 2 * _PILOT_PAIRS))))
+        count = int(2 ** np.ceil(np.log2(np.clip(32 * len(components.weights), 512, 2 * _PILOT_PAIRS))))
         points, log_rest = components.drawn(self._pilot_offsets[np.arange(count)])
-        densities, log_marginal = components.densities(points), self._heights(value, points) - log_rest
+        distances, log_marginal = components.distances(points), self._heights(value, points) - log_rest
         if not np.isfinite(top := log_marginal.max()):
             return node
         marginal, weights = np.exp(log_marginal - top), components.weights
-        shares = marginal / (weights @ densities)
+        densities, shares = (
+            components.densities(distances),
+            marginal / (weights @ components.densities(distances, _PILOT_FREEDOM)),
+        )
         mass, shares = shares.mean(), shares / shares.sum()
         for _ in range(4):
             weights = weights * (densities @ (shares / (weights @ densities)))

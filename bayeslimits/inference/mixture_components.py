@@ -16,7 +16,7 @@ from scipy.special import gammaincinv, gammaln, ndtr
 from bayeslimits.values import Array
 
 # Degrees of freedom: tails long enough to reach the gaps between components, at a small loss on a true Gaussian.
-_FREEDOM = 6.0
+FREEDOM = 6.0
 _LARGEST_ARRAY = 2**19
 
 
@@ -30,12 +30,12 @@ class Offsets:
     log_density: Array
 
     @classmethod
-    def of(cls, normal: Array, leading: int, skews: Array) -> Offsets:
+    def of(cls, normal: Array, leading: int, skews: Array, freedom: float = FREEDOM) -> Offsets:
         """From unit normal points (size + 2, points). The larger its skew, the longer a further coordinate's tails."""
-        squares = 2 * gammaincinv(_FREEDOM / 2, np.clip(ndtr(normal[1 + leading]), 1e-12, 1 - 1e-12))
+        squares = 2 * gammaincinv(freedom / 2, np.clip(ndtr(normal[1 + leading]), 1e-12, 1 - 1e-12))
         plain, skews = normal[2 + leading :], np.maximum(skews, 1e-6)[:, None]
         log_density = -(plain**2 + math.log(2 * math.pi)) / 2 - np.log(np.cosh(skews * plain))
-        first = normal[1 : 1 + leading] * np.sqrt(_FREEDOM / squares)
+        first = normal[1 : 1 + leading] * np.sqrt(freedom / squares)
         return cls(ndtr(normal[0]), first, np.sinh(skews * plain) / skews, log_density.sum(axis=0))
 
     def __getitem__(self, chosen: Array) -> Offsets:
@@ -79,14 +79,15 @@ class Components:
         """Of each component, in the leading coordinates."""
         return np.log(np.diagonal(self.axes, 0, 1, 2)[:, : self.leading]).sum(axis=1)
 
-    def densities(self, points: Array) -> Array:
-        """Each component's density (components, points) in the leading coordinates."""
-        power = (_FREEDOM + self.leading) / 2
-        log_peak = gammaln(power) - gammaln(_FREEDOM / 2) - self.leading / 2 * math.log(_FREEDOM * math.pi)
-        return np.exp(log_peak - self.log_volumes[:, None] - power * np.log(1 + self.distances(points) / _FREEDOM))
+    def densities(self, distances: Array, freedom: float = FREEDOM) -> Array:
+        """Each component's density (components, points) in the leading coordinates, at these `distances`."""
+        power = (freedom + self.leading) / 2
+        log_peak = gammaln(power) - gammaln(freedom / 2) - self.leading / 2 * math.log(freedom * math.pi)
+        return np.exp(log_peak - self.log_volumes[:, None] - power * np.log(1 + distances / freedom))
 
     def log_density(self, points: Array) -> Array:
         """The mixture's, in the leading coordinates."""
         step = max(1, _LARGEST_ARRAY // (len(self.weights) * self.leading))
-        parts = [self.weights @ self.densities(points[:, i : i + step]) for i in range(0, points.shape[1], step)]
+        chunks = (points[:, i : i + step] for i in range(0, points.shape[1], step))
+        parts = [self.weights @ self.densities(self.distances(chunk)) for chunk in chunks]
         return np.log(np.concatenate(parts))

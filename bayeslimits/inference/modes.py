@@ -12,6 +12,8 @@ _STEP_LENGTHS = np.array([1.0, 3.0, 0.5, 0.15, 0.03, 3e-3, 1e-4])
 _DIFFERENCE = 1e-5
 # Where there may be kinks, a search that has not ended after this many steps takes differences over this many widths.
 _SMOOTH_STEPS, _SECANT = 3, 0.5
+# A point is far off a thin sheet at this many thicknesses, if the curvature across it is this many times a prior's.
+_FAR_OFF, _THIN = 10.0, 1e3
 # Standardised nuisances have a prior precision near one, so less than this is a flat direction.
 FLATTEST = 1e-6
 
@@ -71,7 +73,9 @@ def find_modes(
     # A Hessian costs a gradient for each nuisance, so with many of them it is updated, not recomputed.
     steps = 1 if size <= 8 else 8
     if precision is not None and steps > 1:
-        z = _descend(target, rows, z, *gradient_at(target, rows, z), np.linalg.inv(precision), steps, tolerance)[0]
+        height, gradient = gradient_at(target, rows, z)
+        inverse = _damped(precision, np.linalg.inv(precision), gradient)
+        z = _descend(target, rows, z, height, gradient, inverse, steps, tolerance)[0]
     active = np.arange(count)
     for number in range(80 if steps == 1 else 20):
         curvature = _secant_curvature if target.kinked and number >= _SMOOTH_STEPS else _curvature
@@ -84,7 +88,8 @@ def find_modes(
         going = ~converged[active] & np.isfinite(value[active])
         active = active[going]
         if active.size:
-            state = z[:, active], value[active], gradient[:, going], inverse[going]
+            inverse = _damped(found[active], inverse[going], gradient[:, going])
+            state = z[:, active], value[active], gradient[:, going], inverse
             z[:, active], reached = _descend(target, rows[:, active], *state, steps, tolerance)
             # No step gains anything at a kink, which is then as good a centre as there is.
             stuck = reached - value[active] <= tolerance * 1e-3
@@ -95,6 +100,20 @@ def find_modes(
         if not active.size:
             break
     return Modes(z, value, found, converged)
+
+
+def _damped(precision: Array, inverse: Array, gradient: Array) -> Array:
+    """The inverse with Levenberg's damping, for rows that are far off a thin sheet.
+
+    There the gradient is huge, and the least error in the Hessian would turn it into a long step along the sheet.
+    """
+    with np.errstate(all="ignore"):
+        squares = (gradient * gradient).sum(axis=0)
+        curvature = np.einsum("ik,kij,jk->k", gradient, precision, gradient) / squares
+        damping = np.minimum(np.sqrt(squares / curvature) - _FAR_OFF, curvature / _THIN)
+    if (rows := np.flatnonzero(damping > 1)).size:
+        inverse[rows] = np.linalg.inv(precision[rows] + damping[rows, None, None] * np.eye(len(gradient)))
+    return inverse
 
 
 def gradient_at(target: Target, rows: Array, z: Array) -> tuple[Array, Array]:

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.climb import climb
 from bayeslimits.inference.density import Target
 from bayeslimits.inference.folds import Fold
@@ -26,7 +25,6 @@ from bayeslimits.values import Array
 LOG_SHARE, SEPARATION = -16.0, 3.0
 # A mode with at least this share of the highest one's density is the start of further profiles.
 _LOG_SHARE_TO_EXPAND = -12.0
-_MOST_EXPANDED = 300
 _PROFILE_STEPS = 20
 
 
@@ -81,36 +79,32 @@ def from_prior_draws(
 
 
 def along_folds(
-    density: Target, joint: Joint | None, values: Array, main: Modes, folds: Mapping[int, Fold]
-) -> tuple[Points, Points]:
+    density: Target, joint: Joint | None, values: Array, main: Modes, folds: Mapping[int, Fold], most: int
+) -> tuple[Points, Points, bool]:
     """Points near other modes, and points of the profiles that are far higher than the known Gaussians have them.
 
     The parameter is held at each of `values`. It then moves freely, since another mode may prefer another value.
+    The last result says whether the modes are complete. They are not if profiles through over `most` were needed.
     """
-    peaks, shoulders, found_along = _profiled(density, values, main, folds, np.full(len(values), -1))
-    top = int(main.value.argmax())
-    waiting = Points(values, main.z, main.value)[[top]] + peaks
-    skipped, seen = np.append(-1, found_along), set[tuple[int, ...]]()
-    best = -np.inf
+    peaks, shoulders, along = _profiled(density, values, main, folds, np.full(len(values), -1))
+    start = Points(values, main.z, main.value).highest_first()[:1]
+    waiting, skipped = start + peaks, np.append(-1, along)
+    seen, best = set[tuple[int, ...]](), -np.inf
     while len(waiting):
-        best = max(best, waiting.heights.max())
-        chosen = []
+        best, chosen = max(best, waiting.heights.max()), []
         for i in np.argsort(-waiting.heights) if seen else [0, *1 + np.argsort(-waiting.heights[1:])]:
-            piece = tuple(int(np.searchsorted(fold.turns, waiting.z[index, i])) for index, fold in folds.items())
+            piece = tuple(int(fold.piece(waiting.z[index, i])) for index, fold in folds.items())
             if piece not in seen and (waiting.heights[i] > best + _LOG_SHARE_TO_EXPAND or not seen):
                 seen.add(piece)
                 if len(folds) > 1 or skipped[i] < 0:
                     chosen.append(i)
-        if len(seen) > _MOST_EXPANDED and len(folds) > 1:
-            raise IntegrationError(
-                f"the nuisances have more than {_MOST_EXPANDED} modes between them, which is too many to weigh. "
-                "Make some of the systematics whose two variations go the same way symmetric, or bound them"
-            )
+        if len(seen) > most and len(folds) > 1:
+            return peaks, shoulders, False
         if not chosen:
             break
         waiting, more, skipped = _expanded(density, joint, waiting[chosen], folds, skipped[chosen])
         peaks, shoulders = peaks + waiting, shoulders + more
-    return peaks, shoulders
+    return peaks, shoulders, True
 
 
 def _expanded(

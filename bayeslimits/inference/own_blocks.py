@@ -92,7 +92,7 @@ class OwnBlocks:
             return None
         mean, rng = pt.concatenate(means), np.random.default_rng(0)
         examples = {self._parameter: self._own.start} | {block.value: block.start for block in self.blocks}
-        probes = [np.clip(0.0, *self._own.range).reshape(1, 1)]
+        probes = [np.clip([0.0, -1e100, 1e100], *self._own.range)[:, None]]
         with np.errstate(all="ignore"):
             for block in self.blocks:
                 z = rng.standard_normal((len(block.shapes), 1, len(_SPREADS))) * _SPREADS

@@ -16,7 +16,8 @@ from bayeslimits.inference.survey import BULK, FARTHEST, Extent, Span, Survey
 from bayeslimits.values import Array
 
 _LONGEST_SPAN = 4.0
-_MOST_PANELS = 6000
+# The panels that a curve may have, in all and for each that it starts with, if its nodes are cheap and if not.
+_MOST_PANELS, _MOST_SAMPLED_PANELS, _MOST_FOR_EACH = 600, 40, 12
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,9 @@ class Panels:
         self.integrator, self.survey, self._most_splits = integrator, survey, most_splits
         fine = integrator.tolerance < 1e-6
         self.panels = [replace(panel, degree=DEGREE) if fine and panel.effort else panel for panel in panels]
+        self._most_panels = (
+            _MOST_SAMPLED_PANELS if integrator.noisy and not fine else _MOST_PANELS
+        ) + _MOST_FOR_EACH * len(panels)
         self._fits: dict[Panel, _Fit] = {}
 
     def strengthen(self, values: Array, steps: int) -> bool:
@@ -184,7 +188,7 @@ class Panels:
                 # A far panel weighs more than its height says, since it is long.
                 length = math.log1p(max(abs(panel.left - centre), abs(panel.right - centre)) / width)
                 refined += self._refined(panel, top - self._fits[panel].highest - length)
-            if refined == self.panels or len(refined) > _MOST_PANELS:
+            if refined == self.panels or len(refined) > self._most_panels:
                 return self._curve()
             self.panels = refined
 
@@ -200,11 +204,14 @@ class Panels:
         remote = self.integrator.noisy and not panel.effort and drop > 3 * BULK
         # Between two peaks, though, a series that rings could rise from the depths as a third.
         remote &= not drop - 3 * BULK < 4 * fit.misfit < math.inf
+        # No splitting mends nodes that are themselves unknown.
+        remote |= fit.node_error > 1
         if fit.misfit <= wanted or narrow or panel.splits >= (3 if remote else self._most_splits):
             return [panel]
         if panel.degree < DEGREE and math.isfinite(fit.misfit):
             return [replace(panel, degree=DEGREE)]
-        return panel.halves(self.survey.lower, self.survey.upper)
+        halves = panel.halves(self.survey.lower, self.survey.upper)
+        return halves if all(half.left < half.right for half in halves) else [panel]
 
     def _fit(self, panels: list[Panel]) -> None:
         if not panels:
@@ -281,6 +288,9 @@ def continued(curve: Curve, survey: Extent) -> Curve:
         points = between(
             min(end, inner), max(end, inner), curve.anchors[side], np.array([-1, -0.9] if side == 0 else [0.9, 1])
         )
+        if curve.errors[side] > 1 and anchor == survey.centre:
+            # The last slope is only noise, so the fall of the whole tail is continued instead.
+            points = np.sort([end, anchor + (end - anchor) / 3])
         first, last = curve(points)
         series = np.zeros(DEGREE + 1)
         series[:2] = ((first + last) / 2, (last - first) / 2) if math.isfinite(first + last) else (-math.inf, 0)

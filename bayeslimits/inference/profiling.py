@@ -5,10 +5,11 @@ import numpy as np
 from bayeslimits.choices import DEFAULT_SEED
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.density import Density
-from bayeslimits.inference.exploration import every_ridge
 from bayeslimits.inference.integrate import finished
 from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.inference.live import Live
+from bayeslimits.inference.mode_search import folds_of, search
+from bayeslimits.inference.modes import find_modes
 from bayeslimits.inference.panels import Exactly, Panels, lay_out
 from bayeslimits.inference.ridge import Ridge
 from bayeslimits.inference.surveying import marginal_survey, nominal_survey
@@ -18,7 +19,18 @@ from bayeslimits.models.base import Model
 from bayeslimits.values import Array
 
 _DEPTH = 25.0
-TOLERANCE = 1e-8
+TOLERANCE, _LOOSE = 1e-8, 1e-5
+
+
+def _is_settled(ridge: Ridge, values: Array) -> Array:
+    """A maximum at a nuisance's bound is approached for ever, and counts once next to nothing is left to gain."""
+    modes = ridge.at(values)
+    settled = modes.converged.copy()
+    if not settled.all():
+        settled[~settled] = find_modes(
+            ridge.target, values[None, ~settled], modes.z[:, ~settled], tolerance=_LOOSE
+        ).converged
+    return settled
 
 
 def profile(model: Model) -> Likelihood:
@@ -29,14 +41,19 @@ def profile(model: Model) -> Likelihood:
         ridges = [Ridge(density, tolerance=TOLERANCE)] if density.size else []
         if ridges:
             rough, survey = survey, marginal_survey(density, ridges, survey, _DEPTH, profile=True)
-            ridges, values = every_ridge(Terrain(density, survey, ridges), np.random.default_rng(DEFAULT_SEED))
-            if len(ridges) > 1:
-                survey = marginal_survey(density, ridges, rough, _DEPTH, profile=True, also=values)
+            first = Terrain(density, survey, ridges)
+            found = search(first, folds_of(first), np.random.default_rng(DEFAULT_SEED))
+            if not found.is_complete:
+                raise IntegrationError(
+                    "the nuisances have too many modes to tell which is highest, so there is no profile"
+                )
+            if len(ridges := found.ridges(ridges[0], len(found.values) + 1)) > 1:
+                survey = marginal_survey(density, ridges, rough, _DEPTH, profile=True, also=found.values)
 
         def height(values: Array) -> Array:
             heights = survey.function(values)
-            settled = np.any([ridge.at(values).converged for ridge in ridges], axis=0) if ridges else True
-            if np.any(~np.asarray(settled) & (heights > survey.heights.max() - 8)):
+            high = values[heights > survey.heights.max() - 8]
+            if ridges and not np.any([_is_settled(ridge, high) for ridge in ridges], axis=0).all():
                 raise IntegrationError("the likelihood has no clear maximum in the nuisances, so it cannot be profiled")
             return heights
 

@@ -15,6 +15,8 @@ from bayeslimits.inference.ridge import Ridge
 from bayeslimits.values import Array
 
 _SEEN_DIRECTIONS = 8
+# A wary proposal stretches each of those as sinh(a x) / a, with this a for a single direction.
+_TAILS = 0.5
 
 
 class Sampler(Protocol):
@@ -45,10 +47,11 @@ class Proposal:
     """Laplace's approximation about a ridge, with each axis bent to follow the density along it.
 
     The axes are the nuisances themselves, each with the shift of the better-constrained ones that goes with it.
-    Skewness and kinks belong to single nuisances, and other axes would mix them.
+    Skewness and kinks belong to single nuisances, and other axes would mix them. Slices miss what lies between the
+    axes, so where the model may put density there, the proposal `is_wary` and has longer tails.
     """
 
-    def __init__(self, density: Integrand, ridge: Ridge, reference: float) -> None:
+    def __init__(self, density: Integrand, ridge: Ridge, reference: float, *, is_wary: bool = False) -> None:
         self._ridge, self.target, self.size, self.cost = ridge, density, density.size, density.cost
         mode = ridge.at(np.array([reference]))
         self._order = np.argsort(-np.diagonal(mode.precision[0]), kind="stable")
@@ -70,7 +73,13 @@ class Proposal:
         # Quasi-random points are most even in their first dimensions, which go to the directions that the data see.
         # Many nuisances act together along these, so they get a bend of their own.
         variances, self._rotation = np.linalg.eigh(axes.T @ axes)
-        self._seen = int(np.clip((variances < 0.95).sum(), 1, _SEEN_DIRECTIONS))
+        self._seen, self._tails = int(np.clip((variances < 0.95).sum(), 1, _SEEN_DIRECTIONS)), 0.0
+        if is_wary:
+            # Nuisances that act through a product also widen some directions, and make arms between those.
+            order = np.argsort(-np.abs(np.log(variances)))
+            variances, self._rotation = variances[order], self._rotation[:, order]
+            self._seen = int(np.clip((np.abs(np.log(variances)) > 0.05).sum(), 1, _SEEN_DIRECTIONS))
+            self._tails = _TAILS / self._seen**0.25
         heights = slices(self._rotation[:, : self._seen], self._each)
         self._together = Bend(heights / (1 + 0.4 * np.sqrt(np.clip(1 - variances[: self._seen, None], 0, 1))))
 
@@ -90,10 +99,13 @@ class Proposal:
 
     def bent(self, normal: Array) -> tuple[Array, Array]:
         """Unit normal points (size, points) as offsets along the axes, and their log-density."""
-        seen, first_volume = self._together(normal[: self._seen])
+        seen, stretch = normal[: self._seen], np.zeros(1)
+        if self._tails:
+            seen, stretch = np.sinh(self._tails * seen) / self._tails, np.log(np.cosh(self._tails * seen)).sum(axis=0)
+        seen, first_volume = self._together(seen)
         offsets, second_volume = self._each(self._rotation @ np.concatenate([seen, normal[self._seen :]]))
         log_normal = -((normal * normal).sum(axis=0) + len(normal) * math.log(2 * math.pi)) / 2
-        return offsets, log_normal - first_volume - second_volume
+        return offsets, log_normal - stretch - first_volume - second_volume
 
     def place(self, values: Array, offsets: Array) -> tuple[Array, Array]:
         """The points (size, values, points) at these offsets, and the log of what turns density into weight."""

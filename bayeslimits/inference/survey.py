@@ -121,11 +121,15 @@ class Survey:
         return found[np.argsort(here[found])][:_MOST_SUMMITS]
 
     @property
-    def has_several_peaks(self) -> bool:
-        """Whether the bulk has a valley, on both sides of which L is several times higher."""
-        drops = np.minimum(self.drops, BULK + _VALLEY + 1)
+    def deepest_valley(self) -> float:
+        """How far log L dips between two peaks within the bulk, below the lower of them."""
+        drops = self.drops
         sides = np.maximum(np.minimum.accumulate(drops), np.minimum.accumulate(drops[::-1])[::-1])
-        return bool(np.any((drops - sides > _VALLEY) & (sides < BULK)))
+        return float((drops[sides < BULK] - sides[sides < BULK]).max())
+
+    @property
+    def has_several_peaks(self) -> bool:
+        return self.deepest_valley > _VALLEY
 
     def marks(self, drops: Sequence[float]) -> list[float]:
         """The peak, and where the height has fallen by each of `drops`."""

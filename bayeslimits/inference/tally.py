@@ -54,6 +54,18 @@ class Tally:
         within = halves.var(axis=2, ddof=1).mean(axis=1) + 1e-300
         return float(np.sqrt(1 - 1 / halves.shape[2] + halves.mean(axis=2).var(axis=1, ddof=1) / within).max())
 
+    @property
+    def drift(self) -> float:
+        """The most that any variable's mean over the chains moves from the first third to the last, in its errors.
+
+        R-hat hardly notices hundreds of chains that are all still on their way, but their mean does.
+        """
+        chains, third = self.states.shape[1], self.states.shape[2] // 3
+        if chains < REPLICATES or not third:
+            return 0.0
+        changes = self.states[:, :, -third:].mean(axis=2) - self.states[:, :, :third].mean(axis=2)
+        return float((np.abs(changes.mean(axis=1)) / (changes.std(axis=1) + 1e-30)).max() * math.sqrt(chains))
+
     def likelihood(self, terrain: Terrain, engine: str, seed: int) -> Likelihood:
         smoothed = _Smoothed(self, terrain)
         rough = terrain.survey
@@ -90,10 +102,12 @@ class _Smoothed:
         shares = tally.shares / tally.shares.sum(axis=0)
         blocks = shares.reshape(-1, _BLOCK, shares.shape[1]).sum(axis=1)
         visited = blocks.mean(axis=1) > 4 * blocks.std(axis=1) / math.sqrt(shares.shape[1]) + 1e-9
-        # No spline follows log L where L falls to zero.
-        with np.errstate(invalid="ignore"):
+        # No spline follows log L where L falls to zero. Elsewhere the chains know its slope better than Laplace does.
+        with np.errstate(invalid="ignore", divide="ignore"):
             x = EDGES[::_BLOCK]
-            gentle = np.abs(np.diff(terrain.rough(tally.track.values(x)) + tally.log_prior(x))) < 2.5
+            steps = np.abs(np.diff(terrain.rough(tally.track.values(x)) + tally.log_prior(x)))
+            seen_steps = np.abs(np.diff(np.log(blocks.mean(axis=1)), prepend=np.inf, append=np.inf))
+            gentle = (steps < 2.5) | (np.isfinite(steps) & (np.maximum(seen_steps[:-1], seen_steps[1:]) < 1.5))
         seen = np.flatnonzero(visited & gentle)
         if len(seen) < 4:
             raise IntegrationError("the Markov chains did not explore the parameter; try another engine")
@@ -107,7 +121,8 @@ class _Smoothed:
         values = np.linspace(*self.ends, 12)
         with np.errstate(invalid="ignore"):
             drift = self._within(values)[:, 0] - terrain.rough(values)
-        self._rough_error = 0.2 + float(np.std(drift[np.isfinite(drift)]))
+        # However far the approximation drifts, a tail that starts at the right height is only a few times off.
+        self._rough_error = min(0.2 + float(np.std(drift[np.isfinite(drift)])), 2.0)
 
     def _within(self, values: Array) -> Array:
         """log L, then its scatter, for each value."""

@@ -37,7 +37,9 @@ class Terrain:
     survey: Survey
     ridges: list[Ridge]
     mixture: Mixture | None = None
-    other_form: Callable[[], Terrain] | None = None
+    other_form: Callable[[], Terrain | None] | None = None
+    combines_flips: bool = False
+    """Whether each further ridge differs from the first in one nuisance, and any combination of those is a mode."""
     is_folded: bool = False
     """Whether some mean turns round along a nuisance."""
     stiff: int = 0
@@ -69,7 +71,7 @@ class Terrain:
     @cached_property
     def proposal(self) -> Proposal:
         """About the first ridge alone."""
-        return Proposal(self.density, self.ridges[0], self.reference)
+        return Proposal(self.density, self.ridges[0], self.reference, is_wary=self.is_tangled)
 
     @property
     def sampler(self) -> Sampler:
@@ -79,7 +81,7 @@ class Terrain:
 
     def mixed(self) -> Terrain:
         """The form for importance sampling."""
-        return self.other_form() if self.other_form and not self.mixture else self
+        return (self.other_form() if self.other_form and not self.mixture else None) or self
 
     def ridged(self) -> Terrain | None:
         """The form for Markov chains, if ridges can hold every mode."""
@@ -88,7 +90,7 @@ class Terrain:
     def recentred(self) -> Terrain | None:
         """With a sampler that follows thin curved sheets, if the nuisances lie on one, or on a few far apart."""
         terrain = self.ridged()
-        if not terrain or not terrain.ridges or terrain.is_collapsed:
+        if not terrain or not terrain.ridges or terrain.is_collapsed or terrain.combines_flips:
             return None
         if terrain.other_form and not terrain.has_deep_valley and not terrain.straightened.stages:
             return None
@@ -136,6 +138,10 @@ class Terrain:
         squares = [((z - mode.z) * (mode.precision[0] @ (z - mode.z))).sum(axis=0) for mode in modes]
         return np.min(squares, axis=0) if modes else np.zeros(z.shape[1])
 
+    def flips(self, values: Array) -> list[Array]:
+        """The steps (size, values) from the first ridge to each further one."""
+        return [ridge.at(values).z - self.ridges[0].at(values).z for ridge in self.ridges[1:]]
+
     def valleys(self, values: Array, z: Array) -> Array:
         """How far the log-density dips on the way from the first ridge to each point (size, values)."""
         space = self.straightened
@@ -155,11 +161,15 @@ class Terrain:
         return False
 
     @property
+    def is_tangled(self) -> bool:
+        """Whether the nuisances may have a shape that no single skewed peak describes."""
+        folding, size = self.density.model.folding, self.density.size
+        is_wild = (folding.has_wild and size > 0) or (folding.changes_sign and size > 1)
+        return is_wild or self.is_folded or bool(self.mixture or self.other_form)
+
+    @property
     def can_have_several_peaks(self) -> bool:
-        """Whether the model's form allows that, or a search has shown it."""
-        model, size = self.density.model, self.density.size
-        is_tangled = (model.folding.has_wild and size > 0) or (model.folding.changes_sign and size > 1)
-        return not model.is_linear or is_tangled or self.is_folded or bool(self.mixture or self.other_form)
+        return self.is_tangled or not self.density.model.is_linear
 
     @property
     def is_collapsed(self) -> bool:

@@ -24,10 +24,12 @@ _REACH = 4.0
 @dataclass(frozen=True)
 class Folding:
     """`smooth` are the nuisances along which a mean may turn round, on the scale of their priors. Along the `wild`
-    ones it may do anything; None stands for all. If a yield `changes_sign`, two nuisances can fold together.
+    ones it may do anything; None stands for all. `turning` leaves out the smooth ones that are only lopsided. If
+    a yield `changes_sign`, two nuisances can fold together.
     """
 
     smooth: frozenset[str] = frozenset()
+    turning: frozenset[str] = frozenset()
     wild: frozenset[str] | None = None
     changes_sign: bool = False
 
@@ -41,27 +43,30 @@ def folding_of(model: Counting) -> Folding:
     lowest = {n.name: _lowest(floating.get(n.name, n.constraint)) for n in model.nuisances}
     lowest[model.parameter.name] = model.parameter.lower
     wild, pulls = _formulas(model, lowest)
-    smooth: set[str] = set()
+    turning: set[str] = set()
+    lopsided: set[str] = set()
     changes_sign = False
     directions: dict[tuple[str, int], set[bool]] = defaultdict(set)
     for effect in model.effects:
         if isinstance(effect, CorrelatedShift):
-            smooth.update(effect.sources if any(effect.quadratic) else ())
+            turning.update(effect.sources if any(effect.quadratic) else ())
             continue
         behind = pulls.get(effect.source, {effect.source: True})
         for position, (down, up) in zip(effect.samples, _changes(effect), strict=True):
             sample = model.samples[position]
-            is_lopsided = down * up > 0 or max(abs(down), abs(up)) > _LOPSIDED * min(abs(down), abs(up))
             rises = (up - down) * (1 if isinstance(effect, Shift) else sample.nominal) > 0
             for name, follows in behind.items() if up or down else ():
                 (seen := directions[name, sample.bin]).add(rises == follows)
-                if is_lopsided or len(seen) > 1:
-                    smooth.add(name)
+                if down * up > 0 or len(seen) > 1:
+                    turning.add(name)
+                elif max(abs(down), abs(up)) > _LOPSIDED * min(abs(down), abs(up)):
+                    lopsided.add(name)
             if isinstance(effect, Shift):
                 changes_sign |= _REACH * max(abs(down), abs(up)) > abs(sample.nominal)
             elif isinstance(effect, Scale) and effect.source not in pulls:
                 changes_sign |= lowest.get(effect.source, 0) * abs(up) < (-1 if effect.slopes else 0)
-    return Folding(frozenset(smooth & floating.keys()), frozenset(wild & floating.keys()), changes_sign)
+    smooth, turns, any_shape = (frozenset(own & floating.keys()) for own in (turning | lopsided, turning, wild))
+    return Folding(smooth, turns, any_shape, changes_sign)
 
 
 def _lowest(constraint: Constraint) -> float:

@@ -50,7 +50,7 @@ def cross_check(posterior: Posterior, levels: Sequence[float], seed: int) -> tup
             return tree, summaries
     raise IntegrationError(
         f"under the prior {posterior.prior.name}, draws from the model disagree with the likelihood curve by "
-        f"{worst:.0f} Monte Carlo errors, so neither can be trusted. Try another engine"
+        f"{worst:.0f} Monte Carlo errors, so neither can be trusted"
     )
 
 

@@ -6,11 +6,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from hard_models import draw
+from hard_models.judge import judge
 from plain_grid import cells, grid_limit, limit_of, normal, poisson
 from scipy import stats
 
 import bayeslimits as bl
-from bayeslimits.inference import exploration, surveying
+from bayeslimits.inference import exploration, mode_search, surveying
 from bayeslimits.inference.folds import Fold
 from bayeslimits.inference.other_modes import Points
 from bayeslimits.reporting.outcome import summarise
@@ -161,8 +163,8 @@ def test_the_profile_likelihood_takes_the_highest_mode():
 @pytest.fixture
 def blind_search(monkeypatch):
     """The search for further modes of the nuisances finds none."""
-    monkeypatch.setattr(exploration, "from_prior_draws", lambda space, *_: Points.none(space.size))
-    monkeypatch.setattr(exploration, "along_folds", lambda density, *_: (Points.none(density.size),) * 2)
+    monkeypatch.setattr(mode_search, "from_prior_draws", lambda space, *_: Points.none(space.size))
+    monkeypatch.setattr(mode_search, "along_folds", lambda density, *_: (*[Points.none(density.size)] * 2, True))
 
 
 @pytest.mark.usefixtures("blind_search")
@@ -234,3 +236,60 @@ def test_many_empty_bins_do_not_pull_the_search_away(tmp_path):
 
     assert_limit(likelihood, grid_limit(density, cells(0, 24, 240), cells(5, 55, 200), cells(0, 3, 30)), 5e-4)
     assert likelihood.diagnostics["effective_share"] > 0.5
+
+
+def pinned_card(count, events):
+    """One-sided systematics, each pinned by a control region of its own, and the exact limit."""
+    sizes, observed = np.linspace(0.02, 0.06, count), np.round(events * 1.08 ** np.linspace(1, 1.6, count)).astype(int)
+    bins = " ".join(f"c{i}" for i in range(count))
+    lines = ["imax *", "jmax *", "kmax *", f"bin sr {bins}", "observation 33 " + " ".join(map(str, observed))]
+    lines += [f"bin sr sr {bins}", "process s b" + " b" * count, "process 0 1" + " 1" * count]
+    lines += ["rate 5 30" + f" {events}" * count]
+    for i, size in enumerate(sizes):
+        lines.append(f"t{i} lnN - {np.exp(size)} " + " ".join("1.08/1.08" if j == i else "-" for j in range(count)))
+    # The background's logarithm is a sum of independent terms, whose densities are convolved.
+    shifts, density = 5e-4 * np.arange(-400, 401), np.ones(1)
+    for size, seen in zip(sizes, observed, strict=True):
+        t = shifts / size
+        step = np.polyval([3, 0, -10, 0, 15, 0], np.clip(2 * t, -1, 1)) / 8
+        density = np.convolve(density, normal(t) * poisson(seen, events * 1.08 ** (t * step)))
+    backgrounds, s = 30 * np.exp(5e-4 * (np.arange(len(density)) - len(density) // 2)), cells(0, 15)
+    return "\n".join(lines), limit_of(s, poisson(33, 5 * s[:, None] + backgrounds) @ density)
+
+
+@pytest.mark.parametrize(("count", "engine"), [(6, "integrate"), (11, "ensemble")])
+def test_the_modes_of_several_one_sided_systematics_multiply(tmp_path, count, engine):
+    text, exact = pinned_card(count, 5000)
+    likelihood = bl.fit(written(tmp_path, text, "card.txt"), levels=[0.95])
+    summarise(likelihood)
+    assert_limit(likelihood, exact)
+    assert likelihood.engine == engine
+
+
+def test_a_free_factor_that_undoes_any_signal_is_named(tmp_path):
+    text = "imax *\njmax *\nkmax *\nbin a c\nobservation 5 20\nbin a a c\nprocess s b b\nprocess 0 1 1\nrate 1 3 20\n"
+    text += "k rateParam * b 1\nq rateParam a b 1"
+    with pytest.raises(bl.ImproperPosteriorError, match=r"the free factor 'q' has no bounds.*range from zero up"):
+        bl.fit(written(tmp_path, text, "card.txt"))
+    s = cells(0, 40, 4000)
+    assert_limit(bl.fit(written(tmp_path, text + " [0,inf]", "card.txt")), limit_of(s, stats.poisson.cdf(5, s)))
+
+
+def test_a_profile_whose_maximum_lies_at_a_free_factors_bound():
+    channels = [bl.Channel("a", 50, 2.0, {"b": 10.0}), bl.Channel("c", 40, 1.0, {"b": 10.0})]
+    model = bl.Experiment(channels, normalisations=[bl.Normalisation("k", ["*/b"])], levels=[0.999])
+    mu, k = cells(0, 45, 4500)[:, None], np.linspace(0, 6, 1201)
+    heights = poisson([50, 40], [2 * mu + 10 * k, mu + 10 * k]).max(axis=1)
+    exact = mu[heights > heights.max() * np.exp(-(stats.norm.ppf(0.9995) ** 2) / 2)][-1, 0]
+    assert summarise(bl.fit(model), ["likelihood-ratio"]).classical[0].interval[1] == pytest.approx(exact, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [("product", 1077), ("product", 2162), ("huge-counts", 2067), ("signed", 2150), ("mirror-bins", 1131)],
+)
+def test_hard_models_that_each_need_a_safeguard(kind, seed):
+    """Thin arms, gaps in a mixture, a start far off a sheet, a cliff at a wall, and a light peak among the draws."""
+    case = draw(seed, kind)
+    verdict = judge(case, case.truth())
+    assert verdict.outcome == "right", verdict.detail

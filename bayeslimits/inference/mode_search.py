@@ -1,0 +1,131 @@
+"""Searches a terrain for modes of the nuisances other than the one that it follows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslimits.inference.folds import Fold, nuisance_folds
+from bayeslimits.inference.joint import Joint
+from bayeslimits.inference.modes import Modes, find_modes, joined
+from bayeslimits.inference.other_modes import LOG_SHARE, Points, along_folds, are_apart, from_prior_draws
+from bayeslimits.inference.quadrature import MOST_NUISANCES
+from bayeslimits.inference.ridge import Ridge
+from bayeslimits.inference.survey import BULK
+from bayeslimits.inference.terrain import Terrain
+from bayeslimits.values import Array
+
+# A mode whose mass is this far below the likelihood's peak, in the log, matters under no prior.
+_DEEPEST = 200.0
+# Profiles that compute fewer numbers than this in one step are repeated far into the tails.
+_CHEAP_PROFILES = 1e6
+# The numbers that one step of the profiles through all further modes may compute, and the fewest and most modes.
+_EXPANSION_BUDGET, _FEWEST_EXPANDED, _MOST_EXPANDED = 1e8, 8, 300
+
+
+@dataclass(frozen=True)
+class Found:
+    """Modes, each at its own value of the parameter, and points of high density that lie in none of them.
+
+    Several folds can have more modes between them than can be listed, and then the list is not complete.
+    """
+
+    values: Array
+    modes: Modes
+    shoulders: Points
+    is_complete: bool = True
+
+    @classmethod
+    def of(cls, values: Array, modes: Modes) -> Found:
+        return cls(values, modes, Points.none(len(modes.z)))
+
+    @property
+    def points(self) -> Points:
+        return Points(self.values, self.modes.z, self.modes.value)
+
+    def __add__(self, other: Found) -> Found:
+        values, modes = np.append(self.values, other.values), joined([self.modes, other.modes])
+        return Found(values, modes, self.shoulders + other.shoulders, self.is_complete and other.is_complete)
+
+    def ridges(self, main: Ridge, most: int) -> list[Ridge]:
+        """`main`, and ridges through the weightiest of the modes that differ from it and from each other."""
+        ridges, left = [main], np.argsort(-self.modes.log_mass)
+        while left.size:
+            left = left[are_apart(self.modes[left], ridges[-1].at(self.values[left]))]
+            if len(ridges) == most or not left.size:
+                break
+            ridges.append(main.through(float(self.values[left[0]]), self.modes[left[:1]]))
+            left = left[1:]
+        return ridges
+
+    def single_flips(self, main: Ridge, folds: Mapping[int, Fold]) -> Found:
+        """The modes that differ from `main` along no more than one fold."""
+        near = main.at(self.values).z
+        flips = sum(fold.piece(self.modes.z[index]) != fold.piece(near[index]) for index, fold in folds.items())
+        chosen = np.flatnonzero(flips + np.zeros(len(self.values)) <= 1)
+        return Found.of(self.values[chosen], self.modes[chosen])
+
+
+def folds_of(terrain: Terrain) -> dict[int, Fold]:
+    """By position among the nuisances that are not integrated bin by bin."""
+    density, survey = terrain.density, terrain.survey
+    values = np.unique([terrain.reference, survey.marks([BULK])[-1]])
+    z = np.zeros(density.full.size)
+    places = [density.full.names.index(name) for name in density.names] if terrain.is_collapsed else range(density.size)
+    z[places] = terrain.ridges[0].at(np.array([terrain.reference])).z[:, 0]
+    folds = nuisance_folds(density.full, values, z)
+    return {i: folds[place] for i, place in enumerate(places) if place in folds}
+
+
+def search(
+    terrain: Terrain, folds: Mapping[int, Fold], rng: np.random.Generator, earlier: Points | None = None
+) -> Found:
+    """For modes other than the first ridge's, even those that only take over in a tail."""
+    density, survey, ridge = terrain.density, terrain.survey, terrain.ridges[0]
+    values, searches = _search_plan(terrain)
+    starts = from_prior_draws(terrain.straightened, values, ridge.at(values), rng, searches)
+    shoulders, is_complete = Points.none(density.size), True
+    if folds:
+        cost = density.cost * sum(len(fold.points) for fold in folds.values())
+        drops = [2.0, 7.0, 20.0, 60.0] if cost < _CHEAP_PROFILES else [7.0]
+        most = int(np.clip(_EXPANSION_BUDGET / cost, _FEWEST_EXPANDED, _MOST_EXPANDED))
+        most = _MOST_EXPANDED if density.model.folding.has_wild else most
+        values = np.unique([*survey.marks(drops), *survey.points[survey.summits[:4]]])
+        joint = None if terrain.only_whole else Joint(density, survey)
+        peaks, shoulders, is_complete = along_folds(density, joint, values, ridge.at(values), folds, most)
+        shares = peaks.heights - terrain.highest(peaks.values)
+        # Each mode is kept where it is highest, and where it counts for most beside the first ridge.
+        chosen = np.union1d(*(_best_in_each_cell(peaks.z, scores, folds) for scores in (peaks.heights, shares)))
+        starts += peaks[chosen[shares[chosen] > 2 * LOG_SHARE]]
+        shoulders = shoulders[shoulders.heights > terrain.highest(values).max() - 2 * BULK]
+    if earlier:
+        starts += earlier[_best_in_each_cell(earlier.z, earlier.heights, folds)] if folds else earlier
+    if not len(starts):
+        return Found(starts.values, Modes.none(density.size), shoulders)
+    main = ridge.at(starts.values)
+    modes = find_modes(density, starts.values[None], starts.z, main.precision)
+    least = np.maximum(main.log_mass + LOG_SHARE, survey.heights.max() - _DEEPEST)
+    new = modes.converged & (modes.log_mass > least) & are_apart(modes, main)
+    return Found(starts.values[new], modes[new], shoulders, is_complete)
+
+
+def _search_plan(terrain: Terrain) -> tuple[Array, int]:
+    """The values at which to climb from prior draws, and from how many at each."""
+    survey, statement = terrain.survey, terrain.density.full.graph.statement
+    if terrain.is_collapsed:
+        return np.unique(survey.marks([3.0])), 4
+    if terrain.density.size <= MOST_NUISANCES:
+        return np.union1d(survey.marks([3.0, 7.0]), survey.points[:: 1 + len(survey.points) // 24]), 12
+    if statement.barrier is None and not statement.foreign:
+        return np.unique(survey.marks([3.0, 7.0])), 18
+    # A yield that can turn negative may hide a signal, in a mode with a small basin.
+    return np.unique(survey.marks([3.0, 7.0, 12.0])), 6 * int(np.clip(1e5 / terrain.straightened.cost, 4, 32))
+
+
+def _best_in_each_cell(z: Array, scores: Array, folds: Mapping[int, Fold]) -> Array:
+    """The position of the point with the highest score in each cell of the folds' grids."""
+    order = np.argsort(-np.nan_to_num(scores, nan=-np.inf))
+    cells = [np.searchsorted(fold.points, z[index, order]) for index, fold in folds.items()]
+    return order[np.unique(cells, axis=1, return_index=True)[1]]

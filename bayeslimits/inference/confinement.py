@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslimits.errors import ImproperPosteriorError, IntegrationError
 from bayeslimits.inference.collapsed import Integrand
-from bayeslimits.inference.modes import FLATTEST
+from bayeslimits.inference.modes import FLATTEST, gradient_at
 from bayeslimits.inference.ridge import Ridge
 from bayeslimits.inference.survey import BULK, Survey
 from bayeslimits.models.constraints import Free
@@ -17,6 +17,8 @@ from bayeslimits.values import Array
 # A standardised nuisance this far out has run away. Even a Cauchy prior has fallen by 37 in the log there.
 _FAR, _FALL_OF_A_PROPER_PRIOR = 1e8, 20.0
 _OFF_SADDLE = 0.3
+# A precision that no data give to a nuisance in sensible units.
+_COLLAPSED = 1e20
 
 
 def first_ridge(density: Integrand, value: float) -> tuple[Integrand, Ridge]:
@@ -25,6 +27,7 @@ def first_ridge(density: Integrand, value: float) -> tuple[Integrand, Ridge]:
     is_folded = bool(density.model.folding.turning) or density.model.folding.has_wild
     for _ in range(16 + 2 * density.size):
         ridge = Ridge(density, np.full(density.size, _OFF_SADDLE * is_folded))
+        _require_no_funnel(density, ridge, value)
         if (loose := _loosest(ridge, value)) is None:
             return density, ridge.through(value, ridge.at(np.array([value]))) if is_folded else ridge
         if (stretched := density.stretched(loose)) is None:
@@ -32,6 +35,20 @@ def first_ridge(density: Integrand, value: float) -> tuple[Integrand, Ridge]:
         density = stretched
     require_confined(density, ridge, value)
     return density, ridge
+
+
+def _require_no_funnel(density: Integrand, ridge: Ridge, value: float) -> None:
+    """Where one nuisance is the width of others, the density grows without bound as they all shrink together."""
+    rows, mode = np.array([[value]]), ridge.at(np.array([value]))
+    if (np.diagonal(mode.precision[0]) > _COLLAPSED).sum() < 2 or not density.full.graph.statement.model.potentials:
+        return
+    # A nuisance in tiny units is as narrow everywhere, so its slope away from the mode is huge.
+    if np.abs(gradient_at(density, rows, np.full((density.size, 1), _OFF_SADDLE))[1]).max() < _COLLAPSED**0.5:
+        name = density.names[np.diagonal(mode.precision[0]).argmin()]
+        raise IntegrationError(
+            f"the density grows without bound as {name!r} shrinks, which happens when it is the width of other "
+            "nuisances inside a potential. Write that term as their distribution, as in pm.Normal('b', 0, width)"
+        )
 
 
 def require_confined(density: Integrand, ridge: Ridge, value: float) -> None:

@@ -87,6 +87,11 @@ class CutOffs:
         """Half the central 68% interval."""
         return float(np.ptp(next(self.pairs())[1].quantile(np.array([0.16, 0.84])))) / 2
 
+    @cached_property
+    def breadth(self) -> float:
+        """The spread that errors are held against. A spike with most of the probability does not make it tiny."""
+        return max(self.spread, float(np.ptp(next(self.pairs())[1].quantile(np.array([0.05, 0.95])))) / 8)
+
     def figure(self, what: str, figure: Callable[[Shape], Any]) -> tuple[Array, float, Shape]:
         """The figure, how far the cut-off moves it, and the distribution that it was read from."""
         found = []

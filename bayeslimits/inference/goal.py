@@ -18,7 +18,6 @@ _SHARE_OF_WIDTH = 0.02
 _HELD = np.array([1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 1 - 1e-3, 1 - 1e-4])
 # No affordable work shrinks an error by more than this factor.
 _HOPELESS = 20.0
-_DECILES = np.arange(1, 10) / 10
 
 
 @dataclass(frozen=True)
@@ -59,15 +58,20 @@ class Goal:
             except NoAnswerError:
                 # No accuracy mends an improper posterior; whoever asks for it is told.
                 continue
-            # Where there are several peaks, the distance between them is no measure of how well a limit is known.
-            spread = min(spread, 8 * float(np.median(np.diff(posterior.rough_quantile(_DECILES))))) or spread
             scales = np.maximum(np.abs(values), spread) + 1e-300
-            wanted = (
-                of_width * spread + 0 * scales if of_width else np.minimum(self.rtol * scales, _SHARE_OF_WIDTH * spread)
-            )
             # The other ends of intervals need only be good enough to be quoted, unless they lie in an empty gap.
-            enough = np.minimum(WORST_ERROR * scales, spread / 4) / 2
-            enough = np.maximum(enough, self.rtol * scales)
+            enough = np.maximum(np.minimum(WORST_ERROR * scales, spread / 4) / 2, self.rtol * scales)
+            # Where there are several peaks, the distance between them is no measure of how well a limit is known.
+            steps = np.minimum(near, 1 - near) / 2
+            widths = np.minimum(
+                4 * (posterior.rough_quantile(near + steps) - posterior.rough_quantile(near - steps)), spread
+            )
+            widths = np.where(widths > 0, widths, spread)
+            scales[:count] = np.maximum(np.abs(values[:count]), widths) + 1e-300
+            wanted = np.empty(len(values))
+            wanted[:count] = (
+                of_width * widths if of_width else np.minimum(self.rtol * scales[:count], _SHARE_OF_WIDTH * widths)
+            )
             wanted[count:] = np.where(errors < _HOPELESS * enough, enough, np.inf)[count:]
             if chained:
                 # More draws do nothing for the error of a rough tail.

@@ -23,8 +23,8 @@ from bayeslimits.values import Array
 
 # The numbers of values at which a sampler may be set up for draws.
 _KNOTS = (13, 49, 193)
-# A trial of this many points gives their effective share, which is good enough above the first figure.
-_TRIAL_POINTS, _GOOD_SHARE, _POOR_SHARE = 512, 0.35, 0.05
+# A trial of this many points gives the effective share in each of some stretches, which is good above the first figure.
+_TRIAL_POINTS, _STRETCHES, _GOOD_SHARE, _POOR_SHARE = 768, 8, 0.3, 0.05
 # A prior that puts the median this far down log L needs the modes there checked too.
 _IN_THE_TAIL = 4.0
 # The most numbers that one draw may compute.
@@ -72,7 +72,7 @@ class Live:
         The values come from the curve's posterior and are weighed afresh by the model, which puts the curve to a test.
         """
         if self.terrain.density.size:
-            return self._placed(posterior, self._plan(posterior), number, rng)
+            return self._placed(posterior, self._plan(posterior), rng.random(number), rng)
         values, z = posterior.rough_quantile(rng.random(number)), np.empty((0, number))
         return values, z, self._log_weights(posterior, values, z, 0.0)
 
@@ -111,14 +111,14 @@ class Live:
         return nuisances
 
     def _placed(
-        self, posterior: Posterior, plan: tuple[Sampler, int], number: int, rng: np.random.Generator
+        self, posterior: Posterior, plan: tuple[Sampler, int], probabilities: Array, rng: np.random.Generator
     ) -> tuple[Array, Array, Array]:
-        sampler, knots = plan[0], np.unique(posterior.rough_quantile(_knot_probabilities(plan[1])))
+        sampler, knots = plan[0], np.unique(posterior.rough_quantile(_spread_to_tails(plan[1])))
         # The survey has resolved every peak, even one too light to get a knot.
         survey = self.terrain.survey
         knots = np.union1d(knots, survey.points[survey.drops < 2 * BULK]) if survey.has_several_peaks else knots
-        values = posterior.rough_quantile(rng.random(number))
-        offsets, log_density = sampler.bent(rng.standard_normal((sampler.size, number)))
+        values = posterior.rough_quantile(probabilities)
+        offsets, log_density = sampler.bent(rng.standard_normal((sampler.size, len(values))))
         z, log_factor = sampler.place_each(values, offsets, knots)
         return values, z, self._log_weights(posterior, values, z, log_factor - log_density)
 
@@ -140,9 +140,11 @@ class Live:
                 plans.insert(1, (recentred.sampler, _KNOTS[1]))
             for plan in plans:
                 with np.errstate(all="ignore"):
-                    share = float(
-                        averaged(self._placed(posterior, plan, _TRIAL_POINTS, np.random.default_rng(0))[2])[1]
-                    )
+                    weights = self._placed(posterior, plan, _spread_to_tails(_TRIAL_POINTS), np.random.default_rng(0))[
+                        2
+                    ]
+                # The worst stretch counts, since a light peak that is badly served would go missing from the draws.
+                share = float(averaged(weights.reshape(_STRETCHES, -1))[1].min())
                 # More knots that gain little show that the sampler itself is the limit.
                 is_stalled = share > _POOR_SHARE and share < 1.3 * max(shares.values(), default=0)
                 shares[plan] = share
@@ -152,6 +154,6 @@ class Live:
         return self._plans[posterior.prior]
 
 
-def _knot_probabilities(count: int) -> Array:
-    """They crowd towards the tails."""
+def _spread_to_tails(count: int) -> Array:
+    """Rising probabilities that crowd towards both ends."""
     return np.clip((1 - np.cos(np.linspace(0, np.pi, count))) / 2, 3e-4, 1 - 3e-4)

@@ -227,7 +227,7 @@ class Posterior:
         sampled = (
             self._errors.of_quantiles(shape, values, bounds=False) if self._likelihood.curve.is_sampled else 0 * errors
         )
-        return values, errors, sampled, self._cut_offs.spread, float(self._errors.uncharted(shape)[1].sum())
+        return values, errors, sampled, self._cut_offs.breadth, float(self._errors.uncharted(shape)[1].sum())
 
     def rtol_notes(self) -> tuple[str, ...]:
         """For the studies, which print each limit's error: a note if the fit stopped short of its rtol."""
@@ -343,7 +343,7 @@ class Posterior:
 
     def _worst(self, found: Figure) -> int | None:
         """The position of the value whose error is farthest past what is allowed, if any is."""
-        excess = found.errors - allowed_error(found.values, self._cut_offs.spread)
+        excess = found.errors - allowed_error(found.values, self._cut_offs.breadth)
         return None if np.all(excess <= 0) else int(np.argmax(excess))
 
     def _require_small(self, what: str, shape: Shape, found: Figure) -> Figure:

@@ -76,9 +76,7 @@ def survey_of(
     def height(values: Array) -> Array:
         if len(survey.points) > most:
             raise IntegrationError(
-                "the mode of the nuisances jumps about as the parameter changes, so it cannot be followed. This "
-                "happens where the density has no highest point, as when a width that is a nuisance can go to zero. "
-                "Write that term as a distribution, such as pm.Normal(0, width), and not as a potential"
+                f"the mode of the nuisances jumps about as {model.parameter.name} changes, so it cannot be followed"
             )
         return function(values)
 

@@ -170,3 +170,26 @@ def test_a_standard_form_has_the_exact_jacobian_and_an_inverse(kind):
         slopes = slopes[:, :2] if kind == "dirichlet" else slopes
         assert back == pytest.approx(point)
         assert ours == pytest.approx(theirs + np.linalg.slogdet(slopes @ slopes.T)[1] / 2, abs=1e-6)
+
+
+def test_a_random_width_inside_a_potential_is_refused_with_its_cure():
+    controls = np.array([0.5, -0.3, 0.2, 0.9, -0.4])
+
+    def model(as_potential):
+        with pm.Model() as built:
+            width = pm.HalfNormal("width", 2)
+            b = pm.Flat("b", shape=6) if as_potential else pm.Normal("b", 0, width, shape=6)
+            if as_potential:
+                pm.Potential("population", pm.logp(pm.Normal.dist(0, width), b).sum())
+            pm.Normal("controls", b[1:], 1, observed=controls)
+            pm.Normal("x", pm.HalfFlat("s") + b[0], 1, observed=1.0)
+        return built
+
+    def density(s, width):
+        spread = np.hypot(width, 1)
+        return normal(width, 0, 2) * normal(controls[:, None], 0, spread).prod(axis=0) * normal(1, s, spread)
+
+    with pytest.raises(bl.IntegrationError, match=r"as 'width' shrinks.*pm\.Normal"):
+        bl.fit(model(as_potential=True), "s")
+    found, error = bl.fit(model(as_potential=False), "s").posterior().limit()
+    assert found == pytest.approx(grid_limit(density, cells(0, 40, 4000), cells(0, 12, 400)), abs=4 * error + 1e-4)

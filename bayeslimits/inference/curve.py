@@ -87,7 +87,8 @@ class Curve:
         panel = self.panel_of(values)
         first, last = self.spans[panel, 0], self.spans[panel, 1]
         place = coordinate(np.clip(values, -1e300, 1e300), self.anchors[panel])
-        return panel, 2 * (place - first) / (last - first) - 1
+        # A panel beside a pole can be too narrow for its coordinate to tell its ends apart.
+        return panel, 2 * (place - first) / np.where(last == first, 1.0, last - first) - 1
 
 
 @dataclass(frozen=True, eq=False)

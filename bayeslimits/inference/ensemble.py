@@ -31,6 +31,8 @@ _TEMPERING = 0.55
 _KEPT_DRAWS, _TRIAL_DRAWS = 48, 320
 # In numbers computed, which is about 20 s of one core, and a round that repays starting a second process.
 _BUDGET, _LONG_ROUND = 3e10, 3e9
+# The work that the chains do around the density, which is most of it for a small model.
+_EACH_EVALUATION, _EACH_DRAW = 60, 8000
 
 
 class Ensemble:
@@ -93,11 +95,11 @@ class Ensemble:
 
     def _cost_of(self, draws: int) -> float:
         evaluations = 2.5 * self._leaps * (self.tuning.steps + 1) + len(STATIONS) + 2 + self.tuning.crossing_cost
-        return draws * self.chains * self._density.cost * evaluations
+        return draws * self.chains * ((self._density.cost + _EACH_EVALUATION) * evaluations + _EACH_DRAW)
 
     def _warm_up(self) -> None:
         windows = list(_WINDOWS)
-        for _ in range(len(_WINDOWS) + 5):
+        for _ in range(len(_WINDOWS) + 8):
             shares = self._adapt(windows.pop(0))
             if windows and len(windows) < len(_WINDOWS) - 1 and self._move_ends(shares):
                 windows.insert(0, _WINDOWS[0])

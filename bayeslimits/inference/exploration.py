@@ -28,11 +28,13 @@ from bayeslimits.values import Array
 
 MOST_DIMENSIONS = 1000
 # Markov chains jump between this many modes at most, or combine this many flips of single nuisances.
-_MOST_RIDGES, _MOST_FLIPS = 4, 32
+_MOST_RIDGES, _MOST_FLIPS = 4, 100
 # A mode whose mass exceeds the first one's by this much in the log takes its place.
 _BETTER = 3.0
 # How often the search starts again from a better mode, and how often what the check finds is added.
 _MOST_REPAIRS = 3
+# A mixture is always tried if a Hessian computes fewer numbers than this, and dropped below this effective share.
+_CHEAP_MIXTURE, _POOR_SHARE = 1e4, 0.1
 
 
 def explore(density: Integrand, depth: float, rng: np.random.Generator) -> Terrain:
@@ -77,7 +79,9 @@ def _checked(
             return terrain
         found += Found.of(lost.values, find_modes(density, lost.values[None], lost.z))
         terrain = _with_modes(first, found, folds, rough, depth)
-    require_no_lost_peak(terrain, rng)
+    require_no_lost_peak(
+        terrain, rng, by_chains=terrain.combines_flips or bool(terrain.other_form and not terrain.mixture)
+    )
     return terrain
 
 
@@ -112,15 +116,23 @@ def _with_modes(terrain: Terrain, found: Found, folds: Mapping[int, Fold], rough
 
     if not found.is_complete:
         if not (flipping := combined()):
+            names = ", ".join(density.names[index] for index in list(folds)[:3]) + " and others" * (len(folds) > 3)
             raise IntegrationError(
-                "the nuisances have hundreds of modes between them, which is too many to weigh. Hold one of the "
-                f"nuisances that fold the likelihood fixed, such as {density.names[next(iter(folds))]}"
+                f"the nuisances {names} have more modes between them than can be weighed. Narrow their ranges, or "
+                "hold enough of them fixed"
             )
         return flipping
     if is_single:
         return ridged()
-    if density.size <= MOST_NUISANCES or density.model.folding.has_wild or not are_few:
+    if density.size <= MOST_NUISANCES:
         return mixed()
+    is_cheap = density.cost * density.size < _CHEAP_MIXTURE and not terrain.straightened.stages
+    if is_cheap or density.model.folding.has_wild or not are_few:
+        mixture, has_one_peak = mixed().mixture, not mixed().survey.has_several_peaks
+        is_poor = mixture is not None and mixture.pilot_share(mixed().reference) < _POOR_SHARE
+        return (
+            mixed().ridged() if is_poor and has_one_peak and not density.model.folding.has_wild else None
+        ) or mixed()
     # No mixture of Gaussians follows a thin curved sheet, and chains cross a shallow valley by themselves.
     if terrain.straightened.stages:
         return ridged()

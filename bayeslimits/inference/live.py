@@ -85,13 +85,13 @@ class Live:
         terrain = self.terrain
         if not terrain.can_have_several_peaks:
             return
-        by_chains = posterior.likelihood.engine != "integrate"
+        log_l, by_chains = posterior.likelihood.curve, posterior.likelihood.engine != "integrate"
         with one_blas_thread(), np.errstate(all="ignore"):
-            require_no_lost_peak(terrain, rng, by_chains=by_chains)
+            require_no_lost_peak(terrain, rng, log_l=log_l, by_chains=by_chains)
             lower, centre, upper = posterior.rough_quantile(np.array([0.001, 0.5, 0.999]))
             if lower < upper and posterior.likelihood.log(centre) < -_IN_THE_TAIL:
                 span = Span(lower, upper, centre, (upper - lower) / 6)
-                require_no_lost_peak(terrain, rng, span, by_chains=by_chains)
+                require_no_lost_peak(terrain, rng, span, log_l=log_l, by_chains=by_chains)
 
     def namer(self, values: Array, z: Array, rng: np.random.Generator) -> Callable[[Array], dict[str, Array]]:
         """A function from positions among these points to the nuisances there, by name and in their own units."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayeslimits.inference.climb import climb
 from bayeslimits.inference.joint import Joint
 from bayeslimits.inference.modes import find_modes
 from bayeslimits.inference.other_modes import SEPARATION, Points
+from bayeslimits.inference.probing import probed
 from bayeslimits.inference.survey import Span
 from bayeslimits.inference.terrain import DEEP_VALLEY, Terrain
 from bayeslimits.values import Array
@@ -20,6 +22,8 @@ from bayeslimits.values import Array
 _SLACK = 3.5
 # A particle's density says little of its peak's mass, so it is weighed unless it is this far down.
 _HOPELESS = 25.0
+# In standard deviations. The long tails of a mixture still put hundreds of points into a peak this far away.
+_REACH_OF_A_MIXTURE = 6.0
 _MOST_WEIGHED, _CLIMBING_STEPS = 32, 40
 
 
@@ -37,10 +41,24 @@ _WORTH_REFUSING = Weight(-7.0, -5.0)
 
 
 def require_no_lost_peak(
-    terrain: Terrain, rng: np.random.Generator, within: Span | None = None, *, by_chains: bool = False
+    terrain: Terrain,
+    rng: np.random.Generator,
+    within: Span | None = None,
+    *,
+    log_l: Callable[[Array], Array] | None = None,
+    by_chains: bool = False,
 ) -> None:
-    """Markov chains reach a peak by themselves, unless it lies across a deep valley."""
+    """`log_l` is a finished curve, relative to its peak, which may know more than the survey did.
+
+    Markov chains reach a peak by themselves, unless it lies across a deep valley.
+    """
     lost = lost_peaks(terrain, rng, _WORTH_REFUSING, within)
+    if lost:
+        known = log_l(lost.values) + terrain.survey.heights.max() if log_l else terrain.survey.function(lost.values)
+        is_charted = lost.heights < known + _SLACK
+        pairs = zip(lost.values.tolist(), lost.z.T[:, :, None], strict=True)
+        reach = _REACH_OF_A_MIXTURE if terrain.mixture else SEPARATION
+        lost = lost[~(is_charted & [terrain.distances(value, z)[0] < reach**2 for value, z in pairs])]
     if lost and by_chains:
         lost = lost[terrain.valleys(lost.values, lost.z) > DEEP_VALLEY]
     if lost:
@@ -65,6 +83,7 @@ def lost_peaks(terrain: Terrain, rng: np.random.Generator, least: Weight, within
     z, log_masses = suspects.z, suspects.heights
     if density.size:
         modes = find_modes(density, suspects.values[None], suspects.z)
+        modes = probed(density, suspects.values[None], modes, np.arange(density.size), density.size)
         z, log_masses = modes.z, np.where(modes.converged, modes.log_mass, -np.inf)
     surveyed = np.maximum(*(survey.heights[side] for side in _neighbours(survey.points, suspects.values)))
     lost = (log_masses > survey.function(centre)[0] + least.of_peak) & (log_masses > surveyed + least.at_value)

@@ -16,7 +16,7 @@ import numpy as np
 from bayeslimits.inference.collapsed import Integrand
 from bayeslimits.inference.density import Target
 from bayeslimits.inference.marginals import normal_points
-from bayeslimits.inference.mixture_components import Components, Offsets
+from bayeslimits.inference.mixture_components import Components, Offsets, freedom_for
 from bayeslimits.inference.modes import Modes, find_modes, joined
 from bayeslimits.inference.probing import probed
 from bayeslimits.inference.ridge import Ridge, feasible_start
@@ -34,7 +34,9 @@ _LACKING = 3.0
 # This share of the points is spread evenly over the components, in case the pilot has misjudged one.
 _SPREAD = 0.1
 # A pilot has far longer tails than the mixture, so that it visits the gaps which would give that rare huge weights.
-_PILOT_PAIRS, _PILOT_FREEDOM = 2048, 1.5
+_PILOT_PAIRS, _PILOT_FREEDOM = 2048, 1.2
+# The numbers that the pilot of a cheap model computes at least.
+_PILOT_WORK = 2e5
 
 
 class _Windowed:
@@ -109,7 +111,7 @@ class Mixture:
     @property
     def cost(self) -> int:
         components = max((len(node.components.weights) for node in self._nodes.values()), default=1)
-        return self.target.cost + components * (6 + 3 * len(self._leading))
+        return self.target.cost + 100 + components * (6 + 3 * len(self._leading))
 
     def log_mass(self, values: Array) -> Array:
         """log L from the pilot samples, to a few percent."""
@@ -136,7 +138,9 @@ class Mixture:
 
     def bent(self, normal: Array) -> tuple[Offsets, Array]:
         """Unit normal points (size, points) in the form that `place` takes. Their density is left to that."""
-        return Offsets.of(normal, len(self._leading), self._skews), np.zeros(normal.shape[1])
+        return Offsets.of(normal, len(self._leading), self._skews, freedom_for(len(self._leading))), np.zeros(
+            normal.shape[1]
+        )
 
     def place(self, values: Array, offsets: Offsets) -> tuple[Array, Array]:
         """The points (size, values, points) at these offsets, and the log of what turns density into weight."""
@@ -191,7 +195,7 @@ class Mixture:
         windows = np.vstack([anchors.z[self._leading], anchors.widths**-2.0])
         rows = np.vstack([np.repeat(values, len(anchors)), np.tile(windows, len(values))])
         starts = np.hstack([self._starts(value, first) for value in values.tolist()])
-        modes = find_modes(self._windowed, rows, feasible_start(self._windowed, rows, starts), tolerance=0.02)
+        modes = find_modes(self._windowed, rows, feasible_start(self._windowed, rows, starts), tolerance=0.1)
         modes = probed(self._windowed, rows, modes, self._order, len(self._leading))
         return [modes[i * len(anchors) : (i + 1) * len(anchors)] for i in range(len(values))]
 
@@ -223,14 +227,21 @@ class Mixture:
     def _piloted(self, value: float, node: _Node) -> _Node:
         """With the weights that match a pilot sample, and the places where that finds the mixture lacking."""
         components = node.components
-        count = int(2 ** np.ceil(np.log2(np.clip(32 * len(components.weights), 512, 2 * _PILOT_PAIRS))))
+        count = int(
+            2
+            ** np.ceil(
+                np.log2(
+                    np.clip(max(32 * len(components.weights), _PILOT_WORK / self.target.cost), 512, 2 * _PILOT_PAIRS)
+                )
+            )
+        )
         points, log_rest = components.drawn(self._pilot_offsets[np.arange(count)])
         distances, log_marginal = components.distances(points), self._heights(value, points) - log_rest
         if not np.isfinite(top := log_marginal.max()):
             return node
         marginal, weights = np.exp(log_marginal - top), components.weights
         densities, shares = (
-            components.densities(distances),
+            components.densities(distances, freedom_for(components.leading)),
             marginal / (weights @ components.densities(distances, _PILOT_FREEDOM)),
         )
         mass, shares = shares.mean(), shares / shares.sum()

@@ -15,9 +15,12 @@ from scipy.special import gammaincinv, gammaln, ndtr
 
 from bayeslimits.values import Array
 
-# Degrees of freedom: tails long enough to reach the gaps between components, at a small loss on a true Gaussian.
-FREEDOM = 6.0
 _LARGEST_ARRAY = 2**19
+
+
+def freedom_for(leading: int) -> float:
+    """Tails long enough to reach the gaps between components, at a small loss on a true Gaussian."""
+    return max(3.0, float(leading))
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Offsets:
     log_density: Array
 
     @classmethod
-    def of(cls, normal: Array, leading: int, skews: Array, freedom: float = FREEDOM) -> Offsets:
+    def of(cls, normal: Array, leading: int, skews: Array, freedom: float) -> Offsets:
         """From unit normal points (size + 2, points). The larger its skew, the longer a further coordinate's tails."""
         squares = 2 * gammaincinv(freedom / 2, np.clip(ndtr(normal[1 + leading]), 1e-12, 1 - 1e-12))
         plain, skews = normal[2 + leading :], np.maximum(skews, 1e-6)[:, None]
@@ -79,7 +82,7 @@ class Components:
         """Of each component, in the leading coordinates."""
         return np.log(np.diagonal(self.axes, 0, 1, 2)[:, : self.leading]).sum(axis=1)
 
-    def densities(self, distances: Array, freedom: float = FREEDOM) -> Array:
+    def densities(self, distances: Array, freedom: float) -> Array:
         """Each component's density (components, points) in the leading coordinates, at these `distances`."""
         power = (freedom + self.leading) / 2
         log_peak = gammaln(power) - gammaln(freedom / 2) - self.leading / 2 * math.log(freedom * math.pi)
@@ -89,5 +92,5 @@ class Components:
         """The mixture's, in the leading coordinates."""
         step = max(1, _LARGEST_ARRAY // (len(self.weights) * self.leading))
         chunks = (points[:, i : i + step] for i in range(0, points.shape[1], step))
-        parts = [self.weights @ self.densities(self.distances(chunk)) for chunk in chunks]
+        parts = [self.weights @ self.densities(self.distances(chunk), freedom_for(self.leading)) for chunk in chunks]
         return np.log(np.concatenate(parts))

@@ -16,6 +16,8 @@ from bayeslimits.inference.survey import BULK, FARTHEST, Extent, Span, Survey
 from bayeslimits.values import Array
 
 _LONGEST_SPAN = 4.0
+# A fall in log L past which a stretch that defies so many splittings is only levelled.
+_ABYSS, _ABYSS_SPLITS = 1e3, 3
 # The panels that a curve may have, in all and for each that it starts with, if its nodes are cheap and if not.
 _MOST_PANELS, _MOST_SAMPLED_PANELS, _MOST_FOR_EACH = 600, 40, 12
 
@@ -154,6 +156,27 @@ class _Fit:
     rounding: float
     noise: float
     node_error: float
+    ends: Array
+    """The heights at the panel's two ends."""
+
+    @property
+    def error(self) -> float:
+        """Where L ends inside a panel, the highest value stands for all of it."""
+        return 1.0 if math.isinf(self.misfit) else min(self.misfit + self.node_error, 50.0)
+
+    @property
+    def is_sheer(self) -> bool:
+        """Whether it plunges so far that the errors of its lowest nodes say nothing about its highest."""
+        return self.highest - self.ends.min() > _ABYSS
+
+
+def _levelled(fit: _Fit) -> _Fit:
+    return replace(fit, coefficients=fit.highest * np.eye(DEGREE + 1)[0], scatter=0 * fit.scatter, misfit=50.0)
+
+
+def _is_abyss(fit: _Fit, drop: float) -> bool:
+    """Whether a panel lies so deep that it cannot matter, as beside a pole of a mean, while its series rings."""
+    return _ABYSS < drop < 4 * fit.misfit
 
 
 class Panels:
@@ -205,8 +228,14 @@ class Panels:
         # Between two peaks, though, a series that rings could rise from the depths as a third.
         remote &= not drop - 3 * BULK < 4 * fit.misfit < math.inf
         # No splitting mends nodes that are themselves unknown.
-        remote |= fit.node_error > 1
-        if fit.misfit <= wanted or narrow or panel.splits >= (3 if remote else self._most_splits):
+        remote |= fit.node_error > 1 and not fit.is_sheer
+        if _is_abyss(fit, drop) and panel.splits >= _ABYSS_SPLITS:
+            return [panel]
+        if (
+            (fit.misfit <= wanted and not (fit.is_sheer and fit.node_error > 1 and drop < _ABYSS))
+            or narrow
+            or panel.splits >= (3 if remote else self._most_splits)
+        ):
             return [panel]
         if panel.degree < DEGREE and math.isfinite(fit.misfit):
             return [replace(panel, degree=DEGREE)]
@@ -226,6 +255,8 @@ class Panels:
 
     def _curve(self) -> Curve:
         fits = [self._fits[panel] for panel in self.panels]
+        top = max(fit.highest for fit in fits)
+        fits = [_levelled(fit) if _is_abyss(fit, top - fit.highest) else fit for fit in fits]
         edges = [self.panels[0].left, *(panel.right for panel in self.panels)]
         anchors = np.array([panel.anchor for panel in self.panels])
         curve = Curve(
@@ -233,10 +264,10 @@ class Panels:
             anchors,
             coordinate(np.array(list(pairwise(edges))), anchors[:, None]),
             np.array([fit.coefficients for fit in fits]),
-            np.array([min(fit.misfit + fit.node_error, 50.0) if fit.misfit < math.inf else 1.0 for fit in fits]),
+            np.array([fit.error for fit in fits]),
             np.array([fit.scatter for fit in fits]),
         )
-        return continued(curve, self.survey)
+        return continued(curve, self.survey, walls=np.isneginf([fits[0].ends[0], fits[-1].ends[1]]).tolist())
 
 
 def tabulated(function: Callable[[Array], Array], span: Span, landmarks: Sequence[float] = ()) -> Curve:
@@ -257,12 +288,13 @@ def tabulated(function: Callable[[Array], Array], span: Span, landmarks: Sequenc
 
 def _fitted(panel: Panel, values: Array, errors: Array, scatter: Array) -> _Fit:
     coefficients, series = np.zeros(DEGREE + 1), np.zeros((scatter.shape[1], DEGREE + 1))
-    finite = np.isfinite(values)
+    # No series survives the arithmetic on numbers near the largest that there is.
+    finite = np.isfinite(values) & (values > -1e200)
     highest = values[finite].max(initial=-np.inf)
     if not finite.all():
         # L ends inside this panel, which is split until it is too narrow to matter.
         coefficients[0] = highest
-        return _Fit(coefficients, series, highest, math.inf if finite.any() else 0.0, 0.0, 0.0, 0.0)
+        return _Fit(coefficients, series, highest, math.inf if finite.any() else 0.0, 0.0, 0.0, 0.0, values[[0, -1]])
     fitting = chebyshev.fitting(panel.degree, ends=True)
     coefficients[: panel.degree + 1] = (values - highest) @ fitting
     coefficients[0] += highest
@@ -273,11 +305,11 @@ def _fitted(panel: Panel, values: Array, errors: Array, scatter: Array) -> _Fit:
     spacing = max(abs(panel.left), abs(panel.right)) / (panel.right - panel.left)
     rounding = 2e-15 * (np.abs(values).max() + np.ptp(values) * spacing)
     noise = errors.max() + 3 * np.linalg.norm(series[:, last], axis=0).sum()
-    return _Fit(coefficients, series, highest, misfit, rounding, noise, errors.max())
+    return _Fit(coefficients, series, highest, misfit, rounding, noise, errors.max(), values[[0, -1]])
 
 
-def continued(curve: Curve, survey: Extent) -> Curve:
-    """With a power law from each end of the curve to the end of the parameter's range."""
+def continued(curve: Curve, survey: Extent, walls: Sequence[bool] = (False, False)) -> Curve:
+    """With a power law from each end of the curve to the end of the parameter's range, or zero past a wall."""
     parts = {name: list(getattr(curve, name)) for name in Curve.__dataclass_fields__}
     for side, bound in ((0, survey.lower), (-1, survey.upper)):
         end = curve.edges[side]
@@ -293,7 +325,11 @@ def continued(curve: Curve, survey: Extent) -> Curve:
             points = np.sort([end, anchor + (end - anchor) / 3])
         first, last = curve(points)
         series = np.zeros(DEGREE + 1)
-        series[:2] = ((first + last) / 2, (last - first) / 2) if math.isfinite(first + last) else (-math.inf, 0)
+        series[:2] = (
+            ((first + last) / 2, (last - first) / 2)
+            if math.isfinite(first + last) and not walls[side]
+            else (-math.inf, 0)
+        )
         added = (bound, anchor, coordinate(points, anchor), series, math.inf, curve.scatter[side] * 0)
         for values, value in zip(parts.values(), added, strict=True):
             values.insert(0 if side == 0 else len(values), value)

@@ -86,6 +86,9 @@ def widened(track: Track, log_prior: Callable[[Array], Array], shares: Array, su
     for side in (0, -1):
         if log_l.max() - log_l[side] < DEPTH - 4:
             step = (0.4 if side else -0.4) * max(abs(ends[side] - peak), (track.upper - track.lower) / 4)
+            if log_l.max() - log_l[side] < 1:
+                # L has not even begun to fall.
+                step = math.copysign(track.upper - track.lower, step)
             ends[side] = float(np.clip(ends[side] + step, survey.points[0], survey.points[-1]))
     if ends == [track.lower, track.upper]:
         return None

@@ -89,6 +89,9 @@ class Terrain:
 
     def recentred(self) -> Terrain | None:
         """With a sampler that follows thin curved sheets, if the nuisances lie on one, or on a few far apart."""
+        # A formula can put a plateau between the modes, and a shallow valley is no place to divide them.
+        if (self.mixture or self.other_form) and self.density.model.folding.has_wild:
+            return None
         terrain = self.ridged()
         if not terrain or not terrain.ridges or terrain.is_collapsed or terrain.combines_flips:
             return None

@@ -6,7 +6,7 @@ import math
 import operator
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -47,8 +47,12 @@ class Formula:
     def __post_init__(self) -> None:
         self._check(self.tree, depth=0)
 
-    def evaluate(self, values: Mapping[str, Any], xp: Any) -> Any:
-        """The value for these arguments, built with the functions of `xp` (NumPy or PyTensor)."""
+    def evaluate(self, values: Mapping[str, Any], xp: Any, numbers: Sequence[Any] | None = None) -> Any:
+        """The value for these arguments, built with the functions of `xp` (NumPy or PyTensor).
+
+        Other `numbers` may stand in for the formula's own. As arrays, they evaluate many formulas of one `form`.
+        """
+        stand_ins = dict(zip(self._constants, self.numbers if numbers is None else numbers, strict=True))
 
         def walk(node: ast.expr) -> Any:
             match node:
@@ -60,9 +64,22 @@ class Formula:
                     return getattr(xp, _FUNCTIONS[name.lower()][0])(*map(walk, arguments))
                 case ast.Name(name):
                     return values[self._names[name]]
-            return xp.ones((), dtype="float64") * float(ast.literal_eval(node))
+            return xp.ones((), dtype="float64") * stand_ins[node]
 
         return walk(self.tree)
+
+    @cached_property
+    def _constants(self) -> list[ast.expr]:
+        return [node for node in ast.walk(self.tree) if isinstance(node, ast.Constant)]
+
+    @property
+    def numbers(self) -> list[float]:
+        return [float(ast.literal_eval(node)) for node in self._constants]
+
+    @property
+    def form(self) -> tuple[tuple[str, ...], str]:
+        """What formulas share if they differ only in their numbers."""
+        return self.arguments, re.sub(r"Constant\([^)]*\)", "", ast.dump(self.tree))
 
     def renamed(self, arguments: tuple[str, ...]) -> "Formula":
         places = {name: f"@{i}" for i, name in enumerate(self.arguments)}

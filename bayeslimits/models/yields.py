@@ -13,6 +13,7 @@ from scipy import sparse
 from bayeslimits.models.constraints import LogNormal
 from bayeslimits.models.counting import Counting
 from bayeslimits.models.effects import CorrelatedShift, LogScale, Scale, Shift, Table
+from bayeslimits.models.formula import Formula
 from bayeslimits.values import Array
 
 # A term is (source, sample, numbers...): one effect on one sample.
@@ -90,14 +91,27 @@ class Yields:
             vectors[pt.constant(np.array(list(fixed.values()), dtype=float))] = tuple(fixed)
         scalars = {} if model.is_linear else {model.parameter.name: parameter}
         places = {name: (vector, i) for vector, names in vectors.items() for i, name in enumerate(names)}
+
+        def arguments_of(function: Formula | Table) -> dict[str, Any]:
+            return {a: scalars[a] if a in scalars else places[a][0][places[a][1]] for a in function.arguments}
+
+        # A peak has a formula for each bin. Those that differ only in their numbers make one vector.
+        alike: dict[Any, dict[str, Formula]] = defaultdict(dict)
+        inner = {argument for value in model.derived for argument in value.function.arguments}
         for value in model.derived_in_order:
-            arguments = {
-                a: scalars[a] if a in scalars else places[a][0][places[a][1]] for a in value.function.arguments
-            }
-            if isinstance(value.function, Table):
-                scalars[value.name] = _interpolate(value.function, arguments[value.function.argument])
+            if isinstance(function := value.function, Table):
+                scalars[value.name] = _interpolate(function, arguments_of(function)[function.argument])
+            elif value.name in inner:
+                scalars[value.name] = function.evaluate(arguments_of(function), pt)
             else:
-                scalars[value.name] = value.function.evaluate(arguments, pt)
+                alike[function.form][value.name] = function
+        for formulas in alike.values():
+            first, columns = next(iter(formulas.values())), np.array([own.numbers for own in formulas.values()]).T
+            result = first.evaluate(arguments_of(first), pt, [own if np.ptp(own) else own[0] for own in columns])
+            if len(formulas) == 1:
+                scalars[next(iter(formulas))] = result
+            else:
+                vectors[result * np.ones(len(formulas))] = tuple(formulas)
         if scalars:
             vectors[pt.stack(list(scalars.values()))] = tuple(scalars)
         self._index = {name: i for i, name in enumerate(name for names in vectors.values() for name in names)}

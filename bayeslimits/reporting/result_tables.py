@@ -108,7 +108,7 @@ def classical_table(outcome: Outcome) -> Table:
 
 def priors_table(study: PriorSensitivity) -> Table:
     first, side = study.rows[0], study.parameter.limit_side
-    width, rows = first.central[1] - first.central[0] if first.central else abs(first.limit or 1.0), []
+    width, rows = first.width or abs(first.limit or 1.0), []
     for row in study.rows:
         quoter = Quoter(min(width, abs(row.limit or 0) or width), row.error or 0.0, study.parameter.integer)
         shift = MISSING if row.shift is None else f"{row.shift:+z.1%}"

@@ -38,7 +38,7 @@ def sensitivity_rows(study: PriorSensitivity) -> list[dict[str, Any]]:
 
 def sensitivity_parts(study: PriorSensitivity) -> list[RenderableType]:
     first, scaled = study.rows[0], any(row.power_scaling is not None for row in study.rows)
-    width = abs(first.central[1] - first.central[0]) if first.central else abs(first.limit or 1.0)
+    width = first.width or abs(first.limit or 1.0)
     header = [
         f"{study.parameter.limit_side.title()} limit",
         "Shift",
@@ -57,7 +57,7 @@ def sensitivity_parts(study: PriorSensitivity) -> list[RenderableType]:
             mark = f" ({reasons.setdefault(row.reason, len(reasons) + 1)})" if row.reason else ""
             shift = "baseline" if row is first else MISSING if row.shift is None else f"{row.shift:+.1%}"
             scaling = [] if row.power_scaling is None else [f"{row.power_scaling:.2f}"]
-            intervals = digits.interval(row.central), digits.interval(row.shortest)
+            intervals = digits.interval(row.central), digits.pieces(row.shortest_pieces)
             lines.append([row.prior + mark, digits.number(row.limit), shift, *intervals, *scaling])
         if lines:
             parts += [table([title, *header], lines), Text()]

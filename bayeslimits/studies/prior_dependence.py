@@ -57,6 +57,15 @@ class PriorRow:
     shift: float | None = None
     power_scaling: float | None = None
     reason: str = ""
+    shortest_pieces: tuple[tuple[float, float], ...] | None = None
+
+    @property
+    def width(self) -> float | None:
+        """That of the central interval or, if there are several peaks, of the region that they fill."""
+        pieces = (
+            self.shortest_pieces if len(self.shortest_pieces or ()) > 1 else [self.central] if self.central else None
+        )
+        return sum(end - start for start, end in pieces) if pieces else None
 
 
 @dataclass(frozen=True)
@@ -149,7 +158,9 @@ def _row(group: Group, likelihood: Likelihood, prior: Prior, cl: float, power_sc
         posterior = likelihood.posterior(prior)
         limit, error = posterior.limit(cl)
         row = replace(row, limit=limit, error=error, power_scaling=_power_scaling(posterior) if power_scaling else None)
-        return replace(row, central=posterior.central(cl), shortest=posterior.shortest(cl))
+        pieces = posterior.shortest_pieces(cl)
+        row = replace(row, shortest=(pieces[0][0], pieces[-1][1]), shortest_pieces=pieces)
+        return replace(row, central=posterior.central(cl))
     except BayesLimitsError as error:
         return replace(row, reason=str(error))
 

@@ -160,6 +160,9 @@ def test_the_profile_likelihood_takes_the_highest_mode():
     assert row.interval[1] == pytest.approx(exact, abs=2e-3)
 
 
+HIDDEN = [("one-sided.txt", 0.89832), ("one-sided-two-nuisances.txt", 5.9397)]
+
+
 @pytest.fixture
 def blind_search(monkeypatch):
     """The search for further modes of the nuisances finds none."""
@@ -168,14 +171,13 @@ def blind_search(monkeypatch):
 
 
 @pytest.mark.usefixtures("blind_search")
-def test_annealing_recovers_a_mode_that_is_hidden_from_the_search():
-    assert_limit(bl.fit(bl.load(CASES / "one-sided-crowded.txt")), 3.0061)
+@pytest.mark.parametrize(("name", "right"), HIDDEN)
+def test_annealing_recovers_a_mode_that_is_hidden_from_the_search(name, right):
+    assert_limit(bl.fit(bl.load(CASES / name)), right)
 
 
 @pytest.mark.usefixtures("blind_search")
-@pytest.mark.parametrize(
-    ("name", "right"), [("one-sided-crowded.txt", 3.0061), ("one-sided-two-nuisances.txt", 5.9397)]
-)
+@pytest.mark.parametrize(("name", "right"), HIDDEN)
 def test_the_cross_check_catches_a_mode_that_is_hidden_from_the_whole_fit(monkeypatch, name, right):
     monkeypatch.setattr(exploration, "lost_peaks", lambda terrain, *_: Points.none(terrain.density.size))
     likelihood = bl.fit(bl.load(CASES / name))
@@ -293,3 +295,30 @@ def test_hard_models_that_each_need_a_safeguard(kind, seed):
     case = draw(seed, kind)
     verdict = judge(case, case.truth())
     assert verdict.outcome == "right", verdict.detail
+
+
+@pytest.mark.parametrize(
+    ("formula", "signal", "bounds"),
+    [
+        ("2*sqrt(1-4*x^2/125^2)", lambda x: 2 * np.sqrt(1 - 4 * x**2 / 125**2), (0, 200)),
+        ("2*sqrt(x-10)", lambda x: 2 * np.sqrt(x - 10), (0, 400)),
+        ("4/x^2", lambda x: 4 / x**2, (-10, 10)),
+        ("4/(x-1)^2", lambda x: 4 / (x - 1) ** 2, (-10, 10)),
+        ("tan(x)^2", lambda x: np.tan(x) ** 2, (0, 1.5708)),
+    ],
+)
+def test_the_likelihood_is_zero_past_a_threshold_and_at_a_pole(tmp_path, formula, signal, bounds):
+    text = f"parameter: {{name: x, range: {list(bounds)}}}\nchannels:\n  c:\n    observed: 8\n"
+    model = written(tmp_path, text + f"    signal: {{formula: '{formula}'}}\n    backgrounds: {{b: 5 +- 10%}}")
+    x, t, sd = cells(*bounds, 16_000), cells(-7, 7, 40), np.sqrt(np.log(1.01))
+    with np.errstate(invalid="ignore"):
+        masses = np.nan_to_num(poisson(8, signal(x)[:, None] + 5 * np.exp(sd * t - sd**2 / 2)) @ normal(t))
+    likelihood = bl.fit(model)
+    summarise(likelihood)
+    assert_limit(likelihood, limit_of(x, masses))
+
+
+def test_the_prior_study_keeps_the_pieces_and_the_digits_of_distant_peaks():
+    study = bl.studies.prior_sensitivity(bl.fit(bl.load(CASES / "mirror-solution.yaml"), levels=[0.95]))
+    assert len(study.rows[0].shortest_pieces) == 2
+    assert "0.191" in study._repr_html_()

@@ -23,6 +23,7 @@ _DEEPEST = 200.0
 _CHEAP_PROFILES = 1e6
 # The numbers that one step of the profiles through all further modes may compute, and the fewest and most modes.
 _EXPANSION_BUDGET, _FEWEST_EXPANDED, _MOST_EXPANDED = 1e8, 8, 300
+_MOST_EXPANDED_IF_WILD = 1000
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ def search(
         cost = density.cost * sum(len(fold.points) for fold in folds.values())
         drops = [2.0, 7.0, 20.0, 60.0] if cost < _CHEAP_PROFILES else [7.0]
         most = int(np.clip(_EXPANSION_BUDGET / cost, _FEWEST_EXPANDED, _MOST_EXPANDED))
-        most = _MOST_EXPANDED if density.model.folding.has_wild else most
+        # Chains cannot stand in where a formula gives one nuisance many modes, so those are followed further.
+        most = _MOST_EXPANDED_IF_WILD if density.model.folding.has_wild else most
         values = np.unique([*survey.marks(drops), *survey.points[survey.summits[:4]]])
         joint = None if terrain.only_whole else Joint(density, survey)
         peaks, shoulders, is_complete = along_folds(density, joint, values, ridge.at(values), folds, most)

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 # Numbers in the widest array of one call: enough to hide Python's overhead, few enough for the processor's cache.
 _CHUNK = 60_000
+# The numbers that could be computed while Python starts one step.
+_EACH_STEP = 1000
 
 
 class Target(Protocol):
@@ -125,16 +127,25 @@ class Density:
         """Any of the graph's programs, at nuisances in their own units."""
         return self._run(purpose, rows, [natural[span] for span in self._spans])
 
-    def means(self, values: Array, z: Array, *, trace: bool = False) -> Array:
+    def means(self, values: Array, z: Array, *, moving: int | None = None, trace: bool = False) -> Array:
         """The data's means in standard deviations (means, points), or with `trace` every step on the way to them.
 
-        There is one point at each value. A single value, or a single column of `z`, serves all the points.
+        There is one point at each value. Only the nuisance `moving` may differ between the columns of `z`, and numbers
+        that depend neither on its block nor on the parameter are left out.
         """
-        natural, count = self.natural(z[:, :, None]), max(len(values), z.shape[1])
-        results = self._run("means", values[None], [natural[span] for span in self._spans], trace=trace)
-        arrays = [x for x in results if isinstance(x, np.ndarray) and x.ndim > 1]
-        rows = [np.broadcast_to(x, (*x.shape[:-2], count, 1)).reshape(-1, count) for x in arrays]
-        return np.concatenate([np.empty((0, count)), *rows])
+        # With a single point, what varies could not be told from what does not.
+        count, natural = len(values) + 1, self.natural(np.hstack([z, z[:, :1]])[:, :, None])
+        blocks = [
+            natural[span] if moving in range(span.start, span.stop) else natural[span, :1] for span in self._spans
+        ]
+        results = self._run("means", np.append(values, values[0])[None], blocks, trace=trace)
+        rows = [x.reshape(-1, count) for x in results if isinstance(x, np.ndarray) and x.shape[-2:] == (count, 1)]
+        return np.concatenate([np.empty((0, count)), *rows])[:, :-1]
+
+    @property
+    def overhead(self) -> int:
+        """The work of one call however few its points, in the units of `cost`."""
+        return _EACH_STEP * self._program("log").steps
 
     def log_priors(self, rows: Array, z: Array) -> Array:
         """The log-density without the data."""

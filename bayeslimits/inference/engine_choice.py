@@ -122,7 +122,7 @@ def _by_cheapest(terrain: Terrain, goal: Goal, seed: int, rng: np.random.Generat
             raise
         return last.result()
     shortfall = goal.shortfall(chained, chained=True)
-    if shortfall.reducible > 1 and (last := _completed(sound)) and last.shortfall.error < shortfall.error:
+    if shortfall.error > goal.rtol and (last := _completed(sound)) and last.shortfall.error < shortfall.error:
         return last.result()
     return chained
 

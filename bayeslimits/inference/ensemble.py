@@ -43,7 +43,7 @@ class Ensemble:
         self._is_spread = bool(also)
         self._terrain, self._density = terrain, terrain.straightened
         density, survey = terrain.density, terrain.survey
-        self.chains = 2 ** int(np.clip(math.log2(1.2e6 / density.cost), 6, 9))
+        self.chains = 2 ** int(np.clip(math.log2(max(1.2e6, density.full.overhead) / density.cost), 6, 9))
         self._work, self._acceptance = 0.0, math.nan
         self._length = self._longest = _TRAJECTORY
         track = Track.through(terrain, also)
@@ -95,7 +95,10 @@ class Ensemble:
 
     def _cost_of(self, draws: int) -> float:
         evaluations = 2.5 * self._leaps * (self.tuning.steps + 1) + len(STATIONS) + 2 + self.tuning.crossing_cost
-        return draws * self.chains * ((self._density.cost + _EACH_EVALUATION) * evaluations + _EACH_DRAW)
+        overhead = self._terrain.density.full.overhead * evaluations
+        return draws * overhead + draws * self.chains * (
+            (self._density.cost + _EACH_EVALUATION) * evaluations + _EACH_DRAW
+        )
 
     def _warm_up(self) -> None:
         windows = list(_WINDOWS)

@@ -18,7 +18,7 @@ from bayeslimits.inference.lost_peaks import WORTH_ADDING, lost_peaks, require_n
 from bayeslimits.inference.mode_search import Found, folds_of, search
 from bayeslimits.inference.modes import find_modes
 from bayeslimits.inference.surveying import marginal_survey, nominal_survey
-from bayeslimits.inference.terrain import Terrain
+from bayeslimits.inference.terrain import DEEP_VALLEY, Terrain
 from bayeslimits.inference.terrain_forms import Forms
 
 MOST_DIMENSIONS = 1000
@@ -44,10 +44,12 @@ def explore(density: Integrand, depth: float, rng: np.random.Generator) -> Terra
     require_true_fall(density, ridge, terrain.survey)
     found = search(terrain, folds := folds_of(terrain), rng)
     for _ in range(_MOST_REPAIRS):
-        if not (len(found.values) and found.modes.log_mass.max() > terrain.survey.heights.max() + _BETTER):
+        # The first mode may be a lesser one, or a saddle, and may have drawn the search to the wrong values.
+        is_higher = found.modes.value > terrain.highest(np.array([terrain.survey.centre]))[0]
+        log_masses = np.where(is_higher, found.modes.log_mass, -np.inf)
+        if not log_masses.max(initial=-np.inf) > terrain.survey.heights.max() + _BETTER:
             break
-        # The first mode was a lesser one, or a saddle, and may have drawn the search to the wrong values.
-        best = [found.modes.log_mass.argmax()]
+        best = [log_masses.argmax()]
         ridge, values = ridge.through(float(found.values[best][0]), found.modes[best]), found.values[best]
         earlier = found + Found.of(centre := np.array([terrain.survey.centre]), terrain.ridges[0].at(centre))
         terrain = Terrain(density, marginal_survey(density, [ridge], rough, depth, also=values), [ridge])
@@ -63,11 +65,13 @@ def _checked(forms: Forms, rng: np.random.Generator) -> Terrain:
     terrain = forms.likeliest()
     if not terrain.can_have_several_peaks:
         return terrain
-    for _ in range(_MOST_REPAIRS):
-        if not (lost := lost_peaks(terrain, rng, WORTH_ADDING)):
+    for repairs in range(_MOST_REPAIRS):
+        lost = lost_peaks(terrain, rng, WORTH_ADDING)
+        if lost and repairs and terrain.is_for_chains:
+            lost = lost[terrain.valleys(lost.values, lost.z) > DEEP_VALLEY]
+        if not lost:
             return terrain
         more = Found.of(lost.values, find_modes(terrain.density, lost.values[None], lost.z))
         terrain = (forms := replace(forms, found=forms.found + more)).likeliest()
-    by_chains = terrain.combines_flips or bool(terrain.other_form and not terrain.mixture)
-    require_no_lost_peak(terrain, rng, by_chains=by_chains)
+    require_no_lost_peak(terrain, rng, by_chains=terrain.is_for_chains)
     return terrain

@@ -94,7 +94,9 @@ def _nuisance_fold(density: Density, values: Array, z: Array, index: int, is_wil
         return np.where(np.arange(len(z))[:, None] == index, points, z[:, None])
 
     def line(points: Array, *, trace: bool = False) -> Array:
-        means = density.means(np.repeat(values, len(points)), moved(np.tile(points, len(values))), trace=trace)
+        means = density.means(
+            np.repeat(values, len(points)), moved(np.tile(points, len(values))), moving=index, trace=trace
+        )
         return means.reshape(-1, len(points))
 
     def height(points: Array) -> Array:

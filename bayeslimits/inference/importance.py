@@ -38,6 +38,11 @@ class Health:
         return self.effective_share >= 0.5 or (self.effective_share >= 0.01 and self.pareto_k <= 0.7)
 
     @property
+    def is_doubtful(self) -> bool:
+        """Whether the weights are uneven and have no variance, as far as can be told, but are not hopeless."""
+        return self.pareto_k > 0.5 and 0.05 < self.effective_share < 0.85
+
+    @property
     def may_recover(self) -> bool:
         """A tail can look heavy until more points reach its end."""
         return not self.is_sound and self.effective_share > 0.1

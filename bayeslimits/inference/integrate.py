@@ -67,7 +67,7 @@ class Integration:
             return WholeRange(density, terrain.edges)
         if density.full.size <= MOST_NUISANCES and not (terrain.mixture or terrain.stiff):
             return Quadrature(terrain.ridges[0], terrain.survey.heights.max())
-        return Importance(terrain.sampler, self._goal.rtol, self._rng, is_wary=terrain.is_tangled)
+        return Importance(terrain.sampler, self._goal.rtol, self._rng, is_wary=terrain.is_tangled or terrain.is_skewed)
 
     @property
     def _of_width(self) -> float | None:
@@ -86,6 +86,12 @@ class Integration:
         If `hopeful`, it gives up as soon as the goal looks out of the budget's reach.
         """
         panels = self._panels or self._lay_out()
+        terrain = self._terrain
+        if self.health.is_doubtful and not (terrain.is_tangled or terrain.is_skewed or terrain.stiff):
+            # The proposal is fitted at one value of the parameter, and its tails may be too short at others.
+            self._terrain = replace(terrain, is_skewed=True)
+            del self._integrator
+            panels = self._lay_out()
         while self.shortfall.reducible > 1 or (not hopeful and self.health.may_recover):
             steps = 0
             if isinstance(self._integrator, Importance):

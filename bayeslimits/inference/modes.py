@@ -14,6 +14,8 @@ _DIFFERENCE = 1e-5
 _SMOOTH_STEPS, _SECANT = 3, 0.5
 # A point is far off a thin sheet at this many thicknesses, if the curvature across it is this many times a prior's.
 _FAR_OFF, _THIN = 10.0, 1e3
+# The tolerance stops widening this far below the best, where a plateau would otherwise pass for a mode.
+_MOST_SLACK = 200.0
 # Standardised nuisances have a prior precision near one, so less than this is a flat direction.
 FLATTEST = 1e-6
 
@@ -83,7 +85,7 @@ def find_modes(
         inverse = np.linalg.inv(found[active])
         decrement = np.einsum("ik,kij,jk->k", gradient, inverse, gradient)
         with np.errstate(invalid="ignore"):
-            allowed = tolerance * (1 + 10 * np.maximum(best - value[active] - 20, 0))
+            allowed = tolerance * (1 + 10 * np.clip(best - value[active] - 20, 0, _MOST_SLACK))
         converged[active] = (decrement < allowed + 1e-13 * np.abs(value[active])) & np.isfinite(value[active])
         going = ~converged[active] & np.isfinite(value[active])
         active = active[going]

@@ -104,6 +104,7 @@ class Program:
         self._pause = sum(target <= first for _, _, target, _ in self._steps for first in self._outputs[:1])
         self._memory = [slot.value if slot.constant else None for slot in self._slots]
         sizes = [getattr(self._slots[target].value, "size", 1) for _, _, target, _ in self._steps]
+        self.steps = len(self._steps)
         self.widest = max(sizes, default=1)
         self.work = sum(size * self._slowness[step[2]] for size, step in zip(sizes, self._steps, strict=True))
         del self._slots, self._known, self._slowness, self._unknown

@@ -19,6 +19,8 @@ BULK = 9.0
 _MOST_SUMMITS, _MOST_SHARPENINGS = 2000, 40
 # A dip in log L that is deeper than this separates two peaks.
 _VALLEY = 1.0
+# Laplace's approximation may wander this much in the log where L is constant.
+_NOISE = 0.01
 
 
 class Extent(Protocol):
@@ -46,14 +48,14 @@ class Survey:
     """Heights of `function` at rising points within [lower, upper].
 
     `landmarks` are values at which the function may have a kink or a narrow feature. A function that is not
-    exact may jump, and its jumps are not chased.
+    exact may jump, and its jumps are not chased. `unit` stands for the width until a change has been felt.
     """
 
     def __init__(
         self, function: Callable[[Array], Array], lower: float, upper: float, *, is_exact: bool = True
     ) -> None:
         self.function, self.lower, self.upper, self.is_exact = function, lower, upper, is_exact
-        self._split = np.empty((3, 0))
+        self._split, self.unit = np.empty((3, 0)), 0.0
         self.landmarks = np.empty(0)
         self.points, self.heights = np.empty(0), np.empty(0)
 
@@ -205,7 +207,9 @@ class Survey:
             return self.upper - self.lower
         changes = np.abs(self.heights - self.heights[np.abs(self.points).argmin()])
         felt = np.abs(self.points[changes > changes.max() / 2])
-        return float(felt.min()) if changes.max() > 1e-9 else max(abs(centre), 1.0)
+        if changes.max() > (1e-9 if self.is_exact else _NOISE):
+            return float(felt.min())
+        return self.unit or max(abs(centre), 1.0)
 
     def extend(self, depth: float) -> None:
         """Walks outwards until the height has fallen by `depth`, or the tail is a long power law."""

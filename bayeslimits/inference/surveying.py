@@ -83,6 +83,8 @@ def survey_of(
     survey = Survey(height, lower, upper, is_exact=not density.size)
     survey.landmarks = rough.landmarks
     survey.add([rough.centre])
+    # Where the nuisances gain much, the likelihood with them held still is that much too steep.
+    survey.unit = rough.width * math.sqrt(np.clip(survey.heights[0] - rough.heights.max(), 1, 1e12))
     survey.add(np.clip(rough.centre + rough.width * np.array([-6, -2.5, -1, 1, 2.5, 6, 15]), lower, upper))
     survey.add(*given)
     survey.sharpen(pieces=3)

@@ -42,6 +42,8 @@ class Terrain:
     """Whether each further ridge differs from the first in one nuisance, and any combination of those is a mode."""
     is_folded: bool = False
     """Whether some mean turns round along a nuisance."""
+    is_skewed: bool = False
+    """Whether a first importance sample has shown a heavy tail of weights."""
     stiff: int = 0
     """The directions in which the sampler moves each point onto a thin sheet."""
     edges: Array | None = None
@@ -71,7 +73,7 @@ class Terrain:
     @cached_property
     def proposal(self) -> Proposal:
         """About the first ridge alone."""
-        return Proposal(self.density, self.ridges[0], self.reference, is_wary=self.is_tangled)
+        return Proposal(self.density, self.ridges[0], self.reference, is_wary=self.is_tangled or self.is_skewed)
 
     @property
     def sampler(self) -> Sampler:
@@ -162,6 +164,11 @@ class Terrain:
             if weighty.any() and self.valleys(values[weighty], modes.z[:, weighty]).max() > DEEP_VALLEY:
                 return True
         return False
+
+    @property
+    def is_for_chains(self) -> bool:
+        """Whether it has several modes, and is in the form for Markov chains."""
+        return self.combines_flips or bool(self.other_form and not self.mixture)
 
     @property
     def is_tangled(self) -> bool:

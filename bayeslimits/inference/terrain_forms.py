@@ -44,11 +44,12 @@ class Forms:
             return self._combined or self._refuse()
         if self._is_single:
             return self._ridged
-        if density.size <= MOST_NUISANCES or density.model.folding.has_wild:
+        if density.size <= MOST_NUISANCES:
             return self._mixed
         # No mixture of Gaussians follows a thin curved sheet.
         is_sheet = bool(self.first.straightened.stages)
-        if not self._are_few or (density.cost * density.size < _CHEAP_MIXTURE and not is_sheet):
+        is_cheap = density.cost * density.size < _CHEAP_MIXTURE and not is_sheet
+        if is_cheap or density.model.folding.has_wild or not self._are_few:
             return (self._mixed.ridged() if self._is_mixture_poor else None) or self._mixed
         # Chains cross a shallow valley by themselves.
         return self._mixed if not is_sheet and (self._is_ring or self._ridged.has_deep_valley) else self._ridged
@@ -60,7 +61,7 @@ class Forms:
         also = np.append(self._peak_values, self.first.survey.marks([2.0]))
         survey = survey_of(mixture.log_mass, self.first.density, self.rough, self.depth, also)
         terrain = replace(self.first, survey=survey, ridges=self._ridges, mixture=mixture)
-        return replace(terrain, other_form=lambda: self._ridged if self._are_few else self._combined)
+        return replace(terrain, other_form=self._for_chains)
 
     @cached_property
     def _ridged(self) -> Terrain:
@@ -74,6 +75,14 @@ class Forms:
         main, most = self.first.ridges[0], min(_MOST_FLIPS, _MOST_FLIPS_OF_A_FOLD * len(self.folds))
         ridges = self.found.single_flips(main, self.folds).ridges(main, most + 2)
         return replace(self._along(ridges), combines_flips=True) if most and len(ridges) <= most + 1 else None
+
+    def _for_chains(self) -> Terrain | None:
+        if self._are_few:
+            return self._ridged
+        # Modes with no deep valley between them need no ridges of their own.
+        found = self.found.points.highest_first()[:_SHOULDERS_TRIED]
+        are_shallow = self.first.valleys(found.values, found.z).max() < DEEP_VALLEY
+        return self._combined or (self._ridged if are_shallow and not self.first.straightened.stages else None)
 
     def _refuse(self) -> Terrain:
         names = [self.first.density.names[index] for index in self.folds]

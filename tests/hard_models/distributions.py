@@ -8,7 +8,8 @@ from scipy import special, stats
 
 # A Gaussian holds 1e-15 of its mass beyond this many standard deviations.
 REACH = 8.0
-_STEPS = np.linspace(-REACH, REACH, 7)
+# An excess that the parameter leaves unexplained pulls a nuisance further, which is where the outer steps go.
+_STEPS = np.concatenate([[-15, -11.5], np.linspace(-REACH, REACH, 7), [11.5, 15]])
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ def flat(low, high, cells=4):
 
 def sideband(count, bounds=(0.0, np.inf)):
     """A factor that is measured by `count` events: Gamma(count + 1, rate count)."""
-    marks = stats.gamma.ppf(special.ndtr(_STEPS), count + 1) / count
+    tails, counts = special.ndtr(-np.abs(_STEPS)), stats.gamma(count + 1)
+    marks = np.where(_STEPS < 0, counts.ppf(tails), counts.isf(tails)) / count
     return _distribution("gamma", (count,), bounds, lambda t: np.exp(count * (np.log(t) - t + 1)), marks)
 
 

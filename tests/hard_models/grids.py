@@ -25,9 +25,9 @@ def poisson(count, mean):
 
 @cache
 def plausible_means(count):
-    """The means outside which the Poisson likelihood is below about 1e-14 of its maximum."""
+    """The means within about 12 standard deviations, since a prior that is in tension pulls a mean far out."""
     root = np.sqrt(count)
-    return max(root - 4, 0) ** 2 if count > 16 else 0.0, count + 8 * root + 33
+    return max(root - 6, 0) ** 2, count + 12 * root + 60
 
 
 def resolve(marks, ruler):
@@ -68,7 +68,7 @@ def smeared(count, offset, scale, factor, density, table, fineness):
     offset, scale = np.broadcast_arrays(offset, np.where(scale == 0, 1e-200, scale))
     with np.errstate(over="ignore"):
         ends = [np.interp((mean - offset) / scale, *table) for mean in plausible_means(count)]
-    t, weights = gauss(np.minimum(*ends), np.maximum(*ends), 32 * fineness)
+    t, weights = gauss(np.minimum(*ends), np.maximum(*ends), 48 * fineness)
     means = np.maximum(offset[..., None] + scale[..., None] * factor(t), 0)
     return np.sum(weights * density(t) * poisson(count, means), axis=-1)
 

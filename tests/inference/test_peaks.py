@@ -288,10 +288,20 @@ def test_a_profile_whose_maximum_lies_at_a_free_factors_bound():
 
 @pytest.mark.parametrize(
     ("kind", "seed"),
-    [("product", 1077), ("product", 2162), ("huge-counts", 2067), ("signed", 2150), ("mirror-bins", 1131)],
+    [
+        ("product", 1077),
+        ("product", 2162),
+        ("huge-counts", 2067),
+        ("signed", 2150),
+        ("mirror-bins", 1131),
+        ("factor-at-bound", 70143),
+        ("huge-counts", 70317),
+    ],
 )
 def test_hard_models_that_each_need_a_safeguard(kind, seed):
-    """Thin arms, gaps in a mixture, a start far off a sheet, a cliff at a wall, and a light peak among the draws."""
+    """In turn: thin arms, gaps in a mixture, a start far off a sheet, a cliff at a wall, a light peak among the draws,
+    a skew that changes with the parameter, and a sheet beside a bound.
+    """
     case = draw(seed, kind)
     verdict = judge(case, case.truth())
     assert verdict.outcome == "right", verdict.detail

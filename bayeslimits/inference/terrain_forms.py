@@ -112,7 +112,8 @@ class Forms:
     def _is_mixture_poor(self) -> bool:
         terrain = self._mixed
         share = terrain.mixture.pilot_share(terrain.reference) if terrain.mixture else 1.0
-        return share < _POOR_SHARE and not terrain.survey.has_several_peaks
+        # A poor mixture's own survey is too noisy to tell whether the parameter has several peaks.
+        return share < _POOR_SHARE and self.first.survey.deepest_valley < DEEP_VALLEY
 
     @property
     def _is_ring(self) -> bool:

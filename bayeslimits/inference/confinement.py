@@ -100,8 +100,8 @@ def require_true_fall(density: Integrand, ridge: Ridge, survey: Survey) -> None:
     name = free[np.abs(shares).argmax()]
     if np.linalg.norm(slopes @ shares - signal) < 1e-6 and name not in (density.model.folding.wild or ()):
         raise ImproperPosteriorError(
-            f"the counts set no limit on {density.model.parameter.name}: the free factor {name!r} has no bounds, so it "
-            "can turn negative and undo any signal. Give it a range from zero up, or a control region"
+            f"the counts set no limit on {density.model.parameter.name}: the free factor {name!r}, for want of bounds, "
+            "can turn negative and undo any signal. Give it a range from zero up, such as [0,10], or a control region"
         )
 
 

@@ -118,7 +118,8 @@ class Refusals:
         elif not self.is_aimed_at:
             cause = "The curve was refined for other priors; fit the original input with this one"
         elif has_met_goal and self.likelihood.curve.is_sampled:
-            cause = f"The fit stopped at the rtol of {self.likelihood.diagnostics['rtol']:g}; give a smaller one"
+            rtol = self.likelihood.diagnostics["rtol"]
+            cause = f"The fit stopped at the rtol of {rtol:g} for its own levels; give it this level and a smaller rtol"
         else:
             cause = f"The engine {self.likelihood.engine} could not refine the curve further, whatever the rtol"
         return IntegrationError(

@@ -19,6 +19,8 @@ BULK = 9.0
 _MOST_SUMMITS, _MOST_SHARPENINGS = 2000, 40
 # A dip in log L that is deeper than this separates two peaks.
 _VALLEY = 1.0
+# A point this many times deeper than the fall that is sought says nothing of where that lies.
+_SHEER, _CLIFF_ROUNDS = 1e3, 4
 # Laplace's approximation may wander this much in the log where L is constant.
 _NOISE = 0.01
 
@@ -161,6 +163,13 @@ class Survey:
             if not chosen.any() or not self._subdivide(gaps[chosen], pieces):
                 return
 
+    def approach_cliffs(self) -> None:
+        """Adds points where L plunges from the bulk to nothing, as where large counts push a nuisance to its bound."""
+        for _ in range(_CLIFF_ROUNDS):
+            higher, lower = np.sort([self.drops[:-1], self.drops[1:]], axis=0)
+            if not self._subdivide(np.flatnonzero((higher < BULK) & (lower > _SHEER * BULK) & np.isfinite(lower)), 3):
+                return
+
     def _are_jumps(self, gaps: Array, steps: Array) -> Array:
         """Whether these steps have stayed as high through two splittings, as where one mode gives way to another."""
         if self.is_exact:
@@ -194,6 +203,9 @@ class Survey:
         i = np.flatnonzero(~past)[-1] + 1 if outermost else int(past.argmax())
         if math.isinf(drops[i]):
             return float(points[i] if points[i] not in (self.lower, self.upper) else (points[i - 1] + points[i]) / 2)
+        if outermost and drops[i] > _SHEER * drop:
+            # The cliff could be anywhere before this point.
+            return float(points[i])
         share = (math.sqrt(drop) - math.sqrt(drops[i - 1])) / (math.sqrt(drops[i]) - math.sqrt(drops[i - 1]))
         return float(points[i - 1] + share * (points[i] - points[i - 1]))
 

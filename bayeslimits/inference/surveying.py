@@ -90,6 +90,7 @@ def survey_of(
     survey.sharpen(pieces=3)
     survey.extend(depth)
     survey.add([lower, upper])
+    survey.approach_cliffs()
     survey.sharpen(pieces=3)
     survey.function = function
     return survey

@@ -68,6 +68,7 @@ class Conditioner:
         # These weights have a long tail wherever the channel matters, so they must be nearly even to be believed.
         return [self._change(surprise[bins].sum(axis=0), 0.9) for bins in groups]
 
+    @np.errstate(all="ignore")
     def _change(self, log_ratio: Array, least_share: float) -> tuple[float, float] | None:
         if not np.isfinite(log_ratio.max()):
             return None

@@ -271,7 +271,7 @@ def test_the_modes_of_several_one_sided_systematics_multiply(tmp_path, count, en
 def test_a_free_factor_that_undoes_any_signal_is_named(tmp_path):
     text = "imax *\njmax *\nkmax *\nbin a c\nobservation 5 20\nbin a a c\nprocess s b b\nprocess 0 1 1\nrate 1 3 20\n"
     text += "k rateParam * b 1\nq rateParam a b 1"
-    with pytest.raises(bl.ImproperPosteriorError, match=r"the free factor 'q' has no bounds.*range from zero up"):
+    with pytest.raises(bl.ImproperPosteriorError, match=r"the free factor 'q', for want of bounds.*range from zero up"):
         bl.fit(written(tmp_path, text, "card.txt"))
     s = cells(0, 40, 4000)
     assert_limit(bl.fit(written(tmp_path, text + " [0,inf]", "card.txt")), limit_of(s, stats.poisson.cdf(5, s)))

@@ -184,10 +184,12 @@ def test_jeffreys_s_prior_with_a_negative_signal():
 def test_a_smaller_rtol_is_offered_only_if_the_fit_stopped_for_it():
     model = bl.Experiment([bl.Channel(name, 2, LogNormal(1, 1.5), {"b": Gamma(2, 2)}) for name in "ab"])
     loose = bl.fit(model, rtol=0.05, levels=[0.5])
-    assert "stopped at the rtol of 0.05; give a smaller one" in refusal(loose, cl=1 - 1e-6)
+    assert "stopped at the rtol of 0.05 for its own levels; give it this level and a smaller rtol" in refusal(
+        loose, cl=1 - 1e-6
+    )
     assert "fit the original input with this one" in refusal(loose, "power:0.5", 1 - 1e-6)
     for prior in ("flat", "power:0.5"):
-        found, error = bl.fit(model, priors=[prior], levels=[0.5]).posterior().limit(1 - 1e-6)
+        found, error = bl.fit(model, priors=[prior], levels=[1 - 1e-6]).posterior().limit(1 - 1e-6)
         assert error < 1e-3 * found
     exact = bl.fit(Poisson(3, 1.0))
     spent = replace(exact, curve=replace(exact.curve, errors=exact.curve.errors + 0.2))

@@ -10,6 +10,8 @@ SLICE = 2 * np.sinh(np.linspace(-4.5, 4.5, 41))
 _FINE = 2 * np.sinh(np.linspace(-4.5, 4.5, 321))
 _KNOTS = np.linspace(-4, 4, 11)
 _STEP = _KNOTS[1] - _KNOTS[0]
+# Beyond this the unit normal holds two millionths, which a wall that moves away may uncover.
+_FARTHEST_WALL = 4.7
 
 
 class Bend:
@@ -17,10 +19,12 @@ class Bend:
 
     def __init__(self, heights: Array) -> None:
         """`heights` holds a log-density at `SLICE` in each row."""
+        has_wall = np.isneginf(heights[:, np.abs(SLICE) < _FARTHEST_WALL]).any(axis=1, keepdims=True)
         heights = np.maximum(heights - heights.max(axis=1, keepdims=True), -300)
         density = np.exp(PchipInterpolator(SLICE, heights, axis=1)(_FINE)) * np.gradient(_FINE)
         # A wall or a cliff on one slice lies elsewhere on the next, so a share of the unit normal reaches past it.
-        share = np.where(heights[:, np.abs(SLICE) < 3.5].min(axis=1, keepdims=True) < -60, 0.5, 0.02)
+        has_cliff = heights[:, np.abs(SLICE) < 3.5].min(axis=1, keepdims=True) < -60
+        share = np.where(has_wall | has_cliff, 0.5, 0.02)
         density = density / density.sum(axis=1, keepdims=True) + share * np.diff(ndtr(_FINE), prepend=0)
         below = (np.cumsum(density, axis=1) - density / 2) / density.sum(axis=1, keepdims=True)
         quantiles = np.array([np.interp(_KNOTS, row, _FINE) for row in ndtri(np.clip(below, 1e-15, 1 - 1e-15))])

@@ -296,11 +296,12 @@ def test_a_profile_whose_maximum_lies_at_a_free_factors_bound():
         ("mirror-bins", 1131),
         ("factor-at-bound", 70143),
         ("huge-counts", 70317),
+        ("negative-signal", 5637011),
     ],
 )
 def test_hard_models_that_each_need_a_safeguard(kind, seed):
     """In turn: thin arms, gaps in a mixture, a start far off a sheet, a cliff at a wall, a light peak among the draws,
-    a skew that changes with the parameter, and a sheet beside a bound.
+    a skew that changes with the parameter, a sheet beside a bound, and a wall that moves with the parameter.
     """
     case = draw(seed, kind)
     verdict = judge(case, case.truth())

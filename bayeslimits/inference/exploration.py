@@ -15,6 +15,7 @@ from bayeslimits.inference.collapsed import Integrand
 from bayeslimits.inference.confinement import first_ridge, require_confined, require_true_fall
 from bayeslimits.inference.folds import spanning_points
 from bayeslimits.inference.lost_peaks import WORTH_ADDING, lost_peaks, require_no_lost_peak
+from bayeslimits.inference.mixture import MOST_LEADING
 from bayeslimits.inference.mode_search import Found, folds_of, search
 from bayeslimits.inference.modes import find_modes
 from bayeslimits.inference.surveying import marginal_survey, nominal_survey
@@ -43,7 +44,8 @@ def explore(density: Integrand, depth: float, rng: np.random.Generator) -> Terra
     require_confined(density, ridge, terrain.survey.centre)
     require_true_fall(density, ridge, terrain.survey)
     found = search(terrain, folds := folds_of(terrain), rng)
-    for _ in range(_MOST_REPAIRS):
+    # Among very many folds there is always a better mode, and the chains find it.
+    for _ in range(_MOST_REPAIRS if len(folds) <= MOST_LEADING else 0):
         # The first mode may be a lesser one, or a saddle, and may have drawn the search to the wrong values.
         is_higher = found.modes.value > terrain.highest(np.array([terrain.survey.centre]))[0]
         log_masses = np.where(is_higher, found.modes.log_mass, -np.inf)
@@ -54,7 +56,7 @@ def explore(density: Integrand, depth: float, rng: np.random.Generator) -> Terra
         earlier = found + Found.of(centre := np.array([terrain.survey.centre]), terrain.ridges[0].at(centre))
         terrain = Terrain(density, marginal_survey(density, [ridge], rough, depth, also=values), [ridge])
         found = search(terrain, folds := folds_of(terrain) | folds, rng, earlier.points)
-    terrain = _checked(Forms(replace(terrain, is_folded=bool(folds)), found, folds, rough, depth), rng)
+    terrain = _checked(Forms(replace(terrain, folds=len(folds)), found, folds, rough, depth), rng)
     if density.full.size == 1 and (terrain.mixture or density.kinked):
         return replace(terrain, edges=spanning_points(density.full, terrain.reference, folds.get(0)))
     return terrain

@@ -22,7 +22,8 @@ from bayeslimits.inference.probing import probed
 from bayeslimits.inference.ridge import Ridge, feasible_start
 from bayeslimits.values import Array
 
-_MOST_ADDED = 300
+# The most nuisances in which the components may differ, and the most anchors that pilots may add.
+MOST_LEADING, _MOST_ADDED = 12, 300
 # The numbers that one Hessian for each added anchor may compute.
 _GROWTH_BUDGET = 3e6
 # A component with less than this share of the largest one's mass, in the log, is left out.

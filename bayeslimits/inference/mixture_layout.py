@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.folds import Fold
-from bayeslimits.inference.mixture import Anchors, Mixture, packed
+from bayeslimits.inference.mixture import MOST_LEADING, Anchors, Mixture, packed
 from bayeslimits.inference.mode_search import Found
 from bayeslimits.inference.other_modes import Points
 from bayeslimits.inference.ridge import Ridge
@@ -16,7 +16,7 @@ from bayeslimits.inference.terrain import Terrain
 from bayeslimits.values import Array
 
 # A mixture's components differ in the nuisances that tell its modes apart. The narrowest others fill up this number.
-_FEWEST_LEADING, _MOST_LEADING = 3, 12
+_FEWEST_LEADING = 3
 # In cells of a fold's grid: the window about a mode, and the distance between the anchors on a plateau.
 _MODE_WINDOW, _SHOULDER_SPACING = 3.0, 3.0
 # A mode this few standard deviations from a weightier one is the same mode.
@@ -58,4 +58,4 @@ def _leading(points: Points, main: Ridge, folds: Mapping[int, Fold]) -> Array:
     is_folded = np.isin(np.arange(len(distances)), list(folds))
     telling = is_folded & (distances > 2)
     order = np.lexsort((-distances / np.minimum(widths.min(axis=1), 1), ~telling))
-    return order[: np.clip(telling.sum(), _FEWEST_LEADING, _MOST_LEADING)]
+    return order[: np.clip(telling.sum(), _FEWEST_LEADING, MOST_LEADING)]

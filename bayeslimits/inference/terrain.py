@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from bayeslimits.inference.collapsed import Collapsed, Integrand
-from bayeslimits.inference.mixture import Mixture
+from bayeslimits.inference.mixture import MOST_LEADING, Mixture
 from bayeslimits.inference.proposal import Proposal, Sampler
 from bayeslimits.inference.recentred import Recentred, stiff_directions
 from bayeslimits.inference.ridge import Ridge
@@ -40,8 +40,8 @@ class Terrain:
     other_form: Callable[[], Terrain | None] | None = None
     combines_flips: bool = False
     """Whether each further ridge differs from the first in one nuisance, and any combination of those is a mode."""
-    is_folded: bool = False
-    """Whether some mean turns round along a nuisance."""
+    folds: int = 0
+    """The number of nuisances along which some mean turns round."""
     is_skewed: bool = False
     """Whether a first importance sample has shown a heavy tail of weights."""
     stiff: int = 0
@@ -151,8 +151,16 @@ class Terrain:
         """How far the log-density dips on the way from the first ridge to each point (size, values)."""
         space = self.straightened
         start, end = space.straight(values, self.ridges[0].at(values).z), space.straight(values, z)
-        line = space.log(values[None], start[..., None] + (end - start)[..., None] * np.linspace(0, 1, 33))
-        return np.minimum(line[:, 0], line[:, -1]) - line.min(axis=1)
+        paths = [np.linspace(0, 1, 33)]
+        if self.has_many_folds:
+            # Many shallow flips add up to a deep valley only if they are all made at once.
+            paths.append(np.clip(np.linspace(0, len(z), 4 * len(z) + 1) - np.arange(len(z))[:, None, None], 0, 1))
+        lines = [space.log(values[None], start[..., None] + (end - start)[..., None] * path) for path in paths]
+        return np.min([np.minimum(line[:, 0], line[:, -1]) - line.min(axis=1) for line in lines], axis=0)
+
+    @property
+    def has_many_folds(self) -> bool:
+        return self.folds > MOST_LEADING
 
     @cached_property
     def has_deep_valley(self) -> bool:
@@ -175,7 +183,7 @@ class Terrain:
         """Whether the nuisances may have a shape that no single skewed peak describes."""
         folding, size = self.density.model.folding, self.density.size
         is_wild = (folding.has_wild and size > 0) or (folding.changes_sign and size > 1)
-        return is_wild or self.is_folded or bool(self.mixture or self.other_form)
+        return is_wild or self.folds > 0 or bool(self.mixture or self.other_form)
 
     @property
     def can_have_several_peaks(self) -> bool:

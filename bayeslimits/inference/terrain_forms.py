@@ -46,6 +46,8 @@ class Forms:
             return self._ridged
         if density.size <= MOST_NUISANCES:
             return self._mixed
+        if self.first.has_many_folds and not self.first.survey.has_several_peaks and (chained := self._for_chains()):
+            return chained
         # No mixture of Gaussians follows a thin curved sheet.
         is_sheet = bool(self.first.straightened.stages)
         is_cheap = density.cost * density.size < _CHEAP_MIXTURE and not is_sheet

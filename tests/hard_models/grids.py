@@ -7,8 +7,8 @@ from scipy import special
 
 # A cell spans at most this many widths of the narrowest possible peak, so one of its ends lies on any peak within it.
 CELL = 4.0
-# Nodes with less than this share of the largest weight are dropped.
-NEGLIGIBLE = 1e-13
+# Nodes with less than this share of the largest weight are dropped, which is 10 sigma of a Gaussian.
+NEGLIGIBLE = 1e-22
 _STENCIL = np.arange(-2, 4)
 
 _legendre = cache(special.roots_legendre)

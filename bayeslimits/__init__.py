@@ -20,19 +20,19 @@ if TYPE_CHECKING:
     )
     from bayeslimits.formats import load
     from bayeslimits.formats.published import export_curve, open_curve
-    from bayeslimits.inference.fitting import fit
-    from bayeslimits.inference.likelihood import Likelihood
-    from bayeslimits.inference.posterior import Posterior
-    from bayeslimits.inference.storage import open_result
-    from bayeslimits.inference.summary import Summary
+    from bayeslimits.formats.saved_result import open_result
+    from bayeslimits.inference.fit import fit
     from bayeslimits.models.base import Model
-    from bayeslimits.models.channels import Channel, Experiment, Normalisation, Poisson, Systematic
     from bayeslimits.models.constraints import Gamma, LogNormal, Normal, Sideband, Uniform
-    from bayeslimits.models.effects import Table
-    from bayeslimits.models.formula import Formula
-    from bayeslimits.models.gaussian import Gaussian, Measurements
+    from bayeslimits.models.counting.builders import Channel, Experiment, Normalisation, Poisson, Systematic
+    from bayeslimits.models.counting.effects import Table
+    from bayeslimits.models.counting.formula import Formula
+    from bayeslimits.models.measurements import Gaussian, Measurements
     from bayeslimits.models.parameter import Parameter
-    from bayeslimits.priors.variables import Variable
+    from bayeslimits.priors.change_of_variable import Variable
+    from bayeslimits.results.likelihood import Likelihood
+    from bayeslimits.results.posterior import Posterior
+    from bayeslimits.results.summary import Summary
     from bayeslimits.studies.combination import combine
 
 # Names load on first use, so that `--help` and saved results do not wait for PyMC.
@@ -40,19 +40,19 @@ _HOMES = {
     "errors": "BayesLimitsError ImproperPosteriorError InputError IntegrationError NoAnswerError NotApplicableError",
     "formats": "load",
     "formats.published": "export_curve open_curve",
-    "inference.fitting": "fit",
-    "inference.likelihood": "Likelihood",
-    "inference.posterior": "Posterior",
-    "inference.summary": "Summary",
-    "inference.storage": "open_result",
+    "inference.fit": "fit",
+    "results.likelihood": "Likelihood",
+    "results.posterior": "Posterior",
+    "results.summary": "Summary",
+    "formats.saved_result": "open_result",
     "models.base": "Model",
-    "models.channels": "Channel Experiment Normalisation Poisson Systematic",
+    "models.counting.builders": "Channel Experiment Normalisation Poisson Systematic",
     "models.constraints": "Gamma LogNormal Normal Sideband Uniform",
-    "models.effects": "Table",
-    "models.formula": "Formula",
-    "models.gaussian": "Gaussian Measurements",
+    "models.counting.effects": "Table",
+    "models.counting.formula": "Formula",
+    "models.measurements": "Gaussian Measurements",
     "models.parameter": "Parameter",
-    "priors.variables": "Variable",
+    "priors.change_of_variable": "Variable",
     "studies.combination": "combine",
 }
 _PARTS = ("priors", "reporting", "studies", "validation")

@@ -32,7 +32,7 @@ def measure(*arguments):
 def roostats(root_python, method, model, limit):
     """None without ROOT, or for a model with more than symmetric lognormal and gamma factors."""
     from bayeslimits.models.constraints import LogNormal, Normal, Sideband
-    from bayeslimits.models.effects import LogScale, Scale
+    from bayeslimits.models.counting.effects import LogScale, Scale
 
     model = model.canonical()
     stated = {nuisance.name: nuisance.constraint for nuisance in model.floating}

@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 
 import bayeslimits as bl
-from bayeslimits.models.counting import Bin, Counting, Nuisance, Sample
-from bayeslimits.models.effects import LogScale, Shift
+from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.counting.effects import LogScale, Shift
 
 
 def model_named(name):

@@ -22,8 +22,8 @@ from threadpoolctl import threadpool_limits
 
 import bayeslimits as bl
 from bayeslimits import studies, validation
-from bayeslimits.inference import ensemble, graph, tally  # noqa: F401  (loaded on first use otherwise)
-from bayeslimits.inference.density import Density
+from bayeslimits.inference import ensemble, graph, samples  # noqa: F401  (loaded on first use otherwise)
+from bayeslimits.inference.logdensity.density import Density
 
 LEVEL = 0.95
 

@@ -41,7 +41,7 @@ def versus_peers(title, names, options, *, draws, all_peers, chains=2, reach=Non
         for name in names:
             own = sorted((measure("ours", name, seed) for seed in range(3)), key=lambda r: r["fixed"])
             own = own[len(own) // 2]
-            goal = max(1e-3, own["error"] / own["limit"])
+            accuracy = max(1e-3, own["error"] / own["limit"])
             hints = [f"{reach * own['limit']:.2g}", own["median"]] if reach else []
             # The first run fills the peers' cache of compiled code, and tells how many draws fit in the time.
             trial = measure("by_nutpie", name, "diag", 10, 2, *hints)
@@ -49,7 +49,7 @@ def versus_peers(title, names, options, *, draws, all_peers, chains=2, reach=Non
             peers = [measure("by_nutpie", name, kind, each, chains, *hints) for kind in ("diag", "low_rank")]
             peers += [measure("by_pm_sample", name) if all_peers else None]
             peers += [roostats(options.root, "chain", model_named(name), own["limit"]) if all_peers else None]
-            times = [peer and seconds_to(peer, goal) for peer in peers]
+            times = [peer and seconds_to(peer, accuracy) for peer in peers]
             agrees = [
                 peer and abs(peer["limit"] - own["limit"]) < 4 * math.hypot(peer["error"], own["error"])
                 for peer in peers

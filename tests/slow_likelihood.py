@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayeslimits.models.constraints import Fixed, Free, Gamma, LogNormal, Normal, Sideband, Uniform
-from bayeslimits.models.effects import CorrelatedShift, LogScale, Scale, Shift, Table
+from bayeslimits.models.counting.effects import CorrelatedShift, LogScale, Scale, Shift, Table
 
 
 class SlowLikelihood:

@@ -4,7 +4,7 @@ import doctest
 import pytest
 
 import bayeslimits as bl
-from bayeslimits.models import channels
+from bayeslimits.models.counting import builders
 
 
 def test_the_names_are_pinned():
@@ -17,7 +17,7 @@ def test_the_names_are_pinned():
     assert all(getattr(bl, name) for name in bl.__all__)
 
 
-@pytest.mark.parametrize("module", [bl, channels])
+@pytest.mark.parametrize("module", [bl, builders])
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed

@@ -7,15 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bayeslimits.choices import DEFAULT_RTOL
+from bayeslimits._core.checks import level, parse_number
+from bayeslimits._core.defaults import DEFAULT_RTOL
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats import file_kind, load
 from bayeslimits.formats.prior_files import resolve_prior
-from bayeslimits.inference.likelihood import Likelihood
 from bayeslimits.models.base import Model
-from bayeslimits.priors.variables import find_variable
-from bayeslimits.values import level, parse_number
+from bayeslimits.priors.change_of_variable import find_variable
+from bayeslimits.results.likelihood import Likelihood
 
 _READING = ("poi", "measurement", "patchset", "patch")
 
@@ -59,7 +59,7 @@ def read(path: str, options: Namespace) -> Model | Likelihood:
     for name in (name for name, value in reading.items() if value):
         raise InputError(f"{path}: --{name} needs the original input, and this holds a finished likelihood")
     if kind == "result":
-        from bayeslimits.inference.storage import open_result
+        from bayeslimits.formats.saved_result import open_result
 
         return open_result(path)
     from bayeslimits.formats.published import open_curve
@@ -82,7 +82,7 @@ def fit_options(options: Namespace) -> dict[str, Any]:
 
 def fitted(found: Model | Likelihood, options: Namespace) -> Likelihood:
     if isinstance(found, Model):
-        from bayeslimits.inference.fitting import fit
+        from bayeslimits.inference.fit import fit
 
         return fit(adjusted(found, options), progress=progress, **fit_options(options))
     if "file" in options and (refit := {"engine", "rtol"} & options.given):

@@ -3,20 +3,20 @@
 from argparse import Namespace
 from dataclasses import replace
 
+from bayeslimits._core.checks import count
 from bayeslimits.cli.inputs import adjusted, fit_options, fitted, likelihood_of, number, read
 from bayeslimits.cli.outputs import check_destinations, emit
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats import parse_sigma, parse_yield
-from bayeslimits.inference.likelihood import Likelihood
-from bayeslimits.models.channels import Poisson
 from bayeslimits.models.constraints import Sideband, Yield
-from bayeslimits.models.gaussian import Gaussian
+from bayeslimits.models.counting.builders import Poisson
+from bayeslimits.models.measurements import Gaussian
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.reporting.as_json import outcome_json
-from bayeslimits.reporting.outcome import summarise
-from bayeslimits.reporting.terminal import outcome_parts
-from bayeslimits.values import count
+from bayeslimits.reporting.render.terminal import outcome_parts
+from bayeslimits.reporting.views.as_json import outcome_json
+from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.studies.outcome import summarise
 
 
 def poisson(options: Namespace) -> None:

@@ -39,8 +39,8 @@ def emit(
     plotted: object = None,
 ) -> None:
     """Writes the figure of `plotted` if one was asked for, then prints."""
-    from bayeslimits.reporting.as_json import dumps
-    from bayeslimits.reporting.terminal import rendered
+    from bayeslimits.reporting.render.terminal import rendered
+    from bayeslimits.reporting.views.as_json import dumps
 
     content = dumps(as_json()) if options.json else as_text()
     if vars(options).get("plot"):

@@ -4,7 +4,7 @@ import re
 from argparse import Action, ArgumentParser, Namespace
 from typing import Any, NoReturn
 
-from bayeslimits.choices import DEFAULT_SEED, ENGINES, METHODS, SHAPES
+from bayeslimits._core.defaults import DEFAULT_SEED, ENGINES, METHODS, SHAPES
 from bayeslimits.cli.streams import write_output
 from bayeslimits.errors import InputError
 

@@ -5,11 +5,11 @@ from argparse import Namespace
 from bayeslimits.cli.inputs import fitted, read
 from bayeslimits.cli.outputs import emit
 from bayeslimits.cli.streams import progress
-from bayeslimits.inference.likelihood import Likelihood
-from bayeslimits.reporting.as_json import model_json
 from bayeslimits.reporting.figures import Look
-from bayeslimits.reporting.report import NOTE, PAGE, check_report, write_report
-from bayeslimits.reporting.terminal import facts
+from bayeslimits.reporting.render.terminal import facts
+from bayeslimits.reporting.report.write import NOTE, PAGE, check_report, write_report
+from bayeslimits.reporting.views.as_json import model_json
+from bayeslimits.results.likelihood import Likelihood
 
 
 def report(options: Namespace) -> None:

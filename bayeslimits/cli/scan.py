@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from bayeslimits import studies
+from bayeslimits._core.checks import parse_number
 from bayeslimits.cli.inputs import assumed, fit_options, number
 from bayeslimits.cli.outputs import check_destinations, emit
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats import Point, load_points
 from bayeslimits.formats.prior_files import resolve_prior
-from bayeslimits.reporting.scan_text import scan_json, scan_parts
-from bayeslimits.studies.scan_inputs import sound_models
-from bayeslimits.studies.scan_store import Store
-from bayeslimits.values import parse_number
+from bayeslimits.reporting.views.scan_text import scan_json, scan_parts
+from bayeslimits.studies.scans.inputs import sound_models
+from bayeslimits.studies.scans.store import Store
 
 
 def scan(options: Namespace) -> int:

@@ -11,13 +11,13 @@ from bayeslimits.cli.outputs import check_destinations, emit
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.formats.blinding import with_counts
-from bayeslimits.inference.fitting import fit
-from bayeslimits.inference.likelihood import Likelihood
+from bayeslimits.inference.fit import fit
 from bayeslimits.models.base import Model
-from bayeslimits.models.counting import Counting
-from bayeslimits.reporting import study_text
-from bayeslimits.reporting.as_json import likelihood_json, model_json
-from bayeslimits.reporting.terminal import facts, model_facts, notes_block
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.reporting.render.terminal import facts, model_facts, notes_block
+from bayeslimits.reporting.views import study_text
+from bayeslimits.reporting.views.as_json import likelihood_json, model_json
+from bayeslimits.results.likelihood import Likelihood
 
 
 def priors(options: Namespace) -> None:

@@ -5,14 +5,14 @@ from argparse import Namespace
 import numpy as np
 
 from bayeslimits import validation
-from bayeslimits.choices import DEFAULT_LEVELS
+from bayeslimits._core.checks import Array, finite, parse_number
+from bayeslimits._core.defaults import DEFAULT_LEVELS
 from bayeslimits.cli.inputs import assumed, model_of
 from bayeslimits.cli.outputs import check_destinations, emit
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
-from bayeslimits.reporting.validation_text import coverage_json, coverage_parts, validation_json, validation_parts
-from bayeslimits.validation.coverage import DEFAULT_LEVEL, MOST_TRUE_VALUES
-from bayeslimits.values import Array, finite, parse_number
+from bayeslimits.reporting.views.validation_text import coverage_json, coverage_parts, validation_json, validation_parts
+from bayeslimits.validation.coverage_study.study import DEFAULT_LEVEL, MOST_TRUE_VALUES
 
 
 def coverage(options: Namespace) -> None:

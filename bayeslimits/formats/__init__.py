@@ -3,9 +3,9 @@
 from bayeslimits.formats.curve_table import CurveTable, read_columns, read_curve_table
 from bayeslimits.formats.detection import file_kind
 from bayeslimits.formats.loading import load
-from bayeslimits.formats.point import Point
-from bayeslimits.formats.quantities import parse_sigma, parse_yield
-from bayeslimits.formats.scans import load_points
+from bayeslimits.formats.scan_points.point import Point
+from bayeslimits.formats.scan_points.reader import load_points
+from bayeslimits.formats.text.quantities import parse_sigma, parse_yield
 
 __all__ = [
     "CurveTable",

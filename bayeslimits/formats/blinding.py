@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from bayeslimits.models.counting import Counting
+from bayeslimits.models.counting.description import Counting
 
 
 def with_counts(

@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from bayeslimits._core.checks import count, parse_number
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.blinding import with_counts
-from bayeslimits.formats.ceilings import MAX_BINS, at_most
-from bayeslimits.formats.csv_grid import Grid, Row, find_header, read_grid
-from bayeslimits.formats.input_file import InputFile
-from bayeslimits.formats.quantities import parse_measurement, parse_signed_yield
-from bayeslimits.formats.sizes import parse_factors, parse_size
-from bayeslimits.models.channels import Channel, Experiment, Negative, Size, Systematic
+from bayeslimits.formats.text.ceilings import MAX_BINS, at_most
+from bayeslimits.formats.text.csv_grid import Grid, Row, find_header, read_grid
+from bayeslimits.formats.text.input_file import InputFile
+from bayeslimits.formats.text.quantities import parse_measurement, parse_signed_yield
+from bayeslimits.formats.text.sizes import parse_factors, parse_size
 from bayeslimits.models.constraints import Sideband, Yield
-from bayeslimits.models.counting import Counting
-from bayeslimits.values import count, parse_number
+from bayeslimits.models.counting.builders import Channel, Experiment, Negative, Size, Systematic
+from bayeslimits.models.counting.description import Counting
 
 _PLAIN = ("channel", "observed", "sideband", "tau", "comment")
 _YIELD = re.compile(r"(?:(signal|sensitivity)|(background)|background ?: ?(.+?))(?:[ _-](error|shape))?", re.I)

@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bayeslimits._core.checks import finite, non_negative, parse_number
 from bayeslimits.errors import InputError, located
-from bayeslimits.formats.csv_grid import Grid, Row, count_numbers, find_header, read_grid
-from bayeslimits.formats.input_file import FilePath, InputFile
-from bayeslimits.formats.quantities import is_number
+from bayeslimits.formats.text.csv_grid import Grid, Row, count_numbers, find_header, read_grid
+from bayeslimits.formats.text.input_file import FilePath, InputFile
+from bayeslimits.formats.text.quantities import is_number
 from bayeslimits.models.base import Source
-from bayeslimits.values import finite, non_negative, parse_number
 
 _LIKELIHOOD = re.compile(r"(?P<ratio>r)|(?P<log>ln\(?r\)?)|(?P<profiled>-2d?ln\(?l\)?|2d?nll|dchi2)")
 _SPELLINGS = {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "delta": "d", "δ": "d", "χ": "chi", "²": "2"}

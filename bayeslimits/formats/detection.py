@@ -7,7 +7,7 @@ from typing import Literal
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.channel_table import is_channel_table
 from bayeslimits.formats.curve_table import is_curve_table
-from bayeslimits.formats.input_file import FilePath, InputFile, first_bytes
+from bayeslimits.formats.text.input_file import FilePath, InputFile, first_bytes
 
 type Format = Literal["analysis file", "channel table", "curve", "datacard", "json"]
 

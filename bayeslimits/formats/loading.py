@@ -6,12 +6,12 @@ from typing import Any
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats import simplified
 from bayeslimits.formats.channel_table import read_channel_table
-from bayeslimits.formats.datacard import read_datacard
+from bayeslimits.formats.combine.reader import read_datacard
 from bayeslimits.formats.detection import format_of
-from bayeslimits.formats.input_file import FilePath, InputFile, some
-from bayeslimits.formats.json_tree import parse_json
-from bayeslimits.formats.patchset import Patch, read_patchset
-from bayeslimits.formats.workspace import read_workspace
+from bayeslimits.formats.pyhf.patchset import Patch, read_patchset
+from bayeslimits.formats.pyhf.reader import read_workspace
+from bayeslimits.formats.text.input_file import FilePath, InputFile, some
+from bayeslimits.formats.text.json_tree import parse_json
 from bayeslimits.models.base import Model
 
 _APPLIES_TO = {"poi": ("datacard", "pyhf workspace"), "measurement": ("pyhf workspace",)}
@@ -73,7 +73,7 @@ def read_model(file: InputFile, options: Options) -> Model:
             return read_datacard(file, options.poi, options.blind)
         if kind == "channel table":
             return read_channel_table(file, options.blind)
-        from bayeslimits.formats.analysis import Analysis  # imports pydantic and yaml
+        from bayeslimits.formats.analysis.reader import Analysis  # imports pydantic and yaml
 
         return Analysis(file).model(options.blind)
 

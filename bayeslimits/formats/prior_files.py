@@ -5,7 +5,7 @@ from pathlib import Path
 from bayeslimits.errors import located
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import Prior, Tabulated
-from bayeslimits.priors.text import as_prior
+from bayeslimits.priors.parsing import as_prior
 
 
 def resolve_prior(text: str, folder: Path, parameter: Parameter) -> str | Prior:
@@ -18,7 +18,7 @@ def resolve_prior(text: str, folder: Path, parameter: Parameter) -> str | Prior:
         with located(name):
             return Tabulated(tuple(points), tuple(densities))
     if family == "result":
-        from bayeslimits.inference.storage import open_result
+        from bayeslimits.formats.saved_result import open_result
 
         earlier = open_result(folder / name)
         with located(name):

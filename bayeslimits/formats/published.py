@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from bayeslimits._core.atomic_write import replacing
+from bayeslimits._core.checks import parse_number
 from bayeslimits.errors import located
-from bayeslimits.files import replacing
 from bayeslimits.formats.curve_table import read_curve_table
-from bayeslimits.inference.interpolated import interpolated
-from bayeslimits.inference.likelihood import Likelihood
-from bayeslimits.models.described import Described
+from bayeslimits.models.curve_only import Described
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.values import parse_number
+from bayeslimits.results.curve.from_table import interpolated
+from bayeslimits.results.likelihood import Likelihood
 
 # Comment lines that carry what the two columns cannot.
 _INTEGRATED = "nuisances: integrated out"

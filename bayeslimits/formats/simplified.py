@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from bayeslimits._core.checks import Array, non_negative
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.blinding import with_counts
-from bayeslimits.formats.ceilings import MAX_CORRELATED_BINS, at_most
-from bayeslimits.formats.input_file import shown
-from bayeslimits.formats.json_tree import listed, numbers
+from bayeslimits.formats.text.ceilings import MAX_CORRELATED_BINS, at_most
+from bayeslimits.formats.text.input_file import shown
+from bayeslimits.formats.text.json_tree import listed, numbers
 from bayeslimits.models.base import Source
-from bayeslimits.models.channels import check_signs
 from bayeslimits.models.constraints import Normal
-from bayeslimits.models.counting import Bin, Counting, Nuisance, Sample
-from bayeslimits.models.effects import CorrelatedShift
-from bayeslimits.values import Array, non_negative
+from bayeslimits.models.counting.builders import check_signs
+from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.counting.effects import CorrelatedShift
 
 KEYS = ("observed", "background", "covariance", "signal", "third_moment", "description")
 

@@ -1,0 +1,1 @@
+"""From a model to its likelihood curve. Start at `fit.py`."""

@@ -7,18 +7,18 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
-from bayeslimits import notebook
-from bayeslimits.choices import DEFAULT_LEVELS
-from bayeslimits.models.folding import Folding
+from bayeslimits._core import notebook
+from bayeslimits._core.defaults import DEFAULT_LEVELS
+from bayeslimits.models.counting.folding import Folding
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.base import Prior
 from bayeslimits.priors.objective import Flat
-from bayeslimits.priors.text import as_prior
+from bayeslimits.priors.parsing import as_prior
 
 if TYPE_CHECKING:
     import pymc as pm
 
-    from bayeslimits.models.statement import Statement
+    from bayeslimits.models.pymc.statement import Statement
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from bayeslimits.choices import SHAPES
+from bayeslimits._core.checks import finite, non_negative, ordered, positive
+from bayeslimits._core.defaults import SHAPES
 from bayeslimits.errors import InputError, unknown
-from bayeslimits.values import finite, non_negative, ordered, positive
 
 
 def _range_words(lower: float, upper: float, natural_lower: float) -> str:

@@ -6,9 +6,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from bayeslimits._core.checks import ordered, real
 from bayeslimits.errors import InputError
-from bayeslimits.priors.variables import Variable
-from bayeslimits.values import ordered, real
+from bayeslimits.priors.change_of_variable import Variable
 
 
 @dataclass(frozen=True)

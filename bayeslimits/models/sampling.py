@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from bayeslimits._core.checks import Array
 from bayeslimits.models.constraints import Constraint, Fixed, Free, Gamma, LogNormal, Normal, Sideband, Uniform
-from bayeslimits.values import Array
 
 
 def quantiles(constraint: Constraint, probabilities: Array) -> Array:

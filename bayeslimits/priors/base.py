@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Protocol
 
-from bayeslimits import notebook
-from bayeslimits.values import Array
+from bayeslimits._core import notebook
+from bayeslimits._core.checks import Array
 
 
 class Context(Protocol):

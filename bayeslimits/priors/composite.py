@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayeslimits._core.checks import Array, positive
 from bayeslimits.errors import InputError
 from bayeslimits.priors.base import Context, Prior
-from bayeslimits.priors.variables import Variable
-from bayeslimits.values import Array, positive
+from bayeslimits.priors.change_of_variable import Variable
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,7 +22,7 @@ class Mixture(Prior):
     log_masses: tuple[float, ...] | None = field(default=None, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        from bayeslimits.priors.text import as_prior
+        from bayeslimits.priors.parsing import as_prior
 
         parts = tuple((positive(weight, "a mixture's weight"), as_prior(prior)) for weight, prior in self.parts)
         object.__setattr__(self, "parts", parts)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from bayeslimits._core.checks import finite, positive
 from bayeslimits.errors import InputError
 from bayeslimits.priors.base import spelled
 from bayeslimits.priors.wrapped import SciPyPrior
-from bayeslimits.values import finite, positive
 
 
 @dataclass(frozen=True)

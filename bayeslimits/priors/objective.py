@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from bayeslimits._core.checks import Array, finite, non_negative, ordered
 from bayeslimits.errors import InputError
 from bayeslimits.priors.base import Context, Prior, spelled
-from bayeslimits.values import Array, finite, non_negative, ordered
 
 
 @dataclass(frozen=True, repr=False)

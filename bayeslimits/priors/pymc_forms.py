@@ -11,8 +11,8 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Op, ancestors, vectorize_graph
 
+from bayeslimits._core.checks import Array
 from bayeslimits.errors import InputError
-from bayeslimits.values import Array
 
 # Interprets a graph as it stands: no compiler, and no time spent on rewrites.
 INTERPRETED = pytensor.compile.mode.Mode(linker="py", optimizer=None)

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from bayeslimits._core.checks import Array, finite, non_negative, ordered
 from bayeslimits.errors import InputError
 from bayeslimits.priors.base import Prior, spelled
-from bayeslimits.values import Array, finite, non_negative, ordered
 
 _LANDMARK_PROBABILITIES = np.array([1e-15, 1e-9, 1e-5, 1e-2, 0.2, 0.5, 0.8, 1 - 1e-2, 1 - 1e-5, 1 - 1e-9, 1 - 1e-15])
 

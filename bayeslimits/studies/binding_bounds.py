@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslimits.errors import NoAnswerError
-from bayeslimits.inference.draws import NUISANCES
-from bayeslimits.inference.fitting import fit
-from bayeslimits.inference.live import Live
-from bayeslimits.inference.posterior import Posterior
+from bayeslimits.inference.engines.fitted_model import FittedModel
+from bayeslimits.inference.fit import fit
 from bayeslimits.models.constraints import Constraint, Free, Gamma, Normal, Sideband
-from bayeslimits.models.counting import Counting
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.results.draws import NUISANCES
+from bayeslimits.results.posterior import Posterior
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -34,7 +34,7 @@ _FACTOR_REACH, _FORMULA_REACH = 9.0, 0.25
 def binding_bounds(posterior: Posterior, draws: xr.DataTree, level: float) -> list[str]:
     """A sentence for each bound that moves the limit, with the limit that a wider bound gives."""
     model = posterior.likelihood.model
-    if not (isinstance(model, Counting) and isinstance(posterior.likelihood.backing, Live)):
+    if not (isinstance(model, Counting) and isinstance(posterior.likelihood.joint_source, FittedModel)):
         return []
     if NUISANCES not in draws["posterior"]:
         return []

@@ -11,21 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from bayeslimits.choices import DEFAULT_LEVELS, DEFAULT_RTOL, DEFAULT_SEED
+from bayeslimits._core.checks import level, listed
+from bayeslimits._core.defaults import DEFAULT_LEVELS, DEFAULT_RTOL, DEFAULT_SEED
 from bayeslimits.errors import InputError, IntegrationError, NoAnswerError, located
-from bayeslimits.inference.curve import Product
-from bayeslimits.inference.fitting import as_model, fit
-from bayeslimits.inference.interpolated import CurveOnly
-from bayeslimits.inference.likelihood import Likelihood
-from bayeslimits.inference.posterior import Posterior
-from bayeslimits.inference.survey import Survey
+from bayeslimits.inference.fit import as_model, fit
 from bayeslimits.models.base import Model
-from bayeslimits.models.counting import Counting
-from bayeslimits.models.described import Described
-from bayeslimits.models.joining import joined
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.counting.joining import joined
+from bayeslimits.models.curve_only import Described
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import LogDensity, Prior
-from bayeslimits.values import level, listed
+from bayeslimits.results.curve.coarse_scan import CoarseScan
+from bayeslimits.results.curve.from_table import CurveOnly
+from bayeslimits.results.curve.piecewise import Product
+from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.posterior import Posterior
 
 
 def combine(
@@ -167,8 +167,8 @@ def _product(parts: list[Likelihood], labels: list[str], parameter: Parameter, s
     model = replace(model, priors=tuple(p if isinstance(p, str) else model.prior(p) for p in model.priors))
     if max(curve.reach[0], parameter.lower) >= min(curve.reach[1], parameter.upper):
         raise IntegrationError("the inputs contradict each other: their likelihood curves do not even overlap")
-    survey = Survey.everywhere(curve, parameter.lower, parameter.upper, [part.centre for part in parts])
-    place = survey.centre, survey.width, math.fsum(part.log_insensitive for part in parts)
+    coarse = CoarseScan.everywhere(curve, parameter.lower, parameter.upper, [part.centre for part in parts])
+    place = coarse.centre, coarse.width, math.fsum(part.log_insensitive for part in parts)
     engines = " and ".join(dict.fromkeys(part.engine for part in parts))
     return Likelihood(model, curve, *place, f"product of curves ({engines})", seed, {}, CurveOnly(tuple(parts)))
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import xlogy
 
-from bayeslimits import notebook
+from bayeslimits._core import notebook
+from bayeslimits._core.checks import MAX_COUNT, Array
 from bayeslimits.errors import NotApplicableError
-from bayeslimits.inference.draws import EXPECTED, variable_name
-from bayeslimits.inference.likelihood import Likelihood
-from bayeslimits.models.counting import Counting
-from bayeslimits.models.gaussian import SCEPTICAL_RATE, SCEPTICAL_SHAPE, Gaussian, Measurements
-from bayeslimits.values import MAX_COUNT, Array
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.measurements import SCEPTICAL_RATE, SCEPTICAL_SHAPE, Gaussian, Measurements
+from bayeslimits.results.draws import EXPECTED, variable_name
+from bayeslimits.results.likelihood import Likelihood
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -10,12 +10,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bayeslimits import notebook
+from bayeslimits._core import notebook
+from bayeslimits._core.checks import level, listed
 from bayeslimits.errors import BayesLimitsError, NoAnswerError, NotApplicableError
-from bayeslimits.inference.draws import variable_name
-from bayeslimits.inference.likelihood import Likelihood
-from bayeslimits.inference.posterior import Posterior
-from bayeslimits.models.counting import Counting
+from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import (
     Flat,
@@ -29,8 +27,10 @@ from bayeslimits.priors import (
     Reference,
     Triangular,
 )
+from bayeslimits.results.draws import variable_name
+from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.posterior import Posterior
 from bayeslimits.studies.variations import nuisance_variations
-from bayeslimits.values import level, listed
 
 type Group = Literal["priors", "exponents", "cut-offs", "nuisances"]
 
@@ -179,7 +179,7 @@ def _power_scaling(posterior: Posterior) -> float:
 
 
 def _varied(likelihood: Likelihood, prior: Prior, cl: float) -> list[PriorRow]:
-    from bayeslimits.inference.fitting import fit
+    from bayeslimits.inference.fit import fit
 
     if not isinstance(likelihood.model, Counting) or not likelihood.model.floating:
         raise NotApplicableError("there are no nuisance priors to vary: that needs a counting model with nuisances")

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from bayeslimits.choices import SHAPES
+from bayeslimits._core.defaults import SHAPES
 from bayeslimits.models.constraints import Constraint, Gamma, LogNormal, Normal, Uniform, uncertain
-from bayeslimits.models.counting import Counting
+from bayeslimits.models.counting.description import Counting
 
 
 def nuisance_variations(model: Counting) -> Iterator[tuple[str, str, Callable[[], Counting]]]:

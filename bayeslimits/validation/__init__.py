@@ -1,12 +1,13 @@
 """Classical intervals, coverage, calibration of the engines, and the published figures recomputed."""
 
-from bayeslimits.inference.toys import Toys
+from bayeslimits.classical.methods import classical
+from bayeslimits.classical.result import Classical
+from bayeslimits.inference.toys.generate import Toys
 from bayeslimits.validation.calibration import calibrate
-from bayeslimits.validation.classical import classical
-from bayeslimits.validation.coverage import coverage
-from bayeslimits.validation.published import validate
-from bayeslimits.validation.results import Calibration, Check, Classical, Coverage, Figure, Validation
-from bayeslimits.validation.rules import belt
+from bayeslimits.validation.coverage_study.rule import belt
+from bayeslimits.validation.coverage_study.study import coverage
+from bayeslimits.validation.papers.run import validate
+from bayeslimits.validation.results import Calibration, Check, Coverage, Figure, Validation
 
 __all__ = [
     "Calibration",

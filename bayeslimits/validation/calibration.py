@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from bayeslimits.choices import DEFAULT_SEED, ENGINES
+from bayeslimits._core.checks import MAX_COUNT, Array, check_seed
+from bayeslimits._core.defaults import DEFAULT_SEED, ENGINES
 from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError, unknown
-from bayeslimits.inference.fitting import as_model, fit
-from bayeslimits.inference.toys import Generator, Toys, as_counting
+from bayeslimits.inference.fit import as_model, fit
+from bayeslimits.inference.toys.generate import CountingSimulator, Toys, as_counting
 from bayeslimits.models.constraints import Free
-from bayeslimits.models.counting import Counting
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.parallel.tasks import completed
 from bayeslimits.priors import Prior
 from bayeslimits.validation.prior_draws import prior_draws
 from bayeslimits.validation.results import Calibration
-from bayeslimits.values import MAX_COUNT, Array, check_seed
-from bayeslimits.workers import completed
 
 _FALSE_ALARM = 1e-3
 _FEWEST, _MOST = 100, 10**6
@@ -95,7 +95,7 @@ class _Fit:
 
 def _simulated(model: Counting, prior: Prior, number: int, rng: np.random.Generator) -> tuple[Array, Toys]:
     """True values and their counts. A point with a negative expected count has no density, and is dropped whole."""
-    generator, truths, means = Generator(model), np.empty(0), np.empty((len(model.bins), 0))
+    generator, truths, means = CountingSimulator(model), np.empty(0), np.empty((len(model.bins), 0))
     for _ in range(20):
         values = prior_draws(prior, model.parameter, number, rng)
         nuisances = generator.at_quantiles(rng.random((len(generator.constraints), number)))

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from bayeslimits._core.checks import Array
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import Flat, InVariable, Mixture, Power, Prior
 from bayeslimits.priors.wrapped import SciPyPrior
-from bayeslimits.values import Array
 
 
 def prior_draws(prior: Prior, parameter: Parameter, number: int, rng: np.random.Generator) -> Array:

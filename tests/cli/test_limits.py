@@ -112,7 +112,7 @@ def test_a_refusal_says_why_prints_no_limit_and_touches_no_file(command, line, s
 
 
 def test_draws_that_contradict_the_curve_stop_the_run(command, monkeypatch):
-    from bayeslimits.inference.quadrature import Quadrature
+    from bayeslimits.inference.engines.integration.quadrature import Quadrature
 
     right = Quadrature.__call__
 

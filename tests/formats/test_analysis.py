@@ -4,11 +4,11 @@ import re
 import pytest
 
 from bayeslimits.formats import load, load_points
-from bayeslimits.models.channels import Channel, Experiment, Normalisation, Systematic
 from bayeslimits.models.constraints import LogNormal, Normal, Sideband
-from bayeslimits.models.gaussian import Gaussian
+from bayeslimits.models.counting.builders import Channel, Experiment, Normalisation, Systematic
+from bayeslimits.models.measurements import Gaussian
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.priors.variables import Variable
+from bayeslimits.priors.change_of_variable import Variable
 
 ONE = "channels:\n  a: {observed: 3, signal: 1, backgrounds: {b: 2}}\n"
 

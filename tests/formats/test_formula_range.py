@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from bayeslimits.models.formula import Formula
-from bayeslimits.models.formula_range import range_of
+from bayeslimits.models.counting.formula import Formula
+from bayeslimits.models.counting.formula_range import range_of
 
 RANGES = {"a": (-2.0, 3.0), "b": (0.5, 4.0)}
 

@@ -121,7 +121,7 @@ def test_results_are_known_by_suffix_or_first_bytes(write):
 
 
 def test_a_file_past_the_size_limit(refusal, monkeypatch):
-    monkeypatch.setattr("bayeslimits.formats.input_file.MAX_FILE_BYTES", 10)
+    monkeypatch.setattr("bayeslimits.formats.text.input_file.MAX_FILE_BYTES", 10)
     assert "past the limit of 10" in refusal("a.csv", BLINDABLE["a.csv"])
 
 

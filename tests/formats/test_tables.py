@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from bayeslimits.formats import file_kind, load, read_columns, read_curve_table
-from bayeslimits.models.channels import Channel, Experiment, Poisson, Systematic
 from bayeslimits.models.constraints import Gamma, LogNormal, Sideband
+from bayeslimits.models.counting.builders import Channel, Experiment, Poisson, Systematic
 
 CLEAN = "channel,observed,signal,background,syst:jes:signal\nee,3,1.5,1.2+-0.3,-0.05\nno,0,2.25,0.4,0.1\n"
 SAVED_AS = {

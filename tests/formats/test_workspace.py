@@ -169,7 +169,7 @@ def test_a_patch_completes_the_workspace(patched, examples_dir):
     [(None, "m100, m200"), ("m10", "did you mean 'm100'"), ("astray", "does not fit"), ("doubling", "copied values")],
 )
 def test_bad_patches(patched, monkeypatch, patch, words):
-    monkeypatch.setattr("bayeslimits.formats.patchset.MAX_VALUES", 10_000)
+    monkeypatch.setattr("bayeslimits.formats.pyhf.patchset.MAX_VALUES", 10_000)
     with pytest.raises(InputError, match=words):
         load(patched[0], patchset=patched[1], patch=patch)
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 import bayeslimits as bl
-from bayeslimits.reporting.outcome import summarise
+from bayeslimits.studies.outcome import summarise
 
 OUTCOMES = ("right", "wrong", "refused", "crashed")
 PROBABILITIES = {

@@ -10,7 +10,7 @@ from random_models import random_experiment
 from scipy import integrate, stats
 
 import bayeslimits as bl
-from bayeslimits.inference import collapsed
+from bayeslimits.inference.logdensity import per_bin
 
 
 def limit(model, level=0.95, **options):
@@ -131,19 +131,19 @@ def wide_experiment(count, systematics=(), signal=float):
 def test_hundreds_of_channels_are_integrated_bin_by_bin():
     model = wide_experiment(150)
     likelihood = bl.fit(model)
-    assert likelihood.backing.terrain.is_collapsed
+    assert likelihood.joint_source.laplace.is_collapsed
     assert_agree(likelihood.posterior().limit(), (limit_of_independent_channels(model.channels, 3), 1e-5))
 
 
 def test_bin_by_bin_equals_all_at_once(monkeypatch):
     shared = [bl.Systematic("all", {"*/*": 0.02}), bl.Systematic("some", {"*1/b": (0.9, 1.15)})]
     model = wide_experiment(64, shared, signal=lambda s: bl.LogNormal(s, s / 10) if s > 0.33 else s)
-    monkeypatch.setattr(collapsed, "_FEWEST_LOCAL", 50)
+    monkeypatch.setattr(per_bin, "_FEWEST_LOCAL", 50)
     first = bl.fit(model, levels=[0.95])
-    monkeypatch.setattr(collapsed, "_FEWEST_LOCAL", 5000)
+    monkeypatch.setattr(per_bin, "_FEWEST_LOCAL", 5000)
     second = bl.fit(model, levels=[0.95])
-    assert first.backing.terrain.is_collapsed
-    assert not second.backing.terrain.is_collapsed
+    assert first.joint_source.laplace.is_collapsed
+    assert not second.joint_source.laplace.is_collapsed
     assert_agree(first.posterior().limit(), second.posterior().limit())
     one, other = (own.posterior().draws(draws=500)["posterior"]["nuisances"] for own in (first, second))
     spread = other.std(["chain", "draw"])

@@ -5,11 +5,11 @@ import pytest
 from scipy import integrate, interpolate, optimize, stats
 
 import bayeslimits as bl
-from bayeslimits.inference import fitting
-from bayeslimits.inference.density import Density
-from bayeslimits.inference.exploration import explore
-from bayeslimits.models.counting import Bin, Counting, Nuisance, Sample
-from bayeslimits.models.effects import LogScale, Shift
+from bayeslimits.inference import fit
+from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.search.explore import explore
+from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.counting.effects import LogScale, Shift
 from bayeslimits.models.parameter import Parameter
 
 
@@ -54,7 +54,7 @@ def test_large_counts_are_sampled_on_a_straightened_sheet():
 
     exact = optimize.brentq(lambda value: below(value) / below(1e3) - 0.95, 1, 3)
     likelihood = assert_right(sheet(), exact, engine="ensemble")
-    assert likelihood.backing.terrain.straightened.stages
+    assert likelihood.joint_source.laplace.straightened.stages
     means = likelihood.posterior().draws()["posterior"]["expected_counts"]
     assert float(means.std()) == pytest.approx(2e6**0.5, rel=0.1)
 
@@ -67,17 +67,20 @@ def straightened():
     samples = [Sample(i, f"p{j}", yields[i, j], signal=not j) for i, j in np.ndindex(5, 3)]
     sizes = rng.normal(0, 0.015, (20, 1, 15)) * rng.normal([[-1], [1]], 0.3, (20, 2, 15))
     effects = tuple(LogScale(f"n{i}", tuple(range(15)), *map(tuple, np.exp(own))) for i, own in enumerate(sizes))
-    terrain = explore(Density(counting(yields.sum(axis=1), samples, effects)), 20, rng)
-    assert len(set(terrain.straightened._shear.stages)) > 1
-    values = terrain.survey.centre + terrain.survey.width * np.linspace(-1, 1, 4)
-    space = terrain.straightened
+    laplace = explore(Density(counting(yields.sum(axis=1), samples, effects)), 20, rng)
+    assert len(set(laplace.straightened._shear.stages)) > 1
+    values = laplace.coarse.centre + laplace.coarse.width * np.linspace(-1, 1, 4)
+    space = laplace.straightened
     return space, values, space.settled(values, rng.standard_normal((20, 4)))
 
 
 def test_the_shear_keeps_volumes_and_can_be_undone(straightened):
     space, values, y = straightened
-    assert space.straight(values, space.bent(values, y)) == pytest.approx(y, abs=1e-10)
-    columns = [space.bent(values, y + h[:, None]) - space.bent(values, y - h[:, None]) for h in 1e-5 * np.eye(len(y))]
+    assert space.straight(values, space.transformed(values, y)) == pytest.approx(y, abs=1e-10)
+    columns = [
+        space.transformed(values, y + h[:, None]) - space.transformed(values, y - h[:, None])
+        for h in 1e-5 * np.eye(len(y))
+    ]
     jacobians = np.transpose(columns, (2, 1, 0)) / 2e-5
     assert np.abs(jacobians - np.eye(len(y))).max() > 0.01
     assert np.linalg.det(jacobians) == pytest.approx(1, abs=1e-7)
@@ -129,7 +132,7 @@ def test_a_second_mode_is_found_among_large_counts(seed):
 
 def test_the_tail_of_a_chain_curve_ends_where_the_likelihood_has_gone(monkeypatch):
     """Here the survey stops short of its depth, as it seems to when the chains lift the tail."""
-    monkeypatch.setattr(fitting, "depth_for", lambda _: 12.0)
+    monkeypatch.setattr(fit, "depth_for", lambda _: 12.0)
     likelihood = bl.fit(bl.Poisson(100, 90, bl.LogNormal(1, 0.4)), engine="ensemble", rtol=0.01)
     assert likelihood.curve.reach[1] < 1e4
 
@@ -138,6 +141,6 @@ def test_the_mode_is_followed_to_where_a_signal_vanishes():
     """With a 22% Gaussian error on the signal, L falls as 1/mu, and the mode narrows as much."""
     samples = [Sample(0, "signal", 3, signal=True), Sample(0, "b", 10)]
     effects = (Shift("error", (0,), (-0.66,), (0.66,)), *factors("b", 1, 0.2, 10))
-    terrain = explore(Density(counting([9], samples, effects)), 70, np.random.default_rng(0))
+    laplace = explore(Density(counting([9], samples, effects)), 70, np.random.default_rng(0))
     values = np.geomspace(1e4, 1e9, 11)
-    assert np.ptp(terrain.rough(values) + np.log(values)) < 0.1
+    assert np.ptp(laplace.rough(values) + np.log(values)) < 0.1

@@ -12,10 +12,11 @@ from plain_grid import cells, grid_limit, limit_of, normal, poisson
 from scipy import stats
 
 import bayeslimits as bl
-from bayeslimits.inference import exploration, mode_search, surveying
-from bayeslimits.inference.folds import Fold
-from bayeslimits.inference.other_modes import Points
-from bayeslimits.reporting.outcome import summarise
+from bayeslimits.inference.laplace import coarse_scans
+from bayeslimits.inference.modes.folds import Fold
+from bayeslimits.inference.search import explore, other_modes
+from bayeslimits.inference.search.candidates import Points
+from bayeslimits.studies.outcome import summarise
 
 CASES = Path(__file__).parent.parent / "cases"
 
@@ -166,8 +167,8 @@ HIDDEN = [("one-sided.txt", 0.89832), ("one-sided-two-nuisances.txt", 5.9397)]
 @pytest.fixture
 def blind_search(monkeypatch):
     """The search for further modes of the nuisances finds none."""
-    monkeypatch.setattr(mode_search, "from_prior_draws", lambda space, *_: Points.none(space.size))
-    monkeypatch.setattr(mode_search, "along_folds", lambda density, *_: (*[Points.none(density.size)] * 2, True))
+    monkeypatch.setattr(other_modes, "from_prior_draws", lambda space, *_: Points.none(space.size))
+    monkeypatch.setattr(other_modes, "along_folds", lambda density, *_: (*[Points.none(density.size)] * 2, True))
 
 
 @pytest.mark.usefixtures("blind_search")
@@ -179,7 +180,7 @@ def test_annealing_recovers_a_mode_that_is_hidden_from_the_search(name, right):
 @pytest.mark.usefixtures("blind_search")
 @pytest.mark.parametrize(("name", "right"), HIDDEN)
 def test_the_cross_check_catches_a_mode_that_is_hidden_from_the_whole_fit(monkeypatch, name, right):
-    monkeypatch.setattr(exploration, "lost_peaks", lambda terrain, *_: Points.none(terrain.density.size))
+    monkeypatch.setattr(explore, "lost_peaks", lambda laplace, *_: Points.none(laplace.density.size))
     likelihood = bl.fit(bl.load(CASES / name))
     assert likelihood.posterior().upper_limit(0.95) != pytest.approx(right, rel=0.005)
     with pytest.raises(bl.IntegrationError, match="that the fit has missed"):
@@ -187,8 +188,8 @@ def test_the_cross_check_catches_a_mode_that_is_hidden_from_the_whole_fit(monkey
 
 
 def test_the_cross_check_catches_a_hidden_peak_of_the_parameter(monkeypatch):
-    monkeypatch.setattr(surveying, "parameter_fold", lambda *_: Fold(np.empty(0), np.empty(0)))
-    monkeypatch.setattr(exploration, "lost_peaks", lambda terrain, *_: Points.none(terrain.density.size))
+    monkeypatch.setattr(coarse_scans, "parameter_fold", lambda *_: Fold(np.empty(0), np.empty(0)))
+    monkeypatch.setattr(explore, "lost_peaks", lambda laplace, *_: Points.none(laplace.density.size))
     likelihood = bl.fit(bl.load(CASES / "narrow-bumps.yaml"))
     assert likelihood.posterior().lower_limit(0.95) != pytest.approx(1336.53, rel=0.02)
     with pytest.raises(bl.IntegrationError, match=r"a peak at x = 133\d that the fit has missed"):

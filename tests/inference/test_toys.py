@@ -6,12 +6,12 @@ from random_models import random_experiment
 from scipy import stats
 
 import bayeslimits as bl
-from bayeslimits.inference import toy_regions
-from bayeslimits.inference.batch import Batch
-from bayeslimits.inference.profiling import profile
-from bayeslimits.inference.readings import Reading, fitted_for
-from bayeslimits.inference.toy_regions import read_toys
-from bayeslimits.inference.toys import Generator
+from bayeslimits.inference.profile import profile
+from bayeslimits.inference.toys import regions
+from bayeslimits.inference.toys.batch_fit import Batch
+from bayeslimits.inference.toys.generate import CountingSimulator
+from bayeslimits.inference.toys.interval_rules import IntervalRule, fitted_for
+from bayeslimits.inference.toys.regions import read_toys
 from bayeslimits.models.sampling import quantiles
 from bayeslimits.priors import Flat, InverseSqrt, Jeffreys, LogFlat
 
@@ -24,11 +24,11 @@ MODELS = {
 }
 READINGS = {
     "credible": [
-        Reading("upper", 0.95, Flat()),
-        Reading("central", 0.68, InverseSqrt()),
-        Reading("shortest", 0.9, Jeffreys()),
+        IntervalRule("upper", 0.95, Flat()),
+        IntervalRule("central", 0.68, InverseSqrt()),
+        IntervalRule("shortest", 0.9, Jeffreys()),
     ],
-    "profile": [Reading("central", 0.9), Reading("upper", 0.95)],
+    "profile": [IntervalRule("central", 0.9), IntervalRule("upper", 0.95)],
 }
 
 
@@ -36,11 +36,11 @@ READINGS = {
 @pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 def test_a_batch_matches_full_fits_and_seldom_needs_them(monkeypatch, model, readings):
     model, rng = model.canonical(), np.random.default_rng(0)
-    toys = Generator(model).toys(2.0, 300, rng, from_priors=False)
+    toys = CountingSimulator(model).toys(2.0, 300, rng, from_priors=False)
     likelihoods = [fitted_for(toys.model(model, i), readings, 0, 1e-3) for i in range(6)]
     exact = np.array([np.transpose([reading.of(own) for own in likelihoods]) for reading in readings])
     fits = []
-    monkeypatch.setattr(toy_regions, "fitted_for", lambda *arguments: fits.append(1) or fitted_for(*arguments))
+    monkeypatch.setattr(regions, "fitted_for", lambda *arguments: fits.append(1) or fitted_for(*arguments))
     found = np.array([own[:, 0, :6] for own in read_toys(model, toys, readings, rng)])
     assert found / exact[:, 1:] == pytest.approx(exact / exact[:, 1:], abs=0.015)
     assert len(fits) < 20
@@ -49,8 +49,8 @@ def test_a_batch_matches_full_fits_and_seldom_needs_them(monkeypatch, model, rea
 @pytest.mark.parametrize("seed", range(8))
 def test_a_batch_holds_the_tails_of_a_toy_that_confines_its_nuisance_less_than_the_typical_one(seed):
     model, rng = bl.load(CASES / "wild-background.yaml").canonical(), np.random.default_rng(seed)
-    toys, _ = Generator(model).toys(0.0, 1000, rng, from_priors=True).distinct()
-    ends, sound = Batch(model, toys, False, rng).read([Reading("upper", 0.95, Flat())])
+    toys, _ = CountingSimulator(model).toys(0.0, 1000, rng, from_priors=True).distinct()
+    ends, sound = Batch(model, toys, False, rng).read([IntervalRule("upper", 0.95, Flat())])
     # Without events the background drops out.
     assert not toys.observed[:, 0].any() and sound[0]
     assert ends[0, 1, 0] == pytest.approx(np.log(20) / 5, rel=3e-3)
@@ -63,22 +63,22 @@ def test_full_fits_catch_a_batch_that_is_wrong(monkeypatch):
 
     monkeypatch.setattr(Batch, "read", too_high)
     model, rng = bl.Poisson(3).canonical(), np.random.default_rng(0)
-    toys = Generator(model).toys(6.0, 500, rng, from_priors=True)
-    upper = read_toys(model, toys, [Reading("upper", 0.9, Flat())], rng)[0][1, 0]
+    toys = CountingSimulator(model).toys(6.0, 500, rng, from_priors=True)
+    upper = read_toys(model, toys, [IntervalRule("upper", 0.9, Flat())], rng)[0][1, 0]
     assert upper == pytest.approx(stats.gamma.ppf(0.9, toys.observed[0] + 1), rel=1e-6)
 
 
 def test_an_improper_toy_has_no_interval():
     model, rng = bl.Poisson(3).canonical(), np.random.default_rng(0)
-    toys = Generator(model).toys(3.0, 2000, rng, from_priors=True)
-    upper = read_toys(model, toys, [Reading("upper", 0.9, LogFlat())], rng)[0][1, 0]
+    toys = CountingSimulator(model).toys(3.0, 2000, rng, from_priors=True)
+    upper = read_toys(model, toys, [IntervalRule("upper", 0.9, LogFlat())], rng)[0][1, 0]
     assert upper == pytest.approx(stats.gamma.ppf(0.9, toys.observed[0]), rel=3e-3, nan_ok=True)
 
 
 def test_toys_follow_the_stated_conventions():
     model = bl.Poisson(0, bl.Sideband(8, 2), bl.LogNormal(2, 0.6)).canonical()
     redrawn, averaged = (
-        Generator(model).toys(1.0, 40_000, np.random.default_rng(0), from_priors=x) for x in (False, True)
+        CountingSimulator(model).toys(1.0, 40_000, np.random.default_rng(0), from_priors=x) for x in (False, True)
     )
     assert (redrawn.observed.mean(), redrawn.observed.var()) == pytest.approx((6, 6), rel=0.03)
     assert redrawn.auxiliary["background"].var() == pytest.approx(8, rel=0.03)

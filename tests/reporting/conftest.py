@@ -6,8 +6,8 @@ import pytest
 
 import bayeslimits as bl
 from bayeslimits.cli import main
-from bayeslimits.models.counting import Bin, Counting, Nuisance, Sample
-from bayeslimits.models.effects import Scale
+from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.counting.effects import Scale
 
 HOSTILE = ("<script>alert(1)</script>", "a_b & 50%", r"\input{x}", "=1+1", "$x^$ #{~}", "[éЖ]|*")
 

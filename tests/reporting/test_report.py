@@ -13,8 +13,8 @@ from hepdata_validator.full_submission_validator import FullSubmissionValidator
 import bayeslimits as bl
 from bayeslimits.cli import main
 from bayeslimits.reporting import write_report
-from bayeslimits.reporting.folder import write_folder
-from bayeslimits.reporting.report import OPTIONAL_SECTIONS
+from bayeslimits.reporting.report.folder import write_folder
+from bayeslimits.reporting.report.write import OPTIONAL_SECTIONS
 
 FIGURES = "counts coverage expected impacts intervals log-likelihood pairs posterior priors r-function traces"
 

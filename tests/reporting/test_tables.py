@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import bayeslimits as bl
-from bayeslimits import notebook, reporting
-from bayeslimits.reporting.latex_labels import SYMBOLS, WITH_ARGUMENT, symbol_latex
-from bayeslimits.reporting.methods import methods_paragraph
-from bayeslimits.reporting.prose import Number, as_text
-from bayeslimits.reporting.quoting import Quoter, level_name
+from bayeslimits import reporting
+from bayeslimits._core import notebook
+from bayeslimits.reporting.report.methods_paragraph import methods_paragraph
+from bayeslimits.reporting.text.latex_labels import SYMBOLS, WITH_ARGUMENT, symbol_latex
+from bayeslimits.reporting.text.prose import Number, as_text
+from bayeslimits.reporting.text.quoting import Quoter, level_name
 
 
 def test_a_limit_is_never_rounded_to_look_stronger():

@@ -7,8 +7,9 @@ import pytest
 from scipy import stats
 
 import bayeslimits as bl
-from bayeslimits.studies import expected, expected_limits
-from bayeslimits.studies.ranked_toys import Ranking
+from bayeslimits.studies import expected_limits
+from bayeslimits.studies.expected import limits
+from bayeslimits.studies.expected.ranked_toys import Ranking
 
 CASES = Path(__file__).parent.parent / "cases"
 PROBABILITIES = stats.norm.cdf([-2, -1, 0, 1, 2])
@@ -42,7 +43,7 @@ def test_the_errors_of_ranked_toys_match_their_scatter(limit):
 def test_ranked_toys_agree_with_plain_ones_where_asimov_bands_do_not(data_dir, monkeypatch):
     model = bl.load(data_dir / "datacards" / "comb_hww_cnt.txt")
     (plain,), (asimov,) = expected_limits(model, workers=1), expected_limits(model, asimov=True)
-    monkeypatch.setattr(expected, "batch_obstacle", lambda *_: "the test says so")
+    monkeypatch.setattr(limits, "batch_obstacle", lambda *_: "the test says so")
     (ranked,) = expected_limits(model, workers=1)
     assert (plain.form, ranked.form) == ("toys", "ranked")
     assert np.all(np.abs(np.subtract(ranked.expected, plain.expected)) < 3 * np.hypot(ranked.errors, plain.errors))

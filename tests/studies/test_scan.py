@@ -6,7 +6,8 @@ import xarray as xr
 
 import bayeslimits as bl
 from bayeslimits.formats import Point, load_points
-from bayeslimits.studies import expected_limits, scan, scan_task
+from bayeslimits.studies import expected_limits, scan
+from bayeslimits.studies.scans import point as scan_task
 
 SIGNALS = {100: 12.0, 200: 6.0, 300: 1.5}
 

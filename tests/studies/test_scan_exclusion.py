@@ -8,8 +8,8 @@ import pytest
 
 from bayeslimits import InputError, Parameter
 from bayeslimits.studies import Scan
-from bayeslimits.studies.scan_exclusion import Range
-from bayeslimits.studies.scan_result import ScanPoint
+from bayeslimits.studies.scans.exclusion import Range
+from bayeslimits.studies.scans.result import ScanPoint
 
 
 def scan_of(limits, **settings):

@@ -11,8 +11,8 @@ import pytest
 
 from bayeslimits.cli import main
 from bayeslimits.formats import load_points
-from bayeslimits.reporting.as_json import plain
-from bayeslimits.reporting.scan_text import scan_json
+from bayeslimits.reporting.views.as_json import plain
+from bayeslimits.reporting.views.scan_text import scan_json
 from bayeslimits.studies import scan
 
 KILLED_AFTER_TWO_POINTS = """

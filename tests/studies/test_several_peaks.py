@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import bayeslimits as bl
-from bayeslimits.inference.toys import Generator
+from bayeslimits.inference.toys.generate import CountingSimulator
 from bayeslimits.models.constraints import Fixed
 from bayeslimits.studies import expected_limits, impacts
 from bayeslimits.validation import coverage
@@ -24,7 +24,7 @@ GRIDS = {
 
 def grid_quantiles(name, counts, probability):
     """That quantile of the flat-prior posterior, for each set of counts (channels, toys)."""
-    (values, points), generator = GRIDS[name], Generator(bl.load(CASES / name).canonical())
+    (values, points), generator = GRIDS[name], CountingSimulator(bl.load(CASES / name).canonical())
     scores = np.linspace(-6, 6, points)
     nuisances = generator.at_quantiles(special.ndtr(scores)[None])
     log_l = []
@@ -41,7 +41,7 @@ def grid_quantiles(name, counts, probability):
 def test_default_bands_are_right_within_their_errors(name):
     model = bl.load(CASES / name).canonical()
     (found,) = expected_limits(model, workers=1)
-    counts, which = Generator(model).toys(0.0, 2000, np.random.default_rng(1), from_priors=True).distinct()
+    counts, which = CountingSimulator(model).toys(0.0, 2000, np.random.default_rng(1), from_priors=True).distinct()
     limits = grid_quantiles(name, counts.observed, 0.95)[which]
     spread = np.sqrt(PROBABILITIES * (1 - PROBABILITIES) / 2000)
     low, truth, high = np.quantile(limits, PROBABILITIES + np.array([[-1], [0], [1]]) * spread, method="inverted_cdf")
@@ -60,7 +60,7 @@ def test_default_bands_are_right_within_their_errors(name):
 def test_coverage(name, interval, true, toys):
     model = bl.load(CASES / name).canonical()
     found = coverage(model, true, interval=interval, level=0.7, toys=toys, average=True, workers=1)
-    counts = Generator(model).toys(true, 2000, np.random.default_rng(1), from_priors=True).observed
+    counts = CountingSimulator(model).toys(true, 2000, np.random.default_rng(1), from_priors=True).observed
     limits = grid_quantiles(name, counts, 0.7 if interval == "upper" else 0.3)
     truth = np.mean(limits >= true if interval == "upper" else limits <= true)
     assert found.coverage[0] == pytest.approx(truth, abs=3 * np.hypot(found.error[0], 0.011))

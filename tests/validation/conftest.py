@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from bayeslimits.inference.standardise import Standardiser
+from bayeslimits.inference.logdensity.unconstrain import Standardiser
+from bayeslimits.priors.change_of_variable import Variable
 from bayeslimits.priors.objective import Power
-from bayeslimits.priors.variables import Variable
 
 
 @pytest.fixture

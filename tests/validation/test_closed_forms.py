@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from bayeslimits.choices import ONE_SIGMA
+from bayeslimits._core.defaults import ONE_SIGMA
 from bayeslimits.validation.closed_forms import (
     DivergenceError,
     gamma_sensitivity,

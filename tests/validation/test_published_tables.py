@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from bayeslimits.classical.feldman_cousins import feldman_cousins_gaussian, feldman_cousins_poisson
+from bayeslimits.classical.poisson_intervals import garwood, garwood_lower, garwood_upper
 from bayeslimits.validation.closed_forms import known_background, shortest
-from bayeslimits.validation.feldman_cousins import feldman_cousins_gaussian, feldman_cousins_poisson
-from bayeslimits.validation.poisson_intervals import garwood, garwood_lower, garwood_upper
 
 # Upper ends, as (level, n, b, printed), that the paper's grid cut short of the exact value's rounding.
 CUT_SHORT_BY_THE_GRID = [(0.9, 0, 2, 1.26), (0.95, 2, 5, 2.49)]

@@ -6,7 +6,7 @@ import pytest
 
 from bayeslimits.cli import main
 from bayeslimits.validation import Check, Figure, validate
-from bayeslimits.validation.checks import printed
+from bayeslimits.validation.papers.checks import printed
 
 
 def run(capsys, *arguments):

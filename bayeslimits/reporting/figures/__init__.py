@@ -1,14 +1,14 @@
 """Figures of results. Each function takes `ax=` and `look=`, returns what it drew on, and changes no global style."""
 
 from bayeslimits.reporting.figures.comparisons import plot_expected, plot_intervals, plot_prior_sensitivity
+from bayeslimits.reporting.figures.coverage import plot_belt, plot_coverage
 from bayeslimits.reporting.figures.curves import plot_log_likelihood, plot_r_function
 from bayeslimits.reporting.figures.densities import plot_posterior, plot_posteriors
 from bayeslimits.reporting.figures.draws import plot_pairs, plot_traces
-from bayeslimits.reporting.figures.frequencies import plot_belt, plot_coverage
-from bayeslimits.reporting.figures.look import Look
 from bayeslimits.reporting.figures.nuisances import plot_counts, plot_impacts
 from bayeslimits.reporting.figures.saving import save_figure
 from bayeslimits.reporting.figures.scans import plot_exclusion, plot_r_map, plot_scan
+from bayeslimits.reporting.figures.style import Look
 
 __all__ = [
     "Look",

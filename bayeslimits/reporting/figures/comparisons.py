@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from bayeslimits._core.checks import level
 from bayeslimits.errors import InputError
-from bayeslimits.inference.posterior import Level
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.reporting.figures.lettering import (
     Entries,
@@ -21,7 +21,7 @@ from bayeslimits.reporting.figures.lettering import (
     rows_size,
     shortened,
 )
-from bayeslimits.reporting.figures.look import (
+from bayeslimits.reporting.figures.style import (
     BLUE,
     GREY,
     INNER_BAND,
@@ -32,11 +32,11 @@ from bayeslimits.reporting.figures.look import (
     canvas,
     marker_style,
 )
-from bayeslimits.reporting.outcome import Outcome
-from bayeslimits.reporting.quoting import limit_of
-from bayeslimits.reporting.rounding import level_text
+from bayeslimits.reporting.text.quoting import limit_of
+from bayeslimits.reporting.text.rounding import level_text
+from bayeslimits.results.posterior import Level
 from bayeslimits.studies import Expected, PriorSensitivity
-from bayeslimits.values import level
+from bayeslimits.studies.outcome import Outcome
 
 
 def plot_intervals(outcome: Outcome, cl: Level | None = None, *, ax: Any = None, look: Look = PLAIN) -> Any:

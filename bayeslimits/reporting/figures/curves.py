@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from bayeslimits.errors import InputError
-from bayeslimits.inference.likelihood import STANDARD_RATIO, Likelihood
-from bayeslimits.reporting.curve_points import LEAST_RATIO, is_logarithmic, log_likelihood_points, ratio_points
+from bayeslimits.reporting.figures.curve_points import LEAST_RATIO, is_logarithmic, log_likelihood_points, ratio_points
 from bayeslimits.reporting.figures.lettering import Entries, add_legend, amount, quantity_axis, shortened, title_axis
-from bayeslimits.reporting.figures.look import GREY, PLAIN, Look, canvas, line_style, marker_style
-from bayeslimits.reporting.quoting import quoted_bounds
+from bayeslimits.reporting.figures.style import GREY, PLAIN, Look, canvas, line_style, marker_style
+from bayeslimits.reporting.text.quoting import quoted_bounds
+from bayeslimits.results.likelihood import STANDARD_RATIO, Likelihood
 
 type Experiments = Likelihood | Mapping[str, Likelihood]
 

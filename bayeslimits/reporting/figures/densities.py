@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib.patches import Patch
 
+from bayeslimits._core.checks import Array, level
 from bayeslimits.errors import InputError, unknown
-from bayeslimits.inference.posterior import Level, Posterior
 from bayeslimits.reporting.figures.lettering import (
     Entries,
     add_legend,
@@ -20,11 +20,11 @@ from bayeslimits.reporting.figures.lettering import (
     title_axis,
     unit_text,
 )
-from bayeslimits.reporting.figures.look import BLUE, GREY, PLAIN, SHADE, Look, canvas, line_style, marker_style
-from bayeslimits.reporting.quoting import Side, is_search, limit_of, relation
-from bayeslimits.reporting.rounding import level_text
-from bayeslimits.reporting.summary_text import SummaryText
-from bayeslimits.values import Array, level
+from bayeslimits.reporting.figures.style import BLUE, GREY, PLAIN, SHADE, Look, canvas, line_style, marker_style
+from bayeslimits.reporting.text.quoting import Side, is_search, limit_of, relation
+from bayeslimits.reporting.text.rounding import level_text
+from bayeslimits.reporting.text.summary import SummaryText
+from bayeslimits.results.posterior import Level, Posterior
 
 type Interval = Literal["upper", "lower", "central", "shortest"]
 

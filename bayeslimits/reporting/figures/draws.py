@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayeslimits._core.checks import Array
 from bayeslimits.errors import NotApplicableError, unknown
-from bayeslimits.inference.draws import variable_name
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.reporting.draw_summary import nuisance_draws
 from bayeslimits.reporting.figures.lettering import literal, padded, symbol, title_axis, unit_text
-from bayeslimits.reporting.figures.look import BLUE, PLAIN, Look, canvas, line_style
-from bayeslimits.values import Array
+from bayeslimits.reporting.figures.style import BLUE, PLAIN, Look, canvas, line_style
+from bayeslimits.results.draw_summary import nuisance_draws
+from bayeslimits.results.draws import variable_name
 
 _USUAL_NUISANCES = 3
 _POINTS_PER_CHAIN = 250

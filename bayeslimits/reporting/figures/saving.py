@@ -11,16 +11,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bayeslimits._core.atomic_write import replacing
 from bayeslimits.errors import InputError
-from bayeslimits.files import replacing
 from bayeslimits.reporting.figures.comparisons import plot_expected, plot_intervals, plot_prior_sensitivity
+from bayeslimits.reporting.figures.coverage import plot_coverage
 from bayeslimits.reporting.figures.densities import plot_posterior, plot_posteriors
-from bayeslimits.reporting.figures.frequencies import plot_coverage
-from bayeslimits.reporting.figures.look import PLAIN, Look
 from bayeslimits.reporting.figures.nuisances import plot_impacts
 from bayeslimits.reporting.figures.scans import plot_exclusion, plot_scan
-from bayeslimits.reporting.outcome import Outcome
+from bayeslimits.reporting.figures.style import PLAIN, Look
 from bayeslimits.studies import Expected, Impacts, PriorSensitivity, Scan
+from bayeslimits.studies.outcome import Outcome
 from bayeslimits.validation.results import Coverage
 
 DOTS_PER_INCH = 160

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
 
+from bayeslimits._core.checks import Array
 from bayeslimits.errors import NoAnswerError, NotApplicableError
-from bayeslimits.inference.likelihood import STANDARD_RATIO
 from bayeslimits.reporting.figures.comparisons import band_entries
 from bayeslimits.reporting.figures.lettering import (
     Entries,
@@ -22,10 +22,10 @@ from bayeslimits.reporting.figures.lettering import (
     title_axis,
     unit_text,
 )
-from bayeslimits.reporting.figures.look import GREY, INNER_BAND, OUTER_BAND, PLAIN, RED, Look, canvas
-from bayeslimits.reporting.rounding import level_text
+from bayeslimits.reporting.figures.style import GREY, INNER_BAND, OUTER_BAND, PLAIN, RED, Look, canvas
+from bayeslimits.reporting.text.rounding import level_text
+from bayeslimits.results.likelihood import STANDARD_RATIO
 from bayeslimits.studies import Scan
-from bayeslimits.values import Array
 
 _MOST_NAMES = 24
 _RATIOS = (0.01, STANDARD_RATIO, 0.2, 0.5, 0.9, 1.1, 2, 5)

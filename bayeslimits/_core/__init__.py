@@ -1,0 +1,1 @@
+"""Defaults, input checks and file writing, which every other package may use."""

@@ -1,0 +1,1 @@
+"""Classical confidence intervals, to set beside the credible ones."""

@@ -1,0 +1,1 @@
+"""pyhf's workspaces and patchsets."""

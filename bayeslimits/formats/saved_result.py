@@ -1,0 +1,192 @@
+"""Results as netCDF files. Opening one imports no PyMC and runs nothing from the file."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from importlib.metadata import version
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayeslimits._core.atomic_write import replacing
+from bayeslimits._core.checks import Array
+from bayeslimits.errors import BayesLimitsError, InputError, NoAnswerError, NotApplicableError
+from bayeslimits.models.curve_only import Described
+from bayeslimits.models.serialise import decode, encode, is_encodable
+from bayeslimits.priors import LogDensity, Prior
+from bayeslimits.results.curve.adaptive_fit import tabulated
+from bayeslimits.results.curve.piecewise import Curve, Product, stepped_curve
+from bayeslimits.results.draws import Candidates, variable_name
+from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.posterior import Posterior
+from bayeslimits.results.univariate.prior_features import landmarks_of
+
+FORMAT_VERSION = 1
+_PACKAGES = ("bayeslimits", "pymc", "pytensor", "arviz-stats", "nutpie", "numpy", "scipy")
+_CURVE_DIMS = {
+    "edges": ("edge",),
+    "anchors": ("panel",),
+    "spans": ("panel", "end"),
+    "coefficients": ("panel", "term"),
+    "errors": ("panel",),
+    "scatter": ("panel", "replicate", "term"),
+}
+_INFORMATION = {False: "information_nominal", True: "information_marginal"}
+
+
+def versions(likelihood: Likelihood | None = None) -> dict[str, str]:
+    """Of the packages that are installed, or of those that made a saved result."""
+    if likelihood and isinstance(likelihood.joint_source, _Stored):
+        return json.loads(likelihood.joint_source.tree.attrs["versions"])
+    return {package: version(package) for package in _PACKAGES}
+
+
+def save_result(likelihood: Likelihood, path: str | Path) -> None:
+    model = likelihood.model
+    tree = _first_draws(likelihood)
+    for number, factor in enumerate(likelihood.curve.factors):
+        tree[f"curve_{number}"] = _curve_dataset(factor)
+    values = likelihood.grid()
+    tree["likelihood"] = xr.Dataset({"log_likelihood": ("value", likelihood.log(values))}, {"value": values})
+    for marginal, group in _INFORMATION.items():
+        try:
+            function = likelihood.log_information(marginal=marginal)
+        except BayesLimitsError:
+            continue
+        tree[group] = _curve_dataset(tabulated(function, likelihood.span, model.landmarks()))
+    texts = [_prior_text(likelihood, prior, tree, f"prior_{number}") for number, prior in enumerate(model.priors)]
+    if not is_encodable(model):
+        model = Described(model.describe(), model.named_systematics(), **model.settings())
+    tree.attrs = {
+        "bayeslimits_format": FORMAT_VERSION,
+        "description": encode(replace(model, priors=tuple(texts))),
+        "versions": json.dumps(versions(likelihood)),
+        "diagnostics": json.dumps(dict(likelihood.diagnostics), default=float),
+        **{name: getattr(likelihood, name) for name in ("engine", "seed", "centre", "width", "log_insensitive")},
+    }
+    # HDF5 leaves a broken handle behind when a disk fills up, so the file is made in memory first.
+    tree.to_netcdf(content := BytesIO(), engine="h5netcdf")
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.getvalue())
+
+
+def open_result(path: str | Path) -> Likelihood:
+    """A result that `Likelihood.save` wrote, ready for any prior."""
+    if not Path(path).is_file():
+        raise InputError(f"{path}: there is no such file")
+    try:
+        with xr.open_datatree(path, engine="h5netcdf") as opened:
+            if "bayeslimits_format" not in opened.attrs:
+                raise InputError("this netCDF file is not a bayeslimits result; make one with --save")
+            if (found := opened.attrs["bayeslimits_format"]) != FORMAT_VERSION:
+                raise InputError(f"the result has format {found}, and this version reads {FORMAT_VERSION}; upgrade")
+            return _restored(opened.load())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path}: the result is truncated, damaged or not netCDF ({error}); save it again") from None
+
+
+def _first_draws(likelihood: Likelihood) -> xr.DataTree:
+    for prior in likelihood.model.priors:
+        try:
+            return likelihood.posterior(prior).draws(seed=likelihood.seed)
+        except NoAnswerError:
+            continue
+    return xr.DataTree()
+
+
+def _curve_dataset(curve: Curve, **attrs: Any) -> xr.Dataset:
+    arrays = {part.name: getattr(curve, part.name) for part in fields(curve)}
+    # netCDF takes a dimension of length zero for an unlimited one.
+    return xr.Dataset({name: (_CURVE_DIMS[name], x) for name, x in arrays.items() if x.size}, attrs=attrs)
+
+
+def _read_curve(group: Any) -> Curve:
+    panels, terms = group["coefficients"].shape
+    arrays = {name: np.array(group[name], dtype=float) for name in _CURVE_DIMS if name != "scatter" or name in group}
+    curve = Curve(**{"scatter": np.zeros((panels, 0, terms)), **arrays})
+    if len(curve.edges) != panels + 1 or np.any(np.diff(curve.edges) <= 0) or np.isnan(curve.coefficients).any():
+        raise ValueError("its curve is inconsistent")
+    return curve
+
+
+def _prior_text(likelihood: Likelihood, prior: str | Prior, tree: xr.DataTree, group: str) -> str:
+    """The prior's text form, or the name of a group that now holds its log-density."""
+    if isinstance(prior, str):
+        return prior
+    try:
+        if likelihood.model.prior(prior.name).words == prior.words:
+            return prior.name
+    except InputError:
+        pass
+    bound, span = prior.bind(likelihood), likelihood.span
+    span = replace(span, lower=max(span.lower, prior.support[0]), upper=min(span.upper, prior.support[1]))
+    if likelihood.parameter.integer:
+        reach = np.clip(likelihood.centre + 1e3 * max(likelihood.width, 1) * np.array([-1, 1]), span.lower, span.upper)
+        whole = np.arange(math.ceil(reach[0]), math.floor(reach[1]) + 1.0)
+        nothing = np.zeros(len(whole)), np.zeros((len(whole), 0))
+        curve = stepped_curve(np.append(whole - 0.5, whole[-1] + 0.5), bound.log_density(whole), *nothing)
+    else:
+        curve = tabulated(bound.log_density, span, landmarks_of(bound, span))
+    tree[group] = _curve_dataset(curve, name=prior.name)
+    return f"/{group}"
+
+
+def _restored(tree: xr.DataTree) -> Likelihood:
+    attrs, model = tree.attrs, decode(tree.attrs["description"])
+
+    def prior(text: str) -> str | Prior:
+        if not text.startswith("/"):
+            return text
+        curve = _read_curve(tree[text])
+        return LogDensity(curve, curve.edges[0], curve.edges[-1], tuple(curve.edges), tree[text].attrs["name"])
+
+    factors = tuple(_read_curve(tree[name]) for name in tree.children if name.startswith("curve_"))
+    information = {marginal: _read_curve(tree[group]) for marginal, group in _INFORMATION.items() if group in tree}
+    return Likelihood(
+        replace(model, priors=tuple(map(prior, model.priors))),
+        Product(factors) if len(factors) > 1 else factors[0],
+        float(attrs["centre"]),
+        float(attrs["width"]),
+        float(attrs["log_insensitive"]),
+        engine=str(attrs["engine"]),
+        seed=int(attrs["seed"]),
+        diagnostics=json.loads(attrs["diagnostics"]),
+        joint_source=_Stored(information, tree, variable_name(model.parameter.name)),
+    )
+
+
+@dataclass(frozen=True)
+class _Stored:
+    information: Mapping[bool, Curve]
+    tree: xr.DataTree
+    name: str
+
+    def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
+        if marginal not in self.information:
+            prior = "reference" if marginal else "jeffreys"
+            raise NotApplicableError(f"the {prior} prior does not exist for the model that this result came from")
+        return self.information[marginal]
+
+    def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates | None:
+        """The saved draws, reweighted to the new prior if it lies within their reach."""
+        if "posterior" not in self.tree:
+            return None
+        arrays = {str(key): x.values.reshape(-1, *x.shape[2:]) for key, x in self.tree["posterior"].data_vars.items()}
+        values, saved = arrays.pop(self.name), np.ravel(self.tree["log_prior"][self.name])
+        edges = posterior.rough_quantile(np.array([0.004, 0.996]))
+        if not arrays or edges[0] < values.min() or edges[1] > values.max():
+            return None
+        pool = float(self.tree["posterior"].attrs["effective_pool"])
+        log_weights = posterior.log_prior(values) - saved
+        whole = Candidates(values, log_weights, lambda chosen: {key: x[chosen] for key, x in arrays.items()}, pool)
+        if number == len(values) and np.ptp(log_weights) < 1e-6:
+            return whole
+        return replace(whole, pool=min(pool, len(values) / 2)).resampled(number, rng)

@@ -1,0 +1,1 @@
+"""The signal points of a scan."""

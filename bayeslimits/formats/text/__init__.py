@@ -1,0 +1,1 @@
+"""What the readers share: files, JSON, YAML, CSV, and numbers as people type them."""

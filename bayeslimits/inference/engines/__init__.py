@@ -1,0 +1,1 @@
+"""Step 5: the engines, which integrate the nuisances out to a stated error."""

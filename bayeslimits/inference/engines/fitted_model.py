@@ -1,0 +1,159 @@
+"""The backing of a likelihood whose model is at hand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.errors import NotApplicableError
+from bayeslimits.inference.laplace.approximation import LaplaceApproximation
+from bayeslimits.inference.proposals.quick_integrals import averaged
+from bayeslimits.inference.proposals.single_mode import Sampler
+from bayeslimits.inference.search.lost_peaks import require_no_lost_peak
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.parallel.threads import one_blas_thread
+from bayeslimits.priors import Prior
+from bayeslimits.results.curve.coarse_scan import BULK, Span
+from bayeslimits.results.draws import EXPECTED, NUISANCES, Candidates
+from bayeslimits.results.posterior import Posterior
+
+# The numbers of values at which a sampler may be set up for draws.
+_KNOTS = (13, 49, 193)
+# A trial of this many points gives the effective share in each of some stretches, which is good above the first figure.
+_TRIAL_POINTS, _STRETCHES, _GOOD_SHARE, _POOR_SHARE = 768, 8, 0.3, 0.05
+# A prior that puts the median this far down log L needs the modes there checked too.
+_IN_THE_TAIL = 4.0
+# The most numbers that one draw may compute.
+_AFFORDABLE = 2e6
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    laplace: LaplaceApproximation
+    _plans: dict[Prior, tuple[Sampler, int]] = field(default_factory=dict, init=False, compare=False)
+
+    def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
+        density = self.laplace.density.full
+        if marginal and density.size:
+            return self._marginal_information
+        nominal = density.nominal[:, None, None]
+        if isinstance(density.model, Counting):
+            from bayeslimits.inference.toys.free_factors import nominal_values
+
+            nominal = nominal_values(density.model)[:, :, None]
+
+        def log_information(values: Array) -> Array:
+            (information,) = density.evaluate("information", values[None], nominal)
+            with np.errstate(all="ignore"):
+                return np.log(np.broadcast_to(information, (len(values), 1))[:, 0])
+
+        coarse = self.laplace.coarse
+        probes = np.clip(coarse.centre + coarse.width * np.array([-0.3, 0.1, 0.7]), coarse.lower, coarse.upper)
+        if not (log_information(probes) > -np.inf).any():
+            raise NotApplicableError(
+                "there is no jeffreys prior: with the nuisances at their nominal values the data do not depend on "
+                "the parameter"
+            )
+        return log_information
+
+    @cached_property
+    def _marginal_information(self) -> Callable[[Array], Array]:
+        from bayeslimits.inference.engines.fisher import marginal_information
+
+        return marginal_information(self.laplace)
+
+    def joint_points(self, posterior: Posterior, number: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """Values of the parameter, standardised nuisances (size, values) and log-weights.
+
+        The values come from the curve's posterior and are weighed afresh by the model, which puts the curve to a test.
+        """
+        if self.laplace.density.size:
+            return self._placed(posterior, self._plan(posterior), rng.random(number), rng)
+        values, z = posterior.rough_quantile(rng.random(number)), np.empty((0, number))
+        return values, z, self._log_weights(posterior, values, z, 0.0)
+
+    def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates | None:
+        values, z, log_weights = self.joint_points(posterior, number, rng)
+        return Candidates(values, log_weights, self.namer(values, z, rng))
+
+    def require_every_peak(self, posterior: Posterior, rng: np.random.Generator) -> None:
+        """Refuses if annealing from the priors, which knows nothing of the fit, finds a peak that the fit lacks."""
+        laplace = self.laplace
+        if not laplace.can_have_several_peaks:
+            return
+        log_l, by_chains = posterior.likelihood.curve, posterior.likelihood.engine != "integrate"
+        with one_blas_thread(), np.errstate(all="ignore"):
+            require_no_lost_peak(laplace, rng, log_l=log_l, by_chains=by_chains)
+            lower, centre, upper = posterior.rough_quantile(np.array([0.001, 0.5, 0.999]))
+            if lower < upper and posterior.likelihood.log(centre) < -_IN_THE_TAIL:
+                span = Span(lower, upper, centre, (upper - lower) / 6)
+                require_no_lost_peak(laplace, rng, span, log_l=log_l, by_chains=by_chains)
+
+    def namer(self, values: Array, z: Array, rng: np.random.Generator) -> Callable[[Array], dict[str, Array]]:
+        """A function from positions among these points to the nuisances there, by name and in their own units."""
+        density = self.laplace.density.full
+
+        def nuisances(chosen: Array) -> dict[str, Array]:
+            natural = density.natural(self.laplace.density.expanded(values[chosen], z[:, chosen], rng)[:, :, None])
+            if isinstance(model := density.model, Counting):
+                (expected,) = density.evaluate("expected", values[None, chosen], natural)
+                rows = dict(zip(density.names, natural[:, :, 0], strict=True))
+                ordered = {NUISANCES: np.array([rows[n.name] for n in model.floating]).T} if rows else {}
+                return ordered | {EXPECTED: np.broadcast_to(expected[:, :, 0].T, (len(chosen), len(model.bins)))}
+            arrays = density.evaluate("natural", values[None, chosen], natural)
+            names = [block.variable.name for block in density.graph.blocks]
+            return {name: np.moveaxis(array[..., 0], -1, 0) for name, array in zip(names, arrays, strict=True)}
+
+        return nuisances
+
+    def _placed(
+        self, posterior: Posterior, plan: tuple[Sampler, int], probabilities: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
+        sampler, knots = plan[0], np.unique(posterior.rough_quantile(_spread_to_tails(plan[1])))
+        # The survey has resolved every peak, even one too light to get a knot.
+        coarse = self.laplace.coarse
+        knots = np.union1d(knots, coarse.points[coarse.drops < 2 * BULK]) if coarse.has_several_peaks else knots
+        values = posterior.rough_quantile(probabilities)
+        offsets, log_density = sampler.transformed(rng.standard_normal((sampler.size, len(values))))
+        z, log_factor = sampler.place_each(values, offsets, knots)
+        return values, z, self._log_weights(posterior, values, z, log_factor - log_density)
+
+    def _log_weights(self, posterior: Posterior, values: Array, z: Array, log_factor: Array | float) -> Array:
+        log_joint = self.laplace.density.log(values[None], z[:, :, None])[:, 0]
+        with np.errstate(invalid="ignore"):
+            log_weights = log_joint + log_factor - posterior.likelihood.curve(values)
+        return np.where(np.isfinite(log_weights), log_weights, -np.inf)
+
+    def _plan(self, posterior: Posterior) -> tuple[Sampler, int]:
+        """A sampler, and at how many values it is set up.
+
+        Large counts make the nuisances' mode narrow beside its movement from one of those values to the next.
+        """
+        if posterior.prior not in self._plans:
+            laplace, shares = self.laplace, dict[tuple[Sampler, int], float]()
+            plans = [(laplace.sampler, knots) for knots in _KNOTS]
+            if not laplace.stiff and (recentred := laplace.recentred()) and recentred.sampler.cost < _AFFORDABLE:
+                plans.insert(1, (recentred.sampler, _KNOTS[1]))
+            for plan in plans:
+                with np.errstate(all="ignore"):
+                    weights = self._placed(posterior, plan, _spread_to_tails(_TRIAL_POINTS), np.random.default_rng(0))[
+                        2
+                    ]
+                # The worst stretch counts, since a light peak that is badly served would go missing from the draws.
+                share = float(averaged(weights.reshape(_STRETCHES, -1))[1].min())
+                # More knots that gain little show that the sampler itself is the limit.
+                is_stalled = share > _POOR_SHARE and share < 1.3 * max(shares.values(), default=0)
+                shares[plan] = share
+                if share > _GOOD_SHARE or is_stalled:
+                    break
+            self._plans[posterior.prior] = max(shares, key=shares.__getitem__)
+        return self._plans[posterior.prior]
+
+
+def _spread_to_tails(count: int) -> Array:
+    """Rising probabilities that crowd towards both ends."""
+    return np.clip((1 - np.cos(np.linspace(0, np.pi, count))) / 2, 3e-4, 1 - 3e-4)

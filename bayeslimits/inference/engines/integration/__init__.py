@@ -1,0 +1,1 @@
+"""The `integrate` engine: quadrature for few nuisances, and importance sampling for many."""

@@ -1,0 +1,253 @@
+"""The `ensemble` engine's chains: how they start, tune themselves and are judged.
+
+It is for nuisances too far from Gaussian for importance sampling. Hundreds of chains share each gradient call,
+and between them they learn a full covariance within a few dozen steps.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from bayeslimits._core.checks import Array
+from bayeslimits.inference.engines.mcmc.curve_from_chains import REPLICATES, ChainSamples, widened
+from bayeslimits.inference.engines.mcmc.hmc_kernel import HmcState, Tuning
+from bayeslimits.inference.engines.mcmc.rao_blackwell import CELLS, scatter_along
+from bayeslimits.inference.engines.mcmc.second_process import SecondProcess
+from bayeslimits.inference.engines.mcmc.transport import DEPTH, STATIONS, NuisanceTransport
+from bayeslimits.inference.laplace.approximation import LaplaceApproximation
+from bayeslimits.inference.modes.straightened import Straightened
+
+_WINDOWS = (8, 8, 12, 16)
+_ACCEPTANCE = 0.7
+_TRAJECTORY, _FEWEST_STEPS, _MOST_STEPS = 1.8, 8, 64
+# The chains sample this power of the likelihood, so that the tails get their share.
+_TEMPERING = 0.55
+_KEPT_DRAWS, _TRIAL_DRAWS = 48, 320
+# In numbers computed, which is about 20 s of one core, and a round that repays starting a second process.
+_BUDGET, _LONG_ROUND = 3e10, 3e9
+# The work that the chains do around the density, which is most of it for a small model.
+_EACH_EVALUATION, _EACH_DRAW = 60, 8000
+
+
+class Ensemble:
+    name, first_draws = "ensemble", 24
+
+    def __init__(self, laplace: LaplaceApproximation, rng: np.random.Generator, also: Sequence[float] = ()) -> None:
+        """If the chains must `also` reach values far out, they spread evenly over the whole range."""
+        self._is_spread = bool(also)
+        self._laplace, self._density = laplace, laplace.straightened
+        density, coarse = laplace.density, laplace.coarse
+        self.chains = 2 ** int(np.clip(math.log2(max(1.2e6, density.full.overhead) / density.cost), 6, 9))
+        self._work, self._acceptance = 0.0, math.nan
+        self._length = self._longest = _TRAJECTORY
+        transport = NuisanceTransport.through(laplace, also)
+        transport = self._of_modes = transport.fitted(
+            STATIONS, self._density.straight(transport.values(STATIONS), transport(STATIONS))
+        )
+        axes = laplace.proposal.frames(np.array([coarse.centre]))[1][0]
+        step = 0.3 * density.size**-0.25
+        self.tuning = Tuning(
+            transport, transport, self._tilt(transport), self._mode_paths(transport), axes, 0.15, step, _FEWEST_STEPS
+        )
+        self._states, self._second_process = [self._state(rng)], SecondProcess(self._density)
+        self._warm_up()
+
+    def _tilt(self, transport: NuisanceTransport) -> Array:
+        heights = self._laplace.rough(transport.values(STATIONS))
+        drops = np.minimum(heights.max() - heights, 1e3 if self._is_spread else DEPTH)
+        return (1 if self._is_spread else 1 - _TEMPERING) * drops + np.log(
+            transport.stretch(STATIONS) / transport.scale
+        )
+
+    def _mode_paths(self, transport: NuisanceTransport) -> tuple[Callable[[Array], Array], ...]:
+        values, mode_paths = transport.values(STATIONS), self._laplace.mode_paths
+        places = (
+            self._density.straight(values, mode_path.at(values).z) for mode_path in mode_paths if len(mode_paths) > 1
+        )
+        return tuple(make_interp_spline(STATIONS, own, k=1, axis=1) for own in places)
+
+    def _state(self, rng: np.random.Generator) -> HmcState:
+        """Chains spread over the bulk of the likelihood and over every known mode."""
+        laplace, count, transport = self._laplace, self.chains, self.tuning.transport
+        points = np.append(transport.values(STATIONS), laplace.coarse.centre)
+        heights = laplace.rough(points)
+        values = rng.choice(points[heights > heights.max() - (1e3 if self._is_spread else 4)], count)
+        modes = [mode_path.at(values) for mode_path in laplace.mode_paths]
+        masses = np.array([mode.log_mass for mode in modes])
+        which = (np.where(masses > masses.max(axis=0) - 8, 1.0, 0.0) * rng.random(masses.shape)).argmax(axis=0)
+        z = np.array([mode.z for mode in modes])[which, :, np.arange(count)].T
+        if laplace.combines_flips:
+            # Half of the chains start on either side of each flip, so that R-hat shows any flip that they cannot make.
+            weighty = masses[1:] > masses[0] - 8
+            chosen = weighty & (rng.random(weighty.shape) < 0.5)
+            z = modes[0].z + sum(flip * own for flip, own in zip(laplace.flips(values), chosen, strict=True))
+        z = self._density.straight(values, z)
+        # Each start is spread as far as its density allows.
+        scales = np.array([1.0, 0.5, 0.25, 0.1, 0.02, 0.0])
+        trials = z[:, :, None] + (self.tuning.axes @ rng.standard_normal(z.shape))[:, :, None] * scales
+        heights = self._density.log(values[None], trials)
+        fitting = heights >= heights[:, -1:] - 0.7 * len(z) - 5
+        x = np.clip(transport.place(values), -1, 1)
+        return HmcState(rng, x, trials[:, np.arange(count), fitting.argmax(axis=1)])
+
+    @property
+    def _transitions(self) -> int:
+        """Where walls keep trajectories short, several make up a draw."""
+        return max(1, _FEWEST_STEPS // self.tuning.steps) if self._length < _TRAJECTORY else 1
+
+    def _cost_of(self, draws: int) -> float:
+        evaluations = 2.5 * self._transitions * (self.tuning.steps + 1) + len(STATIONS) + 2 + self.tuning.crossing_cost
+        overhead = self._laplace.density.full.overhead * evaluations
+        return draws * overhead + draws * self.chains * (
+            (self._density.cost + _EACH_EVALUATION) * evaluations + _EACH_DRAW
+        )
+
+    def _warm_up(self) -> None:
+        windows = list(_WINDOWS)
+        for _ in range(len(_WINDOWS) + 8):
+            shares = self._adapt(windows.pop(0))
+            if windows and len(windows) < len(_WINDOWS) - 1 and self._move_ends(shares):
+                windows.insert(0, _WINDOWS[0])
+            if not windows:
+                break
+        self._choose_transport(*self._window(6)[:2])
+
+    def _choose_transport(self, x: Array, z: Array) -> None:
+        """The learnt track is noisy in many dimensions and blind to walls, so it has to beat plainer ones."""
+        learnt = self.tuning.transport
+        modes = learnt.along(self._of_modes).coefficients
+        options = (learnt.coefficients, (learnt.coefficients + modes) / 2, modes, modes / 2, 0 * modes)
+        transports = [replace(learnt, coefficients=option) for option in options]
+        x, z = x[-_TRIAL_DRAWS:], z[:, -_TRIAL_DRAWS:]
+        best = min(
+            transports, key=lambda transport: scatter_along(self._density, transport, self.tuning.log_prior, x, z)
+        )
+        self.tuning = replace(self.tuning, transport=best)
+
+    def _window(self, length: int) -> tuple[Array, Array, Array, Array]:
+        """Runs the chains while the step adapts. Returns their x, z and gradients, and their share of the cells."""
+        (state,), records, shares = self._states, [], np.zeros(CELLS)
+        for number in range(length):
+            self._work += self._cost_of(1)
+            state.cross(self._density, self.tuning)
+            transition = [state.transition(self._density, self.tuning) for _ in range(self._transitions)][-1]
+            records.append((state.x, state.z, transition.gradient))
+            if number >= length - 3:
+                shares += state.relocate(self._density, self.tuning).sum(axis=1)
+            self._adapt_step(transition.chance, transition.hit_wall)
+        all_x, all_z, gradients = (np.hstack(parts) for parts in zip(*records[length // 4 :], strict=True))
+        return all_x, all_z, gradients, shares / shares.sum()
+
+    def _adapt_step(self, chance: Array, hit_wall: Array) -> None:
+        """The step follows the energy errors, and the trajectory's length the walls."""
+        acceptance = chance[~hit_wall].mean() if not hit_wall.all() else _ACCEPTANCE
+        self._length = min(self._length * math.exp(1.5 * (0.35 - hit_wall.mean())), self._longest)
+        step = min(self.tuning.step * math.exp(1.5 * (acceptance - _ACCEPTANCE)), 1.0, self._length)
+        self.tuning = replace(self.tuning, step=step, steps=min(math.ceil(self._length / step), _MOST_STEPS))
+
+    def _adapt(self, length: int) -> Array:
+        x, z, gradients, shares = self._window(length)
+        tuning = self.tuning
+        transport = tuning.transport.improved(self._density, x, z)
+        old = np.block([[np.array([[tuning.reach]]), np.zeros((1, len(z)))], [np.zeros((len(z), 1)), tuning.axes]])
+        root = _metric(old, np.vstack([x, z - tuning.path(x)]), gradients)
+        # Triangular with x first, so that x can still be reflected on its own.
+        root = np.linalg.qr(root.T, mode="r").T
+        lean = tuning.path.coefficients[1] - transport.coefficients[1] + root[1:, 0] / root[0, 0]
+        lean += 2 * x.mean() * (tuning.transport.coefficients[2] - transport.coefficients[2])
+        path = replace(transport, coefficients=transport.coefficients + np.outer([0, 1, 0], lean))
+        self.tuning = replace(
+            tuning, transport=transport, path=path, axes=root[1:, 1:], reach=min(abs(root[0, 0]), 0.6)
+        )
+        # A trajectory must be long enough to move the parameter and the slowest nuisance.
+        states = np.vstack([x, z]).reshape(1 + len(z), -1, self.chains)
+        jumps = np.square(np.diff(states, axis=1)).mean(axis=(1, 2)) / (2 * states.var(axis=(1, 2)) + 1e-300)
+        wanted = math.sqrt(max(0.4 / (jumps[0] + 1e-6), 0.08 / (jumps.min() + 1e-6)))
+        self._longest = float(
+            np.clip(self._length * min(wanted, 2.0), _TRAJECTORY, _MOST_STEPS * tuning.step + _TRAJECTORY)
+        )
+        return shares
+
+    def _move_ends(self, shares: Array) -> bool:
+        old = self.tuning.transport
+        if not (transport := widened(old, self.tuning.log_prior, shares, self._laplace.coarse)):
+            return False
+        path = transport.along(self.tuning.path)
+        self.tuning = replace(
+            self.tuning,
+            transport=transport,
+            path=path,
+            tilt=self._tilt(transport),
+            mode_paths=self._mode_paths(transport),
+        )
+        self._states[0].x = np.clip(transport.place(old.values(self._states[0].x)), -1, 1)
+        return True
+
+    def sample(self, draws: int) -> ChainSamples:
+        every = math.ceil(draws / _KEPT_DRAWS)
+        if len(self._states) == 1 and self._cost_of(draws) > _LONG_ROUND:
+            # Even on one core, so that the result does not depend on the cores.
+            self._states = self._states[0].halves()
+            self._second_process.start()
+        total, kept = np.zeros((CELLS, self.chains)), []
+        # Short stints, so that the partner can join in as soon as it is ready.
+        length = max(1, int(1e9 / self._cost_of(1)))
+        for start in range(0, draws, length):
+            wanted = [number % every == 0 for number in range(start, min(start + length, draws))]
+            self._work += self._cost_of(len(wanted))
+            stint = partial(_stint, tuning=self.tuning, transitions=self._transitions, kept=wanted)
+            halves, shares, states, accepted = zip(*self._second_process.map(stint, self._states), strict=True)
+            self._states = list(halves)
+            total += np.hstack(shares)
+            kept += [np.hstack(own) for own in zip(*states, strict=True)]
+        self._acceptance = float(np.mean(accepted))
+        by_replicate = total.reshape(CELLS, REPLICATES, -1).sum(axis=2)
+        return ChainSamples(self.tuning.transport, self.tuning.log_prior, by_replicate, np.stack(kept, axis=2))
+
+    def close(self) -> None:
+        self._second_process.close()
+
+    def affordable(self) -> int:
+        return int((_BUDGET - self._work) / self._cost_of(1))
+
+    def diagnostics(self) -> dict[str, float]:
+        return {"chains": self.chains, "acceptance": self._acceptance}
+
+
+def _stint(
+    density: Straightened, state: HmcState, *, tuning: Tuning, transitions: int, kept: Sequence[bool]
+) -> tuple[HmcState, Array, list[Array], float]:
+    """A draw for each of `kept`: the crew after them, its shares of the cells, the states kept and the acceptance."""
+    shares, states, accepted = np.zeros((CELLS, len(state.x))), [], 0.0
+    for is_kept in kept:
+        state.cross(density, tuning)
+        accepted += float(np.mean([state.transition(density, tuning).chance for _ in range(transitions)]))
+        shares += state.relocate(density, tuning)
+        if is_kept:
+            states.append(
+                np.vstack([state.x, density.transformed(tuning.transport.values(state.x), state.z)]).astype(np.float32)
+            )
+    return state, shares, states, accepted / len(kept)
+
+
+def _metric(axes: Array, offsets: Array, gradients: Array) -> Array:
+    """Axes in which draws and gradients have the same covariance, which is exact for a Gaussian."""
+    size, count = offsets.shape
+    positions = np.linalg.solve(axes, offsets - offsets.mean(axis=1, keepdims=True))
+    forces = axes.T @ gradients
+    lengths = np.linalg.norm(forces, axis=0)
+    forces *= np.minimum(1, 3 * np.median(lengths) / (lengths + 1e-300))
+    spread, stiffness = ((x @ x.T + 0.5 * size * np.eye(size)) / (count + 0.5 * size) for x in (positions, forces))
+    root = _power(stiffness, 0.5)
+    return axes @ _power(stiffness, -0.5) @ _power(root @ spread @ root, 0.25)
+
+
+def _power(matrix: Array, exponent: float) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, 1e-12) ** exponent) @ vectors.T

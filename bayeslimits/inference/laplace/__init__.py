@@ -1,0 +1,1 @@
+"""Step 3: Laplace's approximation to the likelihood, from which every engine starts."""

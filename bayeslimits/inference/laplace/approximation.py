@@ -1,0 +1,203 @@
+"""What is known about a model before integrating it: where it lives, and the modes of its nuisances."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.inference.laplace.coarse_scans import marginal_scan
+from bayeslimits.inference.logdensity.per_bin import Collapsed, Integrand
+from bayeslimits.inference.modes.mode_path import ModePath
+from bayeslimits.inference.modes.shear import shear_for
+from bayeslimits.inference.modes.straightened import Straightened
+from bayeslimits.inference.proposals.mixture import MOST_LEADING, Mixture
+from bayeslimits.inference.proposals.recentred import Recentred, stiff_directions
+from bayeslimits.inference.proposals.single_mode import Proposal, Sampler
+from bayeslimits.results.curve.coarse_scan import BULK, CoarseScan
+
+# Stands for an infinite insensitive value; its square is still a number.
+_AT_INFINITY = 1e140
+# A valley this deep in the log-density is one that a Markov chain seldom crosses.
+DEEP_VALLEY = 6.0
+
+
+@dataclass(frozen=True)
+class LaplaceApproximation:
+    """`mode_paths` follow the weightiest modes. Where one mode is not enough, a `mixture` holds them all.
+
+    Importance sampling then needs the mixture, and Markov chains need ridges alone. `other_form` makes the terrain
+    of the other kind. It is missing if there is one mode, or if there are too many for ridges.
+    """
+
+    density: Integrand
+    coarse: CoarseScan
+    mode_paths: list[ModePath]
+    mixture: Mixture | None = None
+    other_form: Callable[[], LaplaceApproximation | None] | None = None
+    combines_flips: bool = False
+    """Whether each further ridge differs from the first in one nuisance, and any combination of those is a mode."""
+    folds: int = 0
+    """The number of nuisances along which some mean turns round."""
+    is_skewed: bool = False
+    """Whether a first importance sample has shown a heavy tail of weights."""
+    stiff: int = 0
+    """The directions in which the sampler moves each point onto a thin sheet."""
+    edges: Array | None = None
+    """For one nuisance of any shape: points that span it, between which the means are nearly straight."""
+
+    def with_rule_for(self, rtol: float) -> LaplaceApproximation:
+        """With the bins of a collapsed density integrated finely enough, judged across the bulk."""
+        if not isinstance(self.density, Collapsed):
+            return self
+        values = np.unique(
+            [self.coarse.centre, self.reference, *filter(None, (self.coarse.fall(s, 3.0) for s in (-1, 1)))]
+        )
+        z = self.mode_paths[0].at(values).z[:, :, None] if self.mode_paths else np.empty((0, 1, 1))
+        density = self.density.refined(values[None], z, rtol / 5)
+        if not self.mode_paths:
+            return LaplaceApproximation(density, marginal_scan(density, [], self.coarse, 70.0), [])
+        return replace(self, density=density)
+
+    @cached_property
+    def reference(self) -> float:
+        """A surveyed value in the thick of the posterior, which lies a little way from the peak."""
+        coarse = self.coarse
+        wanted = coarse.fall(1 if coarse.centre < coarse.upper else -1, 1.0) or coarse.centre
+        usable = coarse.points[coarse.drops < 4]
+        return float(usable[np.abs(usable - wanted).argmin()])
+
+    @cached_property
+    def proposal(self) -> Proposal:
+        """About the first ridge alone."""
+        return Proposal(self.density, self.mode_paths[0], self.reference, is_wary=self.is_tangled or self.is_skewed)
+
+    @property
+    def sampler(self) -> Sampler:
+        if self.stiff:
+            return Recentred(self.density, self.mode_paths, self.stiff)
+        return self.mixture or self.proposal
+
+    def mixed(self) -> LaplaceApproximation:
+        """The form for importance sampling."""
+        return (self.other_form() if self.other_form and not self.mixture else None) or self
+
+    def for_chains(self) -> LaplaceApproximation | None:
+        """The form for Markov chains, if ridges can hold every mode."""
+        return self if not self.mixture else self.other_form() if self.other_form else None
+
+    def recentred(self) -> LaplaceApproximation | None:
+        """With a sampler that follows thin curved sheets, if the nuisances lie on one, or on a few far apart."""
+        # A formula can put a plateau between the modes, and a shallow valley is no place to divide them.
+        if (self.mixture or self.other_form) and self.density.model.folding.has_wild:
+            return None
+        laplace = self.for_chains()
+        if not laplace or not laplace.mode_paths or laplace.is_collapsed or laplace.combines_flips:
+            return None
+        if laplace.other_form and not laplace.has_deep_valley and not laplace.straightened.stages:
+            return None
+        stiff = max(stiff_directions(laplace.mode_paths[0], value) for value in laplace.coarse.marks([3.0]))
+        return replace(laplace, stiff=stiff) if stiff else None
+
+    @cached_property
+    def straightened(self) -> Straightened:
+        with np.errstate(all="ignore"):
+            return Straightened(self.density, shear_for(self))
+
+    def rough(self, values: Array) -> Array:
+        """log L in Laplace's approximation, from the survey wherever that has been."""
+        from scipy.interpolate import PchipInterpolator
+
+        coarse, finite = self.coarse, np.isfinite(self.coarse.heights)
+
+        def place(x: Array) -> Array:
+            """Where L vanishes at a bound, its logarithm is straight in that of the distance."""
+            ends = ((1, coarse.lower, 0), (-1, coarse.upper, -1))
+            vanishing = [(side, bound) for side, bound, i in ends if coarse.points[i] == bound and not finite[i]]
+            with np.errstate(divide="ignore"):
+                logs = sum(side * np.log(np.abs(x - bound)) for side, bound in vanishing)
+            return np.arcsinh((x - coarse.centre) / coarse.width) + logs
+
+        places, first = np.unique(place(coarse.points[finite]), return_index=True)
+        heights = PchipInterpolator(places, coarse.heights[finite][first], extrapolate=False)(place(values))
+        if (unseen := np.isnan(heights)).any():
+            heights[unseen] = coarse.function(values[unseen])
+        return heights
+
+    def highest(self, values: Array) -> Array:
+        """The greatest density over the nuisances."""
+        if self.mixture:
+            return self.mixture.highest(values)
+        if not self.mode_paths:
+            return self.coarse.function(values)
+        return np.max([mode_path.at(values).value for mode_path in self.mode_paths], axis=0)
+
+    def distances(self, value: float, z: Array) -> Array:
+        """The squared distance of each point (size, points) from the nearest known mode, in standard deviations."""
+        if self.mixture:
+            return self.mixture.distances(value, z)
+        modes = [mode_path.at(np.array([value])) for mode_path in self.mode_paths]
+        squares = [((z - mode.z) * (mode.precision[0] @ (z - mode.z))).sum(axis=0) for mode in modes]
+        return np.min(squares, axis=0) if modes else np.zeros(z.shape[1])
+
+    def flips(self, values: Array) -> list[Array]:
+        """The steps (size, values) from the first ridge to each further one."""
+        return [mode_path.at(values).z - self.mode_paths[0].at(values).z for mode_path in self.mode_paths[1:]]
+
+    def valleys(self, values: Array, z: Array) -> Array:
+        """How far the log-density dips on the way from the first ridge to each point (size, values)."""
+        space = self.straightened
+        start, end = space.straight(values, self.mode_paths[0].at(values).z), space.straight(values, z)
+        paths = [np.linspace(0, 1, 33)]
+        if self.has_many_folds:
+            # Many shallow flips add up to a deep valley only if they are all made at once.
+            paths.append(np.clip(np.linspace(0, len(z), 4 * len(z) + 1) - np.arange(len(z))[:, None, None], 0, 1))
+        lines = [space.log(values[None], start[..., None] + (end - start)[..., None] * path) for path in paths]
+        return np.min([np.minimum(line[:, 0], line[:, -1]) - line.min(axis=1) for line in lines], axis=0)
+
+    @property
+    def has_many_folds(self) -> bool:
+        return self.folds > MOST_LEADING
+
+    @cached_property
+    def has_deep_valley(self) -> bool:
+        """Whether one lies between the first ridge and another, at a value where both have some weight."""
+        coarse = self.coarse
+        values = coarse.points[coarse.drops < 5]
+        for modes in (mode_path.at(values) for mode_path in self.mode_paths[1:]):
+            weighty = np.minimum(modes.log_mass, self.mode_paths[0].at(values).log_mass) > coarse.heights.max() - BULK
+            if weighty.any() and self.valleys(values[weighty], modes.z[:, weighty]).max() > DEEP_VALLEY:
+                return True
+        return False
+
+    @property
+    def is_for_chains(self) -> bool:
+        """Whether it has several modes, and is in the form for Markov chains."""
+        return self.combines_flips or bool(self.other_form and not self.mixture)
+
+    @property
+    def is_tangled(self) -> bool:
+        """Whether the nuisances may have a shape that no single skewed peak describes."""
+        folding, size = self.density.model.folding, self.density.size
+        is_wild = (folding.has_wild and size > 0) or (folding.changes_sign and size > 1)
+        return is_wild or self.folds > 0 or bool(self.mixture or self.other_form)
+
+    @property
+    def can_have_several_peaks(self) -> bool:
+        return self.is_tangled or not self.density.model.is_linear
+
+    @property
+    def is_collapsed(self) -> bool:
+        return isinstance(self.density, Collapsed)
+
+    @property
+    def only_whole(self) -> bool:
+        """Whether the parameter is a user's integer variable, which may have no likelihood in between."""
+        return self.density.model.parameter.integer and self.density.full.graph.statement.foreign
+
+    @property
+    def insensitive(self) -> float:
+        return float(np.clip(self.density.model.parameter.insensitive_value, -_AT_INFINITY, _AT_INFINITY))

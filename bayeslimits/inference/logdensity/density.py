@@ -1,0 +1,302 @@
+"""The log-density over standardised nuisances, for many values of the parameter and many data sets at once."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.inference.logdensity.unconstrain import Mapped, Standardiser
+from bayeslimits.models.base import Model
+from bayeslimits.models.constraints import Free, LogNormal, Normal
+from bayeslimits.models.counting.description import Counting
+
+if TYPE_CHECKING:
+    from bayeslimits.inference.logdensity.backend.program import Program
+    from bayeslimits.inference.logdensity.extract import Graph
+
+# Numbers in the widest array of one call: enough to hide Python's overhead, few enough for the processor's cache.
+_CHUNK = 60_000
+# The numbers that could be computed while Python starts one step.
+_EACH_STEP = 1000
+
+
+class LogDensity(Protocol):
+    """A function of `z`, shape (size, rows, points). Each column of `rows` is a parameter value and any data for it."""
+
+    size: int
+    kinked: bool
+    """Whether the gradient may jump, so that a mode search has to look further than the local curvature."""
+
+    def log(self, rows: Array, z: Array) -> Array:
+        """The log-density, shape (rows, points); minus infinity where it is undefined."""
+
+    def guide(self, rows: Array, z: Array) -> Array:
+        """The same with a barrier at any walls, for mode searches."""
+
+    def gradient(self, rows: Array, z: Array) -> tuple[Array, Array]:
+        """The guide and its gradient."""
+
+
+class Density:
+    """A model's `LogDensity`. Without `jacobian`, its maximum is the profile likelihood."""
+
+    def __init__(self, model: Model, *, jacobian: bool = True) -> None:
+        # A profile needs the exact maximum, even on a kink.
+        self.model, self.kinked = model, jacobian and model.folding.has_wild
+        shapes = self._shapes = self.graph.shapes(model)
+        # A lognormal constraint is a Gaussian measurement of the logarithm, so its Jacobian stays in a profile.
+        self._jacobian = [jacobian or isinstance(block[0], LogNormal) for block in shapes]
+        self._maps = [Standardiser(block) for block in shapes]
+        ends = np.cumsum([0, *map(len, shapes)])
+        self._spans = [slice(*ends[i : i + 2]) for i in range(len(shapes))]
+        self.size = int(ends[-1])
+        self.names = tuple(name for block in self.graph.blocks for name in block.names)
+        self._fixed: dict[str, Array] = {}
+        self._varying: dict[str, tuple[int, ...]] = {}
+        if isinstance(model, Counting):
+            self._fixed["observed"] = np.array(model.require_counts())[:, None, None]
+            stated = {nuisance.name: nuisance.constraint.nominal for nuisance in model.floating}
+            self.nominal = np.array([stated[name] for name in self.names], dtype=float)
+        else:
+            self.nominal = self.natural(np.zeros((self.size, 1, 1))).ravel()
+
+    @cached_property
+    def graph(self) -> Graph:
+        from bayeslimits.inference.logdensity.extract import graph_of
+
+        return graph_of(self.model)
+
+    def __copy__(self) -> Density:
+        other = object.__new__(Density)
+        vars(other).update(vars(self))
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process builds the graph afresh."""
+        return {name: value for name, value in vars(self).items() if name != "graph"}
+
+    def varying(self, data: Mapping[str, Array]) -> tuple[Density, Array]:
+        """A density that reads these inputs from its rows, and those rows without the parameter.
+
+        Each array has a trailing axis over the data sets.
+        """
+        other = copy.copy(self)
+        other._varying = {name: values.shape[:-1] for name, values in data.items()}
+        other._fixed = {name: values for name, values in self._fixed.items() if name not in data}
+        return other, np.concatenate([values.reshape(-1, values.shape[-1]) for values in data.values()])
+
+    def stretched(self, index: int) -> Density | None:
+        """With a far wider unit for a nuisance whose prior gives it no scale; None for any other."""
+        block = next(i for i, span in enumerate(self._spans) if index < span.stop)
+        shapes, place = list(self._shapes[block]), index - self._spans[block].start
+        shape = shapes[place]
+        if isinstance(shape, Free):
+            shape = Normal(shape.nominal, abs(shape.nominal) or 1.0, shape.lower, shape.upper)
+        if not isinstance(shape, Normal) or shape.sd > min(shape.upper - shape.lower, 1e60):
+            return None
+        shapes[place] = replace(shape, sd=1e4 * shape.sd)
+        other = copy.copy(self)
+        other._shapes = [shapes if i == block else own for i, own in enumerate(self._shapes)]
+        other._maps = [Standardiser(own) for own in other._shapes]
+        return other
+
+    def with_data(self, data: Mapping[str, Array]) -> Density:
+        """The density of one other data set."""
+        other = copy.copy(self)
+        other._fixed = self._fixed | {name: values[..., None, None] for name, values in data.items()}
+        return other
+
+    @property
+    def cost(self) -> int:
+        """About how many numbers one evaluation computes."""
+        return self._program("log").work + 8 * self.size
+
+    def natural(self, z: Array) -> Array:
+        """The nuisances in their own units."""
+        with np.errstate(all="ignore"):
+            return np.concatenate([z[:0], *(mapped.values for mapped in self._mapped(z))])
+
+    def evaluate(self, purpose: str, rows: Array, natural: Array) -> list[Array]:
+        """Any of the graph's programs, at nuisances in their own units."""
+        return self._run(purpose, rows, [natural[span] for span in self._spans])
+
+    def means(self, values: Array, z: Array, *, moving: int | None = None, trace: bool = False) -> Array:
+        """The data's means in standard deviations (means, points), or with `trace` every step on the way to them.
+
+        There is one point at each value. Only the nuisance `moving` may differ between the columns of `z`, and numbers
+        that depend neither on its block nor on the parameter are left out.
+        """
+        # With a single point, what varies could not be told from what does not.
+        count, natural = len(values) + 1, self.natural(np.hstack([z, z[:, :1]])[:, :, None])
+        blocks = [
+            natural[span] if moving in range(span.start, span.stop) else natural[span, :1] for span in self._spans
+        ]
+        results = self._run("means", np.append(values, values[0])[None], blocks, trace=trace)
+        rows = [x.reshape(-1, count) for x in results if isinstance(x, np.ndarray) and x.shape[-2:] == (count, 1)]
+        return np.concatenate([np.empty((0, count)), *rows])[:, :-1]
+
+    @property
+    def overhead(self) -> int:
+        """The work of one call however few its points, in the units of `cost`."""
+        return _EACH_STEP * self._program("log").steps
+
+    def log_priors(self, rows: Array, z: Array) -> Array:
+        """The log-density without the data."""
+        return self._value("priors", rows, z)
+
+    def log(self, rows: Array, z: Array) -> Array:
+        return self._value("log", rows, z)
+
+    def guide(self, rows: Array, z: Array) -> Array:
+        return self._value("log" if self.graph.statement.barrier is None else "guide", rows, z)
+
+    def gradient(self, rows: Array, z: Array) -> tuple[Array, Array]:
+        return self._with_gradient("gradient", rows, z)[:2]
+
+    def force(self, values: Array, z: Array) -> tuple[Array, Array, Array]:
+        """For one point (size, values) at each value: the log-density, and its slopes in the parameter and in z."""
+        log_density, gradient, slope = (
+            part[..., 0] for part in self._with_gradient("force", values[None], z[..., None])
+        )
+        return log_density, np.where(np.isfinite(slope), slope, 0.0), np.where(np.isfinite(gradient), gradient, 0.0)
+
+    def terms(self, rows: Array, z: Array) -> tuple[Array, Array]:
+        """A counting model's log-density, term by term: for each count, and for each nuisance."""
+        with np.errstate(all="ignore"):
+            mapped = self._mapped(z, slopes=True)
+            counts, priors = self._run("terms", rows, [block.values for block in mapped])
+            return counts, priors + np.log(np.concatenate([block.slope for block in mapped]))
+
+    def weighted_slopes(self, rows: Array, z: Array, weights: Array) -> tuple[Array, Array]:
+        """The slopes in z and in the parameter, with each count's term multiplied by its weight."""
+        with np.errstate(all="ignore"):
+            mapped, weighted = self._mapped(z, slopes=True), copy.copy(self)
+            weighted._fixed = self._fixed | {"weights": weights}
+            *parts, by_value = weighted._run("weighted", rows, [block.values for block in mapped])
+            gradient = [block.slope * part + block.jacobian_slope for part, block in zip(parts, mapped, strict=True)]
+        return np.concatenate(gradient), by_value
+
+    def levels(self, values: Array, z: Array) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
+        """A counting model's expected counts on a logarithmic scale, for one point (size, values) at each value.
+
+        With them comes a function from weights (bins, values, sums) to those sums' slopes in the parameter and in z.
+        """
+        mapped = self._mapped(z[..., None], slopes=True)
+        program = self.graph.program("levels", ("weights",))
+        levels, finish = program.begin(values[:, None], None, *(block.values for block in mapped))
+
+        def slopes(weights: Array) -> tuple[Array, Array]:
+            *parts, by_value = finish(weights)
+            return by_value, np.concatenate([block.slope * part for part, block in zip(parts, mapped, strict=True)])
+
+        return levels[..., 0], slopes
+
+    @property
+    def full(self) -> Density:
+        """The density of all the nuisances, which for a `Collapsed` one is another."""
+        return self
+
+    def expanded(self, values: Array, z: Array, rng: np.random.Generator) -> Array:
+        return z
+
+    def standardised(self, natural: Array) -> Array:
+        """The inverse of `natural`, by Newton's method within a bracket."""
+        z, lower, upper = np.zeros(natural.shape), np.full(natural.shape, -1e6), np.full(natural.shape, 1e6)
+        with np.errstate(all="ignore"):
+            for _ in range(200):
+                mapped = self._mapped(z, slopes=True)
+                excess = np.concatenate([block.values for block in mapped]) - natural
+                lower, upper = np.where(excess < 0, z, lower), np.where(excess > 0, z, upper)
+                reach = 1 + np.abs(z)
+                step = np.clip(np.nan_to_num(excess / np.concatenate([block.slope for block in mapped])), -reach, reach)
+                z = np.where((z - step >= lower) & (z - step <= upper), z - step, (lower + upper) / 2)
+                if np.abs(step).max() < 1e-5:
+                    break
+        return z
+
+    def _with_gradient(self, purpose: str, rows: Array, z: Array) -> tuple[Array, Array, Array]:
+        values, gradient, by_value = np.empty(z.shape[1:]), np.empty(z.shape), np.empty(z.shape[1:])
+        with np.errstate(all="ignore"):
+            for row, point in self._chunks(purpose, *values.shape):
+                mapped = self._mapped(z[:, row, point], slopes=True)
+                value, *parts = self._run(purpose, rows[:, row], [block.values for block in mapped])
+                values[row, point] = value + self._log_jacobian(mapped)
+                by_value[row, point] = parts.pop() if purpose == "force" else np.nan
+                for span, part, block, jacobian in zip(self._spans, parts, mapped, self._jacobian, strict=True):
+                    slope = block.slope * part.reshape(-1, *part.shape[-2:])
+                    gradient[span, row, point] = slope + block.jacobian_slope if jacobian else slope
+        return _defined(values), gradient, by_value
+
+    def _value(self, purpose: str, rows: Array, z: Array) -> Array:
+        values = np.empty((rows.shape[1], z.shape[2]))
+        shared = z.shape[1] == 1
+        with np.errstate(all="ignore"):
+            for row, point in self._chunks(purpose, *values.shape):
+                mapped = self._mapped(z[:, slice(None) if shared else row, point])
+                (value,) = self._run(purpose, rows[:, row], [block.values for block in mapped])
+                values[row, point] = value + self._log_jacobian(mapped)
+        return _defined(values)
+
+    def _mapped(self, z: Array, *, slopes: bool = False) -> list[Mapped]:
+        return [standardise(z[span], slopes=slopes) for standardise, span in zip(self._maps, self._spans, strict=True)]
+
+    def _log_jacobian(self, mapped: list[Mapped]) -> Array | float:
+        return sum(block.log_jacobian for block, kept in zip(mapped, self._jacobian, strict=True) if kept)
+
+    def _program(self, purpose: str) -> Program:
+        return self.graph.program(purpose, (*self._varying, *self._fixed))
+
+    def _run(self, purpose: str, rows: Array, values: list[Array], *, trace: bool = False) -> list[Array]:
+        data, start = [], 1
+        for shape in self._varying.values():
+            data.append(rows[start : (start := start + math.prod(shape))].reshape(*shape, -1, 1))
+        blocks = (
+            x.reshape(*block.start.shape, *x.shape[1:]) for x, block in zip(values, self.graph.blocks, strict=True)
+        )
+        program = self._program(purpose)
+        return (program.trace if trace else program)(rows[0][:, None], *data, *self._fixed.values(), *blocks)
+
+    def _chunks(self, purpose: str, rows: int, points: int) -> Iterator[tuple[slice, slice]]:
+        width = min(max(_CHUNK // max(self._program(purpose).widest, self.size), 128 if self.size < 500 else 16), 16384)
+        row_step = max(1, width // max(points, 1))
+        for row in range(0, rows, row_step):
+            for point in range(0, points, width):
+                yield slice(row, row + row_step), slice(point, point + width)
+
+
+def _defined(values: Array) -> Array:
+    return np.where(values < np.inf, values, -np.inf)
+
+
+class Restricted:
+    """A target on the line or plane through `origin`, which the last rows hold together with `size` directions."""
+
+    def __init__(self, target: LogDensity, size: int) -> None:
+        self._target, self.size, self.kinked = target, size, target.kinked
+
+    @staticmethod
+    def rows(rows: Array, origin: Array, directions: Array) -> Array:
+        """`directions` has shape (size, the target's size, rows)."""
+        return np.concatenate([rows, origin, directions.reshape(-1, rows.shape[1])])
+
+    def _call[T](self, method: Callable[[Array, Array], T], rows: Array, u: Array) -> tuple[T, Array]:
+        own = (1 + self.size) * self._target.size
+        frame = rows[-own:].reshape(1 + self.size, self._target.size, -1)
+        return method(rows[:-own], frame[0, :, :, None] + np.einsum("jdk,jkn->dkn", frame[1:], u)), frame[1:]
+
+    def log(self, rows: Array, z: Array) -> Array:
+        return self._call(self._target.log, rows, z)[0]
+
+    def guide(self, rows: Array, z: Array) -> Array:
+        return self._call(self._target.guide, rows, z)[0]
+
+    def gradient(self, rows: Array, z: Array) -> tuple[Array, Array]:
+        (values, gradient), directions = self._call(self._target.gradient, rows, z)
+        return values, np.einsum("jdk,dkn->jkn", directions, gradient)

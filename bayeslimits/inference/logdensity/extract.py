@@ -1,0 +1,204 @@
+"""The prior-free log-density of a PyMC model, taken from its graph."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.util import UNSET
+from pytensor.graph import graph_replace
+
+from bayeslimits.errors import NotApplicableError
+from bayeslimits.inference.logdensity.backend.program import Program
+from bayeslimits.inference.logdensity.gradients import gradient
+from bayeslimits.inference.logdensity.user_model.blocks import Block, OwnBlocks, log_densities, with_values
+from bayeslimits.models.base import Model
+from bayeslimits.models.constraints import Constraint
+from bayeslimits.models.counting import positivity
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.pymc.centred_forms import PartlyCentred
+from bayeslimits.models.pymc.standard_forms import NormalScore
+from bayeslimits.models.pymc.statement import Statement
+from bayeslimits.models.pymc.variables import held, information
+from bayeslimits.priors.pymc_forms import random_parents
+
+_ONE_PEAKED = (
+    "beta", "exponential", "flat", "gamma", "half_flat", "halfnormal", "lognormal", "multivariate_normal", "normal",
+    "truncated_normal", "uniform",
+)  # fmt: skip
+
+
+class Graph:
+    """Programs take the parameter, then the named inputs, then the blocks."""
+
+    def __init__(self, statement: Statement) -> None:
+        self.statement = statement
+        self._programs: dict[tuple[str, tuple[str, ...]], Program] = {}
+        model = statement.model
+        self._parameter = pt.dscalar(statement.parameter.name)
+        stand_in = pt.cast(self._parameter, statement.parameter.dtype)
+        self._own = OwnBlocks(statement, self._parameter) if statement.foreign else None
+        if own := self._own:
+            self.blocks, terms = own.blocks, own.terms
+            self.statement = statement = replace(statement, barrier=own.barrier())
+        else:
+            self.blocks = [self._block(variable) for variable in model.free_RVs if variable is not statement.parameter]
+        self._values = {block.variable: block.natural for block in self.blocks}
+        self._values |= {variable: model.rvs_to_values[variable] for variable in model.observed_RVs}
+        if not statement.foreign:
+            terms = log_densities(self._values, statement.parameter, stand_in)
+        self._values[statement.parameter] = stand_in
+        self._terms = terms
+        self._inputs = dict(statement.inputs)
+        if "observed" in self._inputs:
+            self._inputs["weights"] = held(self._inputs["observed"].get_value())
+        log_density = pt.add(*(term.sum() for term in terms + model.potentials))
+        guide = log_density if statement.barrier is None else log_density + statement.barrier
+        self._log_density, self._guide = self._of_values([log_density, guide])
+
+    def _block(self, variable: Any) -> Block:
+        names = self.statement.names[variable]
+        value = pt.tensor(shape=(len(names),))
+        return Block(variable, value, value, np.ones(len(names)), names)
+
+    def _of_values(self, expressions: Sequence[Any]) -> list[Any]:
+        """With every random variable replaced by the value that stands for it."""
+        if not self.statement.foreign:
+            return graph_replace(list(expressions), self._values, strict=False)
+        return pm.pytensorf.rewrite_pregrad(with_values(list(expressions), self._values))
+
+    def shapes(self, model: Model) -> list[list[Constraint]]:
+        """For each block, constraints that resemble its prior."""
+        if isinstance(model, Counting):
+            by_name = positivity.rough_shapes(model)
+            return [[by_name[name] for name in block.names] for block in self.blocks]
+        return [block.shapes for block in self.blocks]
+
+    def impose_transforms(self, model: pm.Model) -> None:
+        """Give a copy of a user's model the transforms that the blocks have, so that a sampler moves their values."""
+        for block in self.blocks:
+            if block.transform is not None:
+                variable = model[block.variable.name]
+                del model.values_to_rvs[model.rvs_to_values[variable]]
+                model.create_value_var(variable, default_transform=block.transform, transform=UNSET)
+
+    def program(self, purpose: str, inputs: tuple[str, ...]) -> Program:
+        if (purpose, inputs) not in self._programs:
+            shared = [self._inputs[name] for name in inputs]
+            examples = {self._parameter: np.ones(())} | {variable: variable.get_value() for variable in shared}
+            examples |= {block.value: block.start for block in self.blocks}
+            guarded = 1 if self.statement.foreign and purpose in ("gradient", "force") else None
+            self._programs[purpose, inputs] = Program(examples, self._outputs(purpose), guarded_from=guarded)
+        return self._programs[purpose, inputs]
+
+    def _outputs(self, purpose: str) -> list[Any]:
+        match purpose:
+            case "log":
+                return [self._log_density]
+            case "guide":
+                return [self._guide]
+            case "gradient":
+                return [self._guide, *self._gradient(self._guide, [])]
+            case "force":
+                return [self._log_density, *self._gradient(self._log_density, [self._parameter])]
+            case "expected" | "allowed":
+                return self._of_values([getattr(self.statement, purpose)])
+            case "terms":
+                # Of a counting model: one term for each count, and then for each nuisance.
+                own = {potential.name: potential for potential in self.statement.model.potentials}
+                priors = (
+                    term + own.get(f"{b.variable.name}_constraint", 0)
+                    for b, term in zip(self.blocks, self._terms, strict=False)
+                )
+                return self._of_values([self._terms[-1], pt.concatenate(list(priors))])
+            case "weighted":
+                counts, priors = self._outputs("terms")
+                return self._gradient((self._inputs["weights"] * counts).sum() + priors.sum(), [self._parameter])
+            case "levels":
+                # Logarithmic in the expected counts where they are large, and defined where they are negative.
+                levels = pt.arcsinh(*self._outputs("expected"))
+                return [levels, *self._gradient((self._inputs["weights"] * levels).sum(), [self._parameter])]
+            case "means":
+                return self._of_values(self._means())
+            case "priors":
+                return [self._log_priors()]
+            case "natural":
+                return self._of_values([block.natural for block in self.blocks])
+        if self.statement.fisher is None:
+            raise NotApplicableError(
+                "the Fisher information is known only for Poisson, normal and binomial data, and without potentials "
+                "on the parameter; give the prior as a log-density instead"
+            )
+        pairs = [[pt.as_tensor(term) for term in pair] for pair in self.statement.fisher]
+        if self._own:
+            values = self._values | self._own.nominal()
+            pairs = [with_values(pair, values) for pair in pairs]
+        pairs = [self._of_values(pair) for pair in pairs]
+        return [information(pairs, self._parameter, {})]
+
+    def _means(self) -> list[Any]:
+        """What has to turn round for the density to get a second peak, in about standard deviations.
+
+        That is the mean of a Poisson or normal variable, and the log-density of any other.
+        """
+        if self.statement.expected is not None:
+            return [_in_deviations(self.statement.expected)]
+        means, forms = list(self.statement.model.potentials), {block.variable: block.transform for block in self.blocks}
+        for (variable, value), term in zip(self._values.items(), self._terms, strict=False):
+            kind = getattr(variable.owner.op, "name", "")
+            if variable is self.statement.parameter or _has_one_peak(variable):
+                continue
+            if isinstance(form := forms.get(variable), PartlyCentred):
+                means += form.means(*variable.owner.inputs)
+            elif isinstance(form, NormalScore):
+                continue
+            elif kind == "poisson":
+                means.append(_in_deviations(*variable.owner.op.dist_params(variable.owner)))
+            elif kind == "normal":
+                mean, sd = variable.owner.op.dist_params(variable.owner)
+                means += [(value - mean) / sd, pt.log(sd)]
+            else:
+                means.append(term)
+        return means
+
+    @cached_property
+    def odd_priors(self) -> frozenset[str]:
+        """The nuisances whose priors may have several peaks."""
+        odd = (block for block in self.blocks if self.statement.foreign and not _has_one_peak(block.variable))
+        return frozenset(name for block in odd for name in block.names)
+
+    def _log_priors(self) -> Any:
+        """The density without the data. A user's potentials count as data."""
+        model = self.statement.model
+        terms = self._terms[: len(self.blocks)]
+        own = {f"{block.variable.name}_constraint" for block in self.blocks if not self.statement.foreign}
+        terms += [potential for potential in model.potentials if potential.name in own]
+        return self._of_values([pt.add(pt.zeros(()), *(term.sum() for term in terms))])[0]
+
+    def _gradient(self, of: Any, also: list[Any]) -> list[Any]:
+        return gradient(of, [block.value for block in self.blocks] + also)
+
+
+def _has_one_peak(variable: Any) -> bool:
+    return getattr(variable.owner.op, "name", "") in _ONE_PEAKED and not random_parents(variable)
+
+
+def _in_deviations(mean: Any) -> Any:
+    """A Poisson mean on the scale on which its standard deviation is one."""
+    return 2 * pt.sign(mean) * pt.sqrt(pt.abs(mean))
+
+
+def graph_of(model: Model) -> Graph:
+    """Counting models that differ only in their counts share one graph."""
+    if isinstance(model, Counting):
+        model.require_counts()
+        return _shared_graph(replace(model.with_observed([0.0] * len(model.bins)), priors=(), levels=(), notes=()))
+    return Graph(model.likelihood_statement())
+
+
+@lru_cache(maxsize=8)
+def _shared_graph(model: Counting) -> Graph:
+    return Graph(model.likelihood_statement())

@@ -1,0 +1,201 @@
+"""The values that stand for the nuisances of a user's PyMC model, and its log-density in terms of them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.logprob.basic import conditional_logp
+from pytensor.graph import clone_replace
+from pytensor.tensor.random.op import RandomVariable
+
+from bayeslimits._core.checks import Array
+from bayeslimits.inference.logdensity.backend.program import Program
+from bayeslimits.inference.logdensity.unconstrain import Standardiser
+from bayeslimits.inference.logdensity.user_model.data_scales import measure
+from bayeslimits.inference.logdensity.user_model.priors import (
+    OwnPrior,
+    log_density_of,
+    no_density,
+    starting_values,
+    support_points,
+)
+from bayeslimits.models.constraints import Constraint, Normal
+from bayeslimits.models.pymc.centred_forms import PartlyCentred, centred_form, whole_vector_form
+from bayeslimits.models.pymc.counting import source_of
+from bayeslimits.models.pymc.standard_forms import StandardForm, Uncensored, is_censored, standard_form
+from bayeslimits.models.pymc.statement import Statement
+from bayeslimits.models.pymc.variables import poisson_mean
+from bayeslimits.priors.pymc_forms import random_parents
+
+# The spread of each point at which the means are tried. A wall that none of them meets is too far out to matter.
+_SPREADS = np.resize([0.5, 1.0, 2.0], 192)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One nuisance variable. `value` stands for it in the graph, and `natural` differs if there is a `transform`.
+
+    `shapes`, for a user's variable, are constraints that resemble the prior of `value`.
+    """
+
+    variable: Any
+    value: Any
+    natural: Any
+    start: Array
+    names: tuple[str, ...]
+    transform: Any = None
+    shapes: list[Constraint] = field(default_factory=list)
+
+
+def log_densities(values: dict[Any, Any], parameter: Any, stand_in: Any) -> list[Any]:
+    """Each variable's log-density at its value. The variables that it depends on may be left in it."""
+    if all(isinstance(variable.owner.op, RandomVariable) for variable in values):
+        # Skips PyMC's derivation of densities, which takes longer than most fits.
+        return [log_density_of(variable, value) for variable, value in values.items()]
+    try:
+        return list(conditional_logp(values | {parameter: stand_in}, warn_rvs=False).values())[:-1]
+    except (NotImplementedError, RuntimeError):
+        derived = [variable for variable in values if not isinstance(variable.owner.op, RandomVariable)]
+        for variable in derived:
+            log_density_of(variable, variable.type())
+        raise no_density(derived) from None
+
+
+class OwnBlocks:
+    """`terms` are the prior of each block's value, and then each observed variable's log-density."""
+
+    def __init__(self, statement: Statement, parameter: Any) -> None:
+        model, stand_in = statement.model, pt.cast(parameter, statement.parameter.dtype)
+        starts = starting_values(model)
+        priors = {variable: OwnPrior(model, variable, starts[variable]) for variable in model.free_RVs}
+        self._model, self._parameter, self._own = model, parameter, priors.pop(statement.parameter)
+        self._priors = priors
+        # At first each nuisance stands for itself, in its own units.
+        self._plain = {variable: pt.tensor(variable.name, shape=starts[variable].shape) for variable in priors}
+        self._starts = {parameter: self._own.start} | {self._plain[variable]: starts[variable] for variable in priors}
+        values = self._plain | {variable: model.rvs_to_values[variable] for variable in model.observed_RVs}
+        self._values = values | {statement.parameter: stand_in}
+        terms = with_values(log_densities(values, statement.parameter, stand_in), self._values)
+        self._observed = terms[len(priors) :]
+        self._transforms = {variable: _transform_for(variable, prior) for variable, prior in priors.items()}
+        self._measured = self._measure()
+
+        self.blocks: list[Block] = []
+        self.terms: list[Any] = []
+        for variable, term in zip(priors, terms, strict=False):
+            self._add(variable, term)
+        self.terms += map(self._in_values, self._observed)
+
+    def barrier(self) -> Any:
+        """Keeps a mode search away from where an empty bin's mean turns negative; None if none does."""
+        means = []
+        for variable in self._model.observed_RVs:
+            if (mean := poisson_mean(variable)) is not None:
+                empty = self._model.rvs_to_values[variable] < 1
+                means.append(self._in_values(pt.switch(empty, mean, 1.0).ravel()))
+        if not means or not self.blocks:
+            return None
+        mean, rng = pt.concatenate(means), np.random.default_rng(0)
+        examples = {self._parameter: self._own.start} | {block.value: block.start for block in self.blocks}
+        probes = [np.clip([0.0, -1e100, 1e100], *self._own.range)[:, None]]
+        with np.errstate(all="ignore"):
+            for block in self.blocks:
+                z = rng.standard_normal((len(block.shapes), 1, len(_SPREADS))) * _SPREADS
+                probes.append(Standardiser(block.shapes)(z).values.reshape(*block.start.shape, 1, -1))
+        (found,) = Program(examples, [mean])(*probes)
+        exposed = np.flatnonzero((found < 0).any(axis=(1, 2)) & (found > 0).any(axis=(1, 2)))
+        return pt.log(mean[exposed]).sum() if exposed.size else None
+
+    def nominal(self) -> dict[Any, Any]:
+        """Each nuisance's nominal value, as a constant. One without a proper prior takes its fitted value."""
+        from bayeslimits.inference.toys.free_factors import nominal_values
+        from bayeslimits.inference.toys.generate import CountingSimulator
+
+        typical, values = support_points(self._model, {}), {}
+        for variable, prior in self._priors.items():
+            if source := source_of(variable):
+                description, names = source
+                by_name = dict(
+                    zip(CountingSimulator(description).constraints, nominal_values(description)[:, 0], strict=True)
+                )
+                value = np.array([by_name[name] for name in names])
+            elif self._transforms[variable] is None and prior.lacks_scale:
+                value = self._measured[variable][0]
+            else:
+                value = prior.nominal(typical[variable])
+            values[variable] = pt.constant(value, dtype="float64")
+        return values
+
+    def _measure(self) -> dict[Any, tuple[Array, Array]]:
+        """What the data say of the nuisances whose priors do not fix their place and width."""
+        starts, naturals, ranges, inputs = dict(self._starts), {}, {}, {}
+        for variable, transform in self._transforms.items():
+            value = self._plain[variable]
+            if isinstance(transform, PartlyCentred):
+                start = self._at_start(transform.level(value))
+                level = inputs[variable] = pt.tensor(variable.name, shape=start.shape)
+                starts[level], naturals[value] = start, pt.specify_shape(transform.at_level(level), value.type.shape)
+                ranges[level] = np.array(-np.inf), np.array(np.inf)
+            elif transform is None and self._priors[variable].lacks_scale:
+                inputs[variable], ranges[value] = value, self._priors[variable].range
+        if not ranges:
+            return {}
+        terms = [*self._observed, *with_values(self._model.potentials, self._values)]
+        (log_likelihood,) = with_values([pt.add(*(term.sum() for term in terms))], naturals)
+        found = measure(log_likelihood, starts, {self._parameter: self._own.range} | ranges)
+        return {variable: found[value] for variable, value in inputs.items()}
+
+    def _at_start(self, expression: Any) -> Array:
+        """Zero stands in where the starting values have no image, as those on a bound."""
+        program = Program(self._starts, with_values([expression], self._values))
+        (found,) = program(*(start[..., None, None] for start in self._starts.values()))
+        return np.nan_to_num(found[..., 0, 0], posinf=0.0, neginf=0.0)
+
+    def _add(self, variable: Any, term: Any) -> None:
+        transform, prior, inputs = self._transforms[variable], self._priors[variable], variable.owner.inputs
+        value = natural = self._plain[variable]
+        start, measured = prior.start, self._measured.get(variable)
+        if isinstance(transform, PartlyCentred) and measured:
+            transform = replace(transform, measured=measured[0], precision=measured[1] ** -2)
+        if transform is None:
+            shapes = prior.rough_shapes(measured)
+        elif isinstance(transform, Uncensored):
+            shapes = OwnPrior(self._model, inputs[0], start).rough_shapes()
+        else:
+            start = self._at_start(transform.forward(value, *inputs))
+            start = np.zeros(start.shape) if isinstance(transform, StandardForm) else start
+            shapes = [Normal(float(centre), 1.0) for centre in start.ravel()]
+        if transform is not None:
+            value = pt.tensor(variable.name, shape=start.shape)
+            natural = pt.specify_shape(transform.backward(value, *inputs), prior.start.shape)
+            if isinstance(transform, StandardForm):
+                term = transform.log_density(value, *inputs)
+            else:
+                term = term.sum() + transform.log_jac_det(value, *inputs).sum()
+            natural = self._in_values(natural)
+        names = tuple(f"{variable.name}{list(index) or ''}" for index in np.ndindex(start.shape))
+        self.blocks.append(Block(variable, value, natural, start, names, transform, shapes))
+        self.terms.append(self._in_values(term))
+
+    def _in_values(self, expression: Any) -> Any:
+        """In terms of the values of the blocks so far."""
+        naturals = {self._plain[block.variable]: block.natural for block in self.blocks if block.transform is not None}
+        return with_values(with_values([expression], self._values), naturals)[0]
+
+
+def _transform_for(variable: Any, prior: OwnPrior) -> Any:
+    if prior.has_fixed_range:
+        if is_censored(variable) and prior.transform is None:
+            return Uncensored(variable.owner.op)
+        if random_parents(variable) and (form := centred_form(variable, *prior.range, is_cut=prior.is_cut)):
+            return form
+        return None if prior.is_cut else standard_form(variable)
+    if random_parents(variable) and not prior.has_other_transform:
+        return whole_vector_form(variable) or prior.transform
+    return prior.transform
+
+
+def with_values(expressions: list[Any], values: dict[Any, Any]) -> list[Any]:
+    """With each of these variables replaced by its value, and the expressions themselves left as they are."""
+    return clone_replace(list(expressions), values, rebuild_strict=False) if values else list(expressions)

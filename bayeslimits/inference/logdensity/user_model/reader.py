@@ -1,0 +1,129 @@
+"""Reads a user's PyMC model: what can be fitted, and the range and the prior of its parameter."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import ancestors
+
+from bayeslimits.errors import InputError, unknown
+from bayeslimits.inference.logdensity.user_model.priors import OwnPrior, Terms, starting_values
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.pymc.copying import copy_of
+from bayeslimits.models.pymc.standard_forms import is_censored
+from bayeslimits.models.pymc.user_model import Custom
+from bayeslimits.models.pymc.variables import is_symbolic, stated_prior
+from bayeslimits.priors.base import Prior
+from bayeslimits.priors.objective import Flat
+from bayeslimits.priors.pymc_forms import INTERPRETED, is_random, random_parents
+from bayeslimits.priors.wrapped import FromPyMC, LogDensity
+
+_LARGEST_INTEGER = 100_000
+
+
+def read_pymc(model: pm.Model, poi: str | Parameter | None) -> Custom:
+    """A `Parameter` as `poi` adds a unit, a label, other variables or a narrower range."""
+    names = [variable.name for variable in model.free_RVs]
+    if poi is None:
+        raise InputError(f"name the parameter of interest with poi=; the free variables are {', '.join(names)}")
+    stated = poi if isinstance(poi, Parameter) else Parameter(poi, -math.inf)
+    # A named model puts its name in front of each variable's.
+    name = stated.name if stated.name in names else model.name_for(stated.name)
+    if name not in names:
+        raise unknown("free variable", stated.name, names)
+    _check_variables(model, model[name])
+    # A copy, so that data that the user sets later cannot change a finished result.
+    model = copy_of(model)
+    variable = model[name]
+    prior, prior_potentials = _prior_of(model, variable)
+    integer = not variable.dtype.startswith("float")
+    if integer:
+        lower, upper = _integer_support(FromPyMC(variable))
+    else:
+        bare = copy_of(model, prior_potentials) if prior_potentials else model
+        lower, upper = map(float, OwnPrior(bare, bare[name], starting_values(bare)[bare[name]]).range)
+    if max(lower, stated.lower) >= min(upper, stated.upper):
+        raise InputError(f"the model confines {name!r} to [{lower:g}, {upper:g}], which leaves none of its range")
+    parameter = replace(stated, lower=max(lower, stated.lower), upper=min(upper, stated.upper), integer=integer)
+    notes = tuple(
+        f"The potential {potential.name!r} counts as likelihood, and stays under any prior."
+        for potential in model.potentials
+        if potential.name not in prior_potentials and variable in ancestors([potential])
+    )
+    left_out = (*prior_potentials, *(unseen.name for unseen in _unseen_counts(model)))
+    return Custom(model, name, left_out, parameter=parameter, priors=(prior,), notes=notes)
+
+
+def _prior_of(model: pm.Model, variable: Any) -> tuple[str | Prior, tuple[str, ...]]:
+    """The parameter's prior, and the name of any potential that `to_pymc` wrote for it."""
+    prior, name = stated_prior(variable), f"{variable.name}_prior"
+    if prior is None:
+        kind = getattr(variable.owner.op, "name", None)
+        return "flat" if kind in ("flat", "half_flat", "uniform", "discrete_uniform") else FromPyMC(variable), ()
+    if is_symbolic(prior) and Custom(model, variable.name, (name,)).likelihood_statement().fisher is None:
+        # Only the potential knows the information of such data.
+        prior = LogDensity(Terms(variable, [model[name]], np.ones(())), label=prior.name)
+    return "flat" if prior == Flat() else prior, (name,) if name in model.named_vars else ()
+
+
+def _check_variables(model: pm.Model, parameter: Any) -> None:
+    for variable in model.basic_RVs:
+        if not isinstance(variable, pt.TensorVariable):
+            raise InputError(f"{variable.name!r} is from pymc.dims, which cannot be run; use pymc's own, with dims=")
+    if parameter.ndim:
+        raise InputError(f"the parameter of interest must be one number, but {parameter.name!r} is an array")
+    if parents := random_parents(parameter):
+        raise InputError(
+            f"{parameter.name!r} has the random parent {parents[0].name!r}, so its prior cannot be taken out; "
+            "give it a prior with fixed arguments"
+        )
+    if is_censored(parameter):
+        raise InputError(
+            f"{parameter.name!r} is censored, so its prior has a lump of probability at a bound, which no density "
+            "can hold; bound it with pm.Truncated"
+        )
+    if parameter not in _behind_data(model):
+        raise InputError(f"no observed variable or potential depends on {parameter.name!r}")
+    for found in ancestors([*model.basic_RVs, *model.potentials]):
+        if is_random(found) and found.name and found not in model.basic_RVs and found in model.root.basic_RVs:
+            raise InputError(f"the model uses {found.name!r} of the model around it; fit that outer model")
+    unseen = _unseen_counts(model)
+    for other in model.free_RVs:
+        if other is not parameter and other not in unseen and not other.dtype.startswith("float"):
+            raise InputError(f"the nuisance {other.name!r} is discrete; sum it out, for example with pm.Mixture")
+    for observed in model.observed_RVs:
+        _refuse_truncation(observed.name, model.rvs_to_values[observed])
+
+
+def _behind_data(model: pm.Model) -> set[Any]:
+    return set(ancestors([*model.observed_RVs, *model.potentials]))
+
+
+def _unseen_counts(model: pm.Model) -> list[Any]:
+    """Discrete variables on which nothing else depends, such as masked counts. Their chances add up to one."""
+    continuous = [variable for variable in model.free_RVs if variable.dtype.startswith("float")]
+    needed = _behind_data(model) | set(ancestors(continuous))
+    return [variable for variable in model.free_RVs if variable not in needed]
+
+
+def _refuse_truncation(name: str, data: Any) -> None:
+    """PyMC casts fractional `pm.Data` to a discrete variable's type without a word."""
+    if data.owner and data.dtype.startswith("int") and data.owner.inputs[0].dtype.startswith("float"):
+        values = np.ravel(data.owner.inputs[0].eval(mode=INTERPRETED))
+        if (fractional := values[values % 1 != 0]).size:
+            raise InputError(f"{name!r} is discrete, but its data hold {fractional[0]:g}, which PyMC would cut off")
+
+
+def _integer_support(prior: Prior) -> tuple[float, float]:
+    """Integers reach no farther than this on either side of zero and of the bulk, or else without end."""
+    centre = round(float(np.median(prior.landmarks or [0])))
+    steps = np.arange(-_LARGEST_INTEGER, _LARGEST_INTEGER + 1)
+    values = np.union1d(steps, centre + steps)
+    allowed = values[np.isfinite(prior.log_density(values))]
+    lower = -math.inf if allowed[0] == values[0] else float(allowed[0])
+    return lower, math.inf if allowed[-1] == values[-1] else float(allowed[-1])

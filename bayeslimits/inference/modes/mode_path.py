@@ -1,0 +1,65 @@
+"""The conditional mode of the nuisances as the parameter moves."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.inference.logdensity.density import LogDensity
+from bayeslimits.inference.modes.newton import Modes, find_modes, joined
+from bayeslimits.inference.modes.widths import probed
+
+
+class ModePath:
+    """Follows one mode, starting each new value of the parameter from those already solved."""
+
+    def __init__(self, target: LogDensity, start: Array | None = None, tolerance: float = 1e-3) -> None:
+        self.target, self._tolerance = target, tolerance
+        self._start = np.zeros(target.size) if start is None else start
+        self._solved: dict[float, Modes] = {}
+        self._best = -np.inf
+
+    def through(self, value: float, mode: Modes) -> ModePath:
+        """A ridge of the same density through another mode."""
+        mode_path = ModePath(self.target, mode.z[:, 0], self._tolerance)
+        mode_path._solved[value] = mode
+        return mode_path
+
+    def at(self, values: Array) -> Modes:
+        if (new := np.array(sorted(set(values.tolist()) - self._solved.keys()))).size:
+            modes = find_modes(self.target, new[None], *self._guess(new), self._tolerance, self._best)
+            if self.target.kinked:
+                modes = probed(self.target, new[None], modes, np.arange(self.target.size), self.target.size)
+            self._best = max(self._best, modes.value.max())
+            self._solved |= {value: modes[i : i + 1] for i, value in enumerate(new.tolist())}
+        return joined([Modes.none(self.target.size), *(self._solved[value] for value in values.tolist())])
+
+    def _guess(self, values: Array) -> tuple[Array, Array | None]:
+        starts = [np.broadcast_to(self._start[:, None], (self.target.size, len(values)))]
+        precision = None
+        if known := sorted(value for value, mode in self._solved.items() if np.isfinite(mode.value[0])):
+            places = np.interp(values, known, np.arange(len(known)))
+            below, above, nearest = (
+                joined([self._solved[known[i]] for i in rounded(places).astype(int)])
+                for rounded in (np.floor, np.ceil, np.rint)
+            )
+            starts += [below.z + (places % 1) * (above.z - below.z), nearest.z]
+            precision = nearest.precision
+            if len(positive := [value for value in known if value > 0]) > 1:
+                # Where a signal can vanish, the mode nears that point as 1/mu.
+                first = np.clip(np.searchsorted(positive, values) - 1, 0, len(positive) - 2)
+                near, far = (np.array(positive)[first + i] for i in (0, 1))
+                z_near, z_far = (joined([self._solved[value] for value in own.tolist()]).z for own in (near, far))
+                starts.append(z_near + (z_far - z_near) * (1 - near / np.maximum(values, near)) / (1 - near / far))
+        return feasible_start(self.target, values[None], np.stack(starts, axis=2)), precision
+
+
+def feasible_start(target: LogDensity, rows: Array, candidates: Array) -> Array:
+    """For each row the best of its candidates, or of some prior draws if none has a density."""
+    heights = target.guide(rows, candidates)
+    best = candidates[:, np.arange(rows.shape[1]), heights.argmax(axis=1)]
+    if (lost := np.flatnonzero(np.isneginf(heights.max(axis=1)))).size:
+        draws = np.random.default_rng(0).standard_normal((target.size, 1, 64)) * np.resize([0.5, 1.0, 2.0, 4.0], 64)
+        spread = np.broadcast_to(draws, (target.size, len(lost), 64))
+        best[:, lost] = draws[:, 0, target.guide(rows[:, lost], spread).argmax(axis=1)]
+    return best

@@ -1,0 +1,213 @@
+"""Newton's method to the conditional mode of the nuisances, for a whole batch of rows at once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.inference.logdensity.density import LogDensity
+
+_STEP_LENGTHS = np.array([1.0, 3.0, 0.5, 0.15, 0.03, 3e-3, 1e-4])
+_DIFFERENCE = 1e-5
+# Where there may be kinks, a search that has not ended after this many steps takes differences over this many widths.
+_SMOOTH_STEPS, _SECANT = 3, 0.5
+# A point is far off a thin sheet at this many thicknesses, if the curvature across it is this many times a prior's.
+_FAR_OFF, _THIN = 10.0, 1e3
+# The tolerance stops widening this far below the best, where a plateau would otherwise pass for a mode.
+_MOST_SLACK = 200.0
+# Standardised nuisances have a prior precision near one, so less than this is a flat direction.
+FLATTEST = 1e-6
+
+
+@dataclass(frozen=True)
+class Modes:
+    """`z` has shape (size, rows) and `precision`, which is positive definite, (rows, size, size)."""
+
+    z: Array
+    value: Array
+    precision: Array
+    converged: Any
+
+    @classmethod
+    def none(cls, size: int) -> "Modes":
+        return cls(np.empty((size, 0)), np.empty(0), np.empty((0, size, size)), np.empty(0, dtype=bool))
+
+    @property
+    def log_mass(self) -> Array:
+        """Laplace's approximation to the log of the integral."""
+        return self.value - np.linalg.slogdet(self.precision / (2 * np.pi))[1] / 2
+
+    def __getitem__(self, chosen: Any) -> "Modes":
+        return Modes(self.z[:, chosen], self.value[chosen], self.precision[chosen], self.converged[chosen])
+
+    def axes(self, order: Array) -> Array:
+        """Lower triangular roots (rows, size, size) of the covariances, with the coordinates in this order."""
+        backwards = self.precision[:, order[::-1]][:, :, order[::-1]]
+        return np.linalg.inv(np.linalg.cholesky(backwards)).mT[:, ::-1, ::-1].copy()
+
+
+def joined(parts: list[Modes]) -> Modes:
+    return Modes(
+        np.concatenate([part.z for part in parts], axis=1),
+        np.concatenate([part.value for part in parts]),
+        np.concatenate([part.precision for part in parts]),
+        np.concatenate([part.converged for part in parts]),
+    )
+
+
+def find_modes(
+    target: LogDensity,
+    rows: Array,
+    start: Array,
+    precision: Array | None = None,
+    tolerance: float = 1e-3,
+    best: float = -np.inf,
+) -> Modes:
+    """`tolerance` bounds the squared distance to the mode in standard deviations; `precision` is a first guess.
+
+    Rows whose density is far below `best` matter little, and get a wider tolerance.
+    """
+    size, count = start.shape
+    z, value = start.copy(), np.full(count, -np.inf)
+    found = np.broadcast_to(np.eye(size) if precision is None else precision, (count, size, size)).copy()
+    converged = np.zeros(count, dtype=bool)
+    # A Hessian costs a gradient for each nuisance, so with many of them it is updated, not recomputed.
+    steps = 1 if size <= 8 else 8
+    if precision is not None and steps > 1:
+        height, gradient = gradient_at(target, rows, z)
+        inverse = _damped(precision, np.linalg.inv(precision), gradient)
+        z = _descend(target, rows, z, height, gradient, inverse, steps, tolerance)[0]
+    active = np.arange(count)
+    for number in range(80 if steps == 1 else 20):
+        curvature = _secant_curvature if target.kinked and number >= _SMOOTH_STEPS else _curvature
+        value[active], gradient, found[active] = curvature(target, rows[:, active], z[:, active], found[active])
+        inverse = np.linalg.inv(found[active])
+        decrement = np.einsum("ik,kij,jk->k", gradient, inverse, gradient)
+        with np.errstate(invalid="ignore"):
+            allowed = tolerance * (1 + 10 * np.clip(best - value[active] - 20, 0, _MOST_SLACK))
+        converged[active] = (decrement < allowed + 1e-13 * np.abs(value[active])) & np.isfinite(value[active])
+        going = ~converged[active] & np.isfinite(value[active])
+        active = active[going]
+        if active.size:
+            inverse = _damped(found[active], inverse[going], gradient[:, going])
+            state = z[:, active], value[active], gradient[:, going], inverse
+            z[:, active], reached = _descend(target, rows[:, active], *state, steps, tolerance)
+            # No step gains anything at a kink, which is then as good a centre as there is.
+            stuck = reached - value[active] <= tolerance * 1e-3
+            if target.kinked:
+                stuck = (reached - value[active] <= tolerance) & (number > _SMOOTH_STEPS + 1)
+            value[active], converged[active] = reached, stuck
+            active = active[~stuck]
+        if not active.size:
+            break
+    return Modes(z, value, found, converged)
+
+
+def _damped(precision: Array, inverse: Array, gradient: Array) -> Array:
+    """The inverse with Levenberg's damping, for rows that are far off a thin sheet.
+
+    There the gradient is huge, and the least error in the Hessian would turn it into a long step along the sheet.
+    """
+    with np.errstate(all="ignore"):
+        squares = (gradient * gradient).sum(axis=0)
+        curvature = np.einsum("ik,kij,jk->k", gradient, precision, gradient) / squares
+        damping = np.minimum(np.sqrt(squares / curvature) - _FAR_OFF, curvature / _THIN)
+    if (rows := np.flatnonzero(damping > 1)).size:
+        inverse[rows] = np.linalg.inv(precision[rows] + damping[rows, None, None] * np.eye(len(gradient)))
+    return inverse
+
+
+def gradient_at(target: LogDensity, rows: Array, z: Array) -> tuple[Array, Array]:
+    value, gradient = target.gradient(rows, z[:, :, None])
+    return value[:, 0], np.where(np.isfinite(gradient[:, :, 0]), gradient[:, :, 0], 0.0)
+
+
+def bounded_step(direction: Array, z: Array) -> Array:
+    return direction / np.maximum(1, np.abs(direction).max(axis=0) / (10 + np.abs(z).max(axis=0)))
+
+
+def _descend(
+    target: LogDensity,
+    rows: Array,
+    z: Array,
+    value: Array,
+    gradient: Array,
+    inverse: Array,
+    steps: int,
+    tolerance: float,
+) -> tuple[Array, Array]:
+    """Line searches along Newton's direction, with BFGS updates of `inverse` between them."""
+    every = np.arange(z.shape[1])
+    with np.errstate(all="ignore"):
+        for remaining in reversed(range(steps)):
+            direction = (inverse @ gradient.T[:, :, None])[:, :, 0].T
+            if remaining < steps - 1 and np.all((direction * gradient).sum(axis=0) < tolerance / 10):
+                break
+            direction = bounded_step(direction, z)
+            trials = target.guide(rows, z[:, :, None] + direction[:, :, None] * _STEP_LENGTHS)
+            best = trials.argmax(axis=1)
+            better = trials[every, best] > value
+            move = np.where(better, direction * _STEP_LENGTHS[best], 0.0)
+            z, value = z + move, np.where(better, trials[every, best], value)
+            if not remaining or not better.any():
+                break
+            change = gradient - (gradient := gradient_at(target, rows, z)[1])
+            inverse = _updated(inverse, move.T, change.T)
+    return z, value
+
+
+def _updated(inverse: Array, move: Array, change: Array) -> Array:
+    agreement = (move * change).sum(axis=1, keepdims=True)
+    weight = np.where(agreement > 1e-12, 1 / agreement, 0.0)
+    pulled = (inverse @ change[:, :, None])[:, :, 0]
+    other = weight * ((1 + weight * (change * pulled).sum(axis=1, keepdims=True)) / 2 * move - pulled)
+    return inverse + np.stack([move, other], axis=2) @ np.stack([other, move], axis=1)
+
+
+def _curvature(target: LogDensity, rows: Array, z: Array, guess: Array) -> tuple[Array, Array, Array]:
+    """By differences of the gradient, over steps that stay small beside the widths that `guess` implies."""
+    size = len(z)
+    steps = _DIFFERENCE * np.clip(30 / np.sqrt(np.diagonal(guess, axis1=1, axis2=2)), 1e-7, 1)
+    values, gradients = target.gradient(rows, z[:, :, None] + steps.T[:, :, None] * np.eye(size, size + 1, 1)[:, None])
+    gradients = np.where(np.isfinite(gradients), gradients, 0.0)
+    hessian = (gradients[:, :, :1] - gradients[:, :, 1:]).transpose(1, 0, 2) / (2 * steps[:, None])
+    return values[:, 0], gradients[:, :, 0], positive_definite(hessian + hessian.mT)
+
+
+def _secant_curvature(target: LogDensity, rows: Array, z: Array, guess: Array) -> tuple[Array, Array, Array]:
+    """By differences over a good part of a width, in which a kink counts as the curvature that it amounts to."""
+    size = len(z)
+    steps = _SECANT / np.sqrt(np.maximum(np.diagonal(guess, axis1=1, axis2=2), 1)).T
+    stencil = np.hstack([np.zeros((size, 1)), np.eye(size), -np.eye(size)])[:, None]
+    values, gradients = target.gradient(rows, z[:, :, None] + steps[:, :, None] * stencil)
+    here = np.where(np.isfinite(gradients[:, :, :1]), gradients[:, :, :1], 0.0)
+    # Past a wall the gradient is taken to turn the search back.
+    turned = here - stencil / steps[:, :, None]
+    ahead, behind = np.split(np.where(np.isfinite(gradients + values), gradients, turned)[:, :, 1:], 2, axis=2)
+    hessian = (behind - ahead).transpose(1, 0, 2) / (4 * steps.T[:, None])
+    # On a kink the slope on either side is no reason to move.
+    jumps = np.abs(np.einsum("iki->ik", ahead + behind - 2 * here))
+    slopes = here[:, :, 0]
+    slopes = np.where(jumps * steps > 0.05, np.sign(slopes) * np.maximum(np.abs(slopes) - jumps, 0), slopes)
+    return values[:, 0], slopes, positive_definite(hessian + hessian.mT)
+
+
+def positive_definite(matrices: Array) -> Array:
+    """Each matrix, with its eigenvalues made positive where it needs that."""
+    matrices = np.clip(np.nan_to_num(matrices), -1e100, 1e100)
+    try:
+        roots = np.diagonal(np.linalg.cholesky(matrices), axis1=1, axis2=2) ** 2
+        if np.all(roots > FLATTEST + 1e-13 * np.diagonal(matrices, axis1=1, axis2=2)):
+            return matrices
+    except np.linalg.LinAlgError:
+        pass
+    if len(matrices) > 1 and matrices.shape[1] > 8:
+        return np.concatenate([positive_definite(matrix[None]) for matrix in matrices])
+    # One very narrow nuisance would leave the others' eigenvalues no digits.
+    scales = np.sqrt(np.maximum(np.abs(np.diagonal(matrices, axis1=1, axis2=2)) / 1e8, 1))[:, :, None]
+    values, vectors = np.linalg.eigh(matrices / scales / scales.mT)
+    vectors = scales * vectors
+    values = np.where(values < 0, np.maximum(-values, 0.1), values)
+    values = np.maximum(values, FLATTEST + 1e-13 * values.max(axis=1, keepdims=True))
+    return (vectors * values[:, None]) @ vectors.mT

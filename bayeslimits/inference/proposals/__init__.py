@@ -1,0 +1,1 @@
+"""Distributions that resemble the nuisances' posterior, for importance sampling and for draws."""

@@ -1,0 +1,177 @@
+"""The search for the rest of the density, beyond the mode that is being followed.
+
+Along each folded nuisance it maximises over everything else at every point of the fold's grid. Each local maximum
+of that profile leads to a mode, from which the other folds are profiled in turn. Starts from wide prior draws look
+for modes that no fold explains.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.inference.logdensity.density import LogDensity
+from bayeslimits.inference.modes.folds import Fold
+from bayeslimits.inference.modes.joint_density import Joint
+from bayeslimits.inference.modes.lbfgs import climb
+from bayeslimits.inference.modes.newton import Modes, find_modes
+from bayeslimits.inference.modes.straightened import Straightened
+
+# A second mode matters if it has this share of the first one's mass, and is this many standard deviations away.
+LOG_SHARE, SEPARATION = -16.0, 3.0
+# A mode with at least this share of the highest one's density is the start of further profiles.
+_LOG_SHARE_TO_EXPAND = -12.0
+_PROFILE_STEPS = 20
+
+
+@dataclass(frozen=True)
+class Points:
+    """Values of the parameter, the nuisances (size, values) there, and the log-density."""
+
+    values: Array
+    z: Array
+    heights: Array
+
+    @classmethod
+    def none(cls, size: int) -> Points:
+        return cls(np.empty(0), np.empty((size, 0)), np.empty(0))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, chosen: Any) -> Points:
+        return Points(self.values[chosen], self.z[:, chosen], self.heights[chosen])
+
+    def __add__(self, other: Points) -> Points:
+        return Points(*map(np.hstack, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def highest_first(self) -> Points:
+        return self[np.argsort(-self.heights, kind="stable")]
+
+
+def from_prior_draws(
+    space: Straightened, values: Array, main: Modes, rng: np.random.Generator, searches: int
+) -> Points:
+    """Where climbs from wide prior draws end at these values, unless that is the `main` mode there."""
+    size, row = space.size, np.repeat(np.arange(len(values)), searches)
+    draws = rng.standard_normal((size, len(row) // 2)) * np.resize([1.0, 2.0, 3.0], len(row) // 2)
+    starts = np.stack([draws, -draws], axis=2).reshape(size, -1)
+    if size <= 2:
+        # Newton's method is cheap enough to make the whole climb.
+        return Points(values[row], starts, np.full(len(row), np.inf))
+    rows, homes = values[None, row], space.straight(values, main.z)[:, row]
+    precision = main.precision[main.value.argmax()]
+    root = np.linalg.cholesky(precision).T
+
+    def is_home(y: Array, which: Any) -> Any:
+        return np.square(root @ (y - homes[:, which])).sum(axis=0) < SEPARATION**2
+
+    starts = space.settled(rows[0], starts)
+    # A start past a wall is drawn in towards the mode.
+    line = homes[..., None] + (starts - homes)[..., None] * np.array([1.0, 0.6, 0.3, 0.0])
+    starts = line[:, np.arange(len(row)), np.isfinite(space.guide(rows, line)).argmax(axis=1)]
+    ends = climb(space, rows, starts, np.linalg.inv(precision), is_known=is_home)[0]
+    return Points(rows[0], space.transformed(rows[0], ends), np.full(len(row), np.inf))[~is_home(ends, slice(None))]
+
+
+def along_folds(
+    density: LogDensity, joint: Joint | None, values: Array, main: Modes, folds: Mapping[int, Fold], most: int
+) -> tuple[Points, Points, bool]:
+    """Points near other modes, and points of the profiles that are far higher than the known Gaussians have them.
+
+    The parameter is held at each of `values`. It then moves freely, since another mode may prefer another value.
+    The last result says whether the modes are complete. They are not if profiles through over `most` were needed.
+    """
+    peaks, shoulders, along = _profiled(density, values, main, folds, np.full(len(values), -1))
+    start = Points(values, main.z, main.value).highest_first()[:1]
+    waiting, skipped = start + peaks, np.append(-1, along)
+    seen, best = set[tuple[int, ...]](), -np.inf
+    while len(waiting):
+        best, chosen = max(best, waiting.heights.max()), []
+        for i in np.argsort(-waiting.heights) if seen else [0, *1 + np.argsort(-waiting.heights[1:])]:
+            piece = tuple(int(fold.piece(waiting.z[index, i])) for index, fold in folds.items())
+            if piece not in seen and (waiting.heights[i] > best + _LOG_SHARE_TO_EXPAND or not seen):
+                seen.add(piece)
+                if len(folds) > 1 or skipped[i] < 0:
+                    chosen.append(i)
+        if len(seen) > most and len(folds) > 1:
+            return peaks, shoulders, False
+        if not chosen:
+            break
+        waiting, more, skipped = _expanded(density, joint, waiting[chosen], folds, skipped[chosen])
+        peaks, shoulders = peaks + waiting, shoulders + more
+    return peaks, shoulders, True
+
+
+def _expanded(
+    density: LogDensity, joint: Joint | None, starts: Points, folds: Mapping[int, Fold], skipped: Array
+) -> tuple[Points, Points, Array]:
+    """The profiles through the modes near `starts`, with the parameter free if it can move."""
+    if joint is None:
+        return _profiled(density, starts.values, find_modes(density, starts.values[None], starts.z), folds, skipped)
+    homes = find_modes(joint, starts.values[None], joint.points(starts.values, starts.z))
+    shifted = {index + 1: fold for index, fold in folds.items()}
+    *found, along = _profiled(joint, starts.values, homes, shifted, np.where(skipped < 0, -1, skipped + 1))
+    found[0] += Points(starts.values, homes.z, homes.value)
+    peaks, shoulders = (Points(joint.values(own.z), own.z[1:], own.heights) for own in found)
+    peaks = Points(peaks.values, peaks.z, density.log(peaks.values[None], peaks.z[:, :, None])[:, 0])
+    return peaks, shoulders, np.append(along - 1, skipped)
+
+
+def _profiled(
+    target: LogDensity, values: Array, homes: Modes, folds: Mapping[int, Fold], skipped: Array
+) -> tuple[Points, Points, Array]:
+    """Profiles through each of `homes`, along every fold but the `skipped` one.
+
+    Returns their further peaks, their shoulders, and the fold on which each peak lies.
+    """
+    lines = [
+        (home, index, fold.points)
+        for home in np.flatnonzero(np.isfinite(homes.value))
+        for index, fold in folds.items()
+        if index != skipped[home]
+    ]
+    if not lines:
+        return Points.none(target.size), Points.none(target.size), np.empty(0, dtype=int)
+    lengths = [len(line[2]) for line in lines]
+    home, held = (np.repeat([line[i] for line in lines], lengths) for i in (0, 1))
+    rows, each = values[None, home], np.arange(len(home))
+    covariance = np.linalg.inv(homes.precision[homes.value.argmax()])
+    # The others either stay, or follow the held one as they do near the mode.
+    steps = np.concatenate([line[2] for line in lines]) - homes.z[held, home]
+    moves = np.stack([np.eye(target.size)[:, held], covariance[:, held] / covariance[held, held]], axis=2)
+    starts = homes.z[:, home, None] + moves * steps[:, None]
+    starts = starts[:, each, target.guide(rows, starts).argmax(axis=1)]
+    z, heights = climb(target, rows, starts, covariance, held=held, most_steps=_PROFILE_STEPS)
+
+    def distances(points: Array, owners: Array) -> Array:
+        offsets, squares = points - homes.z[:, owners], np.empty(len(owners))
+        for owner in np.unique(owners):
+            own = offsets[:, owners == owner]
+            squares[owners == owner] = (own * (homes.precision[owner] @ own)).sum(axis=0)
+        return squares
+
+    drops = homes.value[home] - heights
+    # No skewed peak is this much higher than its Gaussian.
+    shoulders = (drops < 10) & (distances(z, home) / 2 > 3 * np.maximum(drops, 0) + 8)
+    last = np.isin(each, np.cumsum(lengths) - 1)
+    rises = np.where(np.roll(last, 1), True, heights > np.roll(heights, 1))
+    summits = np.flatnonzero(rises & (last | (heights >= np.roll(heights, -1))) & np.isfinite(heights))
+
+    def is_home(points: Array, which: Any) -> Any:
+        return distances(points, home[summits[which]]) < SEPARATION**2
+
+    ends, tops = climb(target, rows[:, summits], z[:, summits], covariance, is_known=is_home)
+    away = ~is_home(ends, slice(None))
+    return Points(rows[0, summits], ends, tops)[away], Points(rows[0], z, heights)[shoulders], held[summits[away]]
+
+
+def are_apart(first: Modes, second: Modes) -> Array:
+    """Row by row, whether either mode lies several of the other's standard deviations away."""
+    offsets = (first.z - second.z).T[:, :, None]
+    squares = [(offsets * (own.precision @ offsets)).sum(axis=(1, 2)) for own in (first, second)]
+    return np.maximum(*squares) > SEPARATION**2

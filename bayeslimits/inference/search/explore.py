@@ -1,0 +1,85 @@
+"""Finds all of a model's density before it is integrated.
+
+One mode of the nuisances is followed along the parameter. Other modes are then searched for along every fold. Where
+the model's form allows a second peak, annealing from the priors checks the outcome, and what it finds is added.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslimits.errors import IntegrationError
+from bayeslimits.inference.laplace.approximation import DEEP_VALLEY, LaplaceApproximation
+from bayeslimits.inference.laplace.coarse_scans import marginal_scan, nominal_scan
+from bayeslimits.inference.logdensity.per_bin import Integrand
+from bayeslimits.inference.modes.folds import spanning_points
+from bayeslimits.inference.modes.identifiability import first_mode_path, require_confined, require_true_fall
+from bayeslimits.inference.modes.newton import find_modes
+from bayeslimits.inference.proposals.mixture import MOST_LEADING
+from bayeslimits.inference.search.lost_peaks import WORTH_ADDING, lost_peaks, require_no_lost_peak
+from bayeslimits.inference.search.other_modes import Found, folds_of, search
+from bayeslimits.inference.search.representation import Forms
+
+MOST_DIMENSIONS = 1000
+# A mode whose mass exceeds the first one's by this much in the log takes its place.
+_BETTER = 3.0
+# How often the search starts again from a better mode, and how often what the check finds is added.
+_MOST_REPAIRS = 3
+
+
+def explore(density: Integrand, depth: float, rng: np.random.Generator) -> LaplaceApproximation:
+    """`depth` is how far log L is followed down from its peak."""
+    if density.size > MOST_DIMENSIONS:
+        raise IntegrationError(
+            f"{density.size} nuisances would have to be integrated together, past the limit of {MOST_DIMENSIONS}. "
+            "Any number can be if nearly all act on one channel each, in one direction, with at most three to a channel"
+        )
+    rough = nominal_scan(density.full)
+    if not density.size:
+        return LaplaceApproximation(
+            density, rough if density.full is density else marginal_scan(density, [], rough, depth), []
+        )
+    density, mode_path = first_mode_path(
+        density, min(rough.centre + rough.width * (rough.centre == rough.lower), rough.upper)
+    )
+    laplace = LaplaceApproximation(density, marginal_scan(density, [mode_path], rough, depth), [mode_path])
+    require_confined(density, mode_path, laplace.coarse.centre)
+    require_true_fall(density, mode_path, laplace.coarse)
+    found = search(laplace, folds := folds_of(laplace), rng)
+    # Among very many folds there is always a better mode, and the chains find it.
+    for _ in range(_MOST_REPAIRS if len(folds) <= MOST_LEADING else 0):
+        # The first mode may be a lesser one, or a saddle, and may have drawn the search to the wrong values.
+        is_higher = found.modes.value > laplace.highest(np.array([laplace.coarse.centre]))[0]
+        log_masses = np.where(is_higher, found.modes.log_mass, -np.inf)
+        if not log_masses.max(initial=-np.inf) > laplace.coarse.heights.max() + _BETTER:
+            break
+        best = [log_masses.argmax()]
+        mode_path, values = mode_path.through(float(found.values[best][0]), found.modes[best]), found.values[best]
+        earlier = found + Found.of(centre := np.array([laplace.coarse.centre]), laplace.mode_paths[0].at(centre))
+        laplace = LaplaceApproximation(
+            density, marginal_scan(density, [mode_path], rough, depth, also=values), [mode_path]
+        )
+        found = search(laplace, folds := folds_of(laplace) | folds, rng, earlier.points)
+    laplace = _checked(Forms(replace(laplace, folds=len(folds)), found, folds, rough, depth), rng)
+    if density.full.size == 1 and (laplace.mixture or density.kinked):
+        return replace(laplace, edges=spanning_points(density.full, laplace.reference, folds.get(0)))
+    return laplace
+
+
+def _checked(forms: Forms, rng: np.random.Generator) -> LaplaceApproximation:
+    """With the modes that were found, and with any that annealing shows to be missing."""
+    laplace = forms.likeliest()
+    if not laplace.can_have_several_peaks:
+        return laplace
+    for repairs in range(_MOST_REPAIRS):
+        lost = lost_peaks(laplace, rng, WORTH_ADDING)
+        if lost and repairs and laplace.is_for_chains:
+            lost = lost[laplace.valleys(lost.values, lost.z) > DEEP_VALLEY]
+        if not lost:
+            return laplace
+        more = Found.of(lost.values, find_modes(laplace.density, lost.values[None], lost.z))
+        laplace = (forms := replace(forms, found=forms.found + more)).likeliest()
+    require_no_lost_peak(laplace, rng, by_chains=laplace.is_for_chains)
+    return laplace

@@ -1,0 +1,133 @@
+"""Searches a terrain for modes of the nuisances other than the one that it follows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.inference.engines.integration.quadrature import MOST_NUISANCES
+from bayeslimits.inference.laplace.approximation import LaplaceApproximation
+from bayeslimits.inference.modes.folds import Fold, nuisance_folds
+from bayeslimits.inference.modes.joint_density import Joint
+from bayeslimits.inference.modes.mode_path import ModePath
+from bayeslimits.inference.modes.newton import Modes, find_modes, joined
+from bayeslimits.inference.search.candidates import LOG_SHARE, Points, along_folds, are_apart, from_prior_draws
+from bayeslimits.results.curve.coarse_scan import BULK
+
+# A mode whose mass is this far below the likelihood's peak, in the log, matters under no prior.
+_DEEPEST = 200.0
+# Profiles that compute fewer numbers than this in one step are repeated far into the tails.
+_CHEAP_PROFILES = 1e6
+# The numbers that one step of the profiles through all further modes may compute, and the fewest and most modes.
+_EXPANSION_BUDGET, _FEWEST_EXPANDED, _MOST_EXPANDED = 1e8, 8, 300
+_MOST_EXPANDED_IF_WILD = 1000
+
+
+@dataclass(frozen=True)
+class Found:
+    """Modes, each at its own value of the parameter, and points of high density that lie in none of them.
+
+    Several folds can have more modes between them than can be listed, and then the list is not complete.
+    """
+
+    values: Array
+    modes: Modes
+    shoulders: Points
+    is_complete: bool = True
+
+    @classmethod
+    def of(cls, values: Array, modes: Modes) -> Found:
+        return cls(values, modes, Points.none(len(modes.z)))
+
+    @property
+    def points(self) -> Points:
+        return Points(self.values, self.modes.z, self.modes.value)
+
+    def __add__(self, other: Found) -> Found:
+        values, modes = np.append(self.values, other.values), joined([self.modes, other.modes])
+        return Found(values, modes, self.shoulders + other.shoulders, self.is_complete and other.is_complete)
+
+    def mode_paths(self, main: ModePath, most: int) -> list[ModePath]:
+        """`main`, and ridges through the weightiest of the modes that differ from it and from each other."""
+        mode_paths, left = [main], np.argsort(-self.modes.log_mass)
+        while left.size:
+            left = left[are_apart(self.modes[left], mode_paths[-1].at(self.values[left]))]
+            if len(mode_paths) == most or not left.size:
+                break
+            mode_paths.append(main.through(float(self.values[left[0]]), self.modes[left[:1]]))
+            left = left[1:]
+        return mode_paths
+
+    def single_flips(self, main: ModePath, folds: Mapping[int, Fold]) -> Found:
+        """The modes that differ from `main` along no more than one fold."""
+        near = main.at(self.values).z
+        flips = sum(fold.piece(self.modes.z[index]) != fold.piece(near[index]) for index, fold in folds.items())
+        chosen = np.flatnonzero(flips + np.zeros(len(self.values)) <= 1)
+        return Found.of(self.values[chosen], self.modes[chosen])
+
+
+def folds_of(laplace: LaplaceApproximation) -> dict[int, Fold]:
+    """By position among the nuisances that are not integrated bin by bin."""
+    density, coarse = laplace.density, laplace.coarse
+    values = np.unique([laplace.reference, coarse.marks([BULK])[-1]])
+    z = np.zeros(density.full.size)
+    places = [density.full.names.index(name) for name in density.names] if laplace.is_collapsed else range(density.size)
+    z[places] = laplace.mode_paths[0].at(np.array([laplace.reference])).z[:, 0]
+    folds = nuisance_folds(density.full, values, z)
+    return {i: folds[place] for i, place in enumerate(places) if place in folds}
+
+
+def search(
+    laplace: LaplaceApproximation, folds: Mapping[int, Fold], rng: np.random.Generator, earlier: Points | None = None
+) -> Found:
+    """For modes other than the first ridge's, even those that only take over in a tail."""
+    density, coarse, mode_path = laplace.density, laplace.coarse, laplace.mode_paths[0]
+    values, searches = _search_plan(laplace)
+    starts = from_prior_draws(laplace.straightened, values, mode_path.at(values), rng, searches)
+    shoulders, is_complete = Points.none(density.size), True
+    if folds:
+        cost = density.cost * sum(len(fold.points) for fold in folds.values())
+        drops = [2.0, 7.0, 20.0, 60.0] if cost < _CHEAP_PROFILES else [7.0]
+        most = int(np.clip(_EXPANSION_BUDGET / cost, _FEWEST_EXPANDED, _MOST_EXPANDED))
+        # Chains cannot stand in where a formula gives one nuisance many modes, so those are followed further.
+        most = _MOST_EXPANDED_IF_WILD if density.model.folding.has_wild else most
+        values = np.unique([*coarse.marks(drops), *coarse.points[coarse.summits[:4]]])
+        joint = None if laplace.only_whole else Joint(density, coarse)
+        peaks, shoulders, is_complete = along_folds(density, joint, values, mode_path.at(values), folds, most)
+        shares = peaks.heights - laplace.highest(peaks.values)
+        # Each mode is kept where it is highest, and where it counts for most beside the first ridge.
+        chosen = np.union1d(*(_best_in_each_cell(peaks.z, scores, folds) for scores in (peaks.heights, shares)))
+        starts += peaks[chosen[shares[chosen] > 2 * LOG_SHARE]]
+        shoulders = shoulders[shoulders.heights > laplace.highest(values).max() - 2 * BULK]
+    if earlier:
+        starts += earlier[_best_in_each_cell(earlier.z, earlier.heights, folds)] if folds else earlier
+    if not len(starts):
+        return Found(starts.values, Modes.none(density.size), shoulders)
+    main = mode_path.at(starts.values)
+    modes = find_modes(density, starts.values[None], starts.z, main.precision)
+    least = np.maximum(main.log_mass + LOG_SHARE, coarse.heights.max() - _DEEPEST)
+    new = modes.converged & (modes.log_mass > least) & are_apart(modes, main)
+    return Found(starts.values[new], modes[new], shoulders, is_complete)
+
+
+def _search_plan(laplace: LaplaceApproximation) -> tuple[Array, int]:
+    """The values at which to climb from prior draws, and from how many at each."""
+    coarse, statement = laplace.coarse, laplace.density.full.graph.statement
+    if laplace.is_collapsed:
+        return np.unique(coarse.marks([3.0])), 4
+    if laplace.density.size <= MOST_NUISANCES:
+        return np.union1d(coarse.marks([3.0, 7.0]), coarse.points[:: 1 + len(coarse.points) // 24]), 12
+    if statement.barrier is None and not statement.foreign:
+        return np.unique(coarse.marks([3.0, 7.0])), 18
+    # A yield that can turn negative may hide a signal, in a mode with a small basin.
+    return np.unique(coarse.marks([3.0, 7.0, 12.0])), 6 * int(np.clip(1e5 / laplace.straightened.cost, 4, 32))
+
+
+def _best_in_each_cell(z: Array, scores: Array, folds: Mapping[int, Fold]) -> Array:
+    """The position of the point with the highest score in each cell of the folds' grids."""
+    order = np.argsort(-np.nan_to_num(scores, nan=-np.inf))
+    cells = [np.searchsorted(fold.points, z[index, order]) for index, fold in folds.items()]
+    return order[np.unique(cells, axis=1, return_index=True)[1]]

@@ -1,0 +1,1 @@
+"""Pseudo-experiments: drawing them, and fitting thousands at once."""

@@ -1,0 +1,317 @@
+"""Intervals for thousands of toys, through one graph and on one set of nodes.
+
+A batch follows one mode of the nuisances, and integrates each toy to a few parts in a
+thousand. It says which toys fail its own checks; `toy_regions` tests the others against full fits.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.errors import NoAnswerError
+from bayeslimits.inference.engines.fitted_model import FittedModel
+from bayeslimits.inference.engines.integration.engine import finished
+from bayeslimits.inference.engines.integration.quadrature import MOST_NUISANCES
+from bayeslimits.inference.laplace.approximation import LaplaceApproximation
+from bayeslimits.inference.laplace.coarse_scans import marginal_scan, nominal_scan
+from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.logdensity.per_bin import Collapsed
+from bayeslimits.inference.modes.mode_path import ModePath, feasible_start
+from bayeslimits.inference.modes.newton import find_modes
+from bayeslimits.inference.proposals.quick_integrals import about_modes, averaged, normal_points
+from bayeslimits.inference.search.explore import explore
+from bayeslimits.inference.toys.free_factors import nominal_values
+from bayeslimits.inference.toys.generate import Toys
+from bayeslimits.inference.toys.interval_rules import Grid, IntervalRule
+from bayeslimits.models.constraints import Free
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.priors import Jeffreys
+from bayeslimits.results.curve import chebyshev
+from bayeslimits.results.curve.adaptive_fit import Exactly, Panel, Panels, lay_out
+from bayeslimits.results.curve.piecewise import between, coordinate, flat_curve
+
+_DEPTH = 16.0
+# A peak this far down for the typical toy is 10 standard deviations from mattering for any other.
+_DEPTH_OF_PEAKS = 60.0
+_MOST_PANELS, _BISECTIONS = 200, 10
+_CELLS = 96
+_LARGEST_ARRAY = 2**19
+# The effective share of a toy's points below which it is integrated again with more care.
+_GOOD, _POOR = 0.3, 0.08
+# The data see the points' first directions. Along these, a toy's variance may pass the proposal's by this factor,
+# or by the second where there are more directions, whose noise alone would pass the first.
+_SEEN, _MOST_LEANING = 8, (1.1, 1.35)
+
+
+def _is_tame(laplace: LaplaceApproximation, rng: np.random.Generator) -> bool:
+    proposal, value = laplace.proposal, np.array([laplace.reference])
+    offsets, log_density = proposal.transformed(normal_points(laplace.density.size, 512, rng))
+    log_weights = laplace.density.log(value[None], proposal.place(value, offsets)[0]) - log_density
+    return bool(averaged(log_weights)[1][0] > 0.1)
+
+
+@dataclass(frozen=True)
+class _Nodes:
+    """Nodes in the parameter, and matrices that take values at them to a fine grid and to the panels' last terms."""
+
+    values: Array
+    edges: Array
+    to_edges: Array
+    to_middles: Array
+    to_misfits: Array
+    panel_of: Array
+    is_valley: Array
+
+    @classmethod
+    def of(cls, panels: list[Panel]) -> _Nodes:
+        from scipy.linalg import block_diag
+
+        x = np.linspace(-1, 1, _CELLS + 1)
+        # A prior may be singular at the lower end, so the cells shrink towards it.
+        first = np.concatenate([[-1], (x[8] + 1) * 0.8 ** np.arange(40, 0, -1) - 1, x[8:]])
+        edges = np.unique(
+            np.concatenate([between(p.left, p.right, p.anchor, x if i else first) for i, p in enumerate(panels)])
+        )
+        fittings = [chebyshev.fitting(panel.degree, ends=True) for panel in panels]
+
+        def interpolation(values: Array) -> Array:
+            own = np.searchsorted([panel.right for panel in panels[:-1]], values)
+            blocks = []
+            for i, (panel, fitting) in enumerate(zip(panels, fittings, strict=True)):
+                start, stop = coordinate(np.array([panel.left, panel.right]), panel.anchor)
+                places = 2 * (coordinate(values[own == i], panel.anchor) - start) / (stop - start) - 1
+                blocks.append(fitting @ chebyshev.basis(np.clip(places, -1, 1), len(fitting)).T)
+            return block_diag(*blocks)
+
+        return cls(
+            np.concatenate([panel.nodes for panel in panels]),
+            edges,
+            interpolation(edges),
+            interpolation((edges[1:] + edges[:-1]) / 2),
+            block_diag(*(fitting[:, -1:] for fitting in fittings)),
+            np.repeat(np.arange(len(panels)), [panel.degree + 1 for panel in panels]),
+            np.array([panel.degree == 1 for panel in panels]),
+        )
+
+
+class Unsuitable(NoAnswerError):
+    """Full fits may answer this model, but a batch cannot."""
+
+
+def with_one_mode(model: Counting, rng: np.random.Generator) -> LaplaceApproximation:
+    laplace = explore(Density(model), _DEPTH, rng)
+    if len(laplace.mode_paths) > 1 or laplace.mixture:
+        raise Unsuitable("its nuisances have several modes")
+    return laplace
+
+
+class Batch:
+    """Raises `Unsuitable` for a model that it cannot hold. `care` multiplies the number of points."""
+
+    def __init__(self, model: Counting, toys: Toys, is_profile: bool, rng: np.random.Generator, care: int = 1) -> None:
+        if model.parameter.integer:
+            raise Unsuitable("its parameter is an integer")
+        self._is_profile, self._rng, self._toys, self._count = is_profile, rng, toys, len(toys)
+        self._care = care
+        self._free = [nuisance.name for nuisance in model.floating if isinstance(nuisance.constraint, Free)]
+        typical = model.with_observed(np.median(toys.observed, axis=1).tolist())
+        plain = Density(typical, jacobian=not is_profile)
+        if Collapsed.of(plain) is not plain:
+            raise Unsuitable("it is integrated bin by bin")
+        laplace = with_one_mode(typical, rng)
+        self._laplace = self._pilot(plain) if is_profile else laplace
+        if plain.size and not is_profile and not _is_tame(self._laplace, rng):
+            raise Unsuitable("its nuisances are too far from Gaussian")
+        inputs = toys.inputs(plain)
+        self._density, self._data = plain.varying(inputs)
+        blank = flat_curve(model.parameter.lower, model.parameter.upper)
+        self._typical = finished(self._laplace, blank, Exactly(blank), "", 0, FittedModel(self._laplace))
+        if laplace.coarse.landmarks.size or len(laplace.coarse.summits) > 1:
+            self._nodes = _Nodes.of(self._panels_for_several_peaks())
+            return
+        low, high = (self._pilot(plain.with_data({k: v[..., i] for k, v in inputs.items()})) for i in self._extremes())
+        self._nodes = _Nodes.of(self._panels(high, [low, self._laplace, high]))
+
+    def _panels_for_several_peaks(self) -> list[Panel]:
+        """Where a mean turns round, a toy may peak far from the typical one, so the nodes follow that far down."""
+        coarse = self._laplace.coarse
+        coarse.extend(_DEPTH_OF_PEAKS)
+        for _ in range(_BISECTIONS):
+            # The survey leaves the inner flanks of the peaks coarse.
+            past = coarse.drops > _DEPTH_OF_PEAKS
+            flanks = np.flatnonzero(past[1:] != past[:-1])
+            coarse.add((coarse.points[flanks] + coarse.points[flanks + 1]) / 2)
+        cuts = [*self._density.model.landmarks(), *coarse.crossings(_DEPTH_OF_PEAKS)]
+        layout, floor = lay_out(coarse, _DEPTH_OF_PEAKS, cuts), coarse.heights.max() - 0.8 * _DEPTH_OF_PEAKS
+        # Peaks lie at the edges of panels, so one that is this low at all its nodes needs only a straight line.
+        valleys = [panel for panel in layout if coarse.function(panel.nodes).max() < floor]
+        panels = Panels(Exactly(coarse.function, 1e-3), [p for p in layout if p not in valleys], coarse, most_splits=5)
+        panels.resolve()
+        if len(panels.panels) > _MOST_PANELS:
+            raise Unsuitable("its likelihood has very many peaks")
+        return sorted([*panels.panels, *(replace(p, degree=1) for p in valleys)], key=lambda panel: panel.left)
+
+    def _pilot(self, density: Density) -> LaplaceApproximation:
+        coarse, mode_paths = nominal_scan(density), [ModePath(density)] if density.size else []
+        return LaplaceApproximation(
+            density,
+            marginal_scan(density, mode_paths, coarse, _DEPTH, profile=True) if mode_paths else coarse,
+            mode_paths,
+        )
+
+    def _extremes(self) -> tuple[int, int]:
+        """The toys that pull the parameter furthest down and up."""
+        coarse = self._laplace.coarse
+        values = np.clip(coarse.centre + coarse.width * np.array([0.3, 1.5]), coarse.lower, coarse.upper)
+        rises = np.zeros(self._count)
+        for own in self._chunks(2, 4):
+            _, heights, left = self._climbed(values, own)
+            rises[own] = np.where(left.max(axis=1) < 1, np.diff(heights, axis=1)[:, 0], np.nan)
+        rises = np.where(np.isfinite(rises), rises, np.median(np.nan_to_num(rises)))
+        return int(rises.argmin()), int(rises.argmax())
+
+    @staticmethod
+    def _panels(guide: LaplaceApproximation, pilots: list[LaplaceApproximation]) -> list[Panel]:
+        reach = [lay_out(pilot.coarse, _DEPTH) for pilot in pilots]
+        ends = min(layout[0].left for layout in reach), max(layout[-1].right for layout in reach)
+        coarse = guide.coarse
+        if math.isinf(coarse.heights[0]) and coarse.points[0] == coarse.lower:
+            ends = max(ends[0], coarse.lower + 1e-10 * min(pilot.coarse.width for pilot in pilots)), ends[1]
+        layout = [p for p in lay_out(coarse, _DEPTH, guide.density.model.landmarks(), bulk=ends) if p.effort]
+        panels = Panels(Exactly(coarse.function, 1e-3 if guide.mode_paths else 1e-5), layout, coarse, most_splits=5)
+        panels.resolve()
+        return panels.panels
+
+    def _chunks(self, nodes: int, points: int) -> list[slice]:
+        step = max(1, _LARGEST_ARRAY // (nodes * points * max(self._density.size, 2)))
+        return [slice(start, start + step) for start in range(0, self._count, step)]
+
+    def _rows(self, values: Array, own: slice | Array) -> Array:
+        data = self._data[:, own]
+        return np.vstack([np.tile(values, data.shape[1]), np.repeat(data, len(values), axis=1)])
+
+    def _climbed(self, values: Array, own: slice) -> tuple[Array, Array, Array]:
+        """Near-modes (size, toys, nodes) by steps with the typical toy's Hessians, their heights, and what is left."""
+        rows, size = self._rows(values, own), self._density.size
+        shape = (size, rows.shape[1] // len(values), len(values))
+        if not size:
+            heights = self._density.log(rows, np.empty((0, 1, 1))).reshape(shape[1:])
+            return np.empty(shape), heights, np.zeros(shape[1:])
+        modes = self._laplace.mode_paths[0].at(values)
+        covariances, z = np.linalg.inv(modes.precision), np.broadcast_to(modes.z[:, None], shape)
+        with np.errstate(all="ignore"):
+            for _ in range(4):
+                heights, gradient = self._density.gradient(rows, z.reshape(size, -1, 1))
+                gradient = np.nan_to_num(gradient).reshape(shape).clip(-1e50, 1e50)
+                step = (covariances @ gradient.transpose(2, 0, 1)).transpose(1, 2, 0)
+                z = z + step / np.maximum(1, np.abs(step).max(axis=0) / 3)
+        return z, heights.reshape(shape[1:]), (step * gradient).sum(axis=0)
+
+    def _log_likelihoods(self, own: slice) -> tuple[Array, Array]:
+        """log L (toys, nodes), and whether each toy's can be trusted."""
+        values, density = self._nodes.values, self._density
+        z, heights, left = self._climbed(values, own)
+        if not density.size:
+            return heights, np.ones(len(heights), dtype=bool)
+        pairs, log_l, shares = self._pairs, heights.copy(), np.zeros(heights.shape)
+        if not self._is_profile:
+            log_l, shares = self._sampled(self._rows(values, own), z)
+            shares[left > 1] = 0
+        # A node whose mode was missed may be higher than it looks.
+        with np.errstate(invalid="ignore"):
+            matters = ~(heights + left < heights.max(axis=1, keepdims=True) - 1.5 * _DEPTH)
+        doubtful = matters & (shares < _GOOD)
+        if density.size <= MOST_NUISANCES and not self._is_profile:
+            # The two routes err differently, which would put a step in the curve. Here one route for all is cheap.
+            doubtful = matters & doubtful.any(axis=1, keepdims=True)
+        if (redo := np.flatnonzero(doubtful.ravel())).size:
+            rows = self._rows(values, own)[:, redo]
+            starts = np.stack(
+                [z.reshape(density.size, -1)[:, redo], self._laplace.mode_paths[0].at(values).z[:, redo % len(values)]],
+                2,
+            )
+            modes = find_modes(density, rows, feasible_start(density, rows, starts), tolerance=1e-5)
+            redone = (modes.value, modes.converged)
+            if not self._is_profile:
+                redone = about_modes(density, rows, modes, normal_points(density.size, 4 * pairs, self._rng))
+            log_l.ravel()[redo], shares.ravel()[redo] = redone
+        matters = log_l > log_l.max(axis=1, keepdims=True) - 6
+        return log_l, ~(matters & (shares < _POOR)).any(axis=1)
+
+    def _sampled(self, rows: Array, z: Array) -> tuple[Array, Array]:
+        """log L and the effective share of the points, from the typical toy's proposal about each near-mode.
+
+        A toy with fewer counts confines its nuisances less. The points then miss its tails while their weights
+        still look even, so the share is set to zero wherever the weights lean outwards.
+        """
+        size, proposal = self._density.size, self._laplace.proposal
+        normal = normal_points(size, self._pairs, self._rng)
+        offsets, log_density = proposal.transformed(normal)
+        _, axes, log_volumes = proposal.frames(self._nodes.values)
+        points = (z[..., None] + (axes @ offsets).transpose(1, 0, 2)[:, None]).reshape(size, -1, normal.shape[1])
+        log_weights = self._density.log(rows, points).reshape(*z.shape[1:], -1) - log_density + log_volumes[:, None]
+        log_l, shares = averaged(log_weights)
+        squares = normal[:_SEEN] ** 2
+        with np.errstate(invalid="ignore"):
+            leaning = np.exp(log_weights - log_l[..., None]) @ (squares / squares.sum(axis=1, keepdims=True)).T
+        return log_l, np.where(leaning.max(axis=-1) > _MOST_LEANING[size > _SEEN], 0.0, shares)
+
+    @property
+    def _pairs(self) -> int:
+        return self._care * (32 if self._density.size <= MOST_NUISANCES else 64)
+
+    def _with_own_prior(self, prior: Jeffreys, own: slice, at_edges: Array, at_middles: Array) -> tuple[Array, ...]:
+        """A prior from the information follows each toy's measurements of the nuisances, unlike the grid's."""
+        density, edges = self._laplace.density.full, self._nodes.edges
+        assert isinstance(density.model, Counting)
+        toys, stated = self._toys[own], nominal_values(density.model)
+        each = toys.nominal(density)
+        if self._free:
+            rows = [density.names.index(name) for name in self._free]
+            models = map(density.model.with_observed, toys.observed.T.tolist())
+            each[rows] = np.hstack([nominal_values(model)[rows] for model in models])
+        nominal = np.hstack([stated, each])
+        values = np.append(edges, (edges[1:] + edges[:-1]) / 2)
+        (information,) = density.evaluate("information", values[None], nominal[:, None])
+        with np.errstate(all="ignore"):
+            change = np.log(information[:, 1:] / information[:, :1]).T / 2
+        change[:, 0] = np.where(np.isfinite(change[:, 0]), change[:, 0], change[:, len(edges)])
+        held = np.isfinite(change).all(axis=1) & (not prior.marginal)
+        change = np.nan_to_num(change, posinf=0, neginf=0)
+        return at_edges + change[:, : len(edges)], at_middles + change[:, len(edges) :], held
+
+    def _curves(self) -> Iterator[tuple[slice, Array, Array]]:
+        """Some toys at a time: their log L at the nodes, peaking at zero, and whether it is resolved and trusted."""
+        nodes = self._nodes
+        for own in self._chunks(len(nodes.values), 2 * self._pairs):
+            log_l, sound = self._log_likelihoods(own)
+            sound &= (np.isfinite(log_l) | nodes.is_valley[nodes.panel_of]).all(axis=1)
+            log_l = np.nan_to_num(log_l - np.maximum(log_l.max(axis=1, keepdims=True), -1e300), neginf=-1e3)
+            highest = np.maximum.reduceat(log_l, np.flatnonzero(np.diff(nodes.panel_of, prepend=-1)), axis=1)
+            # Far down, a panel may miss by much, but not by so much that it could rise as a peak.
+            misfits = np.abs(log_l @ nodes.to_misfits)
+            resolved = misfits < 0.01 * np.exp(np.minimum(-highest / 2 - misfits, 50))
+            yield own, log_l, sound & np.where(nodes.is_valley, highest < -_DEPTH, resolved).all(axis=1)
+
+    def integrated(self) -> Array:
+        return np.concatenate([sound for _, _, sound in self._curves()])
+
+    def read(self, readings: list[IntervalRule]) -> tuple[Array, Array]:
+        nodes, parameter = self._nodes, self._density.model.parameter
+        ends, sound = np.empty((len(readings), 2, self._count)), np.empty(self._count, dtype=bool)
+        grid = Grid(nodes.edges, parameter, self._typical)
+        for own, log_l, integrated in self._curves():
+            sound[own] = integrated
+            for i, reading in enumerate(readings):
+                at_edges, at_middles = log_l @ nodes.to_edges, log_l @ nodes.to_middles
+                if isinstance(reading.prior, Jeffreys) and (self._toys.auxiliary or self._free):
+                    at_edges, at_middles, held = self._with_own_prior(reading.prior, own, at_edges, at_middles)
+                    sound[own] &= held
+                ends[i, 0, own], ends[i, 1, own], held = reading.of_grid(grid, at_edges, at_middles)
+                sound[own] &= held
+        return ends, sound

@@ -1,0 +1,231 @@
+"""The values of the free factors, for whatever must hold them still: toys, Asimov counts and the Jeffreys prior.
+
+A free factor's starting value means nothing, since it changes with the units of the yields that the factor scales.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from scipy.special import xlogy
+
+from bayeslimits._core.checks import Array, finite
+from bayeslimits.errors import InputError, NotApplicableError, unknown
+from bayeslimits.inference.profile import profile
+from bayeslimits.inference.toys.generate import CountingSimulator
+from bayeslimits.models.constraints import Fixed, Free
+from bayeslimits.models.counting.description import Counting
+
+type Origin = Literal["assumed", "control regions", "all counts"]
+
+# Channels that hold less than this share of the sensitivity between them count as control regions.
+_LEAK = 0.05
+# The relative step of the differences, and the size below which a slope made from them is only rounding.
+_STEP, _NEGLIGIBLE = 1e-6, 1e-5
+# One search gains about eight orders of magnitude on a poor starting value.
+_MOST_SEARCHES = 12
+_MOST_LISTED = 8
+_ORIGIN_WORDS: dict[Origin, str] = {
+    "assumed": "as assumed",
+    "control regions": "as fitted to the control regions without signal",
+    "all counts": "as fitted to all the counts, signal regions included",
+}
+
+
+@dataclass(frozen=True)
+class FreeFactor:
+    """The value that a free factor is taken to have, and where that value comes from."""
+
+    name: str
+    value: float
+    origin: Origin
+
+
+def free_factors(
+    model: Counting, truths: Sequence[float], *, controls_first: bool, assume: Mapping[str, float] | None = None
+) -> tuple[FreeFactor, ...]:
+    """The factors that make the counts likeliest, with the other nuisances at their stated values.
+
+    They must settle the expected counts at each of the parameter's `truths`; if they do not, this refuses. With
+    `controls_first`, the signal regions are read only if the control regions are not enough. The names in `assume`,
+    which may be patterns, take the values that it gives.
+    """
+    given = _assumed(model, assume or {})
+    factors = [FreeFactor(name, value, "assumed") for name, value in given.items()]
+    if not (names := [name for name in _free(model) if name not in given]):
+        return tuple(factors)
+    fitter, insensitive = _Fitter(model, names, given), model.parameter.insensitive_value
+    visible = [i for i, bin in enumerate(model.bins) if bin.observed is not None]
+
+    def attempts() -> Iterator[tuple[list[int], float, Origin]]:
+        """The bins to fit and the parameter's value in that fit, in the order of preference."""
+        for controls in fitter.control_regions(visible) if controls_first else ():
+            yield controls, insensitive, "control regions"
+        if model.signal_bins.isdisjoint(visible):
+            yield visible, insensitive, "control regions"
+            return
+        yield visible, fitter.estimate(visible), "all counts"
+        # Where the counts cannot tell a signal from the background, they are taken to be background.
+        yield visible, insensitive, "all counts"
+
+    for bins, estimate, origin in attempts():
+        values = fitter.fitted(bins, estimate)
+        if not (left := fitter.left_open(values, bins, estimate, truths)):
+            return (*factors, *(FreeFactor(name, x, origin) for name, x in zip(names, values.tolist(), strict=True)))
+    raise NotApplicableError(
+        f"the counts that are given do not determine the free factor {_listed(left)}, and a starting value is no "
+        f"estimate. State the true value to assume, as in --assume '{left[0]}=1' (assume= in Python); the name may "
+        "be a pattern such as *"
+    )
+
+
+def with_factors(model: Counting, factors: Iterable[FreeFactor]) -> Counting:
+    """The model with these values as its free factors' nominal ones. They stay free in every fit."""
+    free = _free(model)
+    return model.with_constraints({own.name: replace(free[own.name], nominal=own.value) for own in factors})
+
+
+def nominal_values(model: Counting) -> Array:
+    """The nuisances (nuisances, 1) at their stated values, and the free factors at their fitted ones."""
+    factors = free_factors(model, [model.parameter.insensitive_value], controls_first=True)
+    fitted, stated = {factor.name: factor.value for factor in factors}, CountingSimulator(model).constraints
+    return np.array([fitted.get(name, own.nominal) for name, own in stated.items()], dtype=float)[:, None]
+
+
+def factor_notes(factors: Sequence[FreeFactor]) -> tuple[str, ...]:
+    listed = {
+        words: [f"{factor.name} = {factor.value:.4g}" for factor in factors if factor.origin == origin]
+        for origin, words in _ORIGIN_WORDS.items()
+    }
+    return tuple(f"True free factors, {words}: {_listed(own)}." for words, own in listed.items() if own)
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + f" and {more} more" * (more > 0)
+
+
+def _free(model: Counting) -> dict[str, Free]:
+    return {n.name: n.constraint for n in model.floating if isinstance(n.constraint, Free)}
+
+
+def _assumed(model: Counting, assume: Mapping[str, float]) -> dict[str, float]:
+    free, values = _free(model), {}
+    for pattern, value in assume.items():
+        if not (matches := [name for name in free if name == pattern or fnmatchcase(name, pattern)]):
+            raise unknown("free factor", pattern, free)
+        for name in matches:
+            values[name] = finite(value, f"the value assumed for {name}")
+            if not free[name].lower <= value <= free[name].upper:
+                raise InputError(f"{name} cannot be assumed to be {value:g}, as it is {free[name]}")
+    return values
+
+
+def _units(values: Array) -> Array:
+    return np.where(values == 0, 1.0, np.abs(values))
+
+
+def _least_squares(residuals: Callable[[Array], Array], x: Array, lower: Array, upper: Array) -> Array:
+    from scipy.optimize import least_squares
+
+    cost = np.inf
+    for _ in range(_MOST_SEARCHES):
+        units = _units(x)
+        options = {"bounds": (lower / units, upper / units), "x_scale": "jac", "ftol": 1e-12, "args": (units,)}
+        found = least_squares(lambda scaled, units: residuals(scaled * units), x / units, **options)
+        x, gain, cost = np.clip(found.x * units, lower, upper), cost - found.cost, found.cost
+        if gain < _STEP:
+            break
+    # The search only nears a bound, such as the zero at which an empty control region puts a factor.
+    for i in np.flatnonzero(np.isfinite(lower)):
+        moved = np.where(np.arange(len(x)) == i, lower, x)
+        if (there := (residuals(moved) ** 2).sum() / 2) < cost:
+            x, cost = moved, there
+    return x
+
+
+class _Fitter:
+    """Fits the factors called `names` to some of the bins, at one value of the parameter."""
+
+    def __init__(self, model: Counting, names: list[str], given: Mapping[str, float]) -> None:
+        self._model, self._names, self._generator = model, names, CountingSimulator(model)
+        order, free = list(self._generator.constraints), _free(model)
+        self._rows = [order.index(name) for name in names]
+        self._stated = np.array([given.get(name, own.nominal) for name, own in self._generator.constraints.items()])
+        self._lower, self._upper = np.array([(free[name].lower, free[name].upper) for name in names]).T
+
+    def _means(self, factors: Array, value: float) -> Array:
+        """Shape (bins, points), from the factors (names, points)."""
+        nuisances = np.repeat(self._stated[:, None], factors.shape[1], axis=1)
+        nuisances[self._rows] = factors
+        return self._generator.expected(value, nuisances)
+
+    def _residuals(self, factors: Array, bins: list[int], value: float) -> Array:
+        """Their squares add up to the deviance."""
+        counts = np.array([self._model.bins[i].observed for i in bins], dtype=float)
+        means = self._means(factors[:, None], value)[bins, 0]
+        deviance = 2 * np.abs(means - counts + xlogy(counts, counts / (means + 1e-300)))
+        return np.nan_to_num(np.sign(means - counts) * deviance**0.5, nan=1e9)
+
+    def fitted(self, bins: list[int], value: float) -> Array:
+        residuals = partial(self._residuals, bins=bins, value=value)
+        start = self._stated[self._rows]
+        return _least_squares(residuals, start, self._lower, self._upper) if bins else start
+
+    def estimate(self, bins: list[int]) -> float:
+        """The parameter's value in a joint fit. It starts from the likelihood's peak for background-only factors."""
+        model, parameter = self._model, self._model.parameter
+        factors, values = self.fitted(bins, parameter.insensitive_value), self._stated.copy()
+        values[self._rows] = factors
+        held = model.with_constraints(dict(zip(self._generator.constraints, map(Fixed, values.tolist()), strict=True)))
+        rough = profile(held.without_bins(set(range(len(model.bins))) - set(bins)).continuous())
+        # In widths from the peak, so that the parameter's own unit does not matter.
+        lower, upper = ((end - rough.estimate) / rough.width for end in (parameter.lower, parameter.upper))
+        *_, offset = _least_squares(
+            lambda x: self._residuals(x[:-1], bins, rough.estimate + x[-1] * rough.width),
+            np.append(factors, min(upper / 2, 1.0) or max(lower / 2, -1.0)),
+            np.append(self._lower, lower),
+            np.append(self._upper, upper),
+        )
+        return float(np.clip(rough.estimate + offset * rough.width, parameter.lower, parameter.upper))
+
+    def _slopes(self, factors: Array, value: float) -> Array:
+        """How each bin's mean changes, in Poisson standard deviations, as each factor takes a small step."""
+        steps = _STEP * np.diag(_units(factors))
+        means = self._means(factors[:, None] + np.pad(steps, ((0, 0), (1, 0))), value)
+        return np.nan_to_num((means[:, 1:] - means[:, :1]) / np.sqrt(1 + means[:, :1]))
+
+    def left_open(self, factors: Array, bins: list[int], estimate: float, truths: Sequence[float]) -> list[str]:
+        """The factors that can move, alone or together, so that the toys change and the fit to `bins` does not."""
+        from scipy.linalg import null_space
+
+        in_toys = np.vstack([self._slopes(factors, truth) for truth in truths])
+        seen = self._slopes(factors, estimate)[bins]
+        sizes = np.linalg.norm(np.vstack([in_toys, seen]), axis=0) + 1e-300
+        seen = seen / sizes
+        if estimate != self._model.parameter.insensitive_value:
+            # What the parameter can mimic is not seen.
+            here, moved = (self._means(factors[:, None], x)[bins] for x in (estimate, estimate * (1 + _STEP)))
+            slope = np.nan_to_num((moved - here) / np.sqrt(1 + here))
+            seen = seen - slope @ np.linalg.lstsq(slope, seen)[0]
+        largest = np.abs(seen).max(initial=0)
+        unseen = null_space(seen, _NEGLIGIBLE / largest) if largest > _NEGLIGIBLE else np.eye(len(factors))
+        changes = in_toys / sizes @ unseen @ unseen.T
+        return [name for name, own in zip(self._names, changes.T, strict=True) if np.linalg.norm(own) > 1e-3]
+
+    def control_regions(self, visible: list[int]) -> Iterator[list[int]]:
+        """First the channels without any signal, and then also those that the signal only leaks into."""
+        model = self._model
+        yield (pure := [i for i in visible if i not in model.signal_bins])
+        if model.is_linear and len(pure) < len(visible):
+            factors = self.fitted(visible, 0.0)[:, None]
+            background = self._means(factors, 0.0)[:, 0] + 1e-300
+            signal = np.abs(np.nan_to_num(self._means(factors, 1.0)[:, 0] - background))
+            order = np.argsort(signal / background)
+            information = np.cumsum((signal**2 / (background + signal))[order])
+            yield sorted({*pure, *order[information < _LEAK * information[-1]].tolist()} & set(visible))

@@ -1,0 +1,147 @@
+"""Pseudo-experiments of a counting model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from bayeslimits._core.checks import MAX_COUNT, Array
+from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError
+from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.models.base import Model
+from bayeslimits.models.constraints import Sideband, arguments_of
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.sampling import arguments_with, auxiliary_of, quantiles, redrawn, with_auxiliary
+
+
+@dataclass(frozen=True, eq=False)
+class Toys:
+    """Data sets: `observed` (channels, toys), and for each redrawn nuisance its auxiliary measurements (toys).
+
+    An auxiliary measurement is a sideband's count, or the `x` of `x +- e`.
+    """
+
+    observed: Array
+    auxiliary: Mapping[str, Array] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "auxiliary", MappingProxyType(dict(self.auxiliary)))
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Toys, (self.observed, dict(self.auxiliary))
+
+    def __len__(self) -> int:
+        return self.observed.shape[1]
+
+    def __getitem__(self, chosen: Any) -> Toys:
+        return Toys(self.observed[:, chosen], {name: values[chosen] for name, values in self.auxiliary.items()})
+
+    def distinct(self) -> tuple[Toys, Array]:
+        """The toys that differ, and where each of the original ones is among them."""
+        columns, which = np.unique(np.vstack([self.observed, *self.auxiliary.values()]), axis=1, return_inverse=True)
+        channels = len(self.observed)
+        return Toys(columns[:channels], dict(zip(self.auxiliary, columns[channels:], strict=True))), which
+
+    def model(self, model: Counting, index: int) -> Counting:
+        """The model as an experimenter with this toy's data would write it down."""
+        stated = {nuisance.name: nuisance.constraint for nuisance in model.nuisances}
+        changed = {name: with_auxiliary(stated[name], float(x[index])) for name, x in self.auxiliary.items()}
+        return model.with_observed(self.observed[:, index].tolist()).with_constraints(changed)
+
+    def nominal(self, density: Density) -> Array:
+        """The nuisances' stated values (nuisances, toys) as each toy's experimenter would have them."""
+        assert isinstance(density.model, Counting)
+        stated = {nuisance.name: nuisance.constraint for nuisance in density.model.nuisances}
+        nominal = np.repeat(density.nominal[:, None], len(self), axis=1)
+        for name, measured in self.auxiliary.items():
+            constraint = stated[name]
+            values = measured / constraint.tau if isinstance(constraint, Sideband) else measured
+            nominal[density.names.index(name)] = np.clip(values, constraint.lower, constraint.upper)
+        return nominal
+
+    def inputs(self, density: Density) -> dict[str, Array]:
+        """The graph's inputs that differ between the toys, each with a trailing axis over them."""
+        model, statement, inputs = density.model, density.graph.statement, {"observed": self.observed}
+        assert isinstance(model, Counting)
+        stated = {nuisance.name: nuisance.constraint for nuisance in model.nuisances}
+        for variable, names in statement.names.items():
+            if self.auxiliary.keys() & set(names):
+                arguments = inputs[variable.name.removesuffix("_nuisances")] = np.empty((2, len(names), len(self)))
+                for i, name in enumerate(names):
+                    own = self.auxiliary.get(name)
+                    arguments[0, i], arguments[1, i] = (
+                        arguments_of(stated[name]) if own is None else arguments_with(stated[name], own)
+                    )
+        return inputs
+
+
+def as_counting(model: Model, purpose: str) -> Counting:
+    if not isinstance(counting := model.canonical(), Counting):
+        raise NotApplicableError(f"{purpose} needs a counting model, and this is: {model.describe()[0]}")
+    return counting
+
+
+class CountingSimulator:
+    """Expected counts and toys from a model's graph. It never looks at the observed counts."""
+
+    def __init__(self, model: Counting) -> None:
+        self.model = model.with_observed([0.0] * len(model.bins))
+        self._density = Density(self.model)
+        stated = {nuisance.name: nuisance.constraint for nuisance in model.floating}
+        self.constraints = {name: stated[name] for name in self._density.names}
+
+    @property
+    def nominal(self) -> Array:
+        """The nuisances at their stated values, shape (nuisances, 1), in the order of `constraints`."""
+        return self._density.nominal[:, None]
+
+    def at_quantiles(self, probabilities: Array) -> Array:
+        """The nuisances (nuisances, points) at these quantiles of their priors."""
+        pairs = zip(self.constraints.values(), probabilities, strict=True)
+        return np.array([quantiles(constraint, own) for constraint, own in pairs]).reshape(probabilities.shape)
+
+    def expected(self, value: float, nuisances: Array) -> Array:
+        """Shape (channels, points); NaN at a point of zero density, as where some expected count is negative."""
+        parts = []
+        for start in range(0, nuisances.shape[1], 2048):
+            arguments = np.array([[np.clip(value, -1e140, 1e140)]]), nuisances[:, None, start : start + 2048]
+            (expected,), (allowed,) = (
+                self._density.evaluate(purpose, *arguments) for purpose in ("expected", "allowed")
+            )
+            parts.append(np.broadcast_to(np.where(allowed, expected, np.nan), (len(expected), *arguments[1].shape[1:])))
+        return np.concatenate(parts, axis=2)[:, 0]
+
+    def asimov(self, value: float) -> Array:
+        """The expected counts with every nuisance at its stated value."""
+        if np.isnan(expected := self.expected(value, self.nominal)[:, 0]).any():
+            raise InputError(f"some expected count is negative at {self.model.parameter.name} = {value:g}")
+        return expected
+
+    def toys(self, value: float, number: int, rng: np.random.Generator, *, from_priors: bool) -> Toys:
+        """Toys at this true value of the parameter.
+
+        `from_priors`: the true nuisances are drawn from their priors, and the auxiliary measurements stay.
+        Otherwise the true nuisances are the stated ones, and the auxiliary measurements are redrawn.
+        """
+        if not from_priors:
+            auxiliary = {
+                name: redrawn(constraint, np.full(number, constraint.nominal), rng)
+                for name, constraint in self.constraints.items()
+                if auxiliary_of(constraint) is not None
+            }
+            return Toys(_counts(np.repeat(self.asimov(value)[:, None], number, axis=1), rng), auxiliary)
+        means = np.empty((len(self.model.bins), 0))
+        for _ in range(1000):
+            drawn = self.expected(value, self.at_quantiles(rng.random((len(self.constraints), max(number, 64)))))
+            means = np.hstack([means, drawn[:, ~np.isnan(drawn).any(axis=0)]])
+            if means.shape[1] >= number:
+                return Toys(_counts(means[:, :number], rng))
+        raise NoAnswerError("nearly every draw from the nuisances' priors makes some expected count negative")
+
+
+def _counts(means: Array, rng: np.random.Generator) -> Array:
+    return np.minimum(rng.poisson(np.minimum(means, MAX_COUNT)), MAX_COUNT).astype(float)

@@ -1,0 +1,149 @@
+"""The regions of many toys: from batches wherever full fits bear those out, and from full fits elsewhere."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.errors import NoAnswerError
+from bayeslimits.inference.engines.integration.quadrature import MOST_NUISANCES
+from bayeslimits.inference.fit import fit
+from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.profile import profile
+from bayeslimits.inference.toys.batch_fit import Batch, Unsuitable, with_one_mode
+from bayeslimits.inference.toys.generate import Toys
+from bayeslimits.inference.toys.interval_rules import IntervalRule, fitted_for, joined
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.parallel.threads import one_blas_thread
+from bayeslimits.results.likelihood import Likelihood
+
+TRIAL_TOYS = 32
+# Setting up a batch and checking it take about as long as this many full fits.
+_FEWEST_IN_A_BATCH, _FEWEST_HELD = 9, 4
+# If the lowest or the highest toy misses, this share of the toys at that end is left for another batch.
+_FRINGE = 0.02
+# Toys drawn at random for the check, beside those with the lowest and the highest region. There are more
+# where the model's form allows a second peak, which some toys may have though the typical one does not.
+_CHECKS, _CHECKS_OF_FOLDS = 1, 6
+# A checked end may miss by this share of its distance from the peak: three times the error of a toy's full fit.
+_MOST_MISSED = 0.03
+# A batch that misses is tried once more with this many times the points, before all its toys get full fits.
+_CARES = 1, 4
+# With few nuisances a batch need hold only this share of the toys, since the rest make another at little cost.
+_LEAST_SHARE = 0.3
+# Up to this cost of one evaluation, a tenth of the toys can afford full fits. Beyond it, hardly any can.
+_CHEAP = 2500
+
+type Fits = Callable[[int], Likelihood | None]
+
+
+def read_toys(model: Counting, toys: Toys, readings: list[IntervalRule], rng: np.random.Generator) -> list[Array]:
+    """Each reading's regions, of shape (2, pieces, toys), with NaN for a missing piece.
+
+    The readings must all be of the profile likelihood, or none.
+    """
+    toys, which = toys.distinct()
+    seeds = rng.integers(2**31, size=len(toys))
+
+    def fitted(index: int) -> Likelihood | None:
+        return fitted_for(toys.model(model, index), readings, int(seeds[index]))
+
+    with one_blas_thread(), np.errstate(all="ignore"):
+        ends, sound = _in_batches(model, toys, readings, cache(fitted), rng)
+        regions = [[own[:, None, sound]] for own in ends]
+        for likelihood in map(fitted, np.flatnonzero(~sound).tolist()):
+            for own, reading in zip(regions, readings, strict=True):
+                own.append(reading.region(likelihood))
+    places = np.argsort(np.argsort(~sound, kind="stable"))
+    return [joined(own)[..., places[which]] for own in regions]
+
+
+def batch_obstacle(model: Counting, toys: Toys, is_profile: bool = False) -> str | None:
+    """Why toys like these few would take a full fit each, or None if batches read them in milliseconds."""
+    with one_blas_thread(), np.errstate(all="ignore"):
+        try:
+            rng = np.random.default_rng(0)
+            share = Batch(model, toys, is_profile, rng).integrated().mean()
+            for index in range(_CHECKS_OF_FOLDS if _may_fold(model) and share > _LEAST_SHARE else 0):
+                with_one_mode(toys.model(model, index), rng)
+        except Unsuitable as error:
+            return str(error)
+        except NoAnswerError:
+            # If the model itself is at fault, a full fit says how, and no number of toys would help.
+            (profile if is_profile else fit)(toys.model(model, 0))
+            return "the mode of its nuisances is too hard to follow"
+        density = Density(model)
+        needed = _LEAST_SHARE if density.size <= MOST_NUISANCES else 0.9 if density.cost < _CHEAP else 0.99
+    return None if share > needed else "its likelihood differs too much from one toy to the next"
+
+
+def suits_batches(model: Counting) -> bool:
+    """Whether batches read the toys that lie about the model's own counts."""
+    counts = np.random.default_rng(0).poisson(model.require_counts(), (TRIAL_TOYS, len(model.bins)))
+    return not batch_obstacle(model, Toys(counts.T.astype(float)))
+
+
+def _may_fold(model: Counting) -> bool:
+    """Whether the model's form allows its nuisances a second mode."""
+    folding = model.folding
+    return bool(folding.smooth or folding.has_wild or folding.changes_sign)
+
+
+def _in_batches(
+    model: Counting, toys: Toys, readings: list[IntervalRule], fitted: Fits, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The ends (readings, 2, toys), and which toys have them."""
+    ends, sound = np.full((len(readings), 2, len(toys)), np.nan), np.zeros(len(toys), dtype=bool)
+    missed: set[int] = set()
+    number = _CHECKS_OF_FOLDS if _may_fold(model) or not model.is_linear else _CHECKS
+
+    def agrees(index: int) -> bool:
+        if not (outcome := _agrees(fitted(index), readings, ends[:, :, index])):
+            missed.add(index)
+        return outcome
+
+    with suppress(NoAnswerError):
+        for care in _CARES:
+            # Toys that one batch cannot hold tend to be alike, and make up the next.
+            while len(left := np.flatnonzero(~sound)) >= _FEWEST_IN_A_BATCH:
+                ends[:, :, left], held = Batch(model, toys[left], readings[0].is_profile, rng, care).read(readings)
+                if len(found := left[held]) < _FEWEST_HELD:
+                    return ends, sound
+                places = np.nan_to_num(ends[0][:, found], posinf=0, neginf=0).sum(axis=0)
+                found = _within_agreement(found[np.argsort(places)], agrees)
+                # A toy that has shown one batch wrong is put to the next too.
+                checks = [*missed.intersection(found.tolist()), *rng.permutation(found)[:number].tolist()]
+                if not checks or not all(map(agrees, checks)):
+                    break
+                sound[found] = True
+    return ends, sound
+
+
+def _within_agreement(rising: Array, agrees: Callable[[int], bool]) -> Array:
+    """The toys between the lowest and the highest that full fits bear out; none, unless both lie near the ends.
+
+    The ends lie furthest from the typical toy, for which the batch was laid out, so that they are the first to miss.
+    """
+    for _ in range(2):
+        start = next((i for i in (0, math.ceil(_FRINGE * len(rising))) if agrees(int(rising[i]))), None)
+        if start is None:
+            return rising[:0]
+        rising = rising[start:][::-1]
+    return rising
+
+
+def _agrees(likelihood: Likelihood | None, readings: list[IntervalRule], ends: Array) -> bool:
+    """Whether a full fit, which searches for every peak anew, gives these ends."""
+    if likelihood is None:
+        return False
+    for reading, own in zip(readings, ends, strict=True):
+        region = reading.region(likelihood)[..., 0]
+        allowed = _MOST_MISSED * (np.nan_to_num(np.abs(own - likelihood.centre), posinf=0) + likelihood.width)
+        if region.shape[1] > 1 or not np.isclose(region[:, 0], own, rtol=0, atol=allowed).all():
+            return False
+    return True

@@ -1,0 +1,1 @@
+"""Counting experiments: channels, samples, and the effects that nuisances have on them."""

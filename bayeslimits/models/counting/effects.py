@@ -1,0 +1,129 @@
+"""How a nuisance, a derived value or the parameter itself (the `source`) changes the yields of some samples.
+
+`samples` holds positions in `Counting.samples`; the other tuples run parallel to it. A sample's yield is
+(nominal + its shifts) times all its factors.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from bayeslimits._core.checks import finite, positive
+from bayeslimits.errors import InputError
+from bayeslimits.models.counting.formula import Formula
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The factor x, or 1 + slope * x where `slopes` are given."""
+
+    source: str
+    samples: tuple[int, ...]
+    slopes: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        for slope in self.slopes or ():
+            finite(slope, f"the size of {self.source!r}")
+
+
+@dataclass(frozen=True)
+class LogScale:
+    """A factor that is `down` at x = -1, one at 0 and `up` at +1, and exponential in x far out.
+
+    In between, `combine` is the interpolation of Combine's lnN, and `histfactory` is pyhf's code4.
+    """
+
+    source: str
+    samples: tuple[int, ...]
+    down: tuple[float, ...]
+    up: tuple[float, ...]
+    interpolation: Literal["combine", "histfactory"] = "combine"
+
+    def __post_init__(self) -> None:
+        for factor in self.down + self.up:
+            positive(factor, f"a factor of {self.source!r}")
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Events added to the nominal yield: `down` at x = -1 and `up` at +1, interpolated as pyhf's code4p."""
+
+    source: str
+    samples: tuple[int, ...]
+    down: tuple[float, ...]
+    up: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        for shift in self.down + self.up:
+            finite(shift, f"a shift of {self.source!r}")
+
+
+@dataclass(frozen=True)
+class CorrelatedShift:
+    """Shifts `linear * t + quadratic * t**2` with t = `mixing` @ sources, after which no yield may be negative.
+
+    With unit normal sources this is the background of a simplified likelihood.
+    """
+
+    sources: tuple[str, ...]
+    samples: tuple[int, ...]
+    mixing: tuple[tuple[float, ...], ...]
+    linear: tuple[float, ...]
+    quadratic: tuple[float, ...]
+
+
+type Effect = Scale | LogScale | Shift | CorrelatedShift
+
+
+def sources_of(effect: Effect) -> tuple[str, ...]:
+    return effect.sources if isinstance(effect, CorrelatedShift) else (effect.source,)
+
+
+def restricted(effect: Effect, positions: Mapping[int, int]) -> Effect:
+    """The effect on the samples that have a new position, and on no others."""
+    rows = [row for row, sample in enumerate(effect.samples) if sample in positions]
+    parallel = (
+        name for name in ("slopes", "down", "up", "mixing", "linear", "quadratic") if getattr(effect, name, None)
+    )
+    columns: dict[str, Any] = {name: tuple(getattr(effect, name)[row] for row in rows) for name in parallel}
+    return replace(effect, samples=tuple(positions[effect.samples[row]] for row in rows), **columns)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Values against one argument, joined by straight lines, and zero outside the table."""
+
+    argument: str
+    points: tuple[float, ...]
+    values: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if len(self.points) != len(self.values) or len(self.points) < 2:
+            raise InputError(
+                f"a table needs two or more points, each with a value; it has {len(self.points)} points "
+                f"and {len(self.values)} values"
+            )
+        for number in self.points + self.values:
+            finite(number, "a table entry")
+        for before, after in zip(self.points, self.points[1:], strict=False):
+            if after <= before:
+                raise InputError(f"a table's points must rise, but {after:g} follows {before:g}")
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        return (self.argument,)
+
+    @property
+    def used(self) -> frozenset[str]:
+        return frozenset(self.arguments)
+
+    def __str__(self) -> str:
+        return f"tabulated against {self.argument} at {len(self.points)} points"
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A named function of nuisances, other derived values or the parameter, for use as a source."""
+
+    name: str
+    function: Formula | Table

@@ -1,0 +1,90 @@
+"""Several counting models as one, for a joint fit."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from bayeslimits.errors import InputError
+from bayeslimits.models.constraints import LogNormal, Normal
+from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.counting.effects import CorrelatedShift, Derived, Effect, LogScale, Scale, Table
+from bayeslimits.models.counting.formula import Formula
+from bayeslimits.models.parameter import Parameter
+
+
+def joined(
+    models: Sequence[Counting], labels: Sequence[str], shared: Collection[str], parameter: Parameter
+) -> Counting:
+    """Nuisances named in `shared` become one; every other name gets its model's label in front."""
+    bins: list[Bin] = []
+    samples: list[Sample] = []
+    nuisances: dict[str, Nuisance] = {}
+    effects: list[Effect] = []
+    derived: list[Derived] = []
+    if sum(model.parameter_constraint is not None for model in models) > 1:
+        raise InputError("more than one input constrains the parameter itself, which a joint fit would count twice")
+    for model, label in zip(_harmonised(models, shared), labels, strict=True):
+        names = {
+            n.name: n.name if n.name in shared and not n.built_in else f"{label}:{n.name}" for n in model.nuisances
+        }
+        names |= {value.name: f"{label}:{value.name}" for value in model.derived} | {
+            model.parameter.name: parameter.name
+        }
+        for nuisance in model.nuisances:
+            renamed = replace(nuisance, name=names[nuisance.name])
+            nuisances[renamed.name] = _merged(nuisances.get(renamed.name, renamed), renamed)
+        for effect in model.effects:
+            moved = replace(effect, samples=tuple(len(samples) + position for position in effect.samples))
+            if isinstance(moved, CorrelatedShift):
+                effects.append(replace(moved, sources=tuple(names[source] for source in moved.sources)))
+            else:
+                effects.append(replace(moved, source=names[moved.source]))
+        derived += [Derived(names[value.name], _renamed(value.function, names)) for value in model.derived]
+        samples += [replace(sample, bin=len(bins) + sample.bin) for sample in model.samples]
+        bins += [Bin(f"{label}:{bin.name}", bin.observed) for bin in model.bins]
+    own = next((model.parameter_constraint for model in models if model.parameter_constraint), None)
+    parts = tuple(bins), tuple(samples), tuple(nuisances.values()), tuple(effects), tuple(derived), own
+    return Counting(*parts, parameter=parameter)
+
+
+def _renamed(function: Formula | Table, names: dict[str, str]) -> Formula | Table:
+    if isinstance(function, Table):
+        return replace(function, argument=names[function.argument])
+    return function.renamed(tuple(names[argument] for argument in function.arguments))
+
+
+def _merged(first: Nuisance, second: Nuisance) -> Nuisance:
+    one, other = first.constraint, second.constraint
+    if isinstance(one, Normal) and isinstance(other, Normal):
+        # Formats cut a unit Gaussian at different multiples of its width.
+        ends = {"lower": max(one.lower, other.lower), "upper": min(one.upper, other.upper)}
+        one, other = replace(one, **ends), replace(other, **ends)
+    if one != other:
+        raise InputError(f"{first.name!r} cannot be shared: one input has it {one}, and another {other}")
+    return replace(first, constraint=one)
+
+
+def _harmonised(models: Sequence[Counting], shared: Collection[str]) -> list[Counting]:
+    """With each shared lognormal factor that differs between the inputs restated as a function of a unit Gaussian."""
+    result = list(models)
+    for name in shared:
+        found = {n.constraint for model in models for n in model.nuisances if n.name == name}
+        if len(found) > 1:
+            result = [_in_unit_normal(model, name) for model in result]
+    return result
+
+
+def _in_unit_normal(model: Counting, name: str) -> Counting:
+    factor = next((nuisance.constraint for nuisance in model.nuisances if nuisance.name == name), None)
+    if not isinstance(factor, LogNormal):
+        return model
+    samples, effects = list(model.samples), list(model.effects)
+    for place, effect in enumerate(model.effects):
+        if isinstance(effect, Scale) and effect.source == name:
+            up = (math.exp(factor.log_sd),) * len(effect.samples)
+            effects[place] = LogScale(name, effect.samples, tuple(1 / x for x in up), up)
+            for position in effect.samples:
+                samples[position] = replace(
+                    samples[position], nominal=samples[position].nominal * math.exp(factor.log_mean)
+                )
+    return replace(model, samples=tuple(samples), effects=tuple(effects)).with_constraints({name: Normal(0.0, 1.0)})

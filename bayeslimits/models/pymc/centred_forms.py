@@ -1,0 +1,294 @@
+"""Standard forms for the variables of a hierarchy, whose location or scale is itself random."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.timeseries import RandomWalkRV
+from pymc.distributions.transforms import ZeroSumTransform
+
+from bayeslimits._core.checks import Array
+from bayeslimits.models.pymc.standard_forms import LOCATIONS, StandardForm, arguments_of, family_name, log_unit_normal
+from bayeslimits.priors.pymc_forms import random_parents
+
+# Below this relative width the plain formulas of a gamma and its relatives lose their digits.
+_NARROWEST = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class PartlyCentred(StandardForm):
+    """The distance of a variable's level from its mean, in standard deviations, given both the parents and the data.
+
+    The data are taken to measure the level at `measured`, with this `precision`. With none, this is the non-centred
+    form. With much it is the centred one, so neither poor nor good data leave a funnel. The level is the function of
+    the variable in which its prior has a location and a scale, and a score is the level in those units.
+    """
+
+    measured: Array | float = 0.0
+    precision: Array | float = 0.0
+
+    def level(self, natural: Any) -> Any:
+        return natural
+
+    def at_level(self, level: Any) -> Any:
+        return level
+
+    @abstractmethod
+    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]: ...
+
+    def means(self, *inputs: Any) -> list[Any]:
+        """What the parents decide, in about standard deviations: the location as the data see it, and the scale."""
+        location, scale = self._location_and_scale(inputs)
+        return [location * np.sqrt(self.precision), pt.log(scale)]
+
+    def _of_score(self, score: Any, inputs: Any) -> Any:
+        """The prior's log-density."""
+        return log_unit_normal(score)
+
+    def _bent(self, value: Any, inputs: Any) -> tuple[Any, Any]:
+        """The value, adapted to any wall or skew, and the log of that map's slope."""
+        return value, 0.0
+
+    def _unbent(self, transformed: Any, inputs: Any) -> Any:
+        return transformed
+
+    def _mean_and_sd(self, inputs: Any) -> tuple[Any, Any]:
+        """Of the score, given the data."""
+        location, scale = self._location_and_scale(inputs)
+        variance = 1 / (1 + pt.sqr(scale) * self.precision)
+        return scale * self.precision * (self.measured - location) * variance, pt.sqrt(variance)
+
+    def _standardised(self, level: Any, inputs: Any) -> Any:
+        (location, scale), (mean, sd) = self._location_and_scale(inputs), self._mean_and_sd(inputs)
+        return ((level - location) / scale - mean) / sd
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return self._unbent(self._standardised(self.level(value), inputs), inputs)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        (location, scale), (mean, sd) = self._location_and_scale(inputs), self._mean_and_sd(inputs)
+        return self.at_level(location + scale * (mean + sd * self._bent(value, inputs)[0]))
+
+    def log_density(self, value: Any, *inputs: Any) -> Any:
+        scale, (mean, sd) = self._location_and_scale(inputs)[1], self._mean_and_sd(inputs)
+        transformed, log_slope = self._bent(value, inputs)
+        each = pt.switch(scale > 0, self._of_score(mean + sd * transformed, inputs) + pt.log(sd) + log_slope, -np.inf)
+        return each.sum() if self.ndim_supp else each
+
+
+@dataclass(frozen=True, eq=False)
+class Shifted(PartlyCentred):
+    """A normal, a Student t and the like. It nears any wall, `lower` or `upper`, exponentially."""
+
+    lower: Array | None = None
+    upper: Array | None = None
+
+    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
+        location, scale, *_ = self._arguments(inputs)[LOCATIONS[self.op.name] :]
+        return location, scale
+
+    def _walls(self, inputs: Any) -> list[tuple[int, Any]]:
+        """For each wall, the direction that leads away from it, and its place."""
+        walls = ((1, self.lower), (-1, self.upper))
+        return [(side, self._standardised(wall, inputs)) for side, wall in walls if wall is not None]
+
+    def _bent(self, value: Any, inputs: Any) -> tuple[Any, Any]:
+        walls, transformed, log_slope = self._walls(inputs), value, 0.0
+        for side, wall in walls:
+            push = pt.softplus(side * (wall - value))
+            transformed, log_slope = transformed + side * push, log_slope - push
+        return transformed, log_slope + pt.log1mexp(walls[0][1] - walls[1][1]) if len(walls) == 2 else log_slope
+
+    def _unbent(self, transformed: Any, inputs: Any) -> Any:
+        return transformed + sum(side * pt.log1mexp(side * (wall - transformed)) for side, wall in self._walls(inputs))
+
+    def _of_score(self, score: Any, inputs: Any) -> Any:
+        arguments, first = self._arguments(inputs), LOCATIONS[self.op.name]
+        if self.op.name != "truncated_normal":
+            arguments[first : first + 2] = pt.zeros(()), pt.ones(())
+            return self._own_density(score, [*inputs[:2], *arguments])
+        location, scale, *ends = arguments
+        walls = zip(ends, (self.lower, self.upper), strict=True)
+        lower, upper = (None if wall is None else (end - location) / scale for end, wall in walls)
+        return pm.logp(pm.TruncatedNormal.dist(0.0, 1.0, lower=lower, upper=upper), score, warn_rvs=False)
+
+
+class OfLogNormal(PartlyCentred):
+    def level(self, natural: Any) -> Any:
+        return pt.log(natural)
+
+    def at_level(self, level: Any) -> Any:
+        return pt.exp(level)
+
+    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
+        location, scale = self._arguments(inputs)
+        return location, scale
+
+
+class OfGamma(OfLogNormal):
+    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
+        shape, scale = self._arguments(inputs)
+        return pt.log(shape * scale), 1 / pt.sqrt(shape)
+
+    def _width(self, inputs: Any) -> Any:
+        return self._location_and_scale(inputs)[1] * self._mean_and_sd(inputs)[1]
+
+    def _bent(self, value: Any, inputs: Any) -> tuple[Any, Any]:
+        step, log_slope = _skewed(self._width(inputs) * value)
+        return step / self._width(inputs), log_slope
+
+    def _unbent(self, transformed: Any, inputs: Any) -> Any:
+        return -self._bent(-transformed, inputs)[0]
+
+    def _of_score(self, score: Any, inputs: Any) -> Any:
+        shape, scale = self._arguments(inputs)[0], self._location_and_scale(inputs)[1]
+        return _log_gamma_peak(shape) - shape * _above_tangent(scale * score) + pt.log(scale)
+
+
+def _skewed(step: Any) -> tuple[Any, Any]:
+    """A map that is quadratic below zero, as a gamma's log-quantile is, and a root above; and the log of its slope.
+
+    Its inverse is its own mirror image.
+    """
+    below, above = step * (step < 0), step * (step >= 0)
+    skewed = below - pt.sqr(below) / 4 + 2 * above / (1 + pt.sqrt(1 + above))
+    return skewed, pt.log1p(-below / 2) - pt.log1p(above) / 2
+
+
+class OfBeta(PartlyCentred):
+    def level(self, natural: Any) -> Any:
+        return pm.math.logit(natural)
+
+    def at_level(self, level: Any) -> Any:
+        return pt.sigmoid(level)
+
+    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
+        successes, failures = self._arguments(inputs)
+        return pt.log(successes / failures), pt.sqrt(1 / successes + 1 / failures)
+
+    def _of_score(self, score: Any, inputs: Any) -> Any:
+        (successes, failures), scale = self._arguments(inputs), self._location_and_scale(inputs)[1]
+        counts = pt.stack(pt.broadcast_arrays(successes, failures, score)[:2])
+        return _log_dirichlet(counts, pt.stack([scale * score, pt.zeros_like(score)])) + pt.log(scale)
+
+
+class OfMvNormal(PartlyCentred):
+    """Each element is scaled by its own sd. The correlations remain, since they make no funnel."""
+
+    ndim_supp = 1
+
+    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
+        mean, covariance = self._arguments(inputs)
+        return mean, pt.sqrt(pt.diagonal(covariance))
+
+    def _of_score(self, score: Any, inputs: Any) -> Any:
+        scale = self._location_and_scale(inputs)[1]
+        root = pt.linalg.cholesky(self._arguments(inputs)[1] / pt.outer(scale, scale))
+        return log_unit_normal(pt.linalg.solve_triangular(root, score, lower=True)) - pt.log(pt.diagonal(root))
+
+
+class OfRandomWalk(PartlyCentred):
+    """The levels are the first value and the steps, which are independent normals."""
+
+    ndim_supp = 1
+
+    def level(self, natural: Any) -> Any:
+        return pt.concatenate([natural[:1], pt.diff(natural)])
+
+    def at_level(self, level: Any) -> Any:
+        return pt.cumsum(level)
+
+    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
+        first, step, count = inputs
+        pairs = zip(arguments_of(first.owner), arguments_of(step.owner), strict=True)
+        location, scale = (pt.concatenate([own.ravel(), rest.ravel() * pt.ones((count,))]) for own, rest in pairs)
+        return location, scale
+
+
+class OfZeroSum(PartlyCentred):
+    ndim_supp = 1
+
+    def level(self, natural: Any) -> Any:
+        return ZeroSumTransform([-1]).forward(natural)
+
+    def at_level(self, level: Any) -> Any:
+        return ZeroSumTransform([-1]).backward(level)
+
+    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
+        return pt.zeros(()), self._arguments(inputs)[0].ravel()[0]
+
+
+class OfDirichlet(PartlyCentred):
+    """The levels are the logarithms of the shares, relative to the last one."""
+
+    ndim_supp = 1
+
+    def level(self, natural: Any) -> Any:
+        return pt.log(natural[:-1] / natural[-1])
+
+    def at_level(self, level: Any) -> Any:
+        return pt.special.softmax(pt.concatenate([level, pt.zeros(1)]), axis=0)
+
+    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
+        (counts,) = self._arguments(inputs)
+        return self.level(counts), pt.sqrt(1 / counts[:-1] + 1 / counts[-1])
+
+    def _of_score(self, score: Any, inputs: Any) -> Any:
+        (counts,), scale = self._arguments(inputs), self._location_and_scale(inputs)[1]
+        # The caller sums over the levels.
+        return _log_dirichlet(counts, pt.concatenate([scale * score, pt.zeros(1)])) / score.shape[0] + pt.log(scale)
+
+
+def _log_dirichlet(counts: Any, steps: Any) -> Any:
+    """The log-density of the log-ratios of shares, along the first axis, which lie `steps` from those of the mean."""
+    total = counts.sum(axis=0)
+    centred = steps - (counts * steps).sum(axis=0) / total
+    fall = total * pt.log1p((counts * _above_tangent(centred)).sum(axis=0) / total)
+    return _log_gamma_peak(counts).sum(axis=0) - _log_gamma_peak(total) - fall
+
+
+def _above_tangent(step: Any) -> Any:
+    """exp(step) - 1 - step, with its digits also for a small step."""
+    return pt.switch(abs(step) < _NARROWEST, pt.sqr(step) * (1 + step / 3) / 2, pt.expm1(step) - step)
+
+
+def _log_gamma_peak(shape: Any) -> Any:
+    """The greatest log-density of the logarithm of a gamma variable; by Stirling's series for a large shape."""
+    stirling = pt.log(shape / (2 * np.pi)) / 2 - 1 / (12 * shape)
+    small = pt.minimum(shape, 1 / _NARROWEST)
+    return pt.switch(shape > small, stirling, small * (pt.log(small) - 1) - pt.gammaln(small))
+
+
+def whole_vector_form(variable: Any) -> PartlyCentred | None:
+    """The form for a vector with random parents, in place of the transform that ties its elements together."""
+    forms: dict[str | None, type[PartlyCentred]] = {"ZeroSumNormal": OfZeroSum, "dirichlet": OfDirichlet}
+    form = forms.get(family_name(variable))
+    return form(variable.owner.op) if form and variable.ndim == 1 else None
+
+
+def centred_form(variable: Any, lower: Array, upper: Array, *, is_cut: bool) -> PartlyCentred | None:
+    """The form for a variable with random parents and these bounds. `is_cut` if they are not its distribution's own."""
+    op, name = variable.owner.op, family_name(variable)
+    if name in LOCATIONS and not (is_cut and name == "truncated_normal"):
+        if any(np.isfinite(end).any() and np.isinf(end).any() for end in (lower, upper)):
+            return None
+        return Shifted(op, 0.0, 0.0, *(end if np.isfinite(end).all() else None for end in (lower, upper)))
+    if is_cut:
+        return None
+    if name in _BY_NAME:
+        return _BY_NAME[name](op)
+    if variable.ndim != 1:
+        return None
+    if name == "multivariate_normal" and random_parents(arguments_of(variable.owner)[1] + 0):
+        return OfMvNormal(op)
+    if isinstance(op, RandomWalkRV) and all(family_name(part) == "normal" for part in variable.owner.inputs[:2]):
+        return OfRandomWalk(op)
+    return None
+
+
+_BY_NAME: dict[str | None, type[PartlyCentred]] = {"lognormal": OfLogNormal, "gamma": OfGamma, "beta": OfBeta}

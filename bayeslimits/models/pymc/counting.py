@@ -1,0 +1,80 @@
+"""The PyMC model of a counting experiment."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayeslimits.models.constraints import Constraint, arguments_of, family_of
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.counting.positivity import bins_near_zero, bins_that_may_be_negative, effective_constraints
+from bayeslimits.models.pymc.statement import Statement
+from bayeslimits.models.pymc.variables import (
+    REAL_POISSON,
+    add_family,
+    add_jeffreys,
+    add_parameter,
+    held,
+    log_constraint,
+    pymc_name,
+)
+from bayeslimits.models.pymc.yields import Yields
+from bayeslimits.priors.base import Prior
+
+
+def state_counting(description: Counting, prior: Prior) -> Statement:
+    counts = held(np.array(description.require_counts(), dtype=float))
+    families: dict[str, dict[str, Constraint]] = {}
+    for name, constraint in effective_constraints(description).items():
+        families.setdefault(family_of(constraint), {})[name] = constraint
+    coords = {f"{family}_nuisance": list(members) for family, members in families.items()}
+    inputs, names, nominal = {"observed": counts}, {}, {}
+
+    with pm.Model(coords=coords | {"channel": [bin.name for bin in description.bins]}, model=None) as model:
+        parameter = add_parameter(description.parameter, prior, pymc_name(description.parameter.name))
+        for family, members in families.items():
+            constraints = list(members.values())
+            variable, inputs[family] = add_family(f"{family}_nuisances", constraints, dims=f"{family}_nuisance")
+            names[variable] = tuple(members)
+            variable.tag.bayeslimits_source = description, names[variable]
+            nominal[variable] = pt.constant(np.array([constraint.nominal for constraint in constraints], dtype=float))
+        value = pt.cast(parameter, "float64")
+        yields = Yields(description, value, names)
+        expected = yields.expected
+        law = {"logp": _log_poisson, "random": _draw_poisson, "class_name": REAL_POISSON}
+        pm.CustomDist("counts", expected, **law, observed=counts, dims="channel")
+
+        fisher = [(1 / expected, expected)]
+        if own := description.parameter_constraint:
+            pm.Potential("parameter_constraint", log_constraint([own], value, *map(pt.constant, arguments_of(own))))
+            fisher.append((pt.constant(getattr(own, "sd", np.inf) ** -2.0), value))
+        barrier, allowed = None, (expected >= 0).all()
+        if bins_that_may_be_negative(description).any():
+            # A count of one or more already keeps its mean away from zero. The barrier acts as one more event, so in
+            # many empty bins that have no need of it, it would pull the mode far from its place.
+            exposed = (counts < 1) * bins_near_zero(description)
+            barrier = pt.log(exposed * expected + (1 - exposed)).sum()
+        if (backgrounds := yields.non_negative) is not None:
+            pm.Potential("backgrounds_not_negative", pt.switch(backgrounds < 0, -np.inf, 0.0))
+            allowed = allowed & (backgrounds >= 0).all()
+            barrier = pt.log(backgrounds).sum() + (0 if barrier is None else barrier)
+        add_jeffreys(prior, parameter, fisher, nominal)
+    return Statement(model, parameter, names, inputs, expected, tuple(fisher), barrier, allowed)
+
+
+def source_of(variable: Any) -> tuple[Counting, tuple[str, ...]] | None:
+    """For a vector of nuisances that `state_counting` made, the description and their names in it."""
+    return getattr(variable.tag, "bayeslimits_source", None)
+
+
+def _log_poisson(count: Any, mean: Any) -> Any:
+    """Poisson's law for real counts. Both terms use one rounded ratio, so large counts keep their digits."""
+    empty = pt.cast(pt.eq(count, 0), "float64")
+    at_peak = count * pt.log(count + empty) - count - pt.gammaln(count + 1)
+    ratio = (mean + empty) * (1 / (count + empty))
+    return pt.switch(mean < 0, -np.inf, count * pt.log(ratio) - (count + empty) * (ratio - 1) + at_peak)
+
+
+def _draw_poisson(mean: Any, rng: np.random.Generator, size: Any) -> Any:
+    return rng.poisson(mean, size)

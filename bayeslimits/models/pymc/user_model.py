@@ -1,0 +1,72 @@
+"""A user's own PyMC model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import ancestors
+
+from bayeslimits.errors import NotApplicableError
+from bayeslimits.models.base import Model
+from bayeslimits.models.pymc.copying import copy_of, set_starts
+from bayeslimits.models.pymc.statement import Statement
+from bayeslimits.models.pymc.variables import add_parameter, is_symbolic, poisson_mean
+from bayeslimits.priors.base import Prior
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Custom(Model):
+    """`model` with the prior of its variable `poi` taken out.
+
+    `left_out` names the variables and potentials that are no part of the likelihood.
+    """
+
+    model: pm.Model
+    poi: str
+    left_out: tuple[str, ...] = ()
+
+    def describe(self) -> tuple[str, ...]:
+        return ("A PyMC model", f"nuisances: {', '.join(self.named_systematics()) or 'none'}")
+
+    def named_systematics(self) -> tuple[str, ...]:
+        names = (variable.name for variable in self.model.free_RVs)
+        return tuple(name for name in names if name not in (self.poi, *self.left_out))
+
+    def state(self, prior: Prior) -> Statement:
+        if is_symbolic(prior):
+            raise NotApplicableError(
+                "the jeffreys prior of a PyMC model comes from its fit; pass fit(...).posterior('jeffreys').prior"
+            )
+        with copy_of(self.model, self.left_out) as both:
+            replacement = add_parameter(self.parameter, prior, f"{self.poi}_")
+        starts, both.rvs_to_initial_values = both.rvs_to_initial_values, {}
+        model = pm.do(both, {self.poi: pt.cast(replacement, both[self.poi].dtype) + 0})
+        set_starts(model, starts)
+        return Statement(model, model[f"{self.poi}_"], foreign=True)
+
+    def likelihood_statement(self) -> Statement:
+        model = copy_of(self.model, self.left_out) if self.left_out else self.model
+        return Statement(model, model[self.poi], fisher=_fisher_terms(model, model[self.poi]), foreign=True)
+
+    def to_pymc(self, prior: Any = None) -> pm.Model:
+        return copy_of(self.model) if prior is None else super().to_pymc(prior)
+
+
+def _fisher_terms(model: pm.Model, parameter: Any) -> tuple[tuple[Any, Any], ...] | None:
+    terms = []
+    for variable in model.observed_RVs:
+        kind = getattr(variable.owner.op, "name", None) if poisson_mean(variable) is None else "poisson"
+        if kind not in ("poisson", "normal", "binomial", "bernoulli"):
+            return None
+        *other, last = variable.owner.op.dist_params(variable.owner)
+        each = pt.ones(model.rvs_to_values[variable].shape)
+        if kind == "poisson":
+            terms.append((each / last, last))
+        elif kind == "normal":
+            terms += [(each / last**2, other[0]), (2 * each / last**2, last)]
+        else:
+            terms.append((each * (other[0] if other else 1) / (last * (1 - last)), last))
+    return None if parameter in ancestors(model.potentials) else tuple(terms)

@@ -1,0 +1,128 @@
+"""The parameter and the nuisances as PyMC variables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph import graph_replace
+
+from bayeslimits._core.checks import Array
+from bayeslimits.errors import InputError
+from bayeslimits.models.constraints import Constraint, arguments_of, family_of
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.priors.base import Prior
+from bayeslimits.priors.objective import Jeffreys
+from bayeslimits.priors.pymc_forms import flat_within, whole_within
+
+REAL_POISSON = "RealPoisson"
+
+
+def add_parameter(parameter: Parameter, prior: Prior, name: str) -> Any:
+    """The parameter under its prior. Jeffreys's, which needs the finished model, is left to `add_jeffreys`."""
+    prior.check_range(parameter.lower, parameter.upper, integer=parameter.integer)
+    lower, upper = max(parameter.lower, prior.support[0]), min(parameter.upper, prior.support[1])
+    if lower >= upper:
+        raise InputError(f"the prior {prior.name} has no weight within [{parameter.lower:g}, {parameter.upper:g}]")
+    if is_symbolic(prior):
+        return whole_within(name, lower, upper, None) if parameter.integer else flat_within(name, lower, upper)
+    if parameter.integer:
+        variable = whole_within(name, lower, upper, prior.log_density)
+    else:
+        variable = prior.to_pymc(name, lower, upper)
+    return _marked(variable, prior)
+
+
+def _marked(variable: Any, prior: Prior) -> Any:
+    """A fit of the finished model needs to tell the prior's potential from those of the likelihood."""
+    variable.tag.bayeslimits_prior = prior
+    return variable
+
+
+def stated_prior(variable: Any) -> Prior | None:
+    """The prior that `add_parameter` gave a variable. Any potential named `NAME_prior` is then a part of it."""
+    return getattr(variable.tag, "bayeslimits_prior", None)
+
+
+def is_symbolic(prior: Prior) -> bool:
+    """Whether the prior is Jeffreys's, still to be worked out from the model's graph."""
+    return isinstance(prior, Jeffreys) and not prior.marginal and prior.log_information is None
+
+
+def add_jeffreys(prior: Prior, variable: Any, fisher: Sequence[tuple[Any, Any]], nominal: dict[Any, Any]) -> None:
+    if is_symbolic(prior):
+        pm.Potential(f"{variable.name}_prior", pt.log(information(fisher, variable, nominal)) / 2)
+        _marked(variable, prior)
+
+
+def information(fisher: Sequence[Sequence[Any]], variable: Any, nominal: dict[Any, Any]) -> Any:
+    """The Fisher information on `variable`, with the other variables replaced as in `nominal`."""
+    total = pt.zeros(())
+    for pair in fisher:
+        weight, mean = graph_replace(list(map(pt.as_tensor, pair)), nominal, strict=False) if nominal else pair
+        slope = pytensor.gradient.pushforward(mean, variable, pt.ones_like(variable), disconnected_outputs="ignore")
+        total = total + pt.switch(pt.eq(slope, 0), 0.0, weight * slope * slope).sum()
+    return total
+
+
+def poisson_mean(variable: Any) -> Any:
+    """The mean of a Poisson variable, PyMC's own or ours for real counts; None for any other."""
+    op = variable.owner.op
+    return op.dist_params(variable.owner)[0] if getattr(op, "name", None) in ("poisson", REAL_POISSON) else None
+
+
+def pymc_name(name: str) -> str:
+    """PyMC refuses slashes, since netCDF does."""
+    return name.replace("/", "_")
+
+
+def held(values: Array) -> Any:
+    """Numbers that a toy may replace."""
+    return pytensor.shared(values, shape=values.shape)
+
+
+def add_family(name: str, constraints: Sequence[Constraint], **dims: Any) -> tuple[Any, Any]:
+    """One vector of nuisances of one family, and the shared array of its two arguments."""
+    family = family_of(constraints[0])
+    arguments = held(np.array([arguments_of(constraint) for constraint in constraints]).T.copy())
+    first, second = arguments[0], arguments[1]
+    lower, upper = np.array([(constraint.lower, constraint.upper) for constraint in constraints]).T
+    dims["shape"] = len(constraints)
+    match family:
+        case "normal":
+            variable = pm.Normal(name, first, second, **dims)
+        case "lognormal":
+            variable = pm.LogNormal(name, first, second, **dims)
+        case "gamma":
+            variable = pm.Gamma(name, first, second, **dims)
+        case "flat":
+            variable = flat_within(name, lower, upper, _inside(constraints), **dims)
+        case _:
+            variable = flat_within(name, lower, upper, _inside(constraints), **dims)
+            pm.Potential(f"{name}_constraint", log_constraint(constraints, variable, first, second))
+    return variable, arguments
+
+
+def log_constraint(constraints: Sequence[Constraint], value: Any, first: Any, second: Any) -> Any:
+    """The log-density of constraints of one family, up to a constant and without their bounds."""
+    match family_of(constraints[0]).removeprefix("cut_"):
+        case "normal":
+            below = np.array([(c.sd_below or c.sd) / c.sd for c in constraints])  # type: ignore[union-attr]
+            width = second if (below == 1).all() else pt.switch(value < first, second * below, second)
+            return -0.5 * pt.sqr((value - first) * (1 / width))
+        case "gamma":
+            ratio = value * (second / first)
+            return pt.switch(pt.eq(first, 1), 0.0, (first - 1) * pt.log(ratio)) - first * (ratio - 1)
+        case "lognormal":
+            return pm.logp(pm.LogNormal.dist(first, second), value)
+    return pt.zeros_like(value)
+
+
+def _inside(constraints: Sequence[Constraint]) -> Array:
+    """Starting values, moved off any bound that they sit on."""
+    lower, start, upper = np.array([(c.lower, c.nominal, c.upper) for c in constraints]).T
+    steps = np.array([getattr(c, "sd", 1 / getattr(c, "rate", 1.0)) for c in constraints])
+    step = np.minimum(steps, (upper - lower) / 2)
+    return np.where(start <= lower, start + step, np.where(start >= upper, start - step, start))

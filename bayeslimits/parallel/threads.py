@@ -1,0 +1,40 @@
+"""How a fit uses the processor's cores."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from bayeslimits.parallel.tasks import cores
+
+# Less work than this is over before a second thread has started.
+_WORTH_THREADS = 3e8
+_MOST_THREADS = 8
+
+
+@cache
+def _controller() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy brings its own BLAS, which must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The matrices are small, so BLAS's own threads would only spin."""
+    with _controller().limit(limits=1, user_api="blas"):
+        yield
+
+
+def in_parallel[T, R](function: Callable[[T], R], items: Sequence[T], work: float) -> list[R]:
+    """`function` of each item, on several cores if the `work` repays it. The result is the same either way."""
+    threads = min(cores(), len(items), _MOST_THREADS)
+    if work < _WORTH_THREADS or threads < 2:
+        return [function(item) for item in items]
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""The statistics section of a collaboration note."""

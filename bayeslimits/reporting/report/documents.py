@@ -1,0 +1,63 @@
+"""A report's sections as a web page, a LaTeX note, and macros for the numbers that they quote."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from bayeslimits.reporting.report.sections import Illustration, Section
+from bayeslimits.reporting.text.latex import number_latex
+from bayeslimits.reporting.text.prose import as_html, as_text
+from bayeslimits.reporting.text.tables import as_latex, macro_name
+
+# A note is for readers of the result, and leaves the checks of the sampler to the page.
+_NOT_IN_A_NOTE = ("draws",)
+_PIXELS_PER_INCH = 96
+
+
+def _environment(**options: object) -> Environment:
+    shared = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
+    return Environment(loader=PackageLoader("bayeslimits.reporting.report"), **shared, **options)  # type: ignore[arg-type]
+
+
+def page(title: str, sections: Sequence[Section]) -> str:
+    """It holds its figures and its style, and no script."""
+    environment = _environment(autoescape=True)
+    environment.filters |= {
+        "prose": lambda prose: Markup(as_html(prose)),
+        "text": as_text,
+        "table": lambda table: Markup(table.to_html()),
+        "embedded": lambda figure: "data:image/png;base64," + base64.b64encode(figure.files["png"]).decode(),
+        "pixels": lambda figure: round(_PIXELS_PER_INCH * _inches(figure)),
+    }
+    return environment.get_template("report.html").render(title=title, sections=sections)
+
+
+def note(title: str, sections: Sequence[Section]) -> str:
+    environment = _environment(
+        block_start_string="<%",
+        block_end_string="%>",
+        variable_start_string="<<",
+        variable_end_string=">>",
+        comment_start_string="<#",
+        comment_end_string="#>",
+        # Whatever the template prints is escaped, so that no place can be forgotten.
+        finalize=lambda prose: as_latex(prose, macros=True),
+    )
+    environment.filters["inches"] = lambda figure: f"{min(0.8 * _inches(figure), 6.2):.2f}"
+    ordered = sorted((x for x in sections if x.key not in _NOT_IN_A_NOTE), key=lambda x: x.key != "methods")
+    return environment.get_template("note.tex").render(title=title, sections=ordered)
+
+
+def macros(sections: Sequence[Section]) -> str:
+    numbers = {macro_name(number): number for section in sections for number in section.content.quoted_numbers()}
+    lines = (rf"\newcommand{{\{name}}}{{{number_latex(number)}}}" for name, number in numbers.items())
+    return "% Written by bayeslimits. Each macro works in text and in mathematics.\n" + "\n".join(lines) + "\n"
+
+
+def _inches(figure: Illustration) -> float:
+    return float(np.ravel(figure.axes)[0].figure.get_figwidth())

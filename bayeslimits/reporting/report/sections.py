@@ -1,0 +1,87 @@
+"""The parts of a report, before any medium is chosen for them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from bayeslimits.reporting.text.prose import Number, Prose, pieces
+from bayeslimits.reporting.text.tables import Table
+from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.posterior import Posterior
+from bayeslimits.studies.outcome import Outcome
+
+if TYPE_CHECKING:
+    from bayeslimits.reporting.figures import Look
+
+
+class TooCostly(Exception):
+    """A section would take far longer than the rest of the report. The message says why."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the sections of one report share. `full` names those that may take as long as they need."""
+
+    outcome: Outcome
+    look: Look
+    full: frozenset[str]
+    nuisances: tuple[str, ...] | None
+    command: tuple[str, ...]
+    progress: Callable[[str], None]
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.outcome.likelihood
+
+    @property
+    def posterior(self) -> Posterior:
+        """Under the first prior, which the headline and the studies use."""
+        return self.outcome.beliefs[0].posterior
+
+    @property
+    def level(self) -> float:
+        return self.likelihood.model.study_levels[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Illustration:
+    """`axes` is what a `plot_` function returned, and `name` is the stem of its files."""
+
+    name: str
+    caption: Prose
+    axes: Any
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        from bayeslimits.reporting.figures.saving import rendered
+
+        return {kind: rendered(self.axes, kind) for kind in ("pdf", "png")}
+
+
+@dataclass(frozen=True)
+class Content:
+    paragraphs: tuple[Prose, ...] = ()
+    figures: tuple[Illustration, ...] = ()
+    tables: tuple[Table, ...] = ()
+    notes: tuple[str, ...] = ()
+    facts: tuple[tuple[str, str], ...] = ()
+    warning: str = ""
+
+    def quoted_numbers(self) -> Iterator[Number]:
+        """Those that have a macro."""
+        everything = pieces((*self.paragraphs, *(table.rows for table in self.tables)))
+        return (piece for piece in everything if isinstance(piece, Number) and piece.macro)
+
+
+@dataclass(frozen=True)
+class Section:
+    """One that is missing has no content, but a reason, and the `command` that makes it."""
+
+    key: str
+    title: str
+    content: Content
+    missing: str = ""
+    command: str = ""

@@ -1,0 +1,210 @@
+"""The sections that need a study of their own, and how much of each a report affords by default."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayeslimits import studies, validation
+from bayeslimits._core.checks import Array
+from bayeslimits._core.defaults import METHODS
+from bayeslimits.errors import NoAnswerError, NotApplicableError
+from bayeslimits.inference.toys.generate import as_counting
+from bayeslimits.inference.toys.regions import suits_batches
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.measurements import Gaussian
+from bayeslimits.reporting import figures
+from bayeslimits.reporting.report.sections import Content, Illustration, Request, TooCostly
+from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, unit_of
+from bayeslimits.reporting.text.quoting import INTERVAL_WORDS, is_one_sided, is_search
+from bayeslimits.reporting.text.rounding import level_text, significant
+from bayeslimits.reporting.views.result_tables import (
+    classical_table,
+    coverage_table,
+    coverage_texts,
+    expected_quoter,
+    expected_table,
+    impacts_tables,
+    priors_table,
+)
+from bayeslimits.reporting.views.study_text import FORM_WORDS
+from bayeslimits.results.likelihood import Likelihood
+
+# The most nuisances for which a study takes a few seconds: toys for coverage, and any further fit.
+_FOR_COVERAGE, _FOR_A_FIT = 10, 100
+_TRUE_VALUES = 8
+_INDICATIVE_TOYS, _FULL_TOYS, _FITTED_TOYS = 400, 4000, 50
+_WIDEST_BELT = 60
+
+
+def _size(likelihood: Likelihood) -> int:
+    return len(likelihood.model.floating) if isinstance(likelihood.model, Counting) else 0
+
+
+def _is_slow(likelihood: Likelihood) -> bool:
+    """Whether every fit takes many seconds."""
+    return isinstance(likelihood.model, Counting) and likelihood.engine != "integrate"
+
+
+def _require_affordable_fit(request: Request, key: str) -> None:
+    if key not in request.full and _is_slow(request.likelihood) and _size(request.likelihood) > _FOR_A_FIT:
+        raise TooCostly(f"it takes at least one more long fit of {_size(request.likelihood)} nuisances")
+
+
+def priors(request: Request) -> Content:
+    vary = "priors" in request.full and _size(request.likelihood) > 0
+    study = studies.prior_sensitivity(request.likelihood, cl=request.level, nuisances=vary)
+    caption = "The limit under each prior. Horizontal lines separate the groups of priors."
+    drawn = Illustration("priors", caption, figures.plot_prior_sensitivity(study, look=request.look))
+    reasons = {row.reason: row.prior for row in reversed(study.rows) if row.limit is None}
+    notes = (*study.notes, *(f"No limit for {prior}: {reason}." for reason, prior in reversed(reasons.items())))
+    return Content((_with_macros(study.verdict, "PriorShift"),), (drawn,), (priors_table(study),), notes)
+
+
+def _with_macros(verdict: str, macro: str) -> Prose:
+    """A verdict whose first percentage a note can quote."""
+    words: list[Any] = verdict.split(" ")
+    if place := next((place for place, word in enumerate(words) if word[:-1].isdigit() and word[-1] == "%"), 0):
+        words[place] = Number(words[place], macro)
+    return tuple((" " * bool(place), word) for place, word in enumerate(words))
+
+
+def classical(request: Request) -> Content:
+    _require_affordable_fit(request, "classical")
+    model, rows, reasons = request.likelihood.model, list[validation.Classical](), dict[str, list[str]]()
+    for method in METHODS[1:]:
+        try:
+            rows += validation.classical(model, method)
+        except (NotApplicableError, NoAnswerError) as error:
+            reasons.setdefault(str(error).removeprefix(method).strip(), []).append(method)
+    notes = [f"{', '.join(names)}: {reason}." for reason, names in reasons.items()]
+    if not rows:
+        raise NotApplicableError(" ".join(notes))
+    outcome = replace(request.outcome, classical=tuple(rows))
+    caption = "Credible and confidence intervals for ", Symbol(model.parameter), " from the same data."
+    drawn = [Illustration("intervals", caption, figures.plot_intervals(outcome, request.level, look=request.look))]
+    if any(row.method == "feldman-cousins" for row in rows):
+        drawn += _belts(request)
+    paragraph = (
+        "A confidence interval belongs to a procedure that holds the true value in a stated share of repeated "
+        "experiments. A credible interval holds it with a stated probability, given these data and the prior."
+    )
+    remarks = dict.fromkeys(f"{note}." for row in rows for note in row.notes)
+    return Content((paragraph,), tuple(drawn), (classical_table(outcome),), (*remarks, *notes))
+
+
+def _belts(request: Request) -> list[Illustration]:
+    model = request.likelihood.model
+    outcomes: Any
+    if isinstance(model, Gaussian):
+        observed = model.value
+        nearest = min(max(observed, model.parameter.lower), model.parameter.upper)
+        outcomes = np.linspace(min(observed, nearest) - 2 * model.sigma, max(observed, nearest) + 3 * model.sigma, 81)
+    elif isinstance(model, Counting):
+        observed = model.require_counts()[0]
+        reach = min(round(3 * observed**0.5) + 8, _WIDEST_BELT // 2)
+        outcomes = np.arange(max(0, round(observed) - reach), round(observed) + reach + 1)
+    else:
+        return []
+    belts = {"feldman-cousins": validation.belt(model, outcomes, method="feldman-cousins", level=request.level)}
+    axes = figures.plot_belt(outcomes, belts, model.parameter, observed=observed, look=request.look)
+    return [Illustration("belt", f"The {level_text(request.level)} confidence belt of Feldman and Cousins.", axes)]
+
+
+def coverage(request: Request) -> Content:
+    likelihood, is_full = request.likelihood, "coverage" in request.full
+    model, size = likelihood.model, _size(likelihood)
+    if not is_full and (_is_slow(likelihood) or size > _FOR_COVERAGE):
+        raise TooCostly(f"each of its thousands of toys is a fit of {size} nuisances")
+    takes_fits = _is_slow(likelihood) or (size > 0 and not suits_batches(as_counting(model, "coverage")))
+    if takes_fits and not is_full:
+        raise TooCostly("each of its thousands of toys takes a full fit")
+    toys = _FITTED_TOYS if takes_fits else _FULL_TOYS if is_full else _INDICATIVE_TOYS
+    interval = likelihood.parameter.limit_side if is_search(likelihood) else "central"
+    study = validation.coverage(
+        likelihood.model,
+        _true_values(request),
+        interval=interval,
+        level=request.level,
+        toys=toys if _size(likelihood) else None,
+        seed=likelihood.seed,
+        workers=None if is_full else 1,
+        progress=request.progress if is_full else None,
+    )
+    how: Prose = "computed without toys"
+    if study.toys:
+        error = Number(significant(100 * study.error.max(), 2, "up") + "%", "CoverageError")
+        how = "from ", counted(study.toys, "toy", "CoverageToys"), " at each true value, with errors of up to ", error
+    least = Number(coverage_texts(study.worst, study.error[study.coverage.argmin()])[0] + "%", "LeastCoverage")
+    verdict = "undercovers" if study.undercovers else "shows no sign of undercoverage" if study.toys else "covers"
+    paragraph = (
+        f"A credible {INTERVAL_WORDS[interval]} need not hold the true value in the stated share of repeats. ",
+        (f"Over the true values that were tried, this one {verdict}: its least coverage is ", least, ", ", how, "."),
+    )
+    caption = f"Coverage of the {level_text(study.level)} credible {INTERVAL_WORDS[interval]} against the true value."
+    drawn = Illustration("coverage", caption, figures.plot_coverage(study, look=request.look))
+    return Content((paragraph,), (drawn,), (coverage_table(study),), study.notes)
+
+
+def _true_values(request: Request) -> Array:
+    """From the insensitive end to well past the limit, or around a measurement."""
+    parameter = request.likelihood.parameter
+    low, high = request.posterior.rough_quantile(np.array([0.025, 0.975]))
+    reach = max(high - low, 3.0 * parameter.integer)
+    values = np.linspace(max(low - reach, parameter.lower), min(high + reach, parameter.upper), _TRUE_VALUES)
+    return (
+        np.unique(np.clip(np.rint(values), np.ceil(values[0]), np.floor(values[-1]))) if parameter.integer else values
+    )
+
+
+def expected(request: Request) -> Content:
+    _require_affordable_fit(request, "expected")
+    likelihood, is_full = request.likelihood, "expected" in request.full
+    parameter = likelihood.parameter
+    if likelihood.kind == "closed" and not is_one_sided(parameter):
+        raise NotApplicableError("this is a measurement far from the insensitive value, and not a search")
+    results = studies.expected_limits(
+        likelihood.model,
+        seed=likelihood.seed,
+        workers=None if is_full else 1,
+        progress=request.progress,
+    )
+    pairs = [(belief.posterior, level) for belief in request.outcome.beliefs for level in likelihood.model.study_levels]
+    observed = [posterior.limit(level)[0] for posterior, level in pairs]
+    first, side = results[0], parameter.limit_side
+    median = Number(expected_quoter(first, 2).limit(first.median, side), "ExpectedLimit")
+    averaged = _size(likelihood) > 0
+    source = counted(first.toys, "toy", "ExpectedToys") if first.toys else FORM_WORDS[first.form]
+    paragraph = (
+        (f"Without a signal, the median expected {side} limit on ", Symbol(parameter), " is ", median),
+        (unit_of(parameter), ", from ", source, "." + " The nuisances are drawn from their priors." * averaged),
+    )
+    caption = "The observed limit against the limits that are expected without a signal."
+    drawn = Illustration("expected", caption, figures.plot_expected(results, observed, look=request.look))
+    return Content((paragraph,), (drawn,), (expected_table(results),), first.notes)
+
+
+def impacts(request: Request) -> Content:
+    likelihood, is_full = request.likelihood, "impacts" in request.full
+    if not as_counting(likelihood.model, "a study of impacts").floating:
+        raise NotApplicableError("the model has no nuisances")
+    _require_affordable_fit(request, "impacts")
+    refit = is_full or not _is_slow(likelihood)
+    study = studies.impacts(
+        likelihood, cl=request.level, refit=refit, workers=None if is_full else 1, progress=request.progress
+    )
+    notes = list(study.notes)
+    changes = (*study.nuisances, *study.groups, study.statistics_only, *study.channels)
+    for reason in dict.fromkeys(row.reason for row in changes if row.reason):
+        names = [row.name for row in changes if row.reason == reason]
+        notes.append(f"No figure for {', '.join(names[:6])}{', and others' * (len(names) > 6)}: {reason}.")
+    if not refit and any(row.reason for row in changes):
+        notes.append("The option --full impacts makes those fits.")
+    paragraph = (
+        "A pull is the distance of a nuisance's posterior mean from its prior mean, in prior standard deviations. "
+        "Its impact is the change of the limit when it is fixed."
+    )
+    drawn = Illustration("impacts", "Pulls and impacts.", figures.plot_impacts(study, look=request.look))
+    return Content((paragraph,), (drawn,), tuple(impacts_tables(study)), tuple(notes))

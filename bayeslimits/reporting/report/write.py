@@ -1,0 +1,148 @@
+"""The statistics section of a note: a web page, a LaTeX note, figures, tables and a HEPData submission."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+
+from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError, unknown
+from bayeslimits.models.base import Model
+from bayeslimits.reporting.figures.style import PLAIN, Look
+from bayeslimits.reporting.report import documents, result_sections, study_sections
+from bayeslimits.reporting.report.folder import check_folder, write_folder
+from bayeslimits.reporting.report.hepdata import submission_files
+from bayeslimits.reporting.report.sections import Content, Request, Section, TooCostly
+from bayeslimits.reporting.text.labels import label_parts
+from bayeslimits.reporting.text.prose import as_text
+from bayeslimits.results.draw_summary import nuisance_draws
+from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.studies.outcome import summarise
+
+PAGE, NOTE, MACROS = "report.html", "note.tex", "macros.tex"
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """`alone` is the command that makes a section by itself; one without it is always part of a report."""
+
+    title: str
+    make: Callable[[Request], Content]
+    alone: str = ""
+
+
+_PLANS = {
+    "result": _Plan("Result", result_sections.result),
+    "methods": _Plan("Method", result_sections.methods),
+    "inputs": _Plan("Inputs", result_sections.inputs),
+    "priors": _Plan("Dependence on the prior", study_sections.priors, "priors FILE"),
+    "likelihood": _Plan("Likelihood and R-function", result_sections.likelihood, "run FILE --export R.csv"),
+    "classical": _Plan("Classical intervals", study_sections.classical, "run FILE --method all"),
+    "coverage": _Plan("Coverage", study_sections.coverage, "coverage FILE --interval upper --true START:STOP:POINTS"),
+    "expected": _Plan("Expected limits", study_sections.expected, "expected FILE"),
+    "impacts": _Plan("Pulls and impacts", study_sections.impacts, "impacts FILE"),
+    "fit": _Plan("Goodness of fit", result_sections.fit, "run FILE"),
+    "draws": _Plan("Draws and diagnostics", result_sections.draws, "run FILE --save RESULT.nc"),
+    "provenance": _Plan("Reproducing this report", result_sections.provenance),
+}
+OPTIONAL_SECTIONS = tuple(key for key, plan in _PLANS.items() if plan.alone)
+
+
+@dataclass(frozen=True)
+class Report:
+    """What was written. `files` are relative to `folder`, and `missing` has the reason for each absent section."""
+
+    folder: Path
+    headline: str
+    warning: str
+    files: tuple[str, ...]
+    missing: Mapping[str, str]
+
+
+def check_report(folder: str | Path, model: Model, skip: Iterable[str] = (), full: Iterable[str] = ()) -> None:
+    """Raise now whatever is already known to be wrong with a report, so that no long fit is wasted."""
+    for key in (key for key in (*skip, *(key for key in full if key != "all")) if key not in OPTIONAL_SECTIONS):
+        raise unknown("optional section", key, OPTIONAL_SECTIONS)
+    for key in set(skip) & set(full):
+        raise InputError(f"the section {key} is asked for both in full and not at all")
+    label_parts(model.parameter)
+    for variable in model.parameter.variables:
+        label_parts(variable)
+    check_folder(Path(folder), (PAGE, NOTE, MACROS))
+
+
+def write_report(
+    likelihood: Likelihood,
+    folder: str | Path,
+    *,
+    skip: Iterable[str] = (),
+    full: Iterable[str] = (),
+    nuisances: Iterable[str] | None = None,
+    look: Look = PLAIN,
+    command: Sequence[str] = (),
+    progress: Callable[[str], None] | None = None,
+) -> Report:
+    """Write the report of a fit, for its model's priors and levels. A failure leaves an earlier report whole.
+
+    `skip` names sections to leave out, and `full` those to compute whatever they cost, or is `"all"`. `nuisances` are
+    those for the pair and trace plots. `command` is the command line that the report gives for reproducing it.
+    """
+    if not isinstance(likelihood, Likelihood):
+        raise InputError(f"a report needs a result from fit() or open_result(), not a {type(likelihood).__name__}")
+    model, skipped, unlimited = likelihood.model, _names(skip), _names(full)
+    check_report(folder, model, skipped, unlimited)
+    outcome = summarise(likelihood)
+    chosen = _names(nuisances or ()) or None
+    known = nuisance_draws(outcome.beliefs[0].draws, model.parameter)
+    for name in (name for name in chosen or () if name not in known):
+        raise unknown("nuisance", name, known)
+    in_full = frozenset(OPTIONAL_SECTIONS if "all" in unlimited else unlimited)
+    request = Request(outcome, look, in_full, chosen, tuple(command), progress or (lambda _: None))
+    sections = [_section(key, request, is_skipped=key in skipped) for key in _PLANS]
+    files = _files(model.title or f"Bayesian analysis of {model.parameter.name}", sections, request)
+    write_folder(Path(folder), files)
+    result, missing = sections[0].content, {section.key: section.missing for section in sections if section.missing}
+    return Report(Path(folder), as_text(result.paragraphs[0]), result.warning, tuple(files), MappingProxyType(missing))
+
+
+def _names(given: Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
+
+
+def _section(key: str, request: Request, *, is_skipped: bool) -> Section:
+    plan, source = _PLANS[key], request.likelihood.model.source
+    alone = "bayeslimits " + plan.alone.replace("FILE", shlex.quote(source.path) if source else "FILE")
+    if not plan.alone:
+        return Section(key, plan.title, plan.make(request))
+    if is_skipped:
+        return Section(key, plan.title, Content(), "Left out on request.", alone)
+    try:
+        return Section(key, plan.title, plan.make(request))
+    except TooCostly as error:
+        again = shlex.join([*request.command, "--full", key]) if request.command else f"write_report(..., full={key!r})"
+        reason, command = f"Too costly by default: {error}. Ask for it in full.", again
+    except NotApplicableError as error:
+        reason = f"Does not apply: {str(error).rstrip('.')}."
+        command = f"bayeslimits {plan.alone}"
+    except (InputError, NoAnswerError) as error:
+        reason, command = f"No answer: {str(error).rstrip('.')}.", alone
+    return Section(key, plan.title, Content(), reason, command)
+
+
+def _files(title: str, sections: Sequence[Section], request: Request) -> dict[str, bytes]:
+    texts = {
+        PAGE: documents.page(title, sections),
+        NOTE: documents.note(title, sections),
+        MACROS: documents.macros(sections),
+        **{f"hepdata/{name}": text for name, text in submission_files(request.outcome).items()},
+    }
+    for table in (table for section in sections for table in section.content.tables):
+        forms = {"tex": table.to_latex(), "md": table.to_markdown(), "csv": table.to_csv()}
+        texts |= {f"tables/{table.name}.{kind}": text for kind, text in forms.items()}
+    # A file's name on the command line need not be valid Unicode.
+    files = {name: text.encode(errors="replace") for name, text in texts.items()}
+    for figure in (figure for section in sections for figure in section.content.figures):
+        files |= {f"figures/{figure.name}.{kind}": content for kind, content in figure.files.items()}
+    return files

@@ -1,0 +1,1 @@
+"""Numbers, sentences and tables, before any medium is chosen for them."""

@@ -1,0 +1,127 @@
+"""A result's numbers and verdicts as plain text, for any medium."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.priors.base import Prior
+from bayeslimits.priors.change_of_variable import Variable
+from bayeslimits.reporting.text.rounding import Direction, last_place, rounded, significant, with_uncertainty
+from bayeslimits.results.likelihood import STANDARD_RATIO, Likelihood
+from bayeslimits.results.summary import Summary
+from bayeslimits.studies.outcome import Outcome
+
+MISSING = "-"
+
+# A value below this share of the width is rounding noise about zero, and gets no digits of its own.
+_NOISE = 1e-8
+
+
+@dataclass(frozen=True)
+class Digits:
+    """Prints figures to four digits of a `width`, or to fewer where the numerical `error` allows no more."""
+
+    width: float
+    error: float = 0.0
+    integer: bool = False
+
+    @classmethod
+    def spanning(cls, figures: Sequence[float], otherwise: float, error: float = 0.0) -> Digits:
+        return cls((max(figures) - min(figures) if figures else 0) or otherwise, error)
+
+    def number(self, value: float | None, direction: Direction = "nearest", *, error: float | None = None) -> str:
+        if value is None:
+            return MISSING
+        place = 0 if self.integer else last_place(self.width, self.error if error is None else error)
+        # An error of a few per cent must still leave two digits.
+        if not self.integer and error is not None and _NOISE * self.width < abs(value) < math.inf:
+            place = min(place, last_place(max(abs(value), 10 * error), digits=2))
+        return rounded(value, place, direction)
+
+    def interval(self, ends: Sequence[float] | None) -> str:
+        return MISSING if ends is None else f"[{', '.join(self.number(end) for end in ends)}]"
+
+    def pieces(self, pieces: Sequence[Sequence[float]] | None) -> str:
+        return " + ".join(map(self.interval, pieces or ())) or MISSING
+
+
+def named(quantity: Parameter | Variable) -> str:
+    return f"{quantity.name} [{quantity.unit}]" if quantity.unit else quantity.name
+
+
+def prior_words(prior: Prior) -> str:
+    return prior.name if prior.words == prior.name else f"{prior.name} ({prior.words})"
+
+
+def range_text(parameter: Parameter) -> str:
+    lower, upper = parameter.lower, parameter.upper
+    if math.isinf(upper):
+        return "unbounded" if math.isinf(lower) else f"at least {lower:.12g}"
+    return f"at most {upper:.12g}" if math.isinf(lower) else f"from {lower:.12g} to {upper:.12g}"
+
+
+def mean_and_sd(summary: Summary) -> tuple[str, str] | None:
+    if summary.mean is None or summary.sd is None:
+        return None
+    return with_uncertainty(summary.mean, summary.sd, max(summary.errors.mean or 0.0, summary.errors.sd or 0.0))
+
+
+def bound_text(likelihood: Likelihood, bound: float, direction: Direction = "nearest") -> str:
+    """Two digits of its distance from where the likelihood changes, since only its rough place means anything."""
+    insensitive = likelihood.parameter.insensitive_value
+    distance = abs(bound - insensitive) if math.isfinite(insensitive) else likelihood.width
+    return rounded(bound, last_place(min(distance, abs(bound) or distance), digits=2), direction)
+
+
+def likelihood_line(likelihood: Likelihood, summary: Summary | None) -> str:
+    """What D'Agostini recommends: the sensitivity bound for an open likelihood, mean and sd for a closed one."""
+    parameter = likelihood.parameter
+    unit = f" {parameter.unit}" if parameter.unit else ""
+    if likelihood.kind == "closed":
+        if summary is None or not (moments := mean_and_sd(summary)):
+            return "closed: the data rule out the insensitive value"
+        mean, sd = moments
+        peaks = ", over several peaks" * (len(summary.shortest_pieces or ()) > 1)
+        return f"closed: {parameter.name} = {mean} ± {sd}{unit} (posterior mean and sd{peaks})"
+    clauses = []
+    for side, bound in zip(("below", "above"), likelihood.sensitivity_bounds(), strict=True):
+        if bound is not None:
+            others = "".join(
+                f" ({variable.name} = {significant(float(variable.of(abs(bound))), 2)} {variable.unit}".rstrip() + ")"
+                for variable in parameter.variables
+            )
+            clauses.append(f"{side} {parameter.name} = {bound_text(likelihood, bound)}{unit}{others}")
+    if not clauses:
+        return f"open, and R does not fall below {STANDARD_RATIO} within the parameter's range"
+    return f"open: R < {STANDARD_RATIO} {' and '.join(clauses)}. This sensitivity bound needs no prior and has no level"
+
+
+def engine_text(likelihood: Likelihood) -> str:
+    found = likelihood.diagnostics
+    if "r_hat" in found:
+        divergences = f", {found['divergences']:.0f} divergences" if "divergences" in found else ""
+        return f"{likelihood.engine}: {found['chains']:.0f} Markov chains, R-hat {found['r_hat']:.2f}{divergences}"
+    if "effective_share" in found:
+        health = f"effective share {found['effective_share']:.0%}, Pareto k {found['pareto_k']:.2f}"
+        return f"{likelihood.engine}: importance sampling, {health}"
+    if likelihood.engine != "integrate":
+        return likelihood.engine
+    return f"{likelihood.engine}: {'quadrature' if found.get('nuisances') else 'exact'}"
+
+
+def checks_line(outcome: Outcome) -> str:
+    lines = [f"engine {engine_text(outcome.likelihood)}; seed {outcome.likelihood.seed}"]
+    if checks := [row.arviz for belief in outcome.beliefs for row in belief.rows]:
+        worst, ess = max(check.deviation for check in checks), min(check.ess for check in checks)
+        joint = all(len(belief.draws["posterior"].data_vars) > 1 for belief in outcome.beliefs)
+        source = "the model" if joint else "the parameter alone"
+        lines.append(
+            f"draws of {source} match the curve within {worst:.1f} Monte Carlo errors (effective size {ess:.0f})"
+        )
+    if fit := outcome.goodness:
+        chance = f"< {significant(3 / fit.draws, 1, 'up')}" if not fit.p_value else f"= {significant(fit.p_value, 2)}"
+        lines.append(f"goodness of fit: posterior predictive p {chance}{', FAILED' * fit.is_poor}")
+    return "\n".join(lines)

@@ -1,0 +1,71 @@
+"""Text that is written once and set in any medium. A plain string in it is never read as markup."""
+
+from __future__ import annotations
+
+import html
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bayeslimits.reporting.text.labels import Quantity
+
+EXPONENT_IN_UNIT = re.compile(r"(?<=[A-Za-z)])\^(-?\d+)(?![\d./])")
+POWER_OF_TEN = re.compile(r"(?<=\d)e\+?(-?)0*(\d+)")
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+@dataclass(frozen=True)
+class Number:
+    """Rounded figures, such as `1.2e-9` or `[0, 3.3]`. With a `macro`, a note can quote them by that name."""
+
+    text: str
+    macro: str = ""
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A parameter or a variable: its label where mathematics can be set, and otherwise its name."""
+
+    quantity: Quantity
+
+
+type Piece = str | Number | Symbol
+type Prose = Piece | tuple[Prose, ...]
+
+
+def pieces(prose: Prose) -> list[Piece]:
+    return [piece for part in prose for piece in pieces(part)] if isinstance(prose, tuple) else [prose]
+
+
+def one_line(text: str) -> str:
+    """With a space for each line break or other control character."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def unit_of(quantity: Quantity, form: str = " {}") -> str:
+    """The unit within `form`, with `eV^2` as eV², or nothing if there is none."""
+    unit = EXPONENT_IN_UNIT.sub(lambda match: match[1].translate(_RAISED), quantity.unit)
+    return form.format(unit) if unit else ""
+
+
+def counted(number: int, noun: str, macro: str = "") -> Prose:
+    return Number(str(number), macro), f" {noun}{'s' * (number != 1)}"
+
+
+def as_text(prose: Prose) -> str:
+    def text(piece: Piece) -> str:
+        return piece.text if isinstance(piece, Number) else piece.quantity.name if isinstance(piece, Symbol) else piece
+
+    return one_line("".join(map(text, pieces(prose))))
+
+
+def as_html(prose: Prose) -> str:
+    def markup(piece: Piece) -> str:
+        text = html.escape(as_text(piece))
+        if isinstance(piece, Number):
+            text = POWER_OF_TEN.sub(r"×10<sup>\1\2</sup>", text).replace("-", "−")
+            return f'<span class="number">{text}</span>'
+        return f"<var>{text}</var>" if isinstance(piece, Symbol) else text
+
+    return "".join(map(markup, pieces(prose)))

@@ -1,0 +1,336 @@
+"""Lays panels over a surveyed likelihood, and refines them until a `Curve` holds it to a tolerance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.results.curve import chebyshev
+from bayeslimits.results.curve.coarse_scan import BULK, FARTHEST, CoarseScan, Extent, Span
+from bayeslimits.results.curve.piecewise import DEGREE, Curve, between, coordinate
+
+_LONGEST_SPAN = 4.0
+# A fall in log L past which a stretch that defies so many splittings is only levelled.
+_ABYSS, _ABYSS_SPLITS = 1e3, 3
+# The panels that a curve may have, in all and for each that it starts with, if its nodes are cheap and if not.
+_MOST_PANELS, _MOST_SAMPLED_PANELS, _MOST_FOR_EACH = 600, 40, 12
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """log L at some nodes, a bound on its error, and replicates (nodes, any) of its sampling error."""
+
+    values: Array
+    errors: Array
+    scatter: Array
+
+    @classmethod
+    def exact(cls, values: Array) -> Estimate:
+        return cls(values, np.zeros(len(values)), np.zeros((len(values), 0)))
+
+
+class Integrator(Protocol):
+    tolerance: float
+    """The interpolation error in log L that is wanted in the bulk."""
+    noisy: bool
+    """Whether nodes are costly and scatter about the true curve, so that no panel should chase that scatter."""
+
+    def __call__(self, values: Array, efforts: Array) -> Estimate:
+        """An effort of zero is a rough estimate, one the normal one, and each step beyond doubles the work."""
+
+
+@dataclass
+class Exactly:
+    """The integrator of a function that needs none."""
+
+    function: Callable[[Array], Array]
+    tolerance: float = 1e-11
+    noisy: bool = False
+
+    def __call__(self, values: Array, efforts: Array) -> Estimate:
+        return Estimate.exact(self.function(values))
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    left: float
+    right: float
+    anchor: float
+    effort: int = 1
+    degree: int = DEGREE // 2
+    splits: int = 0
+
+    @property
+    def nodes(self) -> Array:
+        return between(self.left, self.right, self.anchor, chebyshev.nodes(self.degree, ends=True))
+
+    def halves(self, lower: float, upper: float) -> list[Panel]:
+        middle = float(between(self.left, self.right, self.anchor, np.zeros(1))[0])
+        first = replace(self, right=middle, degree=DEGREE // 2, splits=self.splits + 1)
+        second = replace(first, left=middle, right=self.right)
+        # Structure at a bound is usually on a logarithmic scale.
+        if self.left == lower and self.anchor < lower:
+            return [replace(first, anchor=lower - (middle - lower) / 15), replace(second, anchor=lower)]
+        if self.right == upper and self.anchor > upper:
+            return [replace(first, anchor=upper), replace(second, anchor=upper + (upper - middle) / 15)]
+        return [first, second]
+
+
+def lay_out(
+    coarse: CoarseScan, depth: float, landmarks: Sequence[float] = (), bulk: tuple[float, float] | None = None
+) -> list[Panel]:
+    """Panels out to where log L has fallen by `depth`, with edges at the landmarks and at any further peaks."""
+    low, high = (_Side.of(coarse, side, depth, bulk[side > 0] if bulk else None) for side in (-1, 1))
+    shared = high.bulk_anchor if math.isnan(low.bulk_anchor) else low.bulk_anchor
+    panels = [
+        Panel(low.end, low.edge, low.tail_anchor, effort=0),
+        Panel(low.edge, high.edge, shared),
+        Panel(high.edge, high.end, high.tail_anchor, effort=0),
+    ]
+    summits = coarse.summits[1:]
+    if not (coarse.is_exact or coarse.has_several_peaks):
+        # Ripples in the bulk of a rough survey are its noise.
+        summits = summits[coarse.drops[summits] > BULK]
+    peaks = [] if bulk else coarse.points[summits].tolist()
+    if peaks:
+        # Each further peak gets panels of its own, so that the valleys between can stay rough.
+        peaks += [x for x in coarse.crossings(BULK).tolist() if not low.edge <= x <= high.edge]
+    cuts = sorted({*landmarks, *coarse.landmarks.tolist(), *peaks})
+    return [piece for panel in panels if panel.left < panel.right for piece in _pieces(panel, cuts)]
+
+
+@dataclass(frozen=True)
+class _Side:
+    """On one side of the peak: where the bulk ends, where the tail does, and the anchors that suit them."""
+
+    edge: float
+    end: float
+    bulk_anchor: float
+    tail_anchor: float
+
+    @classmethod
+    def of(cls, coarse: CoarseScan, side: int, depth: float, edge: float | None) -> _Side:
+        centre, width = coarse.centre, coarse.width
+        bound, last = (coarse.lower, 0) if side < 0 else (coarse.upper, -1)
+        room, movable = abs(bound - centre), edge is None
+        end = coarse.fall(side, depth, outermost=True) if math.isfinite(depth) else None
+        if end is None:
+            end = bound if room < FARTHEST * width else centre + side * FARTHEST * width
+        if edge is None:
+            edge = end if (fallen := coarse.fall(side, BULK)) is None else fallen
+            edge = edge if abs(edge - centre) < 30 * width else centre + side * 30 * width
+        end = side * max(side * end, side * edge)
+        if coarse.points[last] == bound and math.isinf(coarse.heights[last]) and room > 0:
+            # L vanishes at the bound, as a power of the distance to it.
+            gap = min(max(1e-15 * room, 1e-11 * abs(bound)), room / 4)
+            edge, end = (x if abs(bound - x) > gap else bound - side * gap for x in (edge, end))
+            return cls(edge, end, bound if room < 30 * width else math.nan, bound)
+        if edge == bound or (movable and (abs(bound - edge) < abs(edge - centre) / 4 or room <= width)):
+            return cls(bound, bound, bound + side * max(width, room) / 2, centre)
+        return cls(edge, bound if abs(bound - end) < abs(end - centre) / 4 else end, math.nan, centre)
+
+
+def _pieces(panel: Panel, cuts: list[float]) -> list[Panel]:
+    # A cut that differs from an end only by rounding would leave a panel of no width.
+    left, right = panel.left + 1e-14 * abs(panel.left), panel.right - 1e-14 * abs(panel.right)
+    edges = {panel.left, panel.right, *(cut for cut in cuts if left < cut < right)}
+    if not math.isnan(panel.anchor):
+        span = np.ptp(coordinate(np.array([panel.left, panel.right]), panel.anchor))
+        steps = np.linspace(-1, 1, math.ceil(span / _LONGEST_SPAN) + 1)
+        edges.update(between(panel.left, panel.right, panel.anchor, steps).tolist())
+    return [replace(panel, left=left, right=right) for left, right in pairwise(sorted(edges))]
+
+
+@dataclass(frozen=True)
+class _Fit:
+    coefficients: Array
+    scatter: Array
+    highest: float
+    misfit: float
+    rounding: float
+    noise: float
+    node_error: float
+    ends: Array
+    """The heights at the panel's two ends."""
+
+    @property
+    def error(self) -> float:
+        """Where L ends inside a panel, the highest value stands for all of it."""
+        return 1.0 if math.isinf(self.misfit) else min(self.misfit + self.node_error, 50.0)
+
+    @property
+    def is_sheer(self) -> bool:
+        """Whether it plunges so far that the errors of its lowest nodes say nothing about its highest."""
+        return self.highest - self.ends.min() > _ABYSS
+
+
+def _levelled(fit: _Fit) -> _Fit:
+    return replace(fit, coefficients=fit.highest * np.eye(DEGREE + 1)[0], scatter=0 * fit.scatter, misfit=50.0)
+
+
+def _is_abyss(fit: _Fit, drop: float) -> bool:
+    """Whether a panel lies so deep that it cannot matter, as beside a pole of a mean, while its series rings."""
+    return _ABYSS < drop < 4 * fit.misfit
+
+
+class Panels:
+    """The working state of a curve."""
+
+    def __init__(self, integrator: Integrator, panels: list[Panel], coarse: Extent, most_splits: int = 60) -> None:
+        self.integrator, self.coarse, self._most_splits = integrator, coarse, most_splits
+        fine = integrator.tolerance < 1e-6
+        self.panels = [replace(panel, degree=DEGREE) if fine and panel.effort else panel for panel in panels]
+        self._most_panels = (
+            _MOST_SAMPLED_PANELS if integrator.noisy and not fine else _MOST_PANELS
+        ) + _MOST_FOR_EACH * len(panels)
+        self._fits: dict[Panel, _Fit] = {}
+
+    def strengthen(self, values: Array, steps: int) -> bool:
+        """More effort on the panels that hold any of these values; says whether any got more."""
+        efforts = [
+            max(p.effort + steps, 1) if np.any((values >= p.left) & (values <= p.right)) else p.effort
+            for p in self.panels
+        ]
+        changed = efforts != [panel.effort for panel in self.panels]
+        self.panels = [p if p.effort == e else replace(p, effort=e) for p, e in zip(self.panels, efforts, strict=True)]
+        return changed
+
+    def resolve(self) -> Curve:
+        centre, width = self.coarse.centre, self.coarse.width
+        while True:
+            self._fit([panel for panel in self.panels if panel not in self._fits])
+            top = max(self._fits[panel].highest for panel in self.panels)
+            refined = []
+            for panel in self.panels:
+                # A far panel weighs more than its height says, since it is long.
+                length = math.log1p(max(abs(panel.left - centre), abs(panel.right - centre)) / width)
+                refined += self._refined(panel, top - self._fits[panel].highest - length)
+            if refined == self.panels or len(refined) > self._most_panels:
+                return self._curve()
+            self.panels = refined
+
+    def _refined(self, panel: Panel, drop: float) -> list[Panel]:
+        fit, wanted = self._fits[panel], self.integrator.tolerance
+        if not panel.effort and drop < BULK / 3:
+            return [replace(panel, effort=1)]
+        if not panel.effort and math.isfinite(drop):
+            wanted = min(wanted * math.exp(min(drop, 40.0)), 100 * wanted * (1 + drop))
+        narrow = panel.right - panel.left < 1e-12 * max(abs(panel.left), abs(panel.right))
+        wanted += fit.rounding + (fit.noise if self.integrator.noisy else fit.node_error / 10)
+        # Costly nodes far down the tail are not worth a chase; the error there is recorded instead.
+        remote = self.integrator.noisy and not panel.effort and drop > 3 * BULK
+        # Between two peaks, though, a series that rings could rise from the depths as a third.
+        remote &= not drop - 3 * BULK < 4 * fit.misfit < math.inf
+        # No splitting mends nodes that are themselves unknown.
+        remote |= fit.node_error > 1 and not fit.is_sheer
+        if _is_abyss(fit, drop) and panel.splits >= _ABYSS_SPLITS:
+            return [panel]
+        if (
+            (fit.misfit <= wanted and not (fit.is_sheer and fit.node_error > 1 and drop < _ABYSS))
+            or narrow
+            or panel.splits >= (3 if remote else self._most_splits)
+        ):
+            return [panel]
+        if panel.degree < DEGREE and math.isfinite(fit.misfit):
+            return [replace(panel, degree=DEGREE)]
+        halves = panel.halves(self.coarse.lower, self.coarse.upper)
+        return halves if all(half.left < half.right for half in halves) else [panel]
+
+    def _fit(self, panels: list[Panel]) -> None:
+        if not panels:
+            return
+        nodes = [panel.nodes for panel in panels]
+        efforts = np.concatenate([np.full(panel.degree + 1, panel.effort) for panel in panels])
+        estimate = self.integrator(np.concatenate(nodes), efforts)
+        start = 0
+        for panel in panels:
+            own = slice(start, start := start + panel.degree + 1)
+            self._fits[panel] = _fitted(panel, estimate.values[own], estimate.errors[own], estimate.scatter[own])
+
+    def _curve(self) -> Curve:
+        fits = [self._fits[panel] for panel in self.panels]
+        top = max(fit.highest for fit in fits)
+        fits = [_levelled(fit) if _is_abyss(fit, top - fit.highest) else fit for fit in fits]
+        edges = [self.panels[0].left, *(panel.right for panel in self.panels)]
+        anchors = np.array([panel.anchor for panel in self.panels])
+        curve = Curve(
+            np.array(edges),
+            anchors,
+            coordinate(np.array(list(pairwise(edges))), anchors[:, None]),
+            np.array([fit.coefficients for fit in fits]),
+            np.array([fit.error for fit in fits]),
+            np.array([fit.scatter for fit in fits]),
+        )
+        return continued(curve, self.coarse, walls=np.isneginf([fits[0].ends[0], fits[-1].ends[1]]).tolist())
+
+
+def tabulated(function: Callable[[Array], Array], span: Span, landmarks: Sequence[float] = ()) -> Curve:
+    """Any cheap function over the whole of a range, such as a prior's log-density; it may be singular at a bound."""
+    lower, upper, width = span.lower, span.upper, min(span.width, (span.upper - span.lower) / 4)
+    middle = float(np.clip(span.centre, lower + 2 * width, upper - 2 * width))
+    panels = [Panel(middle - width, middle + width, math.nan)]
+    for side, bound in ((-1, lower), (1, upper)):
+        if math.isfinite(bound):
+            end, anchor = bound - side * max(1e-15 * width, 1e-12 * abs(bound)), bound
+        else:
+            end, anchor = middle + side * FARTHEST * width, middle
+        left, right = sorted([middle + side * width, end])
+        panels.insert(0 if side < 0 else 2, Panel(left, right, anchor))
+    pieces = [piece for panel in panels for piece in _pieces(panel, sorted(landmarks))]
+    return Panels(Exactly(function, 1e-9), pieces, replace(span, centre=middle), most_splits=45).resolve()
+
+
+def _fitted(panel: Panel, values: Array, errors: Array, scatter: Array) -> _Fit:
+    coefficients, series = np.zeros(DEGREE + 1), np.zeros((scatter.shape[1], DEGREE + 1))
+    # No series survives the arithmetic on numbers near the largest that there is.
+    finite = np.isfinite(values) & (values > -1e200)
+    highest = values[finite].max(initial=-np.inf)
+    if not finite.all():
+        # L ends inside this panel, which is split until it is too narrow to matter.
+        coefficients[0] = highest
+        return _Fit(coefficients, series, highest, math.inf if finite.any() else 0.0, 0.0, 0.0, 0.0, values[[0, -1]])
+    fitting = chebyshev.fitting(panel.degree, ends=True)
+    coefficients[: panel.degree + 1] = (values - highest) @ fitting
+    coefficients[0] += highest
+    series[:, : panel.degree + 1] = scatter.T @ fitting
+    last = slice(panel.degree - 1, panel.degree + 1)
+    # The last terms are what the other nodes would miss at one that is held out.
+    misfit = np.abs(coefficients[last]).sum()
+    spacing = max(abs(panel.left), abs(panel.right)) / (panel.right - panel.left)
+    rounding = 2e-15 * (np.abs(values).max() + np.ptp(values) * spacing)
+    noise = errors.max() + 3 * np.linalg.norm(series[:, last], axis=0).sum()
+    return _Fit(coefficients, series, highest, misfit, rounding, noise, errors.max(), values[[0, -1]])
+
+
+def continued(curve: Curve, coarse: Extent, walls: Sequence[bool] = (False, False)) -> Curve:
+    """With a power law from each end of the curve to the end of the parameter's range, or zero past a wall."""
+    parts = {name: list(getattr(curve, name)) for name in Curve.__dataclass_fields__}
+    for side, bound in ((0, coarse.lower), (-1, coarse.upper)):
+        end = curve.edges[side]
+        if end == bound:
+            continue
+        anchor = bound if curve.anchors[side] == bound else coarse.centre
+        inner = curve.edges[1 if side == 0 else -2]
+        points = between(
+            min(end, inner), max(end, inner), curve.anchors[side], np.array([-1, -0.9] if side == 0 else [0.9, 1])
+        )
+        if curve.errors[side] > 1 and anchor == coarse.centre:
+            # The last slope is only noise, so the fall of the whole tail is continued instead.
+            points = np.sort([end, anchor + (end - anchor) / 3])
+        first, last = curve(points)
+        series = np.zeros(DEGREE + 1)
+        series[:2] = (
+            ((first + last) / 2, (last - first) / 2)
+            if math.isfinite(first + last) and not walls[side]
+            else (-math.inf, 0)
+        )
+        added = (bound, anchor, coordinate(points, anchor), series, math.inf, curve.scatter[side] * 0)
+        for values, value in zip(parts.values(), added, strict=True):
+            values.insert(0 if side == 0 else len(values), value)
+    return Curve(*map(np.array, parts.values()))

@@ -1,0 +1,145 @@
+"""Joint draws of the parameter and the nuisances, as an ArviZ `DataTree`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.errors import InputError
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.priors.change_of_variable import Variable
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bayeslimits.results.posterior import Posterior
+
+NUISANCES, EXPECTED = "nuisances", "expected_counts"
+_MOST_THINNING = 24
+_SMALLEST_POOL = 200
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Independent weighted points. `nuisances` gives each nuisance's values at the chosen ones.
+
+    `pool` is the effective number of points that they were picked from, where fresh ones cannot be made.
+    """
+
+    values: Array
+    log_weights: Array
+    nuisances: Callable[[Any], Mapping[str, Array]]
+    pool: float = math.inf
+
+    def resampled(self, number: int, rng: np.random.Generator) -> Candidates | None:
+        """Equally weighted picks, or None if the weights leave too few points to pick from."""
+        if not np.isfinite(self.log_weights.max()) or (pool := self.pool * self.efficiency) < _SMALLEST_POOL:
+            return None
+        weights = np.exp(self.log_weights - self.log_weights.max())
+        picks = rng.choice(len(weights), number, p=weights / weights.sum())
+        return Candidates(self.values[picks], np.zeros(number), lambda chosen: self.nuisances(picks[chosen]), pool)
+
+    @property
+    def efficiency(self) -> float:
+        weights = np.exp(self.log_weights - self.log_weights.max())
+        return float(np.nan_to_num(weights.mean() ** 2 / (weights**2).mean()))
+
+
+def variable_name(name: str) -> str:
+    """netCDF allows no slash in a name, and the other names here are ArviZ's and ours."""
+    return name.replace("/", "_") + (
+        "_" if name in ("chain", "draw", "nuisance", "channel", NUISANCES, EXPECTED) else ""
+    )
+
+
+def joint_draws(posterior: Posterior, chains: int, draws: int, seed: int) -> xr.DataTree:
+    """Metropolis chains over weighted candidates, so that ArviZ sees and allows for any that repeat."""
+    import xarray as xr
+
+    if chains < 1 or draws < 1:
+        raise InputError(f"there must be at least one chain and one draw, not {chains} and {draws}")
+    rng, likelihood, total = np.random.default_rng(seed), posterior.likelihood, chains * draws
+    first = likelihood.joint_source.candidates(posterior, total, rng)
+    if first is None:
+        values, nuisances = posterior.rough_quantile(rng.random(total)), dict[str, Array]()
+    else:
+        thinning = min(math.ceil(1.6 / max(first.efficiency, 1e-3) - 0.75), _MOST_THINNING)
+        values, nuisances = _chains(
+            first, lambda: likelihood.joint_source.candidates(posterior, total, rng), thinning, rng
+        )
+
+    def arranged(array: Array) -> Array:
+        return array.reshape(chains, draws, *array.shape[1:])
+
+    dims, coords = ("chain", "draw"), {"chain": np.arange(chains), "draw": np.arange(draws)}
+    variables: dict[str, Any] = {variable_name(likelihood.parameter.name): (dims, arranged(values))}
+    model = likelihood.model
+    labels = {}
+    if isinstance(model, Counting):
+        labels[NUISANCES] = "nuisance", [nuisance.name for nuisance in model.floating]
+        labels[EXPECTED] = "channel", [bin.name for bin in model.bins]
+    for name, array in nuisances.items():
+        if name in labels:
+            dim, names = labels[name]
+            variables[name], coords[dim] = ((*dims, dim), arranged(array)), np.array(names, dtype=object)
+        else:
+            extra = (f"{variable_name(name)}_dim_{axis}" for axis in range(array.ndim - 1))
+            variables[variable_name(name)] = ((*dims, *extra), arranged(array))
+    attrs: dict[str, Any] = {
+        "prior": posterior.prior.name,
+        "inference_library": "bayeslimits",
+        "sample_dims": list(dims),
+    }
+    attrs["effective_pool"] = first.pool if first else math.inf
+    log_prior = {variable_name(likelihood.parameter.name): (dims, arranged(posterior.prior.log_density(values)))}
+    groups = {
+        "posterior": xr.Dataset(variables, coords, attrs),
+        "log_prior": xr.Dataset(log_prior, {name: coords[name] for name in dims}),
+    }
+    if isinstance(model, Counting):
+        channels = {"channel": np.array(labels[EXPECTED][1], dtype=object)}
+        groups["observed_data"] = xr.Dataset({"counts": ("channel", np.array(model.require_counts()))}, channels)
+    return xr.DataTree.from_dict(groups)
+
+
+def _chains(
+    batch: Candidates, more: Callable[[], Any], thinning: int, rng: np.random.Generator
+) -> tuple[Array, dict[str, Array]]:
+    """Each draw's state is carried on to the next, through `thinning` candidates."""
+    total = len(batch.values)
+    pieces: list[tuple[Array, Mapping[str, Array]]] = []
+    order, current, held = [], -math.inf, -1
+    for round_ in range(thinning):
+        batch = more() if round_ else batch
+        thresholds = batch.log_weights + rng.exponential(size=total)
+        states = []
+        for step, (weight, threshold) in enumerate(zip(batch.log_weights.tolist(), thresholds.tolist(), strict=True)):
+            if threshold >= current:
+                current, held = weight, round_ * total + step
+            if (round_ * total + step + 1) % thinning == 0:
+                states.append(held)
+        # The state at the end of a batch may be the next batch's first draw.
+        own = np.unique([state - round_ * total for state in [*states, held] if state >= round_ * total]).astype(int)
+        pieces.append((own + round_ * total, {"": batch.values[own], **batch.nuisances(own)} if own.size else {}))
+        order += states
+    places = np.searchsorted(np.concatenate([kept for kept, _ in pieces]), order)
+    filled = [arrays for _, arrays in pieces if arrays]
+    joined = {name: np.concatenate([arrays[name] for arrays in filled])[places] for name in filled[0]}
+    return joined.pop(""), joined
+
+
+def with_variable(tree: xr.DataTree, parameter: Parameter, variable: Variable) -> xr.DataTree:
+    """The draws with another variable beside the parameter."""
+    import xarray as xr
+
+    original = tree["posterior"][variable_name(parameter.name)]
+    tree["posterior"][variable_name(variable.name)] = xr.DataArray(
+        variable.of(np.asarray(original)), dims=original.dims
+    )
+    return tree

@@ -1,0 +1,76 @@
+"""The nuisances of a counting model that can keep its likelihood from falling as the signal grows."""
+
+import math
+from collections import defaultdict
+
+from scipy import special
+
+from bayeslimits.models.base import Model
+from bayeslimits.models.constraints import Constraint, Free, Gamma, LogNormal, Normal, Sideband
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.counting.effects import Effect, Scale, Shift
+from bayeslimits.models.counting.positivity import effective_constraints, rough_shapes
+
+# A signal has vanished when this share is left, which hides a strength well past the nearer cut-off.
+_VANISHED = 1e-4
+# A chance below this moves no figure. It is that of a Gaussian 6.5 standard deviations from zero.
+_NEGLIGIBLE = 1e-13
+# Nuisances are named if their chance is at least this share of the largest.
+_COMPARABLE = 1e-3
+
+
+def vanishing_factors(model: Model) -> dict[str, Constraint]:
+    """Those that are likeliest to take the signal to zero, the likeliest first."""
+    if not isinstance(model, Counting):
+        return {}
+    formulas = {value.name for value in model.derived if model.parameter.name in value.function.used}
+    signals = {position for position, sample in enumerate(model.samples) if sample.signal and sample.nominal}
+    signals.update(p for e in model.effects if isinstance(e, Scale) and e.source in formulas for p in e.samples)
+    # A free factor that a control region measures counts as that measurement.
+    shapes, found = rough_shapes(model), defaultdict(list)
+    for effect in model.effects:
+        if isinstance(effect, Scale | Shift) and effect.source in shapes:
+            for row in (row for row, position in enumerate(effect.samples) if position in signals):
+                found[effect.source].append(_chance(shapes[effect.source], _zero_of(model, effect, row)))
+    chances = {name: min(own) for name, own in found.items()}
+    least = max(_NEGLIGIBLE, _COMPARABLE * max(chances.values(), default=0.0))
+    stated = {nuisance.name: nuisance.constraint for nuisance in model.floating}
+    return {name: stated[name] for name in sorted(chances, key=lambda name: -chances[name]) if chances[name] >= least}
+
+
+def unbounded_factors(model: Model) -> list[str]:
+    """The free factors in the signal's channels that can grow with the signal strength, and so make up for it."""
+    if not isinstance(model, Counting) or not model.is_linear:
+        return []
+    free = {
+        name: constraint
+        for name, constraint in effective_constraints(model).items()
+        if isinstance(constraint, Free) and model.reach_of(name) & model.signal_bins
+    }
+    may_be_negative = [name for name, constraint in free.items() if constraint.lower == -math.inf]
+    return may_be_negative or [name for name, constraint in free.items() if constraint.upper == math.inf]
+
+
+def _zero_of(model: Counting, effect: Effect, row: int) -> float:
+    """The value of the effect's source at which one of its samples has no yield; infinite if there is none."""
+    if isinstance(effect, Shift):
+        loss, side = max((-effect.down[row], -1), (-effect.up[row], 1))
+        return side * model.samples[effect.samples[row]].nominal / loss if loss > 0 else math.inf
+    if isinstance(effect, Scale) and effect.slopes:
+        return -1 / effect.slopes[row] if effect.slopes[row] else math.inf
+    return 0.0
+
+
+def _chance(constraint: Constraint, zero: float) -> float:
+    """Roughly, the prior probability of a value so near to `zero` that the signal has vanished."""
+    margin = _VANISHED * abs(constraint.nominal - zero)
+    if math.isinf(zero) or not constraint.lower - margin <= zero <= constraint.upper + margin:
+        return 0.0
+    match constraint:
+        case Normal(mean, sd):
+            return margin / sd * math.exp(-(((zero - mean) / sd) ** 2) / 2)
+        case Gamma() | Sideband():
+            return float(special.gammainc(constraint.shape, constraint.shape * _VANISHED))
+        case LogNormal():
+            return float(special.ndtr(math.log(_VANISHED) / constraint.log_sd + constraint.log_sd / 2))
+    return _VANISHED

@@ -1,0 +1,1 @@
+"""Expected limits and their bands."""

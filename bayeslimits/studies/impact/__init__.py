@@ -1,0 +1,1 @@
+"""What each nuisance and each channel does to the limit."""

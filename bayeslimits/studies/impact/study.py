@@ -1,0 +1,225 @@
+"""What each nuisance, each group of them and each channel does to the limit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from bayeslimits._core import notebook
+from bayeslimits._core.checks import Array, level
+from bayeslimits._core.defaults import DEFAULT_RTOL
+from bayeslimits.errors import BayesLimitsError, NotApplicableError, unknown
+from bayeslimits.inference.engines.fitted_model import FittedModel
+from bayeslimits.inference.fit import fit
+from bayeslimits.inference.toys.generate import as_counting
+from bayeslimits.models.constraints import Constraint, Fixed, Free
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.sampling import quantiles
+from bayeslimits.parallel.tasks import completed
+from bayeslimits.parallel.threads import one_blas_thread
+from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.studies.impact.reweighting import Conditioner
+
+_SLOW_RTOL = 0.01
+_FIXED_AT = {
+    "nominal": "their stated values, and any free factors at their posterior medians",
+    "posterior": "their posterior medians",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """How far the limit moves. Both figures are None, with a `reason`, where that cannot be said."""
+
+    name: str
+    change: float | None
+    error: float | None
+    reason: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NuisanceImpact(Change):
+    """`pull` is (posterior mean - prior mean) / prior sd, and `constraint` the ratio of the two sds.
+
+    A free factor has neither.
+    """
+
+    prior: str
+    mean: float
+    sd: float
+    pull: float | None
+    constraint: float | None
+    fixed_at: float
+
+
+@dataclass(frozen=True)
+class Impacts:
+    """`nuisances` and `groups` are fixed and `channels` left out; each comes with the largest change first."""
+
+    _repr_html_ = notebook.html_of
+
+    parameter: Parameter
+    prior: str
+    level: float
+    limit: float
+    limit_error: float
+    nuisances: tuple[NuisanceImpact, ...]
+    groups: tuple[Change, ...]
+    statistics_only: Change
+    channels: tuple[Change, ...]
+    notes: tuple[str, ...]
+
+
+def impacts(
+    likelihood: Likelihood,
+    prior: Any = None,
+    cl: float | str = 0.95,
+    *,
+    fix_at: Literal["nominal", "posterior"] = "nominal",
+    refit: bool = True,
+    workers: Any = None,
+    progress: Callable[[str], None] | None = None,
+) -> Impacts:
+    """Changes come from reweighting one set of points. Those that need a fit of their own get one if `refit`.
+
+    Nuisances are fixed at their stated values or at their posterior medians; free factors always at the latter.
+    """
+    if fix_at not in _FIXED_AT:
+        raise unknown("place to fix at", fix_at, _FIXED_AT)
+    model = replace(as_counting(likelihood.model, "a study of impacts"), levels=(level(cl),))
+    model = replace(model, priors=(model.prior(prior),))
+    if model.parameter.integer:
+        raise NotApplicableError(
+            "the limit on an integer has no small changes; study the parameter as continuous, with integer: false"
+        )
+    if not isinstance(likelihood.joint_source, FittedModel):
+        likelihood = fit(model, seed=likelihood.seed, progress=progress)
+    assert isinstance(likelihood.joint_source, FittedModel)
+    if likelihood.joint_source.laplace.is_collapsed:
+        raise NotApplicableError(
+            "this model is integrated bin by bin, because over a hundred of its nuisances act on one channel each. "
+            "That leaves no joint points to reweight, so it has no impacts"
+        )
+    posterior, (cl,) = likelihood.posterior(model.priors[0]), model.levels
+    stated = {nuisance.name: nuisance.constraint for nuisance in model.floating}
+    channels = _channels(model)
+    with one_blas_thread():
+        probability = cl if model.parameter.limit_side == "upper" else 1 - cl
+        points = Conditioner(posterior, probability, np.random.default_rng(likelihood.seed))
+        draws = dict(zip(likelihood.joint_source.laplace.density.names, points.natural, strict=True))
+        held = {name: _median(values, points.weights) for name, values in draws.items()}
+        if fix_at == "nominal":
+            held |= {name: own.nominal for name, own in stated.items() if not isinstance(own, Free)}
+        holding, dropping = points.holding(np.array(list(held.values()))), points.dropping(list(channels.values()))
+
+    def fixing(name: str, members: Iterable[str], found: tuple[float, float] | None = None) -> _Case:
+        return _Case(name, found, partial(model.with_constraints, {own: Fixed(held[own]) for own in members}))
+
+    # A value on a bound lies at infinity for the reweighting.
+    singles = [
+        fixing(name, [name], found if stated[name].lower < held[name] < stated[name].upper else None)
+        for name, found in zip(held, holding, strict=True)
+    ]
+    labels = sorted({group for nuisance in model.floating for group in nuisance.groups})
+    groups = [fixing(label, (n.name for n in model.floating if label in n.groups)) for label in labels]
+    statistics = fixing("statistics only", (name for name in held if not isinstance(stated[name], Free)))
+    left_out = [
+        _Case(name, found, partial(model.without_bins, bins))
+        for (name, bins), found in zip(channels.items(), dropping, strict=True)
+    ]
+    limit = posterior.limit(cl)
+    changes = {case: case.change() for case in (*singles, *groups, statistics, *left_out)}
+    if refit:
+        changes |= _refitted([case for case in changes if not case.found], likelihood, limit, workers, progress)
+    rows = [_impact(changes[c], stated[c.name], draws[c.name], points.weights, held[c.name]) for c in singles]
+    free = ("Free factors stay free in statistics only.",) * any(isinstance(own, Free) for own in stated.values())
+    return Impacts(
+        model.parameter,
+        posterior.prior.name,
+        cl,
+        *limit,
+        _ranked(rows),
+        _ranked([changes[case] for case in groups]),
+        changes[statistics],
+        _ranked([changes[case] for case in left_out]),
+        (f"Nuisances are fixed at {_FIXED_AT[fix_at]}.", *free),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Case:
+    """One change to the model: what reweighting `found`, if anything, and how to `build` it for a fit."""
+
+    name: str
+    found: tuple[float, float] | None
+    build: Callable[[], Counting]
+
+    def change(self) -> Change:
+        return Change(self.name, *self.found) if self.found else Change(self.name, None, None, "needs a fit of its own")
+
+
+def _channels(model: Counting) -> dict[str, list[int]]:
+    """The bins of each channel, if there is more than one; a workspace's are called `channel[i]`."""
+    channels: dict[str, list[int]] = {}
+    for position, bin in enumerate(model.bins):
+        channels.setdefault(re.sub(r"\[\d+\]$", "", bin.name), []).append(position)
+    return channels if len(channels) > 1 else {}
+
+
+def _refitted(
+    cases: list[_Case],
+    likelihood: Likelihood,
+    limit: tuple[float, float],
+    workers: Any,
+    progress: Callable[[str], None] | None,
+) -> dict[_Case, Change]:
+    is_slow, changes = likelihood.engine != "integrate", {}
+    tasks = [(case.build, _SLOW_RTOL if is_slow else DEFAULT_RTOL, likelihood.seed) for case in cases]
+    for index, result in completed(_refit, tasks, workers):
+        case = cases[index]
+        if isinstance(result, str):
+            changes[case] = Change(case.name, None, None, result)
+        else:
+            changes[case] = Change(case.name, result[0] - limit[0], float(np.hypot(result[1], limit[1])))
+        if progress and is_slow:
+            progress(f"{len(changes)} of {len(tasks)} further fits are done")
+    return changes
+
+
+def _refit(task: tuple[Callable[[], Counting], float, int]) -> tuple[float, float] | str:
+    build, rtol, seed = task
+    try:
+        model = build()
+        return fit(model, rtol=rtol, seed=seed).posterior().limit(model.levels[0])
+    except BayesLimitsError as error:
+        return str(error)
+
+
+def _ranked[C: Change](changes: list[C]) -> tuple[C, ...]:
+    return tuple(sorted(changes, key=lambda own: -abs(own.change or 0.0)))
+
+
+def _median(values: Array, weights: Array) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def _impact(change: Change, constraint: Constraint, values: Array, weights: Array, held: float) -> NuisanceImpact:
+    from scipy.special import ndtr
+
+    mean = float(weights @ values)
+    sd, pull, ratio = float(np.sqrt(weights @ (values - mean) ** 2)), None, None
+    if not isinstance(constraint, Free):
+        scores = np.linspace(-7, 7, 281)
+        prior, density = quantiles(constraint, ndtr(scores)), np.exp(-(scores**2) / 2)
+        prior_mean = np.average(prior, weights=density)
+        prior_sd = np.sqrt(np.average((prior - prior_mean) ** 2, weights=density))
+        pull, ratio = float((mean - prior_mean) / prior_sd), float(sd / prior_sd)
+    return NuisanceImpact(
+        **vars(change), prior=str(constraint), mean=mean, sd=sd, pull=pull, constraint=ratio, fixed_at=held
+    )

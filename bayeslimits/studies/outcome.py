@@ -1,0 +1,117 @@
+"""Everything that a run reports, gathered before any of it is shown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from bayeslimits._core import notebook
+from bayeslimits._core.checks import listed
+from bayeslimits._core.defaults import METHODS
+from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError, unknown
+from bayeslimits.priors.change_of_variable import Variable
+from bayeslimits.results.arviz_check import ArvizSummary, cross_check
+from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.posterior import Posterior
+from bayeslimits.results.summary import Summary
+from bayeslimits.studies.binding_bounds import binding_bounds
+from bayeslimits.studies.goodness import GoodnessOfFit, goodness_of_fit
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bayeslimits.classical.methods import Classical
+
+
+@dataclass(frozen=True)
+class Credible:
+    """One prior at one level: the curve's figures, ArviZ's, and the figures in each other variable."""
+
+    summary: Summary
+    arviz: ArvizSummary
+    in_variables: tuple[tuple[Variable, Summary], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """The results under one prior."""
+
+    posterior: Posterior
+    draws: xr.DataTree
+    rows: tuple[Credible, ...]
+    bayes_factor: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    _repr_html_ = notebook.html_of
+
+    likelihood: Likelihood
+    methods: tuple[str, ...]
+    beliefs: tuple[Belief, ...]
+    classical: tuple[Classical, ...]
+    goodness: GoodnessOfFit | None
+    notes: tuple[str, ...]
+
+
+def summarise(likelihood: Likelihood, methods: Iterable[str] = ("bayes",), *, bayes_factor: bool = False) -> Outcome:
+    """Results for the model's priors and levels, by each of `methods`; `"all"` is every one that applies."""
+    asked = listed(methods)
+    for method in set(asked) - {*METHODS, "all"}:
+        raise unknown("method", method, [*METHODS, "all"])
+    chosen = METHODS if "all" in asked else tuple(dict.fromkeys(asked))
+    model, notes = likelihood.model, list(likelihood.model.notes)
+    priors = model.priors if "bayes" in chosen else ()
+    beliefs = tuple(_belief(likelihood, likelihood.posterior(prior), bayes_factor, notes) for prior in priors)
+    notes += binding_bounds(beliefs[0].posterior, beliefs[0].draws, max(model.levels)) if beliefs else []
+    classical = _classical(likelihood, [method for method in chosen if method != "bayes"], asked, notes)
+    try:
+        goodness = goodness_of_fit(likelihood, beliefs[0].draws) if beliefs else None
+    except NotApplicableError:
+        goodness = None
+    if goodness and goodness.is_poor:
+        notes.append("THE MODEL DOES NOT FIT: repeated data would seldom deviate this much. Check it before you quote.")
+    return Outcome(likelihood, chosen, beliefs, classical, goodness, tuple(dict.fromkeys(notes)))
+
+
+def _belief(likelihood: Likelihood, posterior: Posterior, bayes_factor: bool, notes: list[str]) -> Belief:
+    levels = likelihood.model.levels
+    summaries = [posterior.summary(level) for level in levels]
+    draws, checks = cross_check(posterior, levels, likelihood.seed)
+    others: list[list[tuple[Variable, Summary]]] = [[] for _ in levels]
+    for variable in likelihood.parameter.variables:
+        try:
+            reexpressed = posterior.in_terms_of(variable)
+            for own, summary in zip(others, [reexpressed.summary(level) for level in levels], strict=True):
+                own.append((variable, summary))
+                notes += [_sentence(f"for {variable.name}, {note}") for note in summary.notes]
+        except (InputError, NoAnswerError) as error:
+            notes.append(_sentence(f"no intervals in {variable.name}: {error}"))
+    notes += [_sentence(note) for summary in summaries for note in summary.notes]
+    rows = tuple(map(Credible, summaries, checks, map(tuple, others)))
+    return Belief(posterior, draws, rows, likelihood.bayes_factor(posterior.prior) if bayes_factor else None)
+
+
+def _classical(
+    likelihood: Likelihood, methods: list[str], asked: Sequence[str], notes: list[str]
+) -> tuple[Classical, ...]:
+    if not methods:
+        return ()
+    from bayeslimits.classical.methods import classical
+
+    rows: list[Classical] = []
+    for method in methods:
+        try:
+            rows += classical(likelihood.model, method, likelihood.model.levels)
+        except (NotApplicableError, NoAnswerError) as error:
+            if method in asked:
+                raise
+            notes.append(_sentence(str(error)))
+    notes += [_sentence(note) for row in rows for note in row.notes]
+    return tuple(rows)
+
+
+def _sentence(text: str) -> str:
+    first = text.split(" ", 1)[0]
+    return (text if first in METHODS or not first.isalpha() else text[0].upper() + text[1:]).rstrip(".") + "."

@@ -1,0 +1,1 @@
+"""Limits at many signal points."""

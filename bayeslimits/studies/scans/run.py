@@ -1,0 +1,223 @@
+"""Observed and expected limits over many signal points."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayeslimits._core import checks
+from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED, ENGINES
+from bayeslimits.errors import InputError, NoAnswerError, unknown
+from bayeslimits.formats import Point
+from bayeslimits.formats.text.input_file import FilePath, some
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.parallel.tasks import check_workers, completed
+from bayeslimits.studies.scans.inputs import Names, points_of, sound_models
+from bayeslimits.studies.scans.point import Choices, Settings, crashed, failure, limits_at
+from bayeslimits.studies.scans.result import PointLimits, Scan, ScanPoint
+from bayeslimits.studies.scans.store import Store, key_of
+
+# Where R at the threshold is above this, the data have hardly spoken against it.
+_WEAK_RATIO = 0.5
+
+
+@dataclass(frozen=True)
+class _Outline:
+    """What is kept of a point's model, since a long scan's models may not fit in memory together."""
+
+    parameter: Parameter
+    prior: str
+    level: float
+    support: tuple[float, float]
+    title: str
+    notes: tuple[str, ...]
+    key: str | None
+
+
+def scan(
+    points: Any,
+    *,
+    axes: Names = None,
+    units: Names = None,
+    patchset: FilePath | None = None,
+    poi: str | Parameter | None = None,
+    measurement: str | None = None,
+    prior: Any = None,
+    level: float | str | None = None,
+    parameter_range: tuple[float, float] | None = None,
+    threshold: float = 1.0,
+    expected: bool = True,
+    toys: int | None = None,
+    asimov: bool = False,
+    blind: bool = False,
+    assume: Mapping[str, float] | None = None,
+    engine: str = "auto",
+    rtol: float = DEFAULT_RTOL,
+    seed: int = DEFAULT_SEED,
+    store: str | Path | None = None,
+    workers: Any = None,
+    progress: Callable[[str], None] | None = None,
+) -> Scan:
+    """The limits of `fit` and `expected_limits` at each point, and where they exclude the `threshold`.
+
+    `points` is an analysis file with a `scan`, a list of files, a workspace with a `patchset`, or a mapping from
+    coordinates to models, whose `axes` and `units` may be named. `prior` and `level` default to the models' first.
+    Each point is kept in the folder `store` as it finishes, and is not computed again while nothing changes.
+    `workers` is a number of processes, a Dask scheduler's address, a `distributed.Client` or an `Executor`.
+    A point that fails is listed in `Scan.failed`; only a scan without any limit raises.
+
+    >>> from bayeslimits import Poisson
+    >>> models = {mass: Poisson(observed=0, sensitivity=events) for mass, events in [(100, 6.0), (200, 1.5)]}
+    >>> round(scan(models, axes="mass", expected=False).excluded().ranges[0].upper)
+    150
+    """
+    if not expected and (blind or asimov or assume or toys is not None):
+        raise InputError("blind, toys, asimov and assume are for expected limits, which were turned off")
+    if engine not in ENGINES:
+        raise unknown("engine", engine, ENGINES)
+    check_workers(workers)
+    checks.positive(threshold, "the threshold")
+    rtol, seed = checks.positive(rtol, "rtol"), checks.check_seed(seed)
+    choices = Choices(prior, None if level is None else checks.level(level), _range(parameter_range))
+    listed = points_of(points, axes, units, blind, patchset=patchset, poi=poi, measurement=measurement)
+    if blind := blind or (expected and _lack_counts(listed)):
+        choices = replace(choices, hidden=_signal_regions(listed))
+    assumed = tuple((assume or {}).items())
+    settings = Settings(not blind, expected, toys, asimov, engine, rtol, seed, version("bayeslimits"), assumed)
+    run = _Run(listed, choices, settings, progress or (lambda _: None))
+    run.compute(None if store is None else Store(store), workers)
+    return run.result(threshold)
+
+
+def _range(ends: Any) -> tuple[float, float] | None:
+    if ends is None:
+        return None
+    if len(checks.listed(ends)) != 2:
+        raise InputError(f"the parameter's range needs two ends, not {ends!r}")
+    return checks.ordered(ends[0], ends[1], "the parameter's range")
+
+
+def _lack_counts(points: Sequence[Point]) -> bool:
+    return all(isinstance(m, Counting) and any(bin.observed is None for bin in m.bins) for m in sound_models(points))
+
+
+def _signal_regions(points: Sequence[Point]) -> frozenset[str]:
+    """A channel with signal at any point stays unread at all of them."""
+    countings = (model for model in sound_models(points) if isinstance(model, Counting))
+    return frozenset(model.bins[position].name for model in countings for position in model.signal_bins)
+
+
+class _Run:
+    def __init__(
+        self, points: list[Point], choices: Choices, settings: Settings, progress: Callable[[str], None]
+    ) -> None:
+        self._points, self._choices, self._settings, self._progress = points, choices, settings, progress
+        self._outlines: dict[Point, _Outline] = {}
+        self._limits: dict[Point, PointLimits] = {}
+        for point in points:
+            try:
+                self._outlines[point] = self._outline(point)
+            except Exception as error:
+                self._limits[point] = failure(error)
+        self._require_alike()
+
+    def _outline(self, point: Point) -> _Outline:
+        model = self._choices.model_at(point)
+        parameter, prior = model.parameter, model.prior()
+        support = max(parameter.lower, prior.support[0]), min(parameter.upper, prior.support[1])
+        key = key_of(model, self._settings)
+        return _Outline(parameter, prior.name, model.levels[0], support, model.title, model.notes, key)
+
+    def _require_alike(self) -> None:
+        """Limits on different quantities, or of different meaning, must not be drawn as one line."""
+        traits: dict[str, Callable[[_Outline], object]] = {
+            "parameter": lambda outline: outline.parameter.name,
+            "unit": lambda outline: outline.parameter.unit,
+            "side of the limit": lambda outline: outline.parameter.limit_side,
+            "prior": lambda outline: outline.prior,
+            "level": lambda outline: outline.level,
+        }
+        for what, trait in traits.items():
+            found = {trait(outline): point.name for point, outline in self._outlines.items()}
+            if len(found) > 1:
+                cases = some((f"{value!r} at {name}" for value, name in found.items()), 2)
+                raise InputError(f"the points differ in their {what} ({cases}); a scan needs the same one throughout")
+
+    def compute(self, store: Store | None, workers: Any) -> None:
+        if store:
+            self._resume(store)
+        waiting = [point for point in self._points if point not in self._limits]
+        if not waiting:
+            return
+        work = partial(limits_at, self._choices, self._settings)
+        for index, limits in completed(work, waiting, workers, lost=crashed, progress=self._progress):
+            point = waiting[index]
+            self._limits[point] = limits
+            # Bad input is found again at once, and a crash may not happen again.
+            if store and (key := self._outlines[point].key) and limits.status in ("ok", "no answer"):
+                try:
+                    store.write(key, limits)
+                except InputError as error:
+                    self._progress(f"{point.name} is not stored: {error}")
+            outcome = "done" if limits.status == "ok" else f"failed ({limits.status})"
+            self._progress(f"point {len(self._limits)} of {len(self._points)} {outcome}: {point.name}")
+
+    def _resume(self, store: Store) -> None:
+        keys = {point: outline.key for point, outline in self._outlines.items() if outline.key}
+        stored = {point: limits for point, key in keys.items() if (limits := store.read(key))}
+        self._limits |= stored
+        self._progress(f"{len(stored)} of {len(self._points)} points are already in {store.folder}")
+        if unstored := len(self._outlines) - len(keys):
+            self._progress(f"{unstored} points cannot be stored: their model or prior is a function, not plain data")
+
+    def result(self, threshold: float) -> Scan:
+        points = tuple(
+            ScanPoint(name=point.name, at=tuple(x for _, x in point.coordinates), **vars(self._limits[point]))
+            for point in self._points
+        )
+        if all(point.observed is None and point.expected is None for point in points):
+            error = InputError if points[0].status == "bad input" else NoAnswerError
+            raise error(f"no point has a limit; at {points[0].name}: {points[0].reason}")
+        outlines = list(self._outlines.values())
+        first, titles = outlines[0], {outline.title for outline in outlines}
+        result = Scan(
+            first.parameter,
+            tuple(dict(self._points[0].coordinates)),
+            self._points[0].units,
+            points,
+            first.prior,
+            first.level,
+            float(threshold),
+            (max(outline.support[0] for outline in outlines), min(outline.support[1] for outline in outlines)),
+            not self._settings.observed,
+            self._settings.seed,
+            first.title if len(titles) == 1 else "",
+        )
+        return replace(result, notes=(*self._notes(), *_weak_exclusions(result)))
+
+    def _notes(self) -> Iterator[str]:
+        """Each once, with the points that it is about unless it is about all."""
+        places: dict[str, list[str]] = defaultdict(list)
+        for point, outline in self._outlines.items():
+            for note in dict.fromkeys(outline.notes + self._limits[point].notes):
+                places[note].append(point.name)
+        for note, names in places.items():
+            yield note if len(names) == len(self._outlines) else f"At {some(names, 3)}: {note}"
+
+
+def _weak_exclusions(result: Scan) -> Iterator[str]:
+    excluded, threshold = result.excluded(), np.array([result.threshold])
+    names = set(excluded.points if excluded else ())
+    if weak := [p.name for p in result.points if p.name in names and p.curve and p.curve(threshold)[0] > _WEAK_RATIO]:
+        yield (
+            f"At {some(weak, 3)}: R is above {_WEAK_RATIO} at {result.parameter.name} = {result.threshold:g}, "
+            "so the exclusion does not come from evidence against that signal; check the prior and the range."
+        )

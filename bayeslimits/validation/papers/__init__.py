@@ -1,0 +1,1 @@
+"""The published figures that `bayeslimits validate` recomputes."""

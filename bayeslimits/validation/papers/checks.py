@@ -1,0 +1,90 @@
+"""What the tables of `validate` share: fits by each engine, and figures with the tolerance that each has earned."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from bayeslimits.errors import NoAnswerError
+from bayeslimits.inference.fit import fit
+from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.posterior import Posterior
+from bayeslimits.validation.results import Check, Figure
+
+# Reported errors are standard errors or better. Four of them keep a hundred comparisons from failing by chance.
+ERRORS_ALLOWED = 4.0
+# The accuracy that the library promises without nuisances, and that closed forms exceed.
+_PROMISED = 1e-8
+
+type Reader = Callable[[Likelihood], Figure]
+
+
+def printed(text: str, plus: float = 0.0) -> Figure:
+    """A published number, which holds to half a unit of its last digit, `plus` what its inputs' rounding adds."""
+    return Figure(float(text), 0.5 * 10.0 ** int(Decimal(text).as_tuple().exponent) + plus, text)
+
+
+def exact(value: Any) -> Figure:
+    return Figure(float(value), _PROMISED * abs(float(value)))
+
+
+def numerical(value: float, error: float) -> Figure:
+    return Figure(float(value), ERRORS_ALLOWED * float(error))
+
+
+def upper_limit(posterior: Posterior, level: float) -> Figure:
+    return numerical(posterior.upper_limit(level), posterior.error(level))
+
+
+def log_ratio_error(likelihood: Likelihood, first: float, second: float) -> float:
+    """The error of the curve's log L(first) - log L(second)."""
+    values, curve = np.array([first, second], dtype=float), likelihood.curve
+    return float(curve.error_at(values).sum() + np.linalg.norm(curve.scatter_of(np.array([[1.0, -1.0]]), values)))
+
+
+@dataclass(frozen=True)
+class Fits:
+    """One model by each engine, for any number of priors. An engine that refuses leaves its reason."""
+
+    found: dict[str, Likelihood | NoAnswerError]
+
+    def check(
+        self,
+        source: str,
+        quantity: str,
+        read: Reader,
+        closed_form: Any,
+        published: Figure | None = None,
+        note: str = "",
+    ) -> Check:
+        check = Check(source, quantity, published, None if closed_form is None else exact(closed_form), note=note)
+        for engine, likelihood in self.found.items():
+            try:
+                if isinstance(likelihood, NoAnswerError):
+                    raise likelihood
+                changes: dict[str, Any] = {engine: read(likelihood)}
+            except NoAnswerError as error:
+                changes = {engine: Figure(None), "note": f"{check.note} {engine}: {error}.".strip()}
+            check = replace(check, **changes)
+        return check
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The engines and the seed that a validation runs with."""
+
+    engines: Sequence[str]
+    seed: int
+
+    def fits(self, model: Any, **options: Any) -> Fits:
+        found: dict[str, Likelihood | NoAnswerError] = {}
+        for engine in self.engines:
+            try:
+                found[engine] = fit(model, engine=engine, seed=self.seed, **options)
+            except NoAnswerError as error:
+                found[engine] = error
+        return Fits(found)

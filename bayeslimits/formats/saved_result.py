@@ -22,9 +22,10 @@ from bayeslimits.models.serialise import decode, encode, is_encodable
 from bayeslimits.priors import LogDensity, Prior
 from bayeslimits.results.curve.adaptive_fit import tabulated
 from bayeslimits.results.curve.piecewise import Curve, Product, stepped_curve
+from bayeslimits.results.diagnostics import saved_diagnostics
 from bayeslimits.results.draws import Candidates, variable_name
 from bayeslimits.results.likelihood import Likelihood
-from bayeslimits.results.posterior import Posterior
+from bayeslimits.results.posterior import Posterior, numerics_of
 from bayeslimits.results.univariate.prior_features import landmarks_of
 
 FORMAT_VERSION = 1
@@ -158,7 +159,7 @@ def _restored(tree: xr.DataTree) -> Likelihood:
         float(attrs["log_insensitive"]),
         engine=str(attrs["engine"]),
         seed=int(attrs["seed"]),
-        diagnostics=json.loads(attrs["diagnostics"]),
+        diagnostics=saved_diagnostics(str(attrs["engine"]), json.loads(attrs["diagnostics"])),
         joint_source=_Stored(information, tree, variable_name(model.parameter.name)),
     )
 
@@ -181,11 +182,11 @@ class _Stored:
             return None
         arrays = {str(key): x.values.reshape(-1, *x.shape[2:]) for key, x in self.tree["posterior"].data_vars.items()}
         values, saved = arrays.pop(self.name), np.ravel(self.tree["log_prior"][self.name])
-        edges = posterior.rough_quantile(np.array([0.004, 0.996]))
+        edges = numerics_of(posterior).rough_quantile(np.array([0.004, 0.996]))
         if not arrays or edges[0] < values.min() or edges[1] > values.max():
             return None
         pool = float(self.tree["posterior"].attrs["effective_pool"])
-        log_weights = posterior.log_prior(values) - saved
+        log_weights = numerics_of(posterior).log_prior(values) - saved
         whole = Candidates(values, log_weights, lambda chosen: {key: x[chosen] for key, x in arrays.items()}, pool)
         if number == len(values) and np.ptp(log_weights) < 1e-6:
             return whole

@@ -11,6 +11,7 @@ from bayeslimits._core.checks import Array
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.priors import Prior
 from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.posterior import numerics_of
 from bayeslimits.results.univariate.errors import WORST_ERROR
 
 # However large the limit, its error must be small beside the posterior's width.
@@ -54,7 +55,7 @@ class AccuracyTarget:
             try:
                 posterior = likelihood.posterior(prior)
                 probabilities = np.concatenate([near, 1 - near, (1 - levels) / 2, (1 + levels) / 2])
-                values, errors, sampled, spread, outside = posterior.accuracy(probabilities)
+                values, errors, sampled, spread, outside = numerics_of(posterior).accuracy(probabilities)
             except NoAnswerError:
                 # No accuracy mends an improper posterior; whoever asks for it is told.
                 continue
@@ -64,7 +65,12 @@ class AccuracyTarget:
             # Where there are several peaks, the distance between them is no measure of how well a limit is known.
             steps = np.minimum(near, 1 - near) / 2
             widths = np.minimum(
-                4 * (posterior.rough_quantile(near + steps) - posterior.rough_quantile(near - steps)), spread
+                4
+                * (
+                    numerics_of(posterior).rough_quantile(near + steps)
+                    - numerics_of(posterior).rough_quantile(near - steps)
+                ),
+                spread,
             )
             widths = np.where(widths > 0, widths, spread)
             scales[:count] = np.maximum(np.abs(values[:count]), widths) + 1e-300
@@ -82,11 +88,13 @@ class AccuracyTarget:
             limits, errors, scales = values[:count], errors[:count], scales[:count]
             if own > 1:
                 beyond = 1 - (1 - max(self.levels)) * np.array([1, 0.1, 0.01, 1e-5 if of_width else 0.01])
-                places.append(posterior.rough_quantile(np.concatenate([_HELD, beyond, 1 - beyond])))
+                places.append(numerics_of(posterior).rough_quantile(np.concatenate([_HELD, beyond, 1 - beyond])))
             if len(core) < 3:
                 tail = (1 - max(self.levels)) / 100
                 core.append(
-                    np.append(posterior.rough_quantile(np.array([tail, 1 - tail])), [limits.min(), limits.max()])
+                    np.append(
+                        numerics_of(posterior).rough_quantile(np.array([tail, 1 - tail])), [limits.min(), limits.max()]
+                    )
                 )
             ratio, error, uncharted = max(ratio, own), max(error, (errors / scales).max()), max(uncharted, outside)
         return Shortfall(ratio, float(error), is_coarse, np.concatenate(places), np.concatenate(core), uncharted)

@@ -82,4 +82,4 @@ def fit(
             accuracy.progress(f"finding the modes of {density.size} nuisances")
         laplace = explore(density if engine == "nuts" else Collapsed.of(density), depth_for(density.size), rng)
         likelihood = run_engine(engine, laplace.with_rule_for(accuracy.rtol), accuracy, seed, rng)
-    return likelihood.with_diagnostics({"rtol": accuracy.rtol})
+    return likelihood.with_diagnostics(rtol=accuracy.rtol)

@@ -14,6 +14,7 @@ from bayeslimits.errors import InputError
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.change_of_variable import Variable
+from bayeslimits.results.posterior import numerics_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -67,7 +68,7 @@ def joint_draws(posterior: Posterior, chains: int, draws: int, seed: int) -> xr.
     rng, likelihood, total = np.random.default_rng(seed), posterior.likelihood, chains * draws
     first = likelihood.joint_source.candidates(posterior, total, rng)
     if first is None:
-        values, nuisances = posterior.rough_quantile(rng.random(total)), dict[str, Array]()
+        values, nuisances = numerics_of(posterior).rough_quantile(rng.random(total)), dict[str, Array]()
     else:
         thinning = min(math.ceil(1.6 / max(first.efficiency, 1e-3) - 0.75), _MOST_THINNING)
         values, nuisances = _chains(

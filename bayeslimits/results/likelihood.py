@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
 import numpy as np
@@ -21,7 +20,8 @@ from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import Prior
 from bayeslimits.results.curve.coarse_scan import BULK, Span
 from bayeslimits.results.curve.piecewise import Curve, Product, flat_curve
-from bayeslimits.results.posterior import Posterior, elementwise
+from bayeslimits.results.diagnostics import Diagnostics
+from bayeslimits.results.posterior import Posterior, elementwise, numerics_of
 from bayeslimits.results.univariate.continuous import Distribution, ladder
 from bayeslimits.results.univariate.errors import WORST_ERROR
 
@@ -54,12 +54,9 @@ class Likelihood:
     log_insensitive: float
     engine: str
     seed: int
-    diagnostics: Mapping[str, float]
+    diagnostics: Diagnostics
     joint_source: JointSource
     _posteriors: dict[Prior, Posterior] = field(default_factory=dict, init=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "diagnostics", MappingProxyType(dict(self.diagnostics)))
 
     @property
     def parameter(self) -> Parameter:
@@ -177,10 +174,10 @@ class Likelihood:
         """The odds that the data add for a signal under this proper prior, against the insensitive value."""
         posterior = self.posterior(prior)
         log_mass = self.log_mass(posterior.prior)
-        log_evidence, error = posterior.log_evidence()
+        log_evidence, error = numerics_of(posterior).log_evidence()
         if error > WORST_ERROR:
             cause = "the likelihood curve is known only roughly"
-            if not self.log(posterior.rough_quantile(np.array([0.5]))[0]) > -BULK:
+            if not self.log(numerics_of(posterior).rough_quantile(np.array([0.5]))[0]) > -BULK:
                 cause = (
                     f"the prior {posterior.prior.name} lies in the likelihood's far tail, which is known only roughly. "
                     f"A prior that also covers the peak at {self.estimate:.3g} has one"
@@ -204,11 +201,11 @@ class Likelihood:
             raise IntegrationError("the likelihood curve does not reach that range; fit the original input with it")
         # The fit's rtol was a goal for its own priors only.
         is_aimed = set(model.default_priors()) <= set(self.model.default_priors())
-        diagnostics = {key: value for key, value in self.diagnostics.items() if is_aimed or key != "rtol"}
+        diagnostics = self.diagnostics if is_aimed else replace(self.diagnostics, rtol=None)
         return replace(self, model=model, centre=min(max(self.centre, new.lower), new.upper), diagnostics=diagnostics)
 
-    def with_diagnostics(self, more: Mapping[str, float]) -> Likelihood:
-        return replace(self, diagnostics={**self.diagnostics, **more}) if more else self
+    def with_diagnostics(self, **figures: Any) -> Likelihood:
+        return replace(self, diagnostics=replace(self.diagnostics, **figures))
 
     def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
         return self.joint_source.log_information(marginal=marginal)
@@ -216,9 +213,11 @@ class Likelihood:
     def log_mass(self, prior: Prior) -> float:
         """log of a prior's integral over the parameter's range."""
         nothing_seen = flat_curve(self.parameter.lower, self.parameter.upper)
-        blank = Likelihood(self.model, nothing_seen, self.centre, self.width, 0.0, "", 0, {}, self.joint_source)
+        blank = Likelihood(
+            self.model, nothing_seen, self.centre, self.width, 0.0, "", 0, Diagnostics(), self.joint_source
+        )
         try:
-            return Posterior(blank, prior).log_evidence()[0]
+            return numerics_of(Posterior(blank, prior)).log_evidence()[0]
         except NoAnswerError:
             raise InputError(
                 f"the prior {prior.name} has no finite integral, or a tail too long to find it, and a Bayes factor or "

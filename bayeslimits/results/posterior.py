@@ -150,11 +150,6 @@ class Posterior:
         )
         return float(self._errors.of_quantiles(shape, values)[0]) + shift
 
-    def log_evidence(self) -> tuple[float, float]:
-        """log of the integral of the curve times the prior's density, and its error."""
-        shape, shift = self._cut_offs.total()
-        return shape.log_total, shift + float(self._errors.response(shape, np.ones((1, len(shape.nodes))))[0])
-
     def summary(self, cl: Level = 0.95) -> Summary:
         probability, notes = level(cl), []
 
@@ -207,7 +202,7 @@ class Posterior:
         from bayeslimits.results.draws import joint_draws
 
         if draws is None:
-            draws = 250 if self._likelihood.diagnostics.get("nuisances", 0) > 500 else 1000
+            draws = 250 if (self._likelihood.diagnostics.nuisances or 0) > 500 else 1000
         with one_blas_thread():
             return joint_draws(self, chains, draws, seed)
 
@@ -219,32 +214,6 @@ class Posterior:
         except NoAnswerError as error:
             limit = str(error)
         return f"<posterior of {name} under the prior {self._prior.name}: {limit}>"
-
-    def accuracy(self, probabilities: Array) -> tuple[Array, Array, Array, float, float]:
-        """For the engines: quantiles, their errors in all and from sampling, the width, and the uncharted share."""
-        values, _, shape = self._cut_offs.figure("quantile", lambda shape: shape.quantile(probabilities))
-        errors = self._errors.of_quantiles(shape, values)
-        sampled = (
-            self._errors.of_quantiles(shape, values, bounds=False) if self._likelihood.curve.is_sampled else 0 * errors
-        )
-        return values, errors, sampled, self._cut_offs.breadth, float(self._errors.uncharted(shape)[1].sum())
-
-    def rtol_notes(self) -> tuple[str, ...]:
-        """For the studies, which print each limit's error: a note if the fit stopped short of its rtol."""
-        if not self._shortfall:
-            return ()
-        return (f"The fit stopped short of its rtol of {self._likelihood.diagnostics['rtol']:g}.",)
-
-    def log_prior(self, values: Array) -> Array:
-        """For the engines: the prior's log-density, anywhere."""
-        inside = (values >= self._lower) & (values <= self._upper)
-        log_prior = np.full(len(values), -np.inf)
-        log_prior[inside] = self._prior.log_density(values[inside])
-        return log_prior
-
-    def rough_quantile(self, probabilities: Array) -> Array:
-        """For the engines: quantiles that are not tested for accuracy."""
-        return self._cut_offs.shape.quantile(probabilities)
 
     def _log_density(self, values: Array) -> Array:
         log_l = self._likelihood.curve(values)
@@ -352,7 +321,7 @@ class Posterior:
         values, weights = self._errors.uncharted(shape)
         if weights.sum() > _UNCHARTED:
             raise self._refusals.uncharted(what, values, weights)
-        has_met_rtol = max(self._limit_errors) <= self._likelihood.diagnostics.get("rtol", 0.0)
+        has_met_rtol = max(self._limit_errors) <= (self._likelihood.diagnostics.rtol or 0.0)
         value, error = float(found.values[worst]), float(found.errors[worst])
         raise self._refusals.imprecise(what, value, error, has_met_rtol=has_met_rtol)
 
@@ -373,7 +342,7 @@ class Posterior:
         errors = []
         for probability in self._likelihood.model.levels:
             with suppress(NoAnswerError):
-                limit = float(self.rough_quantile(np.array([probability]))[0])
+                limit = float(self._cut_offs.shape.quantile(np.array([probability]))[0])
                 errors.append(self.error(probability) / (max(abs(limit), self._cut_offs.spread) or 1.0))
         return errors or [math.inf]
 
@@ -397,6 +366,58 @@ class Posterior:
                 if self.pdf(places).max() >= _AS_HIGH * self.pdf(mode):
                     return [f"under the prior {self._prior.name}, another peak is as high as the one at the mode"]
         return []
+
+
+class Numerics:
+    """What the engines and the studies need of a posterior, and users do not."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        self._posterior = posterior
+
+    def accuracy(self, probabilities: Array) -> tuple[Array, Array, Array, float, float]:
+        """quantiles, their errors in all and from sampling, the width, and the uncharted share."""
+        values, _, shape = self._posterior._cut_offs.figure("quantile", lambda shape: shape.quantile(probabilities))
+        errors = self._posterior._errors.of_quantiles(shape, values)
+        sampled = (
+            self._posterior._errors.of_quantiles(shape, values, bounds=False)
+            if self._posterior._likelihood.curve.is_sampled
+            else 0 * errors
+        )
+        return (
+            values,
+            errors,
+            sampled,
+            self._posterior._cut_offs.breadth,
+            float(self._posterior._errors.uncharted(shape)[1].sum()),
+        )
+
+    def rtol_notes(self) -> tuple[str, ...]:
+        """a note if the fit stopped short of its rtol."""
+        if not self._posterior._shortfall:
+            return ()
+        return (f"The fit stopped short of its rtol of {self._posterior._likelihood.diagnostics['rtol']:g}.",)
+
+    def log_prior(self, values: Array) -> Array:
+        """the prior's log-density, anywhere."""
+        inside = (values >= self._posterior._lower) & (values <= self._posterior._upper)
+        log_prior = np.full(len(values), -np.inf)
+        log_prior[inside] = self._posterior._prior.log_density(values[inside])
+        return log_prior
+
+    def rough_quantile(self, probabilities: Array) -> Array:
+        """quantiles that are not tested for accuracy."""
+        return self._posterior._cut_offs.shape.quantile(probabilities)
+
+    def log_evidence(self) -> tuple[float, float]:
+        """log of the integral of the curve times the prior's density, and its error."""
+        shape, shift = self._posterior._cut_offs.total()
+        return shape.log_total, shift + float(
+            self._posterior._errors.response(shape, np.ones((1, len(shape.nodes))))[0]
+        )
+
+
+def numerics_of(posterior: Posterior) -> Numerics:
+    return Numerics(posterior)
 
 
 def _moments(shape: Shape) -> tuple[float, float]:

@@ -118,7 +118,7 @@ class Refusals:
         elif not self.is_aimed_at:
             cause = "The curve was refined for other priors; fit the original input with this one"
         elif has_met_rtol and self.likelihood.curve.is_sampled:
-            rtol = self.likelihood.diagnostics["rtol"]
+            rtol = self.likelihood.diagnostics.rtol
             cause = f"The fit stopped at the rtol of {rtol:g} for its own levels; give it this level and a smaller rtol"
         else:
             cause = f"The engine {self.likelihood.engine} could not refine the curve further, whatever the rtol"
@@ -130,7 +130,9 @@ class Refusals:
     def is_aimed_at(self) -> bool:
         """Whether the fit refined the curve for this prior."""
         model = self.likelihood.model
-        return "rtol" in self.likelihood.diagnostics and self.prior.name in [p.name for p in model.default_priors()]
+        return self.likelihood.diagnostics.rtol is not None and self.prior.name in [
+            p.name for p in model.default_priors()
+        ]
 
     @property
     def _name(self) -> str:

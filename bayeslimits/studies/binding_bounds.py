@@ -14,7 +14,7 @@ from bayeslimits.inference.fit import fit
 from bayeslimits.models.constraints import Constraint, Free, Gamma, Normal, Sideband
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.results.draws import NUISANCES
-from bayeslimits.results.posterior import Posterior
+from bayeslimits.results.posterior import Posterior, numerics_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -73,7 +73,10 @@ def _wider_bounds(constraint: Constraint, in_formula: bool) -> dict[str, float]:
 def _outcome(posterior: Posterior, widened: Counting, level: float) -> str:
     """What becomes of the limit in the widened model; nothing if it hardly moves, or if there is none to move."""
     try:
-        (before, error), width = posterior.limit(level), float(np.ptp(posterior.rough_quantile(np.array([0.16, 0.84]))))
+        (before, error), width = (
+            posterior.limit(level),
+            float(np.ptp(numerics_of(posterior).rough_quantile(np.array([0.16, 0.84])))),
+        )
     except NoAnswerError:
         return ""
     try:

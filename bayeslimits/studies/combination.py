@@ -24,8 +24,9 @@ from bayeslimits.priors import LogDensity, Prior
 from bayeslimits.results.curve.coarse_scan import CoarseScan
 from bayeslimits.results.curve.from_table import CurveOnly
 from bayeslimits.results.curve.piecewise import Product
+from bayeslimits.results.diagnostics import Diagnostics
 from bayeslimits.results.likelihood import Likelihood
-from bayeslimits.results.posterior import Posterior
+from bayeslimits.results.posterior import Posterior, numerics_of
 
 
 def combine(
@@ -79,7 +80,7 @@ def combine(
             others = fits[:number] + fits[number + 1 :]
             fits[number] = fitted(number, [_aim(posterior, others) for posterior in short], rtol / len(parts))
         result = _product(fits, labels, parameter, settings, seed)
-    return result.with_diagnostics({"rtol": rtol})
+    return result.with_diagnostics(rtol=rtol)
 
 
 def _agreed[T](choices: list[T], otherwise: T) -> T:
@@ -170,7 +171,9 @@ def _product(parts: list[Likelihood], labels: list[str], parameter: Parameter, s
     coarse = CoarseScan.everywhere(curve, parameter.lower, parameter.upper, [part.centre for part in parts])
     place = coarse.centre, coarse.width, math.fsum(part.log_insensitive for part in parts)
     engines = " and ".join(dict.fromkeys(part.engine for part in parts))
-    return Likelihood(model, curve, *place, f"product of curves ({engines})", seed, {}, CurveOnly(tuple(parts)))
+    return Likelihood(
+        model, curve, *place, f"product of curves ({engines})", seed, Diagnostics(), CurveOnly(tuple(parts))
+    )
 
 
 def _short_of(likelihood: Likelihood, rtol: float) -> list[Posterior]:
@@ -179,7 +182,7 @@ def _short_of(likelihood: Likelihood, rtol: float) -> list[Posterior]:
     for prior in likelihood.model.priors:
         try:
             posterior = likelihood.posterior(prior)
-            limits, errors, _, spread, _ = posterior.accuracy(np.array(likelihood.model.levels))
+            limits, errors, _, spread, _ = numerics_of(posterior).accuracy(np.array(likelihood.model.levels))
         except NoAnswerError:
             continue
         if np.any(errors > rtol * np.maximum(np.abs(limits), spread)):
@@ -189,5 +192,7 @@ def _short_of(likelihood: Likelihood, rtol: float) -> list[Posterior]:
 
 def _aim(combined: Posterior, others: list[Likelihood]) -> Prior:
     """The prior under which the remaining input alone has the combined posterior."""
-    points = tuple(combined.rough_quantile(np.linspace(0.001, 0.999, 9)).tolist())
-    return LogDensity(lambda values: combined.log_prior(values) + sum(o.curve(values) for o in others), points=points)
+    points = tuple(numerics_of(combined).rough_quantile(np.linspace(0.001, 0.999, 9)).tolist())
+    return LogDensity(
+        lambda values: numerics_of(combined).log_prior(values) + sum(o.curve(values) for o in others), points=points
+    )

@@ -29,7 +29,7 @@ from bayeslimits.priors import (
 )
 from bayeslimits.results.draws import variable_name
 from bayeslimits.results.likelihood import Likelihood
-from bayeslimits.results.posterior import Posterior
+from bayeslimits.results.posterior import Posterior, numerics_of
 from bayeslimits.studies.variations import nuisance_variations
 
 type Group = Literal["priors", "exponents", "cut-offs", "nuisances"]
@@ -105,7 +105,7 @@ def prior_sensitivity(
     if baseline is not rows[0]:
         notes.append(f"The prior {rows[0].prior} gives no limit, so {baseline.prior} is the baseline.")
     else:
-        notes += likelihood.posterior(chosen[0]).rtol_notes()
+        notes += numerics_of(likelihood.posterior(chosen[0])).rtol_notes()
     rows = [baseline, *(row for row in rows if row is not baseline)]
     if (scale := _scale(likelihood)) is not None:
         rows += [_row("exponents", likelihood, Power(k), cl) for k in EXPONENTS]
@@ -183,7 +183,7 @@ def _varied(likelihood: Likelihood, prior: Prior, cl: float) -> list[PriorRow]:
 
     if not isinstance(likelihood.model, Counting) or not likelihood.model.floating:
         raise NotApplicableError("there are no nuisance priors to vary: that needs a counting model with nuisances")
-    rows, rtol = [], 1e-3 if likelihood.engine == "integrate" else 1e-2
+    rows, rtol = [], 1e-2 if likelihood.diagnostics.uses_chains else 1e-3
     for name, words, build in nuisance_variations(likelihood.model):
         try:
             row = _row(

@@ -18,6 +18,7 @@ from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.results.curve.adaptive_fit import Exactly, Panels, lay_out
 from bayeslimits.results.curve.coarse_scan import BULK
 from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.posterior import numerics_of
 
 # Work, in numbers computed: what `auto` gives importance sampling before it turns to chains, and the most it gets.
 _TRIAL_BUDGET, _FULL_BUDGET = 6e9, 3e10
@@ -147,7 +148,11 @@ def _beyond_bulk(laplace: LaplaceApproximation, accuracy: AccuracyTarget) -> lis
     pilot, values = _pilot(laplace), []
     for prior in accuracy.priors:
         with suppress(NoAnswerError):
-            inner, outer = pilot.posterior(prior).rough_quantile(np.array([0.005, 0.995, 1e-4, 1 - 1e-4])).reshape(2, 2)
+            inner, outer = (
+                numerics_of(pilot.posterior(prior))
+                .rough_quantile(np.array([0.005, 0.995, 1e-4, 1 - 1e-4]))
+                .reshape(2, 2)
+            )
             if prior.name != "flat":
                 values += outer[pilot.log(inner) < 2 - DEPTH].tolist()
     return values

@@ -19,7 +19,7 @@ from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.priors import Prior
 from bayeslimits.results.curve.coarse_scan import BULK, Span
 from bayeslimits.results.draws import EXPECTED, NUISANCES, Candidates
-from bayeslimits.results.posterior import Posterior
+from bayeslimits.results.posterior import Posterior, numerics_of
 
 # The numbers of values at which a sampler may be set up for draws.
 _KNOTS = (13, 49, 193)
@@ -73,7 +73,7 @@ class FittedModel:
         """
         if self.laplace.density.size:
             return self._placed(posterior, self._plan(posterior), rng.random(number), rng)
-        values, z = posterior.rough_quantile(rng.random(number)), np.empty((0, number))
+        values, z = numerics_of(posterior).rough_quantile(rng.random(number)), np.empty((0, number))
         return values, z, self._log_weights(posterior, values, z, 0.0)
 
     def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates | None:
@@ -85,10 +85,10 @@ class FittedModel:
         laplace = self.laplace
         if not laplace.can_have_several_peaks:
             return
-        log_l, by_chains = posterior.likelihood.curve, posterior.likelihood.engine != "integrate"
+        log_l, by_chains = posterior.likelihood.curve, posterior.likelihood.diagnostics.uses_chains
         with one_blas_thread(), np.errstate(all="ignore"):
             require_no_lost_peak(laplace, rng, log_l=log_l, by_chains=by_chains)
-            lower, centre, upper = posterior.rough_quantile(np.array([0.001, 0.5, 0.999]))
+            lower, centre, upper = numerics_of(posterior).rough_quantile(np.array([0.001, 0.5, 0.999]))
             if lower < upper and posterior.likelihood.log(centre) < -_IN_THE_TAIL:
                 span = Span(lower, upper, centre, (upper - lower) / 6)
                 require_no_lost_peak(laplace, rng, span, log_l=log_l, by_chains=by_chains)
@@ -113,11 +113,11 @@ class FittedModel:
     def _placed(
         self, posterior: Posterior, plan: tuple[Sampler, int], probabilities: Array, rng: np.random.Generator
     ) -> tuple[Array, Array, Array]:
-        sampler, knots = plan[0], np.unique(posterior.rough_quantile(_spread_to_tails(plan[1])))
+        sampler, knots = plan[0], np.unique(numerics_of(posterior).rough_quantile(_spread_to_tails(plan[1])))
         # The survey has resolved every peak, even one too light to get a knot.
         coarse = self.laplace.coarse
         knots = np.union1d(knots, coarse.points[coarse.drops < 2 * BULK]) if coarse.has_several_peaks else knots
-        values = posterior.rough_quantile(probabilities)
+        values = numerics_of(posterior).rough_quantile(probabilities)
         offsets, log_density = sampler.transformed(rng.standard_normal((sampler.size, len(values))))
         z, log_factor = sampler.place_each(values, offsets, knots)
         return values, z, self._log_weights(posterior, values, z, log_factor - log_density)

@@ -24,7 +24,7 @@ from bayeslimits.reporting.figures.style import BLUE, GREY, PLAIN, SHADE, Look, 
 from bayeslimits.reporting.text.quoting import Side, is_search, limit_of, relation
 from bayeslimits.reporting.text.rounding import level_text
 from bayeslimits.reporting.text.summary import SummaryText
-from bayeslimits.results.posterior import Level, Posterior
+from bayeslimits.results.posterior import Level, Posterior, numerics_of
 
 type Interval = Literal["upper", "lower", "central", "shortest"]
 
@@ -65,7 +65,9 @@ def plot_posterior(
         if likelihood:
             entries.append((_scaled(ax, values, posterior.likelihood.log(values), top, 1), "Likelihood (scaled)"))
         if prior:
-            entries.append((_scaled(ax, values, posterior.log_prior(values), top / 2, 2), "Prior (scaled)"))
+            entries.append(
+                (_scaled(ax, values, numerics_of(posterior).log_prior(values), top / 2, 2), "Prior (scaled)")
+            )
         _finish(ax, posterior, values, top, entries)
     return ax
 
@@ -117,7 +119,7 @@ def _region(posterior: Posterior, cl: Level | None, interval: Interval | None) -
 def _view(posterior: Posterior, marks: Array) -> tuple[float, float]:
     """Nearly all of the probability, but not so much of a long tail that the peak is lost."""
     parameter = posterior.parameter
-    first, low, high, last = posterior.rough_quantile(np.array([0.001, 0.1, 0.9, 0.999]))
+    first, low, high, last = numerics_of(posterior).rough_quantile(np.array([0.001, 0.1, 0.9, 0.999]))
     first, last = max(first, low - 1.5 * (high - low)), min(last, high + 1.5 * (high - low))
     first, last = marks.min(initial=first), marks.max(initial=last)
     span = max(last - first, 10.0 * parameter.integer)
@@ -130,7 +132,7 @@ def _grid(posteriors: Sequence[Posterior], marks: Array) -> Array:
     views = np.array([_view(posterior, marks) for posterior in posteriors])
     first, last = views[:, 0].min(), views[:, 1].max()
     # Quantiles resolve a narrow peak, and a point on each side of a prior's end makes its step upright.
-    fine = [posterior.rough_quantile(np.linspace(0.002, 0.998, 150)) for posterior in posteriors]
+    fine = [numerics_of(posterior).rough_quantile(np.linspace(0.002, 0.998, 150)) for posterior in posteriors]
     steps = np.array([end for posterior in posteriors for end in posterior.prior.support if np.isfinite(end)])
     sides = np.nextafter(steps, -np.inf), np.nextafter(steps, np.inf)
     values = np.concatenate([np.linspace(first, last, 400), marks, *fine, steps, *sides])
@@ -140,7 +142,7 @@ def _grid(posteriors: Sequence[Posterior], marks: Array) -> Array:
 
 def _height(posterior: Posterior, values: Array) -> float:
     """The peak, unless that is a spike, which then runs off the top."""
-    usual = float(np.median(posterior.pdf(posterior.rough_quantile(np.linspace(0.1, 0.9, 17)))))
+    usual = float(np.median(posterior.pdf(numerics_of(posterior).rough_quantile(np.linspace(0.1, 0.9, 17)))))
     density = posterior.pdf(values)
     peak = float(density[np.isfinite(density)].max())
     return peak if posterior.parameter.integer or peak < 12 * usual else 4 * usual

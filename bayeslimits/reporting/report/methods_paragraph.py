@@ -13,6 +13,7 @@ from bayeslimits.models.curve_only import Described
 from bayeslimits.models.measurements import SCEPTICAL_RATE, SCEPTICAL_SHAPE, Gaussian, Measurements
 from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, unit_of
 from bayeslimits.reporting.text.rounding import significant
+from bayeslimits.results.diagnostics import ChainDiagnostics, ImportanceDiagnostics
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior
 
@@ -126,15 +127,14 @@ def _effect_words(effect: Effect) -> str:
 
 def _engine(likelihood: Likelihood) -> Iterator[Prose]:
     found, lead = likelihood.diagnostics, "The nuisance parameters are integrated out"
-    if "r_hat" in found:
-        sampler = "the No-U-Turn sampler" if likelihood.engine == "nuts" else "Hamiltonian Monte Carlo"
-        chains, r_hat = counted(round(found["chains"]), "chain", "Chains"), Number(f"{found['r_hat']:.2f}", "RHat")
-        yield f"{lead} with {sampler}, in ", chains, " (R-hat ", r_hat, ")."
-    elif "effective_share" in found:
-        share = Number(significant(100 * found["effective_share"], 2) + "%", "EffectiveShare")
-        yield f"{lead} by importance sampling with quasi-random points, whose effective share is ", share, "."
-    elif likelihood.engine == "integrate" and found.get("nuisances"):
-        yield f"{lead} by numerical quadrature."
+    if isinstance(found, ChainDiagnostics):
+        chains, r_hat = counted(found.chains, "chain", "Chains"), Number(f"{found.r_hat:.2f}", "RHat")
+        yield f"{lead} with {found.method}, in ", chains, " (R-hat ", r_hat, ")."
+    elif isinstance(found, ImportanceDiagnostics):
+        share = Number(significant(100 * found.effective_share, 2) + "%", "EffectiveShare")
+        yield f"{lead} by {found.method}, whose effective share is ", share, "."
+    elif found.method:
+        yield f"{lead} by {found.method}."
 
 
 def _prior(posterior: Posterior) -> Iterator[Prose]:

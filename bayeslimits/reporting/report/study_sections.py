@@ -31,6 +31,7 @@ from bayeslimits.reporting.views.result_tables import (
 )
 from bayeslimits.reporting.views.study_text import FORM_WORDS
 from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.posterior import numerics_of
 
 # The most nuisances for which a study takes a few seconds: toys for coverage, and any further fit.
 _FOR_COVERAGE, _FOR_A_FIT = 10, 100
@@ -45,7 +46,7 @@ def _size(likelihood: Likelihood) -> int:
 
 def _is_slow(likelihood: Likelihood) -> bool:
     """Whether every fit takes many seconds."""
-    return isinstance(likelihood.model, Counting) and likelihood.engine != "integrate"
+    return likelihood.diagnostics.uses_chains
 
 
 def _require_affordable_fit(request: Request, key: str) -> None:
@@ -151,7 +152,7 @@ def coverage(request: Request) -> Content:
 def _true_values(request: Request) -> Array:
     """From the insensitive end to well past the limit, or around a measurement."""
     parameter = request.likelihood.parameter
-    low, high = request.posterior.rough_quantile(np.array([0.025, 0.975]))
+    low, high = numerics_of(request.posterior).rough_quantile(np.array([0.025, 0.975]))
     reach = max(high - low, 3.0 * parameter.integer)
     values = np.linspace(max(low - reach, parameter.lower), min(high + reach, parameter.upper), _TRUE_VALUES)
     return (

@@ -100,16 +100,7 @@ def likelihood_line(likelihood: Likelihood, summary: Summary | None) -> str:
 
 
 def engine_text(likelihood: Likelihood) -> str:
-    found = likelihood.diagnostics
-    if "r_hat" in found:
-        divergences = f", {found['divergences']:.0f} divergences" if "divergences" in found else ""
-        return f"{likelihood.engine}: {found['chains']:.0f} Markov chains, R-hat {found['r_hat']:.2f}{divergences}"
-    if "effective_share" in found:
-        health = f"effective share {found['effective_share']:.0%}, Pareto k {found['pareto_k']:.2f}"
-        return f"{likelihood.engine}: importance sampling, {health}"
-    if likelihood.engine != "integrate":
-        return likelihood.engine
-    return f"{likelihood.engine}: {'quadrature' if found.get('nuisances') else 'exact'}"
+    return ": ".join(filter(None, [likelihood.engine, likelihood.diagnostics.describe()]))
 
 
 def checks_line(outcome: Outcome) -> str:

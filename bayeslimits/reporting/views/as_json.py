@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeslimits.models.base import Model
 from bayeslimits.results.likelihood import Likelihood
-from bayeslimits.results.posterior import Posterior
+from bayeslimits.results.posterior import Posterior, numerics_of
 from bayeslimits.results.summary import Summary
 from bayeslimits.studies.outcome import Outcome
 
@@ -48,7 +48,7 @@ def likelihood_json(likelihood: Likelihood) -> dict[str, Any]:
     return model_json(likelihood.model) | {
         "engine": likelihood.engine,
         "seed": likelihood.seed,
-        "diagnostics": likelihood.diagnostics,
+        "diagnostics": dict(likelihood.diagnostics),
         "likelihood": {
             "kind": likelihood.kind,
             "sensitivity_bound": likelihood.sensitivity_bound(),
@@ -79,6 +79,6 @@ def _summary_json(summary: Summary) -> dict[str, Any]:
 
 def probabilities(posterior: Posterior) -> dict[int, float]:
     """An integer parameter's probabilities, for all but a millionth at either end."""
-    first, last = posterior.rough_quantile(np.array([1e-6, 1 - 1e-6]))
+    first, last = numerics_of(posterior).rough_quantile(np.array([1e-6, 1 - 1e-6]))
     values = np.arange(first, last + 1)
     return dict(zip(values.astype(int).tolist(), posterior.pdf(values).tolist(), strict=True))

@@ -18,6 +18,7 @@ from bayeslimits.results.curve import chebyshev
 from bayeslimits.results.curve.adaptive_fit import continued
 from bayeslimits.results.curve.coarse_scan import CoarseScan, Span
 from bayeslimits.results.curve.piecewise import DEGREE, Curve, coordinate
+from bayeslimits.results.diagnostics import Diagnostics
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.refusals import TABLE_ENGINE
 
@@ -71,7 +72,7 @@ def interpolated(model: Model, values: Array, log_l: Array, *, is_ratio: bool, e
     insensitive = float(np.clip(parameter.insensitive_value, -1e140, 1e140))
     log_insensitive = 0.0 if is_ratio else float(curve(np.array([insensitive]))[0])
     place = coarse.centre, coarse.width, log_insensitive
-    return Likelihood(model, curve, *place, TABLE_ENGINE, DEFAULT_SEED, {}, CurveOnly())
+    return Likelihood(model, curve, *place, TABLE_ENGINE, DEFAULT_SEED, Diagnostics(), CurveOnly())
 
 
 def _best_curve(values: Array, log_l: Array, anchors: list[float], error: float) -> Curve:

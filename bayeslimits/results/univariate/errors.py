@@ -81,7 +81,9 @@ class Propagation:
     def is_rough(self, values: Array) -> bool:
         """Whether Markov chains have left the curve to an approximation at any of these values."""
         errors = self.likelihood.curve.error_at(self.in_parameter(values))
-        return self.likelihood.engine != "integrate" and bool(np.any(np.isfinite(errors) & (errors >= _ROUGH)))
+        return self.likelihood.diagnostics.tail_is_approximate and bool(
+            np.any(np.isfinite(errors) & (errors >= _ROUGH))
+        )
 
 
 def allowed_error(values: Array, spread: float) -> Array:

@@ -110,7 +110,7 @@ def ranked_bands(study: Study, workers: Any) -> tuple[int, list[Bands]]:
             yield chosen[kept], own[kept]
 
     unexplained = max(ranking.unexplained(*own) for own in found())
-    wanted = min(round(_AS_GOOD_AS * unexplained), MOST_FITS if central.engine == "integrate" else _MOST_LONG_FITS)
+    wanted = min(round(_AS_GOOD_AS * unexplained), _MOST_LONG_FITS if central.diagnostics.uses_chains else MOST_FITS)
     if (more := np.setdiff1d(ranking.spread_over(max(wanted - len(chosen), 0)), chosen)).size:
         chosen, limits = np.append(chosen, more), np.hstack([limits, _fitted_limits(study, toys[more], workers)])
     results = []

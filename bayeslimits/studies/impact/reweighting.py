@@ -6,7 +6,7 @@ from scipy.special import xlogy
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.engines.fitted_model import FittedModel
 from bayeslimits.models.counting.description import Counting
-from bayeslimits.results.posterior import Posterior
+from bayeslimits.results.posterior import Posterior, numerics_of
 
 _POINTS, _BLOCKS = 8192, 32
 
@@ -79,13 +79,13 @@ class Conditioner:
         # The new cdf is the curve's own, plus the little that the reweighting moves.
         moved = self.weights * (ratio - 1)
         ordered, gained = self._values[self._order], np.cumsum(moved[self._order])
-        before = float(self._posterior.rough_quantile(np.array([self._probability]))[0])
+        before = float(numerics_of(self._posterior).rough_quantile(np.array([self._probability]))[0])
         cdf = np.maximum.accumulate(self._posterior.cdf(ordered[::16]) + gained[::16])
         limit = float(np.interp(self._probability, cdf, ordered[::16]))
         wanted = self._probability - np.interp(limit, ordered, gained)
         if not 0 < wanted < 1:
             return None
-        limit = float(self._posterior.rough_quantile(np.array([wanted]))[0])
+        limit = float(numerics_of(self._posterior).rough_quantile(np.array([wanted]))[0])
         below = self._values <= limit
         influence = self.weights * (ratio * (below - self._probability) - (below - wanted))
         scatter = np.bincount(self._block, influence, _BLOCKS).std(ddof=1) * _BLOCKS**0.5

@@ -179,7 +179,7 @@ def _refitted(
     workers: Any,
     progress: Callable[[str], None] | None,
 ) -> dict[_Case, Change]:
-    is_slow, changes = likelihood.engine != "integrate", {}
+    is_slow, changes = likelihood.diagnostics.uses_chains, {}
     tasks = [(case.build, _SLOW_RTOL if is_slow else DEFAULT_RTOL, likelihood.seed) for case in cases]
     for index, result in completed(_refit, tasks, workers):
         case = cases[index]

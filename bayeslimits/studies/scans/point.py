@@ -14,6 +14,7 @@ from bayeslimits.inference.fit import as_model, fit, with_choices
 from bayeslimits.inference.toys.generate import as_counting
 from bayeslimits.models.base import Model
 from bayeslimits.parallel.threads import one_blas_thread
+from bayeslimits.results.posterior import numerics_of
 from bayeslimits.studies.expected.limits import expected_limits
 from bayeslimits.studies.scans.r_curve import RCurve
 from bayeslimits.studies.scans.result import PointLimits
@@ -109,6 +110,6 @@ def _with_observed(limits: PointLimits, model: Model, settings: Settings) -> Poi
         observed_error=float(error),
         sensitivity_bound=likelihood.sensitivity_bound(),
         engine=likelihood.engine,
-        notes=limits.notes + closed + likelihood.posterior().rtol_notes(),
+        notes=limits.notes + closed + numerics_of(likelihood.posterior()).rtol_notes(),
         curve=RCurve.of(likelihood),
     )

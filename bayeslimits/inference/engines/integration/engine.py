@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from bayeslimits.inference.proposals.recentred import recentring_cost
 from bayeslimits.results.curve.adaptive_fit import Exactly, Integrator, Panels, lay_out
 from bayeslimits.results.curve.coarse_scan import BULK
 from bayeslimits.results.curve.piecewise import Curve, stepped_curve
+from bayeslimits.results.diagnostics import Diagnostics, ImportanceDiagnostics, QuadratureDiagnostics
 from bayeslimits.results.likelihood import Likelihood
 
 _MOST_WHOLE_VALUES = 5000
@@ -33,7 +35,13 @@ def depth_for(size: float) -> float:
 
 
 def finished(
-    laplace: LaplaceApproximation, curve: Curve, integrator: Integrator, engine: str, seed: int, source: FittedModel
+    laplace: LaplaceApproximation,
+    curve: Curve,
+    integrator: Integrator,
+    engine: str,
+    seed: int,
+    source: FittedModel,
+    diagnostics: Diagnostics | None = None,
 ) -> Likelihood:
     insensitive, coarse = np.array([laplace.insensitive]), laplace.coarse
     top = coarse.heights.max()
@@ -44,7 +52,11 @@ def finished(
         log_insensitive = integrator(insensitive, np.ones(1, dtype=int)).values[0]
     if isinstance(laplace.density, Collapsed):
         curve = replace(curve, errors=curve.errors + laplace.density.error)
-    diagnostics = {"nuisances": laplace.density.full.size, "modes": max(len(laplace.mode_paths), 1)}
+    diagnostics = replace(
+        Diagnostics() if diagnostics is None else diagnostics,
+        nuisances=laplace.density.full.size,
+        modes=max(len(laplace.mode_paths), 1),
+    )
     # The cut-offs that test for an improper posterior are multiples of the width, and must not cut off a peak.
     farthest = np.abs(coarse.points[coarse.summits][coarse.drops[coarse.summits] < 4 * BULK] - coarse.centre)
     place = coarse.centre, max(coarse.width, farthest.max(initial=0) / 30), float(log_insensitive - top)
@@ -135,7 +147,9 @@ class Integration:
 
     def _assess(self, curve: Curve) -> None:
         laplace = self._laplace
-        self._likelihood = finished(laplace, curve, self._integrator, "integrate", self._seed, FittedModel(laplace))
+        self._likelihood = finished(
+            laplace, curve, self._integrator, "integrate", self._seed, FittedModel(laplace), QuadratureDiagnostics()
+        )
         self.shortfall: Shortfall = self._accuracy.shortfall(self._likelihood, of_width=self._of_width)
         self.__dict__.pop("health", None)
 
@@ -169,6 +183,6 @@ class Integration:
         if not isinstance(self._integrator, Importance):
             return self._likelihood
         health = self.health
-        return self._likelihood.with_diagnostics(
-            {"effective_share": health.effective_share, "pareto_k": health.pareto_k}
-        )
+        figures: dict[str, Any] = dict(self._likelihood.diagnostics)
+        diagnostics = ImportanceDiagnostics(effective_share=health.effective_share, pareto_k=health.pareto_k, **figures)
+        return replace(self._likelihood, diagnostics=diagnostics)

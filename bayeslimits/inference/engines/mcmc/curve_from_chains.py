@@ -18,9 +18,10 @@ from bayeslimits.inference.engines.mcmc.transport import DEPTH, NuisanceTranspor
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.results.curve.adaptive_fit import Estimate, Panels, lay_out
 from bayeslimits.results.curve.coarse_scan import CoarseScan
+from bayeslimits.results.diagnostics import ChainDiagnostics
 from bayeslimits.results.draws import Candidates
 from bayeslimits.results.likelihood import Likelihood
-from bayeslimits.results.posterior import Posterior
+from bayeslimits.results.posterior import Posterior, numerics_of
 
 REPLICATES = 32
 _MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
@@ -66,7 +67,9 @@ class ChainSamples:
         changes = self.states[:, :, -third:].mean(axis=2) - self.states[:, :, :third].mean(axis=2)
         return float((np.abs(changes.mean(axis=1)) / (changes.std(axis=1) + 1e-30)).max() * math.sqrt(chains))
 
-    def likelihood(self, laplace: LaplaceApproximation, engine: str, seed: int) -> Likelihood:
+    def likelihood(
+        self, laplace: LaplaceApproximation, engine: str, seed: int, diagnostics: ChainDiagnostics
+    ) -> Likelihood:
         smoothed = _Smoothed(self, laplace)
         rough = laplace.coarse
         coarse = CoarseScan(lambda values: smoothed(values, values).values, rough.lower, rough.upper)
@@ -75,7 +78,9 @@ class ChainSamples:
         coarse.extend(depth := depth_for(math.inf) - 10)
         layout = lay_out(coarse, depth, smoothed.ends, bulk=smoothed.ends)
         curve = Panels(smoothed, layout, coarse, most_splits=6).resolve()
-        return finished(replace(laplace, coarse=coarse), curve, smoothed, engine, seed, _Chained(laplace, self))
+        return finished(
+            replace(laplace, coarse=coarse), curve, smoothed, engine, seed, _Chained(laplace, self), diagnostics
+        )
 
 
 def widened(
@@ -206,7 +211,9 @@ class _Chained(FittedModel):
         )
         values = transport.values(states[0])
         log_weights = (
-            posterior.log_prior(values) - self.samples.log_prior(states[0]) + np.log(transport.stretch(states[0]))
+            numerics_of(posterior).log_prior(values)
+            - self.samples.log_prior(states[0])
+            + np.log(transport.stretch(states[0]))
         )
         return values, states[1:], np.where(np.isfinite(log_weights), log_weights, -np.inf)
 

@@ -217,7 +217,7 @@ class Ensemble:
         return int((_BUDGET - self._work) / self._cost_of(1))
 
     def diagnostics(self) -> dict[str, float]:
-        return {"chains": self.chains, "acceptance": self._acceptance}
+        return {"acceptance": self._acceptance}
 
 
 def _stint(

@@ -141,4 +141,4 @@ class Nuts:
                 f"{self._divergent / self._total:.1%} of the NUTS draws diverged, so the limit may be biased; "
                 "use the engine 'auto'"
             )
-        return {"divergences": self._divergent, "chains": _CHAINS}
+        return {"divergences": self._divergent}

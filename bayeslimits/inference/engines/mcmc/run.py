@@ -11,6 +11,7 @@ from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.accuracy import AccuracyTarget
 from bayeslimits.inference.engines.mcmc.curve_from_chains import ChainSamples
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
+from bayeslimits.results.diagnostics import ChainDiagnostics
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.univariate.errors import WORST_ERROR
 
@@ -56,7 +57,8 @@ def run_chains(chains: Chains, laplace: LaplaceApproximation, accuracy: Accuracy
             accuracy.progress(f"{chains.name}: the chains are still settling")
             samples, draws = None, min(math.ceil(1.5 * have), chains.affordable())
             continue
-        likelihood = samples.likelihood(laplace, chains.name, seed)
+        diagnostics = ChainDiagnostics(r_hat=r_hat, draws_per_chain=have, chains=samples.states.shape[1])
+        likelihood = samples.likelihood(laplace, chains.name, seed, diagnostics)
         shortfall = accuracy.shortfall(likelihood, chained=True)
         accuracy.progress(f"{chains.name}: the limit's error is {shortfall.error:.2%} so far (R-hat {r_hat:.2f})")
         # More draws also carry the well-known part of the curve further into a rough tail.
@@ -65,4 +67,4 @@ def run_chains(chains: Chains, laplace: LaplaceApproximation, accuracy: Accuracy
             growth = float(np.clip(1.2 * reducible**2 - 1, 0.3, 2))
         draws = min(math.ceil(growth * have), chains.affordable())
         if (r_hat <= _CONVERGED and reducible <= 1) or draws < have / 5:
-            return likelihood.with_diagnostics({"r_hat": r_hat, "draws_per_chain": have, **chains.diagnostics()})
+            return likelihood.with_diagnostics(**chains.diagnostics())

@@ -3,11 +3,12 @@
 from bayeslimits.classical.methods import classical
 from bayeslimits.classical.result import Classical
 from bayeslimits.inference.toys.generate import Toys
-from bayeslimits.validation.calibration import calibrate
+from bayeslimits.validation.calibration import Calibration, calibrate
+from bayeslimits.validation.coverage_study.result import Coverage
 from bayeslimits.validation.coverage_study.rule import belt
 from bayeslimits.validation.coverage_study.study import coverage
-from bayeslimits.validation.papers.run import validate
-from bayeslimits.validation.results import Calibration, Check, Coverage, Figure, Validation
+from bayeslimits.validation.papers.checks import Check, Figure
+from bayeslimits.validation.papers.run import Validation, validate
 
 __all__ = [
     "Calibration",

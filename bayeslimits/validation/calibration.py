@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
@@ -18,13 +18,48 @@ from bayeslimits.models.counting.description import Counting
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.priors import Prior
 from bayeslimits.validation.prior_draws import prior_draws
-from bayeslimits.validation.results import Calibration
 
 _FALSE_ALARM = 1e-3
 _FEWEST, _MOST = 100, 10**6
 _MOST_REFUSED = 0.01
 # A limit's error of 0.5% moves a rank by about a thousandth, which takes a million simulations to see.
 _RTOL = 5e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The result of `calibrate`: whether the ranks of the true values are uniform, as they must be.
+
+    Attributes
+    ----------
+    engine, prior : str
+        The names of the engine that was tested and of the prior.
+    ranks : ndarray
+        The posterior probability below the true value, for each simulation that has a posterior.
+    fits : int
+        The number of fits. Simulations with equal counts share one.
+    refused : int
+        The number of simulations for which the engine gave no posterior.
+    distance : float
+        The largest gap between the distribution function of `ranks` and the uniform one.
+    p_value : float
+        The least p-value of Kolmogorov's test on all ranks and on those of low, middling and high counts,
+        multiplied by the number of tests.
+    passed : bool
+        Whether the ranks are consistent with uniform, and hardly any simulation was refused.
+    verdict : str
+        The finding, as a sentence.
+    """
+
+    engine: str
+    prior: str
+    ranks: Array = field(repr=False)
+    fits: int
+    refused: int
+    distance: float
+    p_value: float
+    passed: bool
+    verdict: str
 
 
 def calibrate(

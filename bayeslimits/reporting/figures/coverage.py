@@ -25,7 +25,7 @@ from bayeslimits.reporting.text.rounding import level_text
 
 if TYPE_CHECKING:
     from bayeslimits.classical.root_finding import Intervals
-    from bayeslimits.validation.results import Coverage
+    from bayeslimits.validation.coverage_study.result import Coverage
 
 
 def plot_coverage(results: Coverage | Sequence[Coverage], *, ax: Any = None, look: Look = PLAIN) -> Any:

@@ -21,7 +21,7 @@ from bayeslimits.reporting.figures.scans import plot_exclusion, plot_scan
 from bayeslimits.reporting.figures.style import PLAIN, Look
 from bayeslimits.studies import Expected, Impacts, PriorSensitivity, Scan
 from bayeslimits.studies.outcome import Outcome
-from bayeslimits.validation.results import Coverage
+from bayeslimits.validation.coverage_study.result import Coverage
 
 DOTS_PER_INCH = 160
 # Without a date, the same result gives the same bytes.

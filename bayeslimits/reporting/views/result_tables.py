@@ -22,7 +22,7 @@ from bayeslimits.studies.impact.study import Change
 from bayeslimits.studies.outcome import Outcome
 
 if TYPE_CHECKING:
-    from bayeslimits.validation.results import Coverage
+    from bayeslimits.validation.coverage_study.result import Coverage
 
 _BANDS = {"-2σ": "MinusTwo", "-1σ": "MinusOne", "Median": "Median", "+1σ": "PlusOne", "+2σ": "PlusTwo"}
 
@@ -37,7 +37,7 @@ def make_table(name: str, caption: Prose, header: Iterable[Prose], rows: Iterabl
 
 def tables_of(result: Any) -> list[Table]:
     """The tables of an `Outcome`, or of what one of the studies or `validation.coverage` returned."""
-    from bayeslimits.validation.results import Coverage
+    from bayeslimits.validation.coverage_study.result import Coverage
 
     match result:
         case Outcome():

@@ -25,9 +25,9 @@ from bayeslimits.models.parameter import Parameter
 from bayeslimits.parallel.tasks import check_workers
 from bayeslimits.results.likelihood import STANDARD_RATIO
 from bayeslimits.validation.coverage_study.exact import Ensemble, exact_ensemble
+from bayeslimits.validation.coverage_study.result import Coverage
 from bayeslimits.validation.coverage_study.rule import Function, Rule
 from bayeslimits.validation.coverage_study.toys import Simulation
-from bayeslimits.validation.results import Coverage
 
 DEFAULT_LEVEL, DEFAULT_TOYS = 0.9, 4000
 MOST_TOYS, MOST_TRUE_VALUES = 10**9, 10_000

@@ -13,7 +13,6 @@ from bayeslimits.errors import NoAnswerError
 from bayeslimits.inference.fit import fit
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior
-from bayeslimits.validation.results import Check, Figure
 
 # Reported errors are standard errors or better. Four of them keep a hundred comparisons from failing by chance.
 ERRORS_ALLOWED = 4.0
@@ -21,6 +20,65 @@ ERRORS_ALLOWED = 4.0
 _PROMISED = 1e-8
 
 type Reader = Callable[[Likelihood], Figure]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One value in a `Check`.
+
+    Attributes
+    ----------
+    value : float, bool or None
+        A number, the answer to a yes-or-no question, or None if the engine refused to give either.
+    tolerance : float
+        How far from the truth the value may lie.
+    printed : str or None
+        A published value as its source prints it.
+    """
+
+    value: float | bool | None
+    tolerance: float = 0.0
+    printed: str | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    """One quantity, found by up to four routes that must agree. A route that does not apply is None.
+
+    Attributes
+    ----------
+    source : str
+        The paper and the example.
+    quantity : str
+        What is compared.
+    published, closed_form, integrate, nuts : Figure or None
+        The value in the paper, from a formula, and from each of two engines.
+    note : str
+        A remark, such as an engine's reason for refusing.
+    """
+
+    source: str
+    quantity: str
+    published: Figure | None = None
+    closed_form: Figure | None = None
+    integrate: Figure | None = None
+    nuts: Figure | None = None
+    note: str = ""
+
+    @property
+    def figures(self) -> tuple[Figure | None, ...]:
+        """The four routes: published, closed form, `integrate` and `nuts`."""
+        return self.published, self.closed_form, self.integrate, self.nuts
+
+    @property
+    def passed(self) -> bool:
+        """Whether no route refused, and every two agree within the sum of their tolerances."""
+        given = [figure for figure in self.figures if figure is not None]
+        return len(given) > 1 and all(
+            a.value is not None and b.value is not None and abs(a.value - b.value) <= a.tolerance + b.tolerance
+            for a in given
+            for b in given
+        )
 
 
 def printed(text: str, plus: float = 0.0) -> Figure:

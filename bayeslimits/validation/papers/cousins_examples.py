@@ -21,8 +21,16 @@ from bayeslimits.models.parameter import Parameter
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.validation import closed_forms
 from bayeslimits.validation.coverage_study.study import coverage
-from bayeslimits.validation.papers.checks import Bench, exact, log_ratio_error, numerical, printed, upper_limit
-from bayeslimits.validation.results import Check, Figure
+from bayeslimits.validation.papers.checks import (
+    Bench,
+    Check,
+    Figure,
+    exact,
+    log_ratio_error,
+    numerical,
+    printed,
+    upper_limit,
+)
 
 _SENSITIVITY_ERROR = 0.1
 _PARADOX_TOYS = 400_000

@@ -20,8 +20,17 @@ from bayeslimits.models.counting.builders import Poisson
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.validation import closed_forms
 from bayeslimits.validation.coverage_study.study import coverage
-from bayeslimits.validation.papers.checks import Bench, Fits, exact, log_ratio_error, numerical, printed, upper_limit
-from bayeslimits.validation.results import Check, Figure
+from bayeslimits.validation.papers.checks import (
+    Bench,
+    Check,
+    Figure,
+    Fits,
+    exact,
+    log_ratio_error,
+    numerical,
+    printed,
+    upper_limit,
+)
 
 _EVENTS, _LIMIT_LEVEL = 3, 0.9
 _MODEL = Poisson(_EVENTS)

@@ -13,8 +13,7 @@ import numpy as np
 from bayeslimits.models.counting.builders import Poisson
 from bayeslimits.models.measurements import Measurements
 from bayeslimits.results.likelihood import Likelihood
-from bayeslimits.validation.papers.checks import Bench, exact, log_ratio_error, numerical, printed
-from bayeslimits.validation.results import Check, Figure
+from bayeslimits.validation.papers.checks import Bench, Check, Figure, exact, log_ratio_error, numerical, printed
 
 _BALLS = 5
 _WHITE = np.arange(_BALLS + 1)

@@ -1,12 +1,12 @@
 """`validate`: the published figures, recomputed by every route that the library has."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from bayeslimits._core.checks import check_seed
 from bayeslimits._core.defaults import DEFAULT_SEED
 from bayeslimits.validation.papers import cousins_examples, cousins_tables, dagostini
-from bayeslimits.validation.papers.checks import Bench
-from bayeslimits.validation.results import Check, Validation
+from bayeslimits.validation.papers.checks import Bench, Check
 
 _PARTS = {
     "Cousins's Tables I to III": cousins_tables.three_events,
@@ -21,10 +21,51 @@ _PARTS = {
 }
 
 
+@dataclass(frozen=True)
+class Validation:
+    """The result of `validate`.
+
+    Attributes
+    ----------
+    checks : tuple of Check
+        Every comparison that was made.
+    """
+
+    checks: tuple[Check, ...]
+
+    @property
+    def mismatches(self) -> tuple[Check, ...]:
+        """The checks that failed."""
+        return tuple(check for check in self.checks if not check.passed)
+
+    @property
+    def passed(self) -> bool:
+        """Whether every check holds."""
+        return not self.mismatches
+
+    def __repr__(self) -> str:
+        return f"<validation: {len(self.checks) - len(self.mismatches)} of {len(self.checks)} checks hold>"
+
+
 def validate(
     *, nuts: bool = True, seed: int = DEFAULT_SEED, progress: Callable[[str], None] | None = None
 ) -> Validation:
-    """Compare published values, closed forms and the engines. Without `nuts`, nothing is compiled."""
+    """Recompute the published figures of Cousins and D'Agostini, and compare them with closed forms and the engines.
+
+    Parameters
+    ----------
+    nuts : bool
+        Whether to check the `nuts` engine too. Without it, nothing is compiled.
+    seed : int
+        The seed of the chains and the toys.
+    progress : callable, optional
+        Called with a line of text before each group of checks.
+
+    Returns
+    -------
+    Validation
+        Every check. A mismatch is reported there, and raises no error.
+    """
     bench = Bench(("integrate", "nuts") if nuts else ("integrate",), check_seed(seed))
     checks: list[Check] = []
     for name, part in _PARTS.items():

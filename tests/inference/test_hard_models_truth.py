@@ -5,8 +5,7 @@ import json
 import numpy as np
 import pyhf
 import pytest
-from hard_models import distributions as priors
-from hard_models import draw
+from hard_models import distributions as priors, draw
 from hard_models.description import SIGNAL, Bin, Counting, Nuisance, Response, Signal
 from hard_models.draft import Draft
 from hard_models.floating_mass import Spectrum, spectrum_truth

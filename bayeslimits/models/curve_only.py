@@ -3,14 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from bayeslimits.errors import NotApplicableError
 from bayeslimits.models.base import Model
-from bayeslimits.priors.base import Prior
-
-if TYPE_CHECKING:
-    from bayeslimits.models.pymc.statement import Statement
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +20,3 @@ class Described(Model):
 
     def named_systematics(self) -> tuple[str, ...]:
         return self.systematics
-
-    def state(self, prior: Prior) -> Statement:
-        raise NotApplicableError(f"this needs the model itself, and only its curve is known ({self.lines[0]})")

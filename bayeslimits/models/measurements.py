@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from bayeslimits._core.checks import finite, positive
-from bayeslimits.errors import InputError
-from bayeslimits.models.base import Model
+import numpy as np
+
+from bayeslimits._core.checks import Array, finite, positive
+from bayeslimits.errors import InputError, NotApplicableError
+from bayeslimits.models.base import Measurement, Model, Truth
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.priors.base import Prior
-
-if TYPE_CHECKING:
-    from bayeslimits.models.pymc.statement import Statement
 
 # D'Agostini's choice for s²/sigma², which gives sigma/s a mean and a standard deviation near 1.
 SCEPTICAL_SHAPE, SCEPTICAL_RATE = 1.3, 0.6
@@ -52,10 +50,40 @@ class Gaussian(Model):
         error = f"± {self.sigma:g}" if self.sigma_below is None else f"+{self.sigma:g} -{self.sigma_below:g}"
         return (f"Gaussian measurement {self.value:.12g} {error} {self.parameter.unit}".rstrip(),)
 
-    def state(self, prior: Prior) -> Statement:
-        from bayeslimits.models.pymc.measurements import state_gaussian
+    def observe(self, truth: Truth) -> Sequence[tuple[Any, Any]]:
+        import pymc as pm
 
-        return state_gaussian(self, prior)
+        above, below = np.float64(self.sigma), np.float64(self.sigma_below or self.sigma)
+
+        def split_normal(value: Any, mean: Any) -> Any:
+            return -0.5 * pm.math.sqr((value - mean) / pm.math.switch(mean < value, below, above))
+
+        mean, value = truth[self.parameter.name], np.array([self.value], dtype=float)
+        if below == above:
+            pm.Normal("measured_value", mean, above, observed=value)
+        else:
+            pm.CustomDist("measured_value", mean, logp=split_normal, observed=value)
+        return ((1 / (above * below), mean),)
+
+    def as_measurement(self) -> Measurement:
+        if self.sigma_below not in (None, self.sigma):
+            raise NotApplicableError(
+                "needs a symmetric error: unequal ones describe the likelihood, but not how repeated measurements "
+                "scatter"
+            )
+        return Measurement(self.value, self.sigma)
+
+    def simulate(self, truth: Truth, rng: np.random.Generator) -> Array:
+        return np.atleast_2d(rng.normal(truth[self.parameter.name], self.as_measurement().sigma))
+
+    def with_observed(self, observed: Sequence[float]) -> Gaussian:
+        (value,) = observed
+        return replace(self, value=value)
+
+    def discrepancies(self, truth: Truth, rng: np.random.Generator) -> tuple[Array, Array]:
+        means = truth[self.parameter.name]
+        sigma = np.where(means < self.value, self.sigma_below or self.sigma, self.sigma)
+        return ((self.value - means) / sigma) ** 2, rng.chisquare(1, len(means))
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,10 +132,32 @@ class Measurements(Model):
             f"plain weighted mean: {round(mean, digits):.15g} ± {error:.2g} {self.parameter.unit}".rstrip(),
         )
 
-    def state(self, prior: Prior) -> Statement:
-        from bayeslimits.models.pymc.measurements import state_measurements
+    def observe(self, truth: Truth) -> Sequence[tuple[Any, Any]]:
+        import pymc as pm
 
-        return state_measurements(self, prior)
+        mean, (values, sigmas) = truth[self.parameter.name], np.array([self.values, self.sigmas], dtype=float)
+        if self.sceptical:
+            # A normal whose precision is gamma-distributed is a Student t, so the true errors integrate out exactly.
+            scales = sigmas * np.sqrt(SCEPTICAL_RATE / SCEPTICAL_SHAPE)
+            pm.StudentT("measured_values", nu=2 * SCEPTICAL_SHAPE, mu=mean, sigma=scales, observed=values)
+        else:
+            pm.Normal("measured_values", mean, sigmas, observed=values)
+        # Only constancy matters: a location parameter's information does not depend on it.
+        return ((np.sum(sigmas**-2.0), mean),)
+
+    def as_measurement(self) -> Measurement:
+        if self.sceptical:
+            raise NotApplicableError("needs known Gaussian errors, and a sceptical combination doubts them")
+        return Measurement(*self.weighted_mean)
+
+    def discrepancies(self, truth: Truth, rng: np.random.Generator) -> tuple[Array, Array]:
+        squares = ((np.array(self.values) - truth[self.parameter.name][:, None]) / self.sigmas) ** 2
+        if not self.sceptical:
+            return squares.sum(axis=1), rng.chisquare(len(self.values), len(squares))
+        shape = squares.shape
+        repeated = rng.standard_normal(shape) ** 2 / rng.gamma(SCEPTICAL_SHAPE, 1 / SCEPTICAL_RATE, shape)
+        real, repeats = (np.log1p(own / (2 * SCEPTICAL_RATE)).sum(axis=1) for own in (squares, repeated))
+        return real, repeats
 
 
 def _check_resolved(value: float, sigma: float) -> None:

@@ -28,8 +28,8 @@ from bayeslimits.inference.search.explore import explore
 from bayeslimits.inference.toys.free_factors import nominal_values
 from bayeslimits.inference.toys.generate import Toys
 from bayeslimits.inference.toys.interval_rules import Grid, IntervalRule
+from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Free
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.priors import Jeffreys
 from bayeslimits.results.curve import chebyshev
 from bayeslimits.results.curve.adaptive_fit import Exactly, Panel, Panels, lay_out
@@ -103,7 +103,7 @@ class Unsuitable(NoAnswerError):
     """Full fits may answer this model, but a batch cannot."""
 
 
-def with_one_mode(model: Counting, rng: np.random.Generator) -> LaplaceApproximation:
+def with_one_mode(model: Model, rng: np.random.Generator) -> LaplaceApproximation:
     laplace = explore(Density(model), _DEPTH, rng)
     if len(laplace.mode_paths) > 1 or laplace.mixture:
         raise Unsuitable("its nuisances have several modes")
@@ -113,7 +113,9 @@ def with_one_mode(model: Counting, rng: np.random.Generator) -> LaplaceApproxima
 class Batch:
     """Raises `Unsuitable` for a model that it cannot hold. `care` multiplies the number of points."""
 
-    def __init__(self, model: Counting, toys: Toys, is_profile: bool, rng: np.random.Generator, care: int = 1) -> None:
+    def __init__(self, model: Model, toys: Toys, is_profile: bool, rng: np.random.Generator, care: int = 1) -> None:
+        if not model.bins:
+            raise Unsuitable("its data are not Poisson counts")
         if model.parameter.integer:
             raise Unsuitable("its parameter is an integer")
         self._is_profile, self._rng, self._toys, self._count = is_profile, rng, toys, len(toys)
@@ -268,7 +270,6 @@ class Batch:
     def _with_own_prior(self, prior: Jeffreys, own: slice, at_edges: Array, at_middles: Array) -> tuple[Array, ...]:
         """A prior from the information follows each toy's measurements of the nuisances, unlike the grid's."""
         density, edges = self._laplace.density.full, self._nodes.edges
-        assert isinstance(density.model, Counting)
         toys, stated = self._toys[own], nominal_values(density.model)
         each = toys.nominal(density)
         if self._free:

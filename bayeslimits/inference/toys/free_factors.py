@@ -18,8 +18,8 @@ from bayeslimits._core.checks import Array, finite
 from bayeslimits.errors import InputError, NotApplicableError, unknown
 from bayeslimits.inference.profile import profile
 from bayeslimits.inference.toys.generate import CountingSimulator
+from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Fixed, Free
-from bayeslimits.models.counting.description import Counting
 
 type Origin = Literal["assumed", "control regions", "all counts"]
 
@@ -47,7 +47,7 @@ class FreeFactor:
 
 
 def free_factors(
-    model: Counting, truths: Sequence[float], *, controls_first: bool, assume: Mapping[str, float] | None = None
+    model: Model, truths: Sequence[float], *, controls_first: bool, assume: Mapping[str, float] | None = None
 ) -> tuple[FreeFactor, ...]:
     """The factors that make the counts likeliest, with the other nuisances at their stated values.
 
@@ -59,6 +59,8 @@ def free_factors(
     factors = [FreeFactor(name, value, "assumed") for name, value in given.items()]
     if not (names := [name for name in _free(model) if name not in given]):
         return tuple(factors)
+    if not model.bins:
+        raise _undetermined(names)
     fitter, insensitive = _Fitter(model, names, given), model.parameter.insensitive_value
     visible = [i for i, bin in enumerate(model.bins) if bin.observed is not None]
 
@@ -77,20 +79,24 @@ def free_factors(
         values = fitter.fitted(bins, estimate)
         if not (left := fitter.left_open(values, bins, estimate, truths)):
             return (*factors, *(FreeFactor(name, x, origin) for name, x in zip(names, values.tolist(), strict=True)))
-    raise NotApplicableError(
+    raise _undetermined(left)
+
+
+def _undetermined(left: list[str]) -> NotApplicableError:
+    return NotApplicableError(
         f"the counts that are given do not determine the free factor {_listed(left)}, and a starting value is no "
         f"estimate. State the true value to assume, as in --assume '{left[0]}=1' (assume= in Python); the name may "
         "be a pattern such as *"
     )
 
 
-def with_factors(model: Counting, factors: Iterable[FreeFactor]) -> Counting:
+def with_factors[M: Model](model: M, factors: Iterable[FreeFactor]) -> M:
     """The model with these values as its free factors' nominal ones. They stay free in every fit."""
     free = _free(model)
     return model.with_constraints({own.name: replace(free[own.name], nominal=own.value) for own in factors})
 
 
-def nominal_values(model: Counting) -> Array:
+def nominal_values(model: Model) -> Array:
     """The nuisances (nuisances, 1) at their stated values, and the free factors at their fitted ones."""
     factors = free_factors(model, [model.parameter.insensitive_value], controls_first=True)
     fitted, stated = {factor.name: factor.value for factor in factors}, CountingSimulator(model).constraints
@@ -110,11 +116,11 @@ def _listed(items: Sequence[str]) -> str:
     return ", ".join(items[:_MOST_LISTED]) + f" and {more} more" * (more > 0)
 
 
-def _free(model: Counting) -> dict[str, Free]:
+def _free(model: Model) -> dict[str, Free]:
     return {n.name: n.constraint for n in model.floating if isinstance(n.constraint, Free)}
 
 
-def _assumed(model: Counting, assume: Mapping[str, float]) -> dict[str, float]:
+def _assumed(model: Model, assume: Mapping[str, float]) -> dict[str, float]:
     free, values = _free(model), {}
     for pattern, value in assume.items():
         if not (matches := [name for name in free if name == pattern or fnmatchcase(name, pattern)]):
@@ -152,7 +158,7 @@ def _least_squares(residuals: Callable[[Array], Array], x: Array, lower: Array, 
 class _Fitter:
     """Fits the factors called `names` to some of the bins, at one value of the parameter."""
 
-    def __init__(self, model: Counting, names: list[str], given: Mapping[str, float]) -> None:
+    def __init__(self, model: Model, names: list[str], given: Mapping[str, float]) -> None:
         self._model, self._names, self._generator = model, names, CountingSimulator(model)
         order, free = list(self._generator.constraints), _free(model)
         self._rows = [order.index(name) for name in names]

@@ -46,16 +46,15 @@ class Toys:
         channels = len(self.observed)
         return Toys(columns[:channels], dict(zip(self.auxiliary, columns[channels:], strict=True))), which
 
-    def model(self, model: Counting, index: int) -> Counting:
+    def model[M: Model](self, model: M, index: int) -> M:
         """The model as an experimenter with this toy's data would write it down."""
-        stated = {nuisance.name: nuisance.constraint for nuisance in model.nuisances}
+        stated = model.constraints
         changed = {name: with_auxiliary(stated[name], float(x[index])) for name, x in self.auxiliary.items()}
         return model.with_observed(self.observed[:, index].tolist()).with_constraints(changed)
 
     def nominal(self, density: Density) -> Array:
         """The nuisances' stated values (nuisances, toys) as each toy's experimenter would have them."""
-        assert isinstance(density.model, Counting)
-        stated = {nuisance.name: nuisance.constraint for nuisance in density.model.nuisances}
+        stated = density.model.constraints
         nominal = np.repeat(density.nominal[:, None], len(self), axis=1)
         for name, measured in self.auxiliary.items():
             constraint = stated[name]
@@ -66,8 +65,7 @@ class Toys:
     def inputs(self, density: Density) -> dict[str, Array]:
         """The graph's inputs that differ between the toys, each with a trailing axis over them."""
         model, statement, inputs = density.model, density.graph.statement, {"observed": self.observed}
-        assert isinstance(model, Counting)
-        stated = {nuisance.name: nuisance.constraint for nuisance in model.nuisances}
+        stated = model.constraints
         for variable, names in statement.names.items():
             if self.auxiliary.keys() & set(names):
                 arguments = inputs[variable.name.removesuffix("_nuisances")] = np.empty((2, len(names), len(self)))
@@ -85,24 +83,55 @@ def as_counting(model: Model, purpose: str) -> Counting:
     return counting
 
 
-class CountingSimulator:
-    """Expected counts and toys from a model's graph. It never looks at the observed counts."""
+class Simulator:
+    """Toys of any model that can `simulate` its data. It never looks at the observed data."""
 
-    def __init__(self, model: Counting) -> None:
-        self.model = model.with_observed([0.0] * len(model.bins))
-        self._density = Density(self.model)
-        stated = {nuisance.name: nuisance.constraint for nuisance in model.floating}
-        self.constraints = {name: stated[name] for name in self._density.names}
+    def __init__(self, model: Model) -> None:
+        self.model, self.constraints = model, model.constraints
 
     @property
     def nominal(self) -> Array:
         """The nuisances at their stated values, shape (nuisances, 1), in the order of `constraints`."""
-        return self._density.nominal[:, None]
+        return np.array([constraint.nominal for constraint in self.constraints.values()], dtype=float)[:, None]
 
     def at_quantiles(self, probabilities: Array) -> Array:
         """The nuisances (nuisances, points) at these quantiles of their priors."""
         pairs = zip(self.constraints.values(), probabilities, strict=True)
         return np.array([quantiles(constraint, own) for constraint, own in pairs]).reshape(probabilities.shape)
+
+    def toys(self, value: float, number: int, rng: np.random.Generator, *, from_priors: bool) -> Toys:
+        """Toys at this true value of the parameter.
+
+        `from_priors`: the true nuisances are drawn from their priors, and the auxiliary measurements stay.
+        Otherwise the true nuisances are the stated ones, and the auxiliary measurements are redrawn.
+        """
+        if from_priors:
+            return Toys(self._from_priors(value, number, rng))
+        auxiliary = {
+            name: redrawn(constraint, np.full(number, constraint.nominal), rng)
+            for name, constraint in self.constraints.items()
+            if auxiliary_of(constraint) is not None
+        }
+        return Toys(self._as_stated(value, number, rng), auxiliary)
+
+    def _as_stated(self, value: float, number: int, rng: np.random.Generator) -> Array:
+        return self._simulated(value, np.repeat(self.nominal, number, axis=1), rng)
+
+    def _from_priors(self, value: float, number: int, rng: np.random.Generator) -> Array:
+        return self._simulated(value, self.at_quantiles(rng.random((len(self.constraints), number))), rng)
+
+    def _simulated(self, value: float, nuisances: Array, rng: np.random.Generator) -> Array:
+        truth = self.model.truth(np.full(nuisances.shape[1], value), nuisances)
+        return np.atleast_2d(self.model.simulate(truth, rng)).astype(float)
+
+
+class CountingSimulator(Simulator):
+    """Toys of a model with `bins`, and their expected counts, from the means in its graph."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model.with_observed([0.0] * len(model.bins))
+        self._density, stated = Density(self.model), model.constraints
+        self.constraints = {name: stated[name] for name in self._density.names}
 
     def expected(self, value: float, nuisances: Array) -> Array:
         """Shape (channels, points); NaN at a point of zero density, as where some expected count is negative."""
@@ -121,26 +150,22 @@ class CountingSimulator:
             raise InputError(f"some expected count is negative at {self.model.parameter.name} = {value:g}")
         return expected
 
-    def toys(self, value: float, number: int, rng: np.random.Generator, *, from_priors: bool) -> Toys:
-        """Toys at this true value of the parameter.
+    def _as_stated(self, value: float, number: int, rng: np.random.Generator) -> Array:
+        return _counts(np.repeat(self.asimov(value)[:, None], number, axis=1), rng)
 
-        `from_priors`: the true nuisances are drawn from their priors, and the auxiliary measurements stay.
-        Otherwise the true nuisances are the stated ones, and the auxiliary measurements are redrawn.
-        """
-        if not from_priors:
-            auxiliary = {
-                name: redrawn(constraint, np.full(number, constraint.nominal), rng)
-                for name, constraint in self.constraints.items()
-                if auxiliary_of(constraint) is not None
-            }
-            return Toys(_counts(np.repeat(self.asimov(value)[:, None], number, axis=1), rng), auxiliary)
+    def _from_priors(self, value: float, number: int, rng: np.random.Generator) -> Array:
         means = np.empty((len(self.model.bins), 0))
         for _ in range(1000):
             drawn = self.expected(value, self.at_quantiles(rng.random((len(self.constraints), max(number, 64)))))
             means = np.hstack([means, drawn[:, ~np.isnan(drawn).any(axis=0)]])
             if means.shape[1] >= number:
-                return Toys(_counts(means[:, :number], rng))
+                return _counts(means[:, :number], rng)
         raise NoAnswerError("nearly every draw from the nuisances' priors makes some expected count negative")
+
+
+def simulator_of(model: Model) -> Simulator:
+    """The simulator that the model's structure allows. Its `toys` refuses if the model cannot be simulated."""
+    return CountingSimulator(model) if model.bins else Simulator(model)
 
 
 def _counts(means: Array, rng: np.random.Generator) -> Array:

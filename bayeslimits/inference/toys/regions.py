@@ -18,7 +18,7 @@ from bayeslimits.inference.profile import profile
 from bayeslimits.inference.toys.batch_fit import Batch, Unsuitable, with_one_mode
 from bayeslimits.inference.toys.generate import Toys
 from bayeslimits.inference.toys.interval_rules import IntervalRule, fitted_for, joined
-from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.base import Model
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.likelihood import Likelihood
 
@@ -42,7 +42,7 @@ _CHEAP = 2500
 type Fits = Callable[[int], Likelihood | None]
 
 
-def read_toys(model: Counting, toys: Toys, readings: list[IntervalRule], rng: np.random.Generator) -> list[Array]:
+def read_toys(model: Model, toys: Toys, readings: list[IntervalRule], rng: np.random.Generator) -> list[Array]:
     """Each reading's regions, of shape (2, pieces, toys), with NaN for a missing piece.
 
     The readings must all be of the profile likelihood, or none.
@@ -63,7 +63,7 @@ def read_toys(model: Counting, toys: Toys, readings: list[IntervalRule], rng: np
     return [joined(own)[..., places[which]] for own in regions]
 
 
-def batch_obstacle(model: Counting, toys: Toys, is_profile: bool = False) -> str | None:
+def batch_obstacle(model: Model, toys: Toys, is_profile: bool = False) -> str | None:
     """Why toys like these few would take a full fit each, or None if batches read them in milliseconds."""
     with one_blas_thread(), np.errstate(all="ignore"):
         try:
@@ -82,20 +82,22 @@ def batch_obstacle(model: Counting, toys: Toys, is_profile: bool = False) -> str
     return None if share > needed else "its likelihood differs too much from one toy to the next"
 
 
-def suits_batches(model: Counting) -> bool:
+def suits_batches(model: Model) -> bool:
     """Whether batches read the toys that lie about the model's own counts."""
+    if not model.bins:
+        return False
     counts = np.random.default_rng(0).poisson(model.require_counts(), (TRIAL_TOYS, len(model.bins)))
     return not batch_obstacle(model, Toys(counts.T.astype(float)))
 
 
-def _may_fold(model: Counting) -> bool:
+def _may_fold(model: Model) -> bool:
     """Whether the model's form allows its nuisances a second mode."""
     folding = model.folding
     return bool(folding.smooth or folding.has_wild or folding.changes_sign)
 
 
 def _in_batches(
-    model: Counting, toys: Toys, readings: list[IntervalRule], fitted: Fits, rng: np.random.Generator
+    model: Model, toys: Toys, readings: list[IntervalRule], fitted: Fits, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """The ends (readings, 2, toys), and which toys have them."""
     ends, sound = np.full((len(readings), 2, len(toys)), np.nan), np.zeros(len(toys), dtype=bool)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
 
-from bayeslimits._core.checks import MAX_COUNT, finite, non_negative
+from bayeslimits._core.checks import finite
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Fixed, Free
@@ -24,24 +24,14 @@ from bayeslimits.models.counting.effects import (
     restricted,
     sources_of,
 )
-from bayeslimits.models.counting.folding import Folding, folding_of
+from bayeslimits.models.counting.folding import folding_of
+from bayeslimits.models.counting.positivity import effective_constraints, rough_shapes
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.structure import Bin, Folding, Nuisance
 from bayeslimits.priors.base import Prior
 
 if TYPE_CHECKING:
     from bayeslimits.models.pymc.statement import Statement
-
-
-@dataclass(frozen=True)
-class Bin:
-    """One count. `observed` is None while it is blind, and may be fractional in imported files."""
-
-    name: str
-    observed: float | None
-
-    def __post_init__(self) -> None:
-        if self.observed is not None and non_negative(self.observed, f"the count in {self.name!r}") > MAX_COUNT:
-            raise InputError(f"the count in {self.name!r} is {self.observed:g}, past the limit of {MAX_COUNT:g}")
 
 
 @dataclass(frozen=True)
@@ -54,16 +44,6 @@ class Sample:
     signal: bool = False
 
 
-@dataclass(frozen=True)
-class Nuisance:
-    """`built_in` marks a name that the user did not choose, so that it is never shared between inputs."""
-
-    name: str
-    constraint: Constraint
-    groups: tuple[str, ...] = ()
-    built_in: bool = False
-
-
 @dataclass(frozen=True, repr=False)
 class Counting(Model):
     """Independent Poisson counts, each the sum of its samples' yields.
@@ -71,8 +51,8 @@ class Counting(Model):
     `parameter_constraint` is an auxiliary measurement of the parameter itself, and part of the likelihood.
     """
 
-    bins: tuple[Bin, ...]
-    samples: tuple[Sample, ...]
+    bins: tuple[Bin, ...] = field()
+    samples: tuple[Sample, ...] = field()
     nuisances: tuple[Nuisance, ...] = ()
     effects: tuple[Effect, ...] = ()
     derived: tuple[Derived, ...] = ()
@@ -132,10 +112,6 @@ class Counting(Model):
                 reach.setdefault(argument, set()).update(reach.get(value.name, ()))
         return {name: frozenset(bins) for name, bins in reach.items()}
 
-    @property
-    def signal_bins(self) -> frozenset[int]:
-        return self.reach_of(self.parameter.name)
-
     @cached_property
     def floating(self) -> tuple[Nuisance, ...]:
         """The nuisances that are integrated out: those that are not fixed and change some count."""
@@ -152,19 +128,18 @@ class Counting(Model):
     def folding(self) -> Folding:
         return folding_of(self)
 
-    def require_counts(self) -> tuple[float, ...]:
-        if blind := [bin.name for bin in self.bins if bin.observed is None]:
-            raise InputError(f"channel {blind[0]!r} has no observed count; give it one, or ask for expected limits")
-        return tuple(bin.observed or 0.0 for bin in self.bins)
+    def effective_constraints(self) -> dict[str, Constraint]:
+        return effective_constraints(self)
+
+    def rough_shapes(self) -> dict[str, Constraint]:
+        return rough_shapes(self)
 
     def with_observed(self, counts: Sequence[float | None]) -> Counting:
         if len(counts) != len(self.bins):
             raise InputError(f"{len(counts)} counts were given for {len(self.bins)} channels")
         return replace(self, bins=tuple(Bin(bin.name, n) for bin, n in zip(self.bins, counts, strict=True)))
 
-    def with_constraints(self, constraints: Mapping[str, Constraint]) -> Counting:
-        for name in constraints.keys() - {nuisance.name for nuisance in self.nuisances}:
-            raise unknown("nuisance", name, (nuisance.name for nuisance in self.nuisances))
+    def _with_known_constraints(self, constraints: Mapping[str, Constraint]) -> Counting:
         changed = (replace(n, constraint=constraints.get(n.name, n.constraint)) for n in self.nuisances)
         return replace(self, nuisances=tuple(changed))
 
@@ -186,7 +161,7 @@ class Counting(Model):
             return self
         chosen = next((nuisance.constraint for nuisance in self.nuisances if nuisance.name == name), None)
         if chosen is None:
-            raise unknown("parameter", name, [old.name, *(nuisance.name for nuisance in self.nuisances)])
+            raise unknown("parameter", str(name), [old.name, *(nuisance.name for nuisance in self.nuisances)])
         if isinstance(chosen, Fixed):
             raise InputError(f"{name!r} is {chosen}, so it cannot be the parameter of interest")
         freed = self.parameter_constraint or Free(min(max(1.0, old.lower), old.upper), old.lower, old.upper)
@@ -207,9 +182,6 @@ class Counting(Model):
                 f"the signal is tabulated only from {points[0]:g} to {points[-1]:g}; keep the range within"
             )
         return super().with_range(lower, upper)
-
-    def named_systematics(self) -> tuple[str, ...]:
-        return tuple(nuisance.name for nuisance in self.floating if not nuisance.built_in)
 
     def landmarks(self) -> tuple[float, ...]:
         tables = [d.function for d in self.derived if isinstance(d.function, Table)]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from bayeslimits.models.constraints import Constraint, Normal
 from bayeslimits.models.counting.effects import CorrelatedShift, LogScale, Scale, Shift
 from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.counting.positivity import effective_constraints
+from bayeslimits.models.structure import Folding
 
 if TYPE_CHECKING:
     from bayeslimits.models.counting.description import Counting
@@ -19,23 +19,6 @@ if TYPE_CHECKING:
 _LOPSIDED = 3.0
 # A Gaussian nuisance is taken to reach this many standard deviations.
 _REACH = 4.0
-
-
-@dataclass(frozen=True)
-class Folding:
-    """`smooth` are the nuisances along which a mean may turn round, on the scale of their priors. Along the `wild`
-    ones it may do anything; None stands for all. `turning` leaves out the smooth ones that are only lopsided. If
-    a yield `changes_sign`, two nuisances can fold together.
-    """
-
-    smooth: frozenset[str] = frozenset()
-    turning: frozenset[str] = frozenset()
-    wild: frozenset[str] | None = None
-    changes_sign: bool = False
-
-    @property
-    def has_wild(self) -> bool:
-        return self.wild is None or bool(self.wild)
 
 
 def folding_of(model: Counting) -> Folding:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from bayeslimits.errors import InputError
+from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import LogNormal, Normal
 from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
 from bayeslimits.models.counting.effects import CorrelatedShift, Derived, Effect, LogScale, Scale, Table
@@ -12,10 +13,13 @@ from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.parameter import Parameter
 
 
-def joined(
-    models: Sequence[Counting], labels: Sequence[str], shared: Collection[str], parameter: Parameter
-) -> Counting:
+def joined(inputs: Sequence[Model], labels: Sequence[str], shared: Collection[str], parameter: Parameter) -> Counting:
     """Nuisances named in `shared` become one; every other name gets its model's label in front."""
+    models = []
+    for given, label in zip(inputs, labels, strict=True):
+        if not isinstance(given, Counting):
+            raise InputError(f"{label} cannot share a systematic: a joint fit needs its counting model, not a curve")
+        models.append(given)
     bins: list[Bin] = []
     samples: list[Sample] = []
     nuisances: dict[str, Nuisance] = {}

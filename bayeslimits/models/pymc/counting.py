@@ -6,14 +6,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayeslimits.models.constraints import Constraint, arguments_of, family_of
+from bayeslimits.models.constraints import arguments_of
 from bayeslimits.models.counting.description import Counting
-from bayeslimits.models.counting.positivity import bins_near_zero, bins_that_may_be_negative, effective_constraints
+from bayeslimits.models.counting.positivity import bins_near_zero, bins_that_may_be_negative
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.pymc.variables import (
     REAL_POISSON,
-    add_family,
     add_jeffreys,
+    add_nuisances,
     add_parameter,
     held,
     log_constraint,
@@ -25,20 +25,11 @@ from bayeslimits.priors.base import Prior
 
 def state_counting(description: Counting, prior: Prior) -> Statement:
     counts = held(np.array(description.require_counts(), dtype=float))
-    families: dict[str, dict[str, Constraint]] = {}
-    for name, constraint in effective_constraints(description).items():
-        families.setdefault(family_of(constraint), {})[name] = constraint
-    coords = {f"{family}_nuisance": list(members) for family, members in families.items()}
-    inputs, names, nominal = {"observed": counts}, {}, {}
-
-    with pm.Model(coords=coords | {"channel": [bin.name for bin in description.bins]}, model=None) as model:
+    with pm.Model(coords={"channel": [bin.name for bin in description.bins]}, model=None) as model:
         parameter = add_parameter(description.parameter, prior, pymc_name(description.parameter.name))
-        for family, members in families.items():
-            constraints = list(members.values())
-            variable, inputs[family] = add_family(f"{family}_nuisances", constraints, dims=f"{family}_nuisance")
-            names[variable] = tuple(members)
-            variable.tag.bayeslimits_source = description, names[variable]
-            nominal[variable] = pt.constant(np.array([constraint.nominal for constraint in constraints], dtype=float))
+        names, inputs, nominal = add_nuisances(description.effective_constraints())
+        for variable, own in names.items():
+            variable.tag.bayeslimits_source = description, own
         value = pt.cast(parameter, "float64")
         yields = Yields(description, value, names)
         expected = yields.expected
@@ -60,7 +51,7 @@ def state_counting(description: Counting, prior: Prior) -> Statement:
             allowed = allowed & (backgrounds >= 0).all()
             barrier = pt.log(backgrounds).sum() + (0 if barrier is None else barrier)
         add_jeffreys(prior, parameter, fisher, nominal)
-    return Statement(model, parameter, names, inputs, expected, tuple(fisher), barrier, allowed)
+    return Statement(model, parameter, names, inputs | {"observed": counts}, expected, tuple(fisher), barrier, allowed)
 
 
 def source_of(variable: Any) -> tuple[Counting, tuple[str, ...]] | None:

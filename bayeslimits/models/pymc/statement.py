@@ -1,6 +1,6 @@
 """A PyMC model, together with what an engine needs to know about it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +22,7 @@ class Statement:
     names: Mapping[Any, tuple[str, ...]] = field(default_factory=dict)
     inputs: Mapping[str, Any] = field(default_factory=dict)
     expected: Any = None
-    fisher: tuple[tuple[Any, Any], ...] | None = None
+    fisher: Sequence[Sequence[Any]] | None = None
     barrier: Any = None
     allowed: Any = None
     foreign: bool = False

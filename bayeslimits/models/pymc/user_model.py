@@ -7,13 +7,12 @@ from typing import Any
 
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import ancestors
 
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.models.base import Model
 from bayeslimits.models.pymc.copying import copy_of, set_starts
 from bayeslimits.models.pymc.statement import Statement
-from bayeslimits.models.pymc.variables import add_parameter, is_symbolic, poisson_mean
+from bayeslimits.models.pymc.variables import add_parameter, fisher_terms, is_symbolic
 from bayeslimits.priors.base import Prior
 
 
@@ -49,24 +48,7 @@ class Custom(Model):
 
     def likelihood_statement(self) -> Statement:
         model = copy_of(self.model, self.left_out) if self.left_out else self.model
-        return Statement(model, model[self.poi], fisher=_fisher_terms(model, model[self.poi]), foreign=True)
+        return Statement(model, model[self.poi], fisher=fisher_terms(model, model[self.poi]), foreign=True)
 
     def to_pymc(self, prior: Any = None) -> pm.Model:
         return copy_of(self.model) if prior is None else super().to_pymc(prior)
-
-
-def _fisher_terms(model: pm.Model, parameter: Any) -> tuple[tuple[Any, Any], ...] | None:
-    terms = []
-    for variable in model.observed_RVs:
-        kind = getattr(variable.owner.op, "name", None) if poisson_mean(variable) is None else "poisson"
-        if kind not in ("poisson", "normal", "binomial", "bernoulli"):
-            return None
-        *other, last = variable.owner.op.dist_params(variable.owner)
-        each = pt.ones(model.rvs_to_values[variable].shape)
-        if kind == "poisson":
-            terms.append((each / last, last))
-        elif kind == "normal":
-            terms += [(each / last**2, other[0]), (2 * each / last**2, last)]
-        else:
-            terms.append((each * (other[0] if other else 1) / (last * (1 - last)), last))
-    return None if parameter in ancestors(model.potentials) else tuple(terms)

@@ -1,23 +1,56 @@
 """The parameter and the nuisances as PyMC variables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph import graph_replace
+from pytensor.graph import ancestors, graph_replace
 
 from bayeslimits._core.checks import Array
-from bayeslimits.errors import InputError
-from bayeslimits.models.constraints import Constraint, arguments_of, family_of
+from bayeslimits.errors import InputError, NotApplicableError
+from bayeslimits.models.constraints import Constraint, Fixed, arguments_of, family_of
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.pymc.statement import Statement
+from bayeslimits.models.structure import Nuisance
 from bayeslimits.priors.base import Prior
 from bayeslimits.priors.objective import Jeffreys
 from bayeslimits.priors.pymc_forms import flat_within, whole_within
 
+type Fisher = Sequence[Sequence[Any]] | None
+
 REAL_POISSON = "RealPoisson"
+
+
+def state_observed(
+    description: Parameter, prior: Prior, nuisances: Sequence[Nuisance], observe: Callable[[dict[str, Any]], Any]
+) -> Statement:
+    """The parameter and the named nuisances, with the observed variables that `observe` adds to them."""
+    with pm.Model(model=None) as model:
+        parameter = add_parameter(description, prior, pymc_name(description.name))
+        floating = {n.name: n.constraint for n in nuisances if not isinstance(n.constraint, Fixed)}
+        names, inputs, nominal = add_nuisances(floating)
+        truth = {n.name: pt.constant(np.float64(n.constraint.nominal)) for n in nuisances}
+        truth |= {name: variable[i] for variable, own in names.items() for i, name in enumerate(own)}
+        fisher = observe(truth | {description.name: pt.cast(parameter, "float64")}) or fisher_terms(model, parameter)
+        add_jeffreys(prior, parameter, fisher, nominal)
+    return Statement(model, parameter, names, inputs, fisher=fisher)
+
+
+def add_nuisances(constraints: Mapping[str, Constraint]) -> tuple[dict[Any, Any], dict[str, Any], dict[Any, Any]]:
+    """One vector for each family. Returns `Statement.names`, `Statement.inputs`, and each vector's nominal value."""
+    families: dict[str, dict[str, Constraint]] = {}
+    for name, constraint in constraints.items():
+        families.setdefault(family_of(constraint), {})[name] = constraint
+    names, inputs, nominal = {}, {}, {}
+    for family, members in families.items():
+        pm.modelcontext(None).add_coord(f"{family}_nuisance", list(members))
+        variable, inputs[family] = add_family(f"{family}_nuisances", list(members.values()), dims=f"{family}_nuisance")
+        names[variable] = tuple(members)
+        nominal[variable] = pt.constant(np.array([constraint.nominal for constraint in members.values()], dtype=float))
+    return names, inputs, nominal
 
 
 def add_parameter(parameter: Parameter, prior: Prior, name: str) -> Any:
@@ -51,20 +84,43 @@ def is_symbolic(prior: Prior) -> bool:
     return isinstance(prior, Jeffreys) and not prior.marginal and prior.log_information is None
 
 
-def add_jeffreys(prior: Prior, variable: Any, fisher: Sequence[tuple[Any, Any]], nominal: dict[Any, Any]) -> None:
+def add_jeffreys(prior: Prior, variable: Any, fisher: Fisher, nominal: dict[Any, Any]) -> None:
     if is_symbolic(prior):
         pm.Potential(f"{variable.name}_prior", pt.log(information(fisher, variable, nominal)) / 2)
         _marked(variable, prior)
 
 
-def information(fisher: Sequence[Sequence[Any]], variable: Any, nominal: dict[Any, Any]) -> Any:
+def information(fisher: Fisher, variable: Any, nominal: dict[Any, Any]) -> Any:
     """The Fisher information on `variable`, with the other variables replaced as in `nominal`."""
+    if fisher is None:
+        raise NotApplicableError(
+            "the Fisher information is known only for Poisson, normal and binomial data, and without potentials "
+            "on the parameter; give the prior as a log-density instead"
+        )
     total = pt.zeros(())
     for pair in fisher:
         weight, mean = graph_replace(list(map(pt.as_tensor, pair)), nominal, strict=False) if nominal else pair
         slope = pytensor.gradient.pushforward(mean, variable, pt.ones_like(variable), disconnected_outputs="ignore")
         total = total + pt.switch(pt.eq(slope, 0), 0.0, weight * slope * slope).sum()
     return total
+
+
+def fisher_terms(model: pm.Model, parameter: Any) -> tuple[tuple[Any, Any], ...] | None:
+    """`Statement.fisher` for Poisson, normal and binomial data; None for any other, or if a potential adds to it."""
+    terms = []
+    for variable in model.observed_RVs:
+        kind = getattr(variable.owner.op, "name", None) if poisson_mean(variable) is None else "poisson"
+        if kind not in ("poisson", "normal", "binomial", "bernoulli"):
+            return None
+        *other, last = variable.owner.op.dist_params(variable.owner)
+        each = pt.ones(model.rvs_to_values[variable].shape)
+        if kind == "poisson":
+            terms.append((each / last, last))
+        elif kind == "normal":
+            terms += [(each / last**2, other[0]), (2 * each / last**2, last)]
+        else:
+            terms.append((each * (other[0] if other else 1) / (last * (1 - last)), last))
+    return None if parameter in ancestors(model.potentials) else tuple(terms)
 
 
 def poisson_mean(variable: Any) -> Any:

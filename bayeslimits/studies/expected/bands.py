@@ -14,7 +14,7 @@ from bayeslimits.inference.fit import fit
 from bayeslimits.inference.toys.generate import CountingSimulator, Toys
 from bayeslimits.inference.toys.interval_rules import IntervalRule
 from bayeslimits.inference.toys.regions import read_toys
-from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.base import Model
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.studies.expected.enumeration import linear_estimate
@@ -126,7 +126,7 @@ def limit_of(regions: Array, reading: IntervalRule) -> Array:
     return regions[int(reading.kind == "upper"), 0]
 
 
-def _read(task: tuple[Counting, Toys, list[IntervalRule], list[int]]) -> Array:
+def _read(task: tuple[Model, Toys, list[IntervalRule], list[int]]) -> Array:
     """The limits, shape (readings, toys)."""
     model, toys, readings, seed = task
     return np.array(list(map(limit_of, read_toys(model, toys, readings, np.random.default_rng(seed)), readings)))

@@ -14,7 +14,7 @@ from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import DEFAULT_RTOL
 from bayeslimits.inference.toys.generate import Toys
 from bayeslimits.inference.toys.interval_rules import TOY_RTOL, IntervalRule, fitted_for
-from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.base import Model
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.studies.expected.bands import PROBABILITIES, TOY_ERROR, Bands, Study, limit_of
 
@@ -136,7 +136,7 @@ def _fitted_limits(study: Study, toys: Toys, workers: Any) -> Array:
     return limits[:, which]
 
 
-def _fit_one(task: tuple[Counting, list[IntervalRule], int]) -> Array:
+def _fit_one(task: tuple[Model, list[IntervalRule], int]) -> Array:
     """One toy's limits. It stands for many, so a loose fit that gives none is followed by a tight one."""
     model, readings, seed = task
     for rtol in (TOY_RTOL, DEFAULT_RTOL):

@@ -16,7 +16,6 @@ from bayeslimits.classical.setups import Data
 from bayeslimits.errors import InputError
 from bayeslimits.inference.toys.generate import CountingSimulator, Toys
 from bayeslimits.inference.toys.interval_rules import joined
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.measurements import Gaussian
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.validation.coverage_study.rule import Rule, holds, lengths
@@ -105,7 +104,7 @@ def _regions(rule: Rule, data: Data, workers: Any) -> Array:
 
 def _means(generator: CountingSimulator, true: Array) -> Array:
     """Shape (values, channels)."""
-    model: Counting = generator.model
+    model = generator.model
     if model.is_linear and len(true) > 2 and (span := np.ptp(true)) > 0:
         first, last = generator.asimov(true.min()), generator.asimov(true.max())
         return first + (true - true.min())[:, None] / span * (last - first)

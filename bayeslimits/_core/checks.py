@@ -14,6 +14,9 @@ from bayeslimits.errors import InputError
 type Array = NDArray[Any]
 
 MAX_COUNT = 1e12
+"""The largest count that is accepted."""
+_CANCELLED = 1e-12
+"""A sum below this share of its largest term is rounding error."""
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
 
@@ -65,7 +68,7 @@ def ordered(lower: object, upper: object, what: str) -> tuple[float, float]:
 def total(terms: Sequence[float]) -> float:
     """The sum, which is exactly zero where the terms cancel but for rounding."""
     result = sum(terms)
-    return 0.0 if abs(result) < 1e-12 * max(map(abs, terms), default=0.0) else result
+    return 0.0 if abs(result) < _CANCELLED * max(map(abs, terms), default=0.0) else result
 
 
 def check_seed(seed: int) -> int:
@@ -79,10 +82,14 @@ def listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple | set | frozenset | np.ndarray | Iterator) else [given]
 
 
+def plain_minus(text: str) -> str:
+    """The text with ASCII minus signs, where a copy from a paper has typographic ones."""
+    return text.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
+
+
 def parse_number(text: str, what: str) -> float:
     """A decimal number or `inf`, with an ASCII or a typographic minus."""
-    plain = text.strip().replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
-    if not _NUMBER.fullmatch(plain):
+    if not _NUMBER.fullmatch(plain := plain_minus(text).strip()):
         raise InputError(f"{what} must be a number such as 1.5 or 2e-3, not {text!r}")
     return float(plain)
 

@@ -1,4 +1,4 @@
-"""Counts enter a model last, once it is known which of them must stay unread."""
+"""Filling in the observed counts, which is done last, once it is known which of them must stay unread."""
 
 from collections.abc import Callable, Iterable
 

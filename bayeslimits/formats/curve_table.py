@@ -19,9 +19,22 @@ _NAME_AND_UNIT = re.compile(r"(.+?) ?\[(.*)\]|(.+?) \((.*)\)")
 
 @dataclass(frozen=True)
 class CurveTable:
-    """The log-likelihood at rising `values`, which are in `unit` as the file gives them.
+    """A likelihood curve as a file gives it. Get one from `read_curve_table`.
 
-    `profiled` marks a curve from -2 ln L, whose nuisances were maximised over and not integrated out.
+    Attributes
+    ----------
+    name, unit : str
+        The parameter's name and unit, from the header.
+    values : tuple of float
+        Rising values of the parameter.
+    log_likelihood : tuple of float
+        log L at each value.
+    profiled : bool
+        Whether the file gave -2 ln L, whose nuisances were maximised over and not integrated out.
+    comments : tuple of str
+        The lines that start with #.
+    source : Source
+        The file's path and hash.
     """
 
     name: str
@@ -34,7 +47,18 @@ class CurveTable:
 
 
 def read_curve_table(path: FilePath) -> CurveTable:
-    """Read a CSV file of the parameter against `R`, `lnR` or `-2lnL`."""
+    """Read the numbers of a published likelihood curve. `open_curve` makes a `Likelihood` of them.
+
+    Parameters
+    ----------
+    path : str or Path
+        A CSV file with two columns: the parameter, and `R`, `lnR` or `-2lnL`.
+
+    Returns
+    -------
+    CurveTable
+        The rows, in rising order of the parameter.
+    """
     file = InputFile.read(path)
     with located(path):
         if (header := find_header(file, _is_curve_header)) is None:
@@ -61,7 +85,18 @@ def read_curve_table(path: FilePath) -> CurveTable:
 
 
 def read_columns(path: FilePath) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """The two columns of finite numbers in a CSV file, with or without a header, in the file's order."""
+    """Read a table of two columns of finite numbers, such as a tabulated prior.
+
+    Parameters
+    ----------
+    path : str or Path
+        A CSV file, with or without a header.
+
+    Returns
+    -------
+    first, second : tuple of float
+        The columns, in the file's order.
+    """
     file = InputFile.read(path)
     with located(path):
         if (first := find_header(file, lambda cells: len(cells) == 2 == count_numbers(cells))) is None:

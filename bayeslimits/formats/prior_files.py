@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from bayeslimits.errors import located
+from bayeslimits.formats.curve_table import read_columns
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import Prior, Tabulated
 from bayeslimits.priors.parsing import as_prior
@@ -12,8 +13,6 @@ def resolve_prior(text: str, folder: Path, parameter: Parameter) -> str | Prior:
     """The prior that a file holds; any other text is checked and returned as it is."""
     family, _, name = (part.strip() for part in text.partition(":"))
     if family == "table":
-        from bayeslimits.formats import read_columns
-
         points, densities = read_columns(folder / name)
         with located(name):
             return Tabulated(tuple(points), tuple(densities))

@@ -18,11 +18,30 @@ from bayeslimits.results.likelihood import Likelihood
 # Comment lines that carry what the two columns cannot.
 _INTEGRATED = "nuisances: integrated out"
 _SYSTEMATIC, _RANGE, _INSENSITIVE, _ERROR, _INTEGER = "systematic:", "range:", "insensitive:", "error:", "integer"
-_DEEPEST = 690.0
+
+_LOWEST_LOG = -345.0
+"""An exported table ends where log L falls to this, so that the ratio of any two rows is a floating-point number."""
+_BULK_LOG = -5
+"""An exported table states the median error of the rows where log L is above this, since they decide a limit."""
+_GRID_POINTS = 129
+"""The size of the grid on which a curve is exported; an empirical choice."""
+_NEAR_ONE, _FAR_BELOW_ONE = 0.7, -2.3
+"""A table whose R starts below 0.1 and ends within a factor of 2 of one is that of a mass or a scale. Both are logs."""
 
 
 def open_curve(path: str | Path) -> Likelihood:
-    """A CSV table of R or -2 ln L against the parameter, as a likelihood."""
+    """Open a published likelihood curve, to apply a prior to it or to combine it with others.
+
+    Parameters
+    ----------
+    path : str or Path
+        A CSV file with two columns: the parameter, and `R`, `lnR` or `-2lnL`.
+
+    Returns
+    -------
+    Likelihood
+        The curve, interpolated between the rows. One from -2 ln L carries a note that it is profiled.
+    """
     table = read_curve_table(path)
     comments = [line.lstrip("# ").strip() for line in table.comments]
 
@@ -32,8 +51,8 @@ def open_curve(path: str | Path) -> Likelihood:
     values, log_l = np.array(table.values), np.array(table.log_likelihood)
     profiled = table.profiled and _INTEGRATED not in comments
     lower, upper, insensitive, error = 0.0 if values[0] >= 0 else -math.inf, math.inf, None, 0.0
-    # R is one where the experiment is blind, which for a mass or a scale is at the far end.
-    if not table.profiled and abs(log_l[-1]) < 0.7 and log_l[0] < -2.3:
+    # R is one where the experiment is insensitive, which for a mass or a scale is at the far end.
+    if not table.profiled and abs(log_l[-1]) < _NEAR_ONE and log_l[0] < _FAR_BELOW_ONE:
         insensitive = math.inf
     with located(path):
         if "bayeslimits" in comments:
@@ -56,18 +75,28 @@ def open_curve(path: str | Path) -> Likelihood:
 
 
 def export_curve(likelihood: Likelihood, path: str | Path) -> None:
-    """R against the parameter, or -2 ln L where R does not exist. `open_curve` reads it back."""
-    parameter, values = likelihood.parameter, likelihood.grid(129)
+    """Write a likelihood as a CSV table that others can use, and that `open_curve` reads back.
+
+    The table holds R against the parameter, or -2 ln L where R does not exist.
+
+    Parameters
+    ----------
+    likelihood : Likelihood
+        The curve.
+    path : str or Path
+        The file to write. An existing one is replaced.
+    """
+    parameter, values = likelihood.parameter, likelihood.grid(_GRID_POINTS)
     if parameter.integer:
         values = np.unique(np.rint(values).clip(math.ceil(values[0]), math.floor(values[-1])))
     log_l = likelihood.log(values)
-    held = np.flatnonzero(log_l > -_DEEPEST / 2)
+    held = np.flatnonzero(log_l > _LOWEST_LOG)
     values, log_l = values[held[0] : held[-1] + 1], log_l[held[0] : held[-1] + 1]
-    bulk = values[log_l > -5]
+    bulk = values[log_l > _BULK_LOG]
     about_mean = np.eye(len(bulk)) - 1 / len(bulk)  # an error common to all values only changes the normalisation
     error = likelihood.curve.error_at(bulk) + np.linalg.norm(likelihood.curve.scatter_of(about_mean, bulk), axis=1)
     profiled = isinstance(likelihood.model, Described) and likelihood.model.profiled
-    is_ratio = not profiled and likelihood.log(parameter.insensitive_value) > -_DEEPEST / 2
+    is_ratio = not profiled and likelihood.log(parameter.insensitive_value) > _LOWEST_LOG
     comments = [
         "bayeslimits",
         *[_INTEGRATED] * (not profiled),

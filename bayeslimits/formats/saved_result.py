@@ -39,10 +39,16 @@ _CURVE_DIMS = {
     "scatter": ("panel", "replicate", "term"),
 }
 _INFORMATION = {False: "information_nominal", True: "information_marginal"}
+_INTEGER_WIDTHS = 1e3
+"""A prior on an integer is stored out to this many widths of the likelihood, since its range may have no end."""
+_COVERED = (0.004, 0.996)
+"""Saved draws serve a new prior only if they reach these quantiles of its posterior; an empirical choice."""
+_SAME_PRIOR = 1e-6
+"""Log weights that differ by less than this mean that the prior is the one of the saved draws."""
 
 
 def versions(likelihood: Likelihood | None = None) -> dict[str, str]:
-    """Of the packages that are installed, or of those that made a saved result."""
+    """The versions of the installed packages or, for a saved result, of those that made it."""
     if likelihood and isinstance(likelihood.joint_source, _Stored):
         return json.loads(likelihood.joint_source.tree.attrs["versions"])
     return {package: version(package) for package in _PACKAGES}
@@ -78,7 +84,23 @@ def save_result(likelihood: Likelihood, path: str | Path) -> None:
 
 
 def open_result(path: str | Path) -> Likelihood:
-    """A result that `Likelihood.save` wrote, ready for any prior."""
+    """Open a result that `Likelihood.save` wrote. This needs no fit, and runs no code from the file.
+
+    Parameters
+    ----------
+    path : str or Path
+        The netCDF file.
+
+    Returns
+    -------
+    Likelihood
+        The saved curve, ready for any prior.
+
+    Raises
+    ------
+    InputError
+        If the file is missing or damaged, or has a newer format.
+    """
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such file")
     try:
@@ -130,7 +152,8 @@ def _prior_text(likelihood: Likelihood, prior: str | Prior, tree: xr.DataTree, g
     bound, span = prior.bind(likelihood), likelihood.span
     span = replace(span, lower=max(span.lower, prior.support[0]), upper=min(span.upper, prior.support[1]))
     if likelihood.parameter.integer:
-        reach = np.clip(likelihood.centre + 1e3 * max(likelihood.width, 1) * np.array([-1, 1]), span.lower, span.upper)
+        offsets = _INTEGER_WIDTHS * max(likelihood.width, 1) * np.array([-1, 1])
+        reach = np.clip(likelihood.centre + offsets, span.lower, span.upper)
         whole = np.arange(math.ceil(reach[0]), math.floor(reach[1]) + 1.0)
         nothing = np.zeros(len(whole)), np.zeros((len(whole), 0))
         curve = stepped_curve(np.append(whole - 0.5, whole[-1] + 0.5), bound.log_density(whole), *nothing)
@@ -182,12 +205,12 @@ class _Stored:
             return None
         arrays = {str(key): x.values.reshape(-1, *x.shape[2:]) for key, x in self.tree["posterior"].data_vars.items()}
         values, saved = arrays.pop(self.name), np.ravel(self.tree["log_prior"][self.name])
-        edges = numerics_of(posterior).rough_quantile(np.array([0.004, 0.996]))
+        edges = numerics_of(posterior).rough_quantile(np.array(_COVERED))
         if not arrays or edges[0] < values.min() or edges[1] > values.max():
             return None
         pool = float(self.tree["posterior"].attrs["effective_pool"])
         log_weights = numerics_of(posterior).log_prior(values) - saved
         whole = Candidates(values, log_weights, lambda chosen: {key: x[chosen] for key, x in arrays.items()}, pool)
-        if number == len(values) and np.ptp(log_weights) < 1e-6:
+        if number == len(values) and np.ptp(log_weights) < _SAME_PRIOR:
             return whole
         return replace(whole, pool=min(pool, len(values) / 2)).resampled(number, rng)

@@ -10,26 +10,37 @@ from typing import Any
 import numpy as np
 
 from bayeslimits._core.checks import Array, non_negative
+from bayeslimits._core.messages import shown
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.text.ceilings import MAX_CORRELATED_BINS, at_most
-from bayeslimits.formats.text.input_file import shown
+from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.formats.text.json_tree import listed, numbers
-from bayeslimits.models.base import Source
 from bayeslimits.models.constraints import Normal
 from bayeslimits.models.counting.builders import check_signs
 from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
 from bayeslimits.models.counting.effects import CorrelatedShift
 
-KEYS = ("observed", "background", "covariance", "signal", "third_moment", "description")
+_REQUIRED = ("observed", "background", "covariance", "signal")
+_KEYS = (*_REQUIRED, "third_moment", "description")
 
-# All three apply to the correlation matrix, so that bins of very different size count alike.
+# These apply to the correlation matrix, so that bins of very different size count alike.
 _ASYMMETRY = 1e-6
-_ROUNDING = 1e-4  # how far below zero the printed digits of a singular matrix can push an eigenvalue
+"""The largest difference between two mirrored entries that is taken for rounding."""
+_ROUNDING = 1e-4
+"""How far below zero the printed digits of a singular matrix can push an eigenvalue."""
 _NULL = 1e-12
+"""A smaller eigenvalue is zero but for floating-point error."""
+_CLEAR_ENTRY = 1e-6
+"""An entry of a unit eigenvector that is larger than this has the same sign on every machine."""
 
 
-def read_simplified(tree: dict[str, Any], source: Source, blind: bool) -> Counting:
+def is_simplified(file: InputFile) -> bool:
+    return any(key.casefold() in _KEYS for key in file.json)
+
+
+def read_simplified(file: InputFile, blind: bool) -> Counting:
+    tree = file.json
     size = _check_keys(tree, blind)
     observed = listed(tree.get("observed", [None] * size), size, "observed")
     mean, signal = _backgrounds(tree["background"], size), numbers(tree["signal"], size, "signal")
@@ -53,7 +64,7 @@ def read_simplified(tree: dict[str, Any], source: Source, blind: bool) -> Counti
         effects=(shift,) if shift.samples else (),
         title=tree.get("description", ""),
         notes=tuple(notes),
-        source=source,
+        source=file.source(),
     )
     return with_counts(model, lambda i: non_negative(observed[i], f"observed[{i}]"), blind)
 
@@ -61,11 +72,11 @@ def read_simplified(tree: dict[str, Any], source: Source, blind: bool) -> Counti
 def _check_keys(tree: dict[str, Any], blind: bool) -> int:
     """Return the number of bins."""
     for key in tree:
-        if key not in KEYS:
-            raise unknown("key", key, KEYS)
-    for key in KEYS[1 if blind else 0 : 4]:
+        if key not in _KEYS:
+            raise unknown("key", key, _KEYS)
+    for key in _REQUIRED[1 if blind else 0 :]:
         if key not in tree:
-            raise InputError(f"the key {key!r} is missing; a simplified likelihood needs {', '.join(KEYS[:4])}")
+            raise InputError(f"the key {key!r} is missing; a simplified likelihood needs {', '.join(_REQUIRED)}")
     if not isinstance(tree.get("description", ""), str):
         raise InputError(f"description must be text, not {shown(tree['description'])}")
     if not isinstance(tree["background"], list) or not tree["background"]:
@@ -75,12 +86,13 @@ def _check_keys(tree: dict[str, Any], blind: bool) -> int:
 
 
 def _backgrounds(values: Any, size: int) -> Array:
-    """Each is the total of its bin, and so cannot be negative."""
+    """The mean backgrounds. Each is the total of its bin, and so cannot be negative."""
     return np.array([non_negative(x, f"background[{i}]") for i, x in enumerate(listed(values, size, "background"))])
 
 
 @np.errstate(all="ignore")  # an overflow ends in one of the refusals
 def _shift(covariance: Array, third: Array, notes: list[str]) -> CorrelatedShift:
+    """The b and c of every background, and the correlation of t, as one effect."""
     variance = np.array([non_negative(value, f"covariance[{i}][{i}]") for i, value in enumerate(covariance.diagonal())])
     sd = np.sqrt(variance)
     _check_entries(covariance, np.outer(sd, sd))
@@ -148,5 +160,5 @@ def _square_root(correlation: Array, fault: str, notes: list[str]) -> Array:
     kept = np.flatnonzero(values > _NULL)[::-1]
     vectors = vectors[:, kept]
     # Fix the signs, which LAPACK leaves open, so that a nuisance means the same on every machine.
-    signs = [np.sign(vector[np.abs(vector) > 1e-6][0]) for vector in vectors.T]
+    signs = [np.sign(vector[np.abs(vector) > _CLEAR_ENTRY][0]) for vector in vectors.T]
     return vectors * signs * np.sqrt(values[kept])

@@ -10,7 +10,7 @@ from exact import flat_limit
 
 import bayeslimits as bl
 from bayeslimits.errors import InputError
-from bayeslimits.formats import file_kind, load, load_points, read_curve_table
+from bayeslimits.formats import file_kind, load, load_points, read_curve_table, readers
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted(path.name for path in (ROOT / "examples").iterdir() if path.suffix in (".yaml", ".json", ".txt"))
@@ -135,3 +135,28 @@ def test_a_datacard_needs_no_heavy_import(examples_dir):
     code = "import sys; from bayeslimits.formats import load; load(sys.argv[1]); print(*sys.modules)"
     run = subprocess.run([sys.executable, "-c", code, examples_dir / "datacard.txt"], capture_output=True, check=True)
     assert not {"pydantic", "yaml", "pyhf", "pymc"} & set(run.stdout.decode().split())
+
+
+def test_a_new_format_needs_only_a_row(write, refusal, monkeypatch):
+    row = readers.Format(
+        "count file",
+        "a count file (.count)",
+        (".count",),
+        lambda file: file.text().startswith("count "),
+        lambda file, blind, poi="mu": bl.Poisson(int(file.text().split()[1]), parameter=bl.Parameter(poi)),
+        ("poi",),
+    )
+    monkeypatch.setattr(readers, "FORMATS", (*readers.FORMATS, row))
+    for name in ("a.count", "bare"):
+        assert file_kind(path := write(name, "count 3")) == "model"
+        assert load(path, poi="x") == bl.Poisson(3, parameter=bl.Parameter("x"))
+    assert "not to this count file" in refusal("a.count", "count 3", measurement="x")
+    assert "or a count file" in refusal("a.csv", BLINDABLE["a.csv"], poi="x")
+    assert "or a count file (.count)" in refusal("a.txt", "Dear colleague")
+
+
+def test_scan_points_do_not_carry_parsed_files(write):
+    paths = [write(f"m{mass}.json", BLINDABLE["s.json"].replace("COUNT", "4")) for mass in (1, 2)]
+    point = load_points(paths)[0]
+    point.model()
+    assert "json" not in vars(point.recipe.args[0])

@@ -6,12 +6,13 @@ from functools import partial
 from typing import Any
 
 from bayeslimits._core.checks import finite, parse_number
+from bayeslimits._core.messages import refuse_repeats, shown, some
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.analysis import schema
 from bayeslimits.formats.analysis.reader import Analysis, Design, Signal
-from bayeslimits.formats.scan_points.point import Point, Recipe, deferring
+from bayeslimits.formats.point import Point, Recipe, deferring
 from bayeslimits.formats.text.ceilings import MAX_POINTS, at_most
-from bayeslimits.formats.text.input_file import refuse_repeats, shown, some
+from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.formats.text.yaml_tree import Key
 from bayeslimits.models.base import Model, Source
 
@@ -25,7 +26,11 @@ class _Entry:
     keys: tuple[Key, ...]
 
 
-def scan_points(analysis: Analysis, scan: schema.ScanEntry, blind: bool) -> tuple[Point, ...]:
+def scan_points(file: InputFile, blind: bool) -> tuple[Point, ...]:
+    """The points of an analysis file's `scan`, or none if it has no such section."""
+    analysis = Analysis(file)
+    if not (scan := analysis.entry.scan):
+        return ()
     with analysis.at("scan"):
         scan.require_form("axis points unit?", "axes points unit?")
         axes = scan.axes or [scan.axis]
@@ -42,9 +47,9 @@ def scan_points(analysis: Analysis, scan: schema.ScanEntry, blind: bool) -> tupl
     scanned = [channel.name for channel in design.channels if channel.name in named]
 
     def prepare(name: str, entry: _Entry) -> Recipe:
-        with located(analysis.file.path):
+        with located(file.path):
             signals = _signals(analysis, entry, scanned)
-        return partial(_model, design, signals, blind, name, analysis.file.source(name))
+        return partial(_model, design, signals, blind, name, file.source(name))
 
     return tuple(
         Point(name, tuple(zip(axes, entry.at, strict=True)), units, deferring(partial(prepare, name, entry)))

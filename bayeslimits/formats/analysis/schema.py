@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from bayeslimits._core.checks import level, parse_number
+from bayeslimits._core.messages import shown
 from bayeslimits.errors import InputError, unknown
-from bayeslimits.formats.text.input_file import shown
 from bayeslimits.formats.text.yaml_tree import Key, place
 
 # A number that ends a prior, or one part of a mixture, or is followed by the prior's variable.

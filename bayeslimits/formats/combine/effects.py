@@ -11,12 +11,18 @@ from bayeslimits.formats.text.quantities import is_number
 from bayeslimits.models.constraints import Constraint, Gamma, Normal, Sideband, Uniform
 from bayeslimits.models.counting.effects import Effect, LogScale, Scale
 
-_REACH = 7.0  # Combine confines a Gaussian nuisance to this many standard deviations
+_REACH = 7.0
+"""Combine confines a Gaussian nuisance to this many standard deviations."""
+_GAMMA_REACH, _LEAST_GAMMA = 5, 0.01
+"""A gmM factor is confined to this many standard deviations from one, and to at least this value."""
+_RATE_MISMATCH = 0.05
+"""The share by which a gmN row's count times its weight may differ from the rate, since cards round both."""
 _ARGUMENTS = {"gmN": 1, "unif": 2}
+"""How many numbers stand between a row's type and its entries."""
 
 
 class EffectRows:
-    """Collects the rows' effects, and the columns, whose rates gmN replaces."""
+    """Collects the effects of the rows. It keeps the columns too, because a gmN row replaces their rates."""
 
     def __init__(self, header: Header) -> None:
         self.channels = header.channels
@@ -42,7 +48,7 @@ class EffectRows:
             size, *others = dict.fromkeys(sizes.values())
             if others:
                 raise InputError(f"gmM takes one size in a row, not {size:g} and {others[0]:g}")
-            return Gamma(1.0, size, max(0.01, 1 - 5 * size), 1 + 5 * size)
+            return Gamma(1.0, size, max(_LEAST_GAMMA, 1 - _GAMMA_REACH * size), 1 + _GAMMA_REACH * size)
         if kind == "unif":
             return Uniform(arguments[0], arguments[1])
         lower = max([-_REACH, *(-1 / size for size in sizes.values() if size > 0)])
@@ -82,7 +88,7 @@ class EffectRows:
             if (other := self._sidebands.setdefault(position, name)) != name:
                 raise InputError(f"{self._what(position)} is its second gmN, after {other!r}; keep one")
             rate = self.columns[position].nominal
-            if abs(alpha * events - rate) > max(0.05 * max(abs(rate), 1), abs(alpha)):
+            if abs(alpha * events - rate) > max(_RATE_MISMATCH * max(abs(rate), 1), abs(alpha)):
                 raise InputError(
                     f"{self._what(position)} gives {events} x {alpha:g} = {alpha * events:g} events, "
                     f"but the rate is {rate:g}; make them agree"

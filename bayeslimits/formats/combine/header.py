@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from bayeslimits._core.checks import count, finite, non_negative, parse_number
+from bayeslimits._core.checks import count, finite, non_negative, parse_number, plain_minus
+from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.text.ceilings import MAX_BINS, at_most
-from bayeslimits.formats.text.input_file import refuse_repeats
 from bayeslimits.formats.text.quantities import is_number
 from bayeslimits.models.counting.description import Sample
 
 EFFECT_TYPES = ("lnN", "lnU", "gmN", "gmM", "trG", "unif")
 DIRECTIVES = ("rateParam", "param", "extArg", "flatParam", "group", "autoMCStats")
 UNSUPPORTED_TYPES = ("shape", "shapeN", "shapeN2", "shapeU", "shape?", "edit", "discrete", "constr", "dFD", "dFD2")
-_KEYWORDS = ("imax", "jmax", "kmax", "shapes", "bin", "observation", "process", "rate")
+KEYWORDS = ("imax", "jmax", "kmax", "shapes", "bin", "observation", "process", "rate")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Header:
-    """`columns` run parallel to the entries of each row; `observation` runs parallel to `channels`."""
+    """The top of a card. `columns` has a sample for each entry of a row, and `observation` a count per channel."""
 
     channels: tuple[str, ...]
     columns: tuple[Sample, ...]
@@ -57,14 +57,14 @@ class Header:
 def meaningful_lines(lines: Sequence[str]) -> Iterator[Line]:
     """The lines as words, without comments and rules."""
     for number, line in enumerate(lines, 1):
-        text = line.partition("#")[0].replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-").strip()
+        text = plain_minus(line.partition("#")[0]).strip()
         if text.strip("-=_ \t") and not text.startswith("--"):
             yield Line(number, tuple(text.split()))
 
 
 def read_header(lines: Iterator[Line]) -> Header:
     """Take lines up to and including `rate`."""
-    found: dict[str, list[Line]] = {keyword: [] for keyword in _KEYWORDS}
+    found: dict[str, list[Line]] = {keyword: [] for keyword in KEYWORDS}
     skipped: list[Line] = []
     for line in lines:
         found.get(line.keyword, skipped).append(line)

@@ -8,15 +8,18 @@ from dataclasses import dataclass, field
 from fnmatch import filter as matching
 
 from bayeslimits._core.checks import finite, ordered, parse_number
+from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.formats.combine.header import Header, Line
-from bayeslimits.formats.text.input_file import some
 from bayeslimits.formats.text.quantities import parse_sigma
 from bayeslimits.models.constraints import Constraint, Fixed, Free, Normal
 from bayeslimits.models.counting.effects import Scale
 from bayeslimits.models.counting.formula import Formula
 
 type Definition = Free | Fixed | Formula
+
+_PARAM_REACH = 4
+"""A `param` line without a range is confined to this many standard deviations."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,8 @@ class NamedParameters:
             raise InputError("write 'name param mean sigma', and then perhaps a range such as [0,5]")
         mean = finite(parse_number(words[0], "the mean"), "the mean")
         above, below = parse_sigma(words[1])
-        lower, upper = _range(words[2:]) if words[2:] else (mean - 4 * (below or above), mean + 4 * above)
+        usual = mean - _PARAM_REACH * (below or above), mean + _PARAM_REACH * above
+        lower, upper = _range(words[2:]) if words[2:] else usual
         self.constraints[name] = Normal(mean, above, lower, upper, below)
 
     def effects(self) -> list[Scale]:

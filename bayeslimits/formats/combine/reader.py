@@ -1,16 +1,19 @@
 """Combine's counting datacards."""
 
 import math
+import re
 from collections import defaultdict
 from dataclasses import replace
 
 from bayeslimits._core.checks import total
+from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.combine.effects import EffectRows
 from bayeslimits.formats.combine.header import (
     DIRECTIVES,
     EFFECT_TYPES,
+    KEYWORDS,
     UNSUPPORTED_TYPES,
     Header,
     Line,
@@ -19,7 +22,7 @@ from bayeslimits.formats.combine.header import (
     read_header,
 )
 from bayeslimits.formats.combine.parameters import NamedParameters
-from bayeslimits.formats.text.input_file import InputFile, some
+from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.formats.text.sizes import doubtful_factors
 from bayeslimits.models.constraints import Constraint, Free
 from bayeslimits.models.counting.builders import check_signs
@@ -33,7 +36,12 @@ _TYPES = {kind.casefold(): kind for kind in (*EFFECT_TYPES, *DIRECTIVES)}
 _CURES = {"edit": "apply the edit to the rows themselves", "shape?": "without shapes it means lnN, so write that"}
 
 
-def read_datacard(file: InputFile, poi: str | None, blind: bool) -> Counting:
+def is_datacard(file: InputFile) -> bool:
+    return bool(re.search(r"(?im)^[^\S\n]*([ijk]max|process)[^\S\n]", file.text()))
+
+
+def read_datacard(file: InputFile, blind: bool, poi: str | None = None) -> Counting:
+    """The card's model, in which `poi` may take the place of the signal strength r."""
     lines = meaningful_lines(file.lines())
     card = _Card(header := read_header(lines))
     for line in lines:
@@ -117,7 +125,7 @@ class _Card:
         return replace(model, notes=(*notes, *self._remarks(model)))
 
     def _check_signs(self, model: Counting) -> None:
-        """Only in channels without a rateParam, which can give a yield any size and sign."""
+        """Check negative rates, but only in channels without a rateParam, which can give a yield any size and sign."""
         scaled = {model.samples[position].bin for effect in self.parameters.effects() for position in effect.samples}
         rates: dict[tuple[int, bool], list[float]] = defaultdict(list)
         for column in self.header.columns:
@@ -159,6 +167,7 @@ class _Card:
 
 
 def _name(word: str) -> str:
+    """As in Combine, a name that starts with a digit gets the prefix theta."""
     return f"theta{word}" if word[0] in "0123456789" else word
 
 
@@ -172,6 +181,6 @@ def _kind(line: Line) -> str:
         cure = _CURES.get(written, "only counting cards can be read")
         raise InputError(f"{'nuisance edit' if written == 'edit' else written!r} is not supported; {cure}")
     # The word is not quoted here, since on an observation line it is a count that may be blind.
-    if line.keyword in ("observation", "shapes", "bin", "process", "rate", "imax", "jmax", "kmax"):
+    if line.keyword in KEYWORDS:
         raise InputError("this line belongs in the header, which ends at the first 'rate' line")
     raise unknown("row type", written, _TYPES.values())

@@ -4,10 +4,10 @@ from collections import defaultdict
 from typing import Any
 
 from bayeslimits._core.checks import positive
+from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.pyhf.parameters import ParameterSet
 from bayeslimits.formats.text.ceilings import MAX_BINS, at_most
-from bayeslimits.formats.text.input_file import refuse_repeats
 from bayeslimits.formats.text.json_tree import numbers
 from bayeslimits.models.counting.description import Bin, Sample
 from bayeslimits.models.counting.effects import Effect, LogScale, Scale, Shift

@@ -13,7 +13,6 @@ _PER_BIN = ("shapefactor", "shapesys", "staterror")
 _GAMMA = {"inits": 1.0, "bounds": [1e-10, 10.0]}
 _FREE = {"inits": 1.0, "bounds": [0.0, 10.0]}
 _UNIT_GAUSSIAN = {"inits": 0.0, "bounds": [-5.0, 5.0], "auxdata": 0.0}
-# The settings that each modifier takes. None has no default, or one that depends on the bin.
 _SETTINGS: dict[str, dict[str, Any]] = {
     "normfactor": _FREE,
     "shapefactor": _FREE,
@@ -23,6 +22,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "shapesys": _GAMMA | {"auxdata": None, "factors": None},
     "staterror": _GAMMA | {"auxdata": 1.0, "sigmas": None},
 }
+"""The settings that each modifier takes. A setting that is None has no default, or one that depends on the bin."""
 _NEGATIVE = "These negative yields keep their stated errors, which pyhf drops"
 _EMPTY = "As in pyhf, these errors have no effect, since they are factors on a yield of zero; a histosys can state them"
 
@@ -78,7 +78,7 @@ class ParameterSet:
             )
 
     def notes(self) -> dict[str, list[str]]:
-        """The parameters whose stated errors need a word, under the note that says it."""
+        """Each note about stated errors, with the parameters that it concerns."""
         found: dict[str, list[str]] = {}
         for index, (yields, error) in enumerate(zip(self.yields, self.errors, strict=True)):
             if error and (events := total(yields)) <= 0:

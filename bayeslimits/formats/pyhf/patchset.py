@@ -5,22 +5,24 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.pyhf.schema import check_schema
 from bayeslimits.formats.text.ceilings import MAX_POINTS, MAX_VALUES, at_most
-from bayeslimits.formats.text.input_file import FilePath, InputFile, refuse_repeats
-from bayeslimits.formats.text.json_tree import count_values, listed, parse_json
+from bayeslimits.formats.text.input_file import FilePath, InputFile
+from bayeslimits.formats.text.json_tree import count_values, listed
 
 
 @dataclass(frozen=True)
 class Patch:
-    """`values` pairs each label of the patchset with this patch's value; `operations` is JSON text."""
+    """One signal. `values` pairs each label of the patchset with its value here, and `operations` is JSON text."""
 
     name: str
     values: tuple[tuple[str, float | str], ...]
     operations: str = field(repr=False)
 
     def apply(self, workspace: dict[str, Any]) -> dict[str, Any]:
+        """A patched copy of the workspace."""
         from jsonpatch import JsonPatchException
         from jsonpointer import JsonPointerException, resolve_pointer
         from pyhf.patchset import Patch as PyhfPatch
@@ -49,7 +51,7 @@ def read_patchset(path: FilePath, workspace: dict[str, Any]) -> dict[str, Patch]
 
     file = InputFile.read(path)
     with located(path):
-        tree = parse_json(file)
+        tree = file.json
         if "patches" not in tree:
             raise InputError("this is not a pyhf patchset, since it has no 'patches'")
         check_schema(tree, "patchset.json")

@@ -5,22 +5,29 @@ from dataclasses import replace
 from typing import Any
 
 from bayeslimits._core.checks import non_negative
+from bayeslimits._core.messages import refuse_repeats, some
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.pyhf.channels import Channels
+from bayeslimits.formats.pyhf.patchset import Patch
 from bayeslimits.formats.pyhf.schema import check_schema
-from bayeslimits.formats.text.input_file import refuse_repeats, some
+from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.formats.text.json_tree import listed
 from bayeslimits.formats.text.sizes import doubtful_factors
-from bayeslimits.models.base import Source
 from bayeslimits.models.constraints import Fixed, Free
 from bayeslimits.models.counting.description import Counting, Nuisance
 from bayeslimits.models.parameter import Parameter
 
 
+def is_workspace(file: InputFile) -> bool:
+    return bool(file.json.keys() & {"channels", "observations", "measurements"})
+
+
 def read_workspace(
-    tree: dict[str, Any], source: Source, poi: str | None, measurement: str | None, blind: bool
+    file: InputFile, blind: bool, poi: str | None = None, measurement: str | None = None, patch: Patch | None = None
 ) -> Counting:
+    """The model of one measurement, with the patch applied if there is one."""
+    tree = patch.apply(file.json) if patch else file.json
     check_schema(_without_counts(tree), "workspace.json")
     notes = ["Constraint terms act as priors under a flat ur-prior, within the workspace's bounds."]
     config = _measurement(tree["measurements"], measurement, notes)
@@ -52,7 +59,8 @@ def read_workspace(
         parameter_constraint=None if is_strength or isinstance(constraint, Free) else constraint,
         parameter=parameter,
         notes=(*notes, *doubtful_factors(effects)),
-        source=source,
+        title=patch.name if patch else "",
+        source=file.source(patch.operations if patch else ""),
     )
 
     def count(position: int) -> float:

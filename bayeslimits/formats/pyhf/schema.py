@@ -3,8 +3,8 @@
 import warnings
 from typing import Any
 
+from bayeslimits._core.messages import shown
 from bayeslimits.errors import InputError, unknown
-from bayeslimits.formats.text.input_file import shown
 
 VERSION = "1.0.0"
 MODIFIERS = ("histosys", "lumi", "normfactor", "normsys", "shapefactor", "shapesys", "staterror")  # the schema's order
@@ -28,7 +28,7 @@ def check_schema(tree: dict[str, Any], schema: str) -> None:
 
 
 def _finding(error: Any, kind: Any) -> object:
-    """jsonschema's own words would quote whole channels."""
+    """The fault in a few words, since jsonschema's own message would quote whole channels."""
     match error.validator:
         case "required":
             return f"the key {next(key for key in error.validator_value if key not in error.instance)!r} is missing"

@@ -1,17 +1,19 @@
 """The points of a scan, from a patchset, a list of files or an analysis file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from bayeslimits._core.checks import finite, parse_number
+from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, located
-from bayeslimits.formats.detection import format_of
-from bayeslimits.formats.loading import Options, patches_for, read_model, read_patched
+from bayeslimits.formats.loading import patches_for, read_model
+from bayeslimits.formats.point import Point, Recipe, deferring
+from bayeslimits.formats.readers import Options, format_of
 from bayeslimits.formats.scan_points.file_names import Axis, axes_from, short_names
-from bayeslimits.formats.scan_points.point import Point, Recipe, deferring
 from bayeslimits.formats.text.ceilings import MAX_POINTS, at_most
-from bayeslimits.formats.text.input_file import FilePath, InputFile, refuse_repeats
+from bayeslimits.formats.text.input_file import FilePath, InputFile
 from bayeslimits.formats.text.quantities import is_number
 from bayeslimits.models.base import Model
 
@@ -24,24 +26,37 @@ def load_points(
     measurement: str | None = None,
     blind: bool = False,
 ) -> tuple[Point, ...]:
-    """One point for each patch of `patchset`, each entry of an analysis file's `scan`, or each of several files.
+    """Read the signal points of a scan.
 
-    The options are those of `load`. A fault in one point's input is raised by that point's `model()`.
+    There is one point for each patch of `patchset`, for each entry of an analysis file's `scan`, or for each of
+    several files. The coordinates of several files are the numbers that vary between their names.
+
+    Parameters
+    ----------
+    paths : str, Path or a sequence of them
+        The file or files.
+    patchset, poi, measurement, blind
+        As in `load`.
+
+    Returns
+    -------
+    tuple of Point
+        The points. A fault in one point's input is raised only by that point's `model()`.
     """
     files = [str(paths)] if isinstance(paths, str | Path) else [str(path) for path in paths]
-    options = Options(poi, measurement, blind)
+    options = {"poi": poi, "measurement": measurement}
     if not files:
         raise InputError("a scan needs at least one file")
     if patchset is not None:
         if len(files) > 1:
             raise InputError(f"{patchset}: a patchset goes with one background-only workspace, not {len(files)} files")
-        return _patch_points(InputFile.read(files[0]), patchset, options)
-    if len(files) == 1 and (points := _listed_points(InputFile.read(files[0]), options)):
+        return _patch_points(InputFile.read(files[0]), patchset, blind, options)
+    if len(files) == 1 and (points := _listed_points(InputFile.read(files[0]), blind, options)):
         return points
     at_most(len(files), MAX_POINTS, "files")
     refuse_repeats("file", (str(Path(path).absolute()) for path in files))
     names = short_names(files)
-    return _points(names, axes_from(names), [deferring(partial(_recipe, path, options)) for path in files])
+    return _points(names, axes_from(names), [deferring(partial(_recipe, path, blind, options)) for path in files])
 
 
 def _points(names: Sequence[str], axes: Sequence[Axis], recipes: Sequence[Recipe]) -> tuple[Point, ...]:
@@ -55,7 +70,7 @@ def _points(names: Sequence[str], axes: Sequence[Axis], recipes: Sequence[Recipe
     )
 
 
-def _patch_points(file: InputFile, patchset: FilePath, options: Options) -> tuple[Point, ...]:
+def _patch_points(file: InputFile, patchset: FilePath, blind: bool, options: Options) -> tuple[Point, ...]:
     patches = patches_for(file, patchset)
     axes = []
     for pairs in zip(*(patch.values for patch in patches.values()), strict=True):
@@ -63,30 +78,25 @@ def _patch_points(file: InputFile, patchset: FilePath, options: Options) -> tupl
         if all(map(is_number, texts)):
             what = f"{patchset}: a value of {label!r}"
             axes.append(Axis(label, "", tuple(finite(parse_number(text, what), what) for text in texts)))
-    return _points(list(patches), axes, [partial(read_patched, file, patch, options) for patch in patches.values()])
+    return _points(
+        list(patches), axes, [partial(read_model, file, blind, options, patch) for patch in patches.values()]
+    )
 
 
-def _listed_points(file: InputFile, options: Options) -> tuple[Point, ...]:
-    """The points of an analysis file's `scan`, or none."""
+def _listed_points(file: InputFile, blind: bool, options: Options) -> tuple[Point, ...]:
+    """The points that the file itself lists, or none."""
     with located(file.path):
-        if format_of(file) != "analysis file":
-            return ()
-        from bayeslimits.formats.analysis.reader import Analysis
-        from bayeslimits.formats.analysis.scan import scan_points
-
-        options.check("analysis file")
-        analysis = Analysis(file)
-        return scan_points(analysis, analysis.entry.scan, options.blind) if analysis.entry.scan else ()
+        row = format_of(file)
+        return row.points(file, blind, **row.accepted(options)) if row.points else ()
 
 
-def _recipe(path: str, options: Options) -> Recipe:
+def _recipe(path: str, blind: bool, options: Options) -> Recipe:
     file = InputFile.read(path)
     with located(path):
-        kind = format_of(file)
-    if kind == "analysis file":
-        # Read now, because its priors may name other files, which a worker does not have.
-        return partial(_ready, read_model(file, options))
-    return partial(read_model, file, options)
+        row = format_of(replace(file))  # A copy, so that the point does not keep the parsed content.
+    if row.names_other_files:
+        return partial(_ready, read_model(file, blind, options))
+    return partial(read_model, file, blind, options)
 
 
 def _ready(model: Model) -> Model:

@@ -4,9 +4,11 @@ from bayeslimits.errors import InputError
 
 MAX_FILE_BYTES = 500_000_000
 MAX_NESTING = 32
-MAX_VALUES = 2_000_000  # in a YAML file with its aliases expanded, or copied by one patch
+MAX_VALUES = 2_000_000
+"""The values in a YAML file with its aliases expanded, or those that one patch copies."""
 MAX_BINS = 200_000
-MAX_ROWS = 1_000_000  # lines of a table or a datacard
+MAX_ROWS = 1_000_000
+"""The lines of a table or a datacard."""
 MAX_CORRELATED_BINS = 2_000
 MAX_POINTS = 100_000
 MAX_TITLE_LINES = 50

@@ -2,14 +2,16 @@
 
 import hashlib
 import stat
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.text.ceilings import MAX_FILE_BYTES, MAX_ROWS, at_most
+from bayeslimits.formats.text.json_tree import parse_json
 from bayeslimits.models.base import Source
 
 type FilePath = str | Path
@@ -17,6 +19,8 @@ type FilePath = str | Path
 
 @dataclass(frozen=True)
 class InputFile:
+    """The path and the bytes of a file. Its methods raise errors that name the line; the caller adds the path."""
+
     path: str
     content: bytes = field(repr=False)
 
@@ -43,8 +47,13 @@ class InputFile:
         at_most(text.count("\n"), MAX_ROWS, "lines")
         return text.split("\n")
 
+    @cached_property
+    def json(self) -> dict[str, Any]:
+        """The parsed content, kept so that recognising a file and reading it take one parse."""
+        return parse_json(self.text())
+
     def source(self, selection: str = "") -> Source:
-        """`selection` is whatever else decides the model, such as a patch; the hash covers it too."""
+        """The path and the hash, which also covers `selection`: whatever else decides the model, such as a patch."""
         return Source(self.path, hashlib.sha256(self.content + selection.encode()).hexdigest())
 
 
@@ -64,23 +73,3 @@ def _readable(path: FilePath) -> Iterator[int]:
             yield status.st_size
         except OSError as error:
             raise InputError(f"cannot read the file: {error.strerror or error}") from None
-
-
-def shown(value: object) -> str:
-    """A value for a message. Containers are not quoted: they can be huge, and can hold blind counts."""
-    if isinstance(value, dict | list):
-        return "a mapping" if isinstance(value, dict) else "a list"
-    text = "an empty value" if value is None else repr(value)
-    return text if len(text) <= 60 else text[:57] + "..."
-
-
-def refuse_repeats(what: str, names: Iterable[object]) -> None:
-    for name, times in Counter(names).items():
-        if times > 1:
-            raise InputError(f"the {what} {name!r} appears {times} times; keep one, or rename the others")
-
-
-def some(names: Iterable[str], most: int = 6) -> str:
-    """The first few names, for a message or a note."""
-    listed = list(names)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from bayeslimits._core.checks import finite
+from bayeslimits._core.messages import refuse_repeats, shown
 from bayeslimits.errors import InputError
 from bayeslimits.formats.text.ceilings import MAX_NESTING, at_most
-from bayeslimits.formats.text.input_file import InputFile, refuse_repeats, shown
 
-_COUNT_KEYS = ("observed", "observations")  # checked when they are used, since they may be blind
+_COUNT_KEYS = ("observed", "observations")
+"""Counts are checked only when they are used, since they may be blind."""
 
 
-def parse_json(file: InputFile) -> dict[str, Any]:
-    text = file.text()
+def parse_json(text: str) -> dict[str, Any]:
+    """The JSON object in `text`. A fault is reported with its line or its path."""
     constants: list[str] = []
 
     def constant(name: str) -> float:

@@ -2,7 +2,7 @@
 
 import re
 
-from bayeslimits._core.checks import finite, non_negative, parse_number, positive
+from bayeslimits._core.checks import finite, non_negative, parse_number, plain_minus, positive
 from bayeslimits.errors import InputError, located
 from bayeslimits.models.constraints import Yield, uncertain
 from bayeslimits.models.counting.builders import Negative
@@ -13,8 +13,24 @@ _TWO_ERRORS = re.compile(rf"{_SIGNED} ?[/,]? ?{_SIGNED}")
 
 
 def parse_yield(text: str, shape: str = "lognormal", floor: float | None = None) -> Yield:
-    """A number of events, exact or with a standard deviation that is absolute or in per cent.
+    """Read a number of events, which may have an uncertainty.
 
+    Parameters
+    ----------
+    text : str
+        `x`, `x +- e` or `x +- p%`.
+    shape : str
+        The prior of an uncertain yield: `lognormal`, `gamma` or `normal`.
+    floor : float, optional
+        Where a `normal` prior is cut off. The default is zero.
+
+    Returns
+    -------
+    float, LogNormal, Gamma or Normal
+        The exact yield, or its prior.
+
+    Examples
+    --------
     >>> print(parse_yield("2 +- 10%", "gamma"))
     2 ± 0.2 (gamma)
     """
@@ -49,8 +65,22 @@ def parse_measurement(text: str) -> tuple[float, float | None]:
 
 
 def parse_sigma(text: str) -> tuple[float, float | None]:
-    """The errors above and below a measurement; the second is None for a symmetric error.
+    """Read the error of a Gaussian measurement.
 
+    Parameters
+    ----------
+    text : str
+        One number, or two with their signs, as in `+0.9-1.1`.
+
+    Returns
+    -------
+    above : float
+        The error above the measured value.
+    below : float or None
+        The error below it, or None for a symmetric error.
+
+    Examples
+    --------
     >>> parse_sigma("-1.1/+0.9")
     (0.9, 1.1)
     """
@@ -79,4 +109,4 @@ def fraction_or_number(text: str, what: str, whole: float = 1.0) -> float:
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-").split())
+    return " ".join(plain_minus(text).split())

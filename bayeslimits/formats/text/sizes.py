@@ -1,17 +1,18 @@
 """The size of a systematic as people type it, and the slips that would change its meaning."""
 
+import math
 from collections.abc import Iterable
 
-from bayeslimits._core.checks import finite, positive
+from bayeslimits._core.checks import finite, plain_minus, positive
+from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError
-from bayeslimits.formats.text.input_file import some
 from bayeslimits.formats.text.quantities import fraction_or_number
 from bayeslimits.models.counting.effects import Effect, LogScale
 
-# Two variations that both leave at most this share of a yield are nearly always errors, typed in place of factors.
 _ERRORS_UP_TO = 0.5
-# Two that both multiply it by this or more are nearly always per cent, typed without the sign.
+"""Two variations that both leave at most this share of a yield are nearly always errors, typed in place of factors."""
 _PER_CENT_FROM = 3.0
+"""Two variations that both multiply a yield by this or more are nearly always per cent, typed without the sign."""
 
 
 def parse_size(text: str) -> float:
@@ -34,7 +35,7 @@ def parse_factors(down: str, up: str, form: str) -> tuple[float, float]:
     >>> parse_factors("-5%", "+8%", "{}/{}")
     (0.95, 1.08)
     """
-    texts = [text.strip().replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-") for text in (down, up)]
+    texts = [plain_minus(text.strip()) for text in (down, up)]
     given = form.format(*texts)
     first, second = (finite(fraction_or_number(text, "a down or up factor"), "a down or up factor") for text in texts)
     in_per_cent = [text.endswith("%") for text in texts]
@@ -78,7 +79,7 @@ def doubtful_factors(effects: Iterable[Effect]) -> list[str]:
 
 def _looks_like_error(down: float, up: float) -> bool:
     """A datacard's single entry is the factor `up`, with its inverse for `down`."""
-    return up < _ERRORS_UP_TO and (down < _ERRORS_UP_TO or abs(down * up - 1) < 1e-9)
+    return up < _ERRORS_UP_TO and (down < _ERRORS_UP_TO or math.isclose(down * up, 1))
 
 
 def _likely_meant(down: float, up: float) -> tuple[float, float] | None:

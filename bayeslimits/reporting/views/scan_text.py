@@ -11,7 +11,7 @@ import numpy as np
 from rich.console import RenderableType
 from rich.text import Text
 
-from bayeslimits.formats.text.input_file import some
+from bayeslimits._core.messages import some
 from bayeslimits.reporting.render.terminal import facts, heading, notes_block, table
 from bayeslimits.reporting.text.phrases import MISSING, Digits, named, range_text
 from bayeslimits.reporting.text.rounding import last_place, level_text, rounded, significant

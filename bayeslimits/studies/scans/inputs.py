@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from bayeslimits._core.checks import finite, listed
+from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError
 from bayeslimits.formats import Point, load_points
-from bayeslimits.formats.text.input_file import refuse_repeats
 from bayeslimits.inference.fit import as_model
 from bayeslimits.models.base import Model
 

@@ -14,9 +14,10 @@ import numpy as np
 
 from bayeslimits._core import checks
 from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED, ENGINES
+from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError, NoAnswerError, unknown
 from bayeslimits.formats import Point
-from bayeslimits.formats.text.input_file import FilePath, some
+from bayeslimits.formats.text.input_file import FilePath
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.parallel.tasks import check_workers, completed

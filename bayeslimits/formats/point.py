@@ -12,9 +12,20 @@ type Recipe = Callable[[], Model]
 
 @dataclass(frozen=True)
 class Point:
-    """`coordinates` pairs each axis with this point's place on it; `units` has a unit, or "", for each axis.
+    """One signal hypothesis of a scan. Get them from `load_points`.
 
     A point holds all that its model needs, so it can be pickled and sent to a machine without the files.
+
+    Attributes
+    ----------
+    name : str
+        What messages and tables call the point.
+    coordinates : tuple of (str, float)
+        The name of each axis, with the point's place on it.
+    units : tuple of str
+        The unit of each axis, or "".
+    recipe : callable
+        Builds the model.
     """
 
     name: str
@@ -23,12 +34,18 @@ class Point:
     recipe: Recipe = field(repr=False, compare=False)
 
     def model(self) -> Model:
-        """Build the model. Faults in this point's own input are raised here, and not before."""
+        """Build the model. Faults in this point's own input are raised here, and not before.
+
+        Returns
+        -------
+        Model
+            The experiment with this point's signal.
+        """
         return self.recipe()
 
 
 def deferring(prepare: Callable[[], Recipe]) -> Recipe:
-    """The recipe that `prepare` gives or, if that fails, one that raises its error when it is followed."""
+    """The recipe that `prepare` gives. If `prepare` fails, the recipe raises that error when it is called."""
     try:
         return prepare()
     except InputError as error:

@@ -1,0 +1,30 @@
+"""Pieces of error messages and notes that several packages share."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from bayeslimits.errors import InputError
+
+_LONGEST_VALUE = 60
+"""A value with more characters is cut short, so that the message stays readable."""
+
+
+def shown(value: object) -> str:
+    """A value for a message. Containers are not quoted: they can be huge, and can hold blind counts."""
+    if isinstance(value, dict | list):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    text = "an empty value" if value is None else repr(value)
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - len("...")] + "..."
+
+
+def refuse_repeats(what: str, names: Iterable[object]) -> None:
+    """Raise an `InputError` for the first name that appears more than once."""
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise InputError(f"the {what} {name!r} appears {times} times; keep one, or rename the others")
+
+
+def some(names: Iterable[str], most: int = 6) -> str:
+    """The first few names, for a message or a note."""
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")

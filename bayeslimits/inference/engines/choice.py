@@ -13,8 +13,8 @@ from bayeslimits.inference.accuracy import AccuracyTarget
 from bayeslimits.inference.engines.fitted_model import FittedModel
 from bayeslimits.inference.engines.integration.engine import Integration, depth_for, finished
 from bayeslimits.inference.engines.integration.quadrature import MOST_NUISANCES
-from bayeslimits.inference.engines.mcmc.transport import DEPTH
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
+from bayeslimits.inference.modes.transport import DEPTH
 from bayeslimits.results.curve.adaptive_fit import Exactly, Panels, lay_out
 from bayeslimits.results.curve.coarse_scan import BULK
 from bayeslimits.results.likelihood import Likelihood

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayeslimits._core.checks import Array
-from bayeslimits.inference.engines.mcmc.transport import NuisanceTransport
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.modes.newton import bounded_step
+from bayeslimits.inference.modes.transport import NuisanceTransport
 from bayeslimits.models.counting.description import Counting
 
 if TYPE_CHECKING:
@@ -121,7 +121,10 @@ def shear_for(laplace: LaplaceApproximation) -> Shear | None:
     if not (stiff := stiffness > _STIFF).any():
         return None
     along, across = (directions[stiff] * spreads).T, directions[stiff] / spreads
-    response, transport = (patterns[:, stiff] * weights / stiffness[stiff]).T, NuisanceTransport.through(laplace)
+    response, transport = (
+        (patterns[:, stiff] * weights / stiffness[stiff]).T,
+        NuisanceTransport.through(laplace.coarse, laplace.mode_paths),
+    )
     anchor = replace(transport, coefficients=transport.coefficients @ across.T)
     shear = Shear(density, anchor, along, across, response, response @ levels(mode.z), spreads)
 

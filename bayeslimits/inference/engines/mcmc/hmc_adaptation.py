@@ -1,7 +1,9 @@
-"""The `ensemble` engine's chains: how they start, tune themselves and are judged.
+"""The `ensemble` engine: how its Hamiltonian chains start, tune themselves and run.
 
-It is for nuisances too far from Gaussian for importance sampling. Hundreds of chains share each gradient call,
-and between them they learn a full covariance within a few dozen steps.
+It is for nuisances too far from Gaussian for importance sampling. Hundreds of chains share each gradient call, and
+between them they learn a full covariance within a few dozen steps. Each window of the warm-up adapts the step size,
+the metric, the nuisance transport and the parameter's range. All of these are fixed before any draw counts, so the
+constants here, which are empirical choices, set the cost and not the distribution that is sampled.
 """
 
 from __future__ import annotations
@@ -15,27 +17,50 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from bayeslimits._core.checks import Array
-from bayeslimits.inference.engines.mcmc.curve_from_chains import REPLICATES, ChainSamples, widened
+from bayeslimits.inference.engines.mcmc.chain_samples import REPLICATES, ChainSamples, widened
 from bayeslimits.inference.engines.mcmc.hmc_kernel import HmcState, Tuning
 from bayeslimits.inference.engines.mcmc.rao_blackwell import CELLS, scatter_along
 from bayeslimits.inference.engines.mcmc.second_process import SecondProcess
-from bayeslimits.inference.engines.mcmc.transport import DEPTH, STATIONS, NuisanceTransport
+from bayeslimits.inference.engines.mcmc.transport_fit import improved
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.inference.modes.straightened import Straightened
+from bayeslimits.inference.modes.transport import DEPTH, STATIONS, NuisanceTransport
 
-_WINDOWS = (8, 8, 12, 16)
-_ACCEPTANCE = 0.7
+_WINDOWS, _MOST_EXTRA_WINDOWS, _TRIAL_WINDOW = (8, 8, 12, 16), 8, 6
+"""The draws in each window of the warm-up, the windows that widening the range may add, and a last window's draws."""
+_ACCEPTANCE, _WALL_SHARE, _ADAPTATION_RATE = 0.7, 0.35, 1.5
+"""The targets for acceptance and for trajectories that meet a wall, and the change in log size per unit missed."""
+_FIRST_STEP, _FIRST_REACH, _MOST_REACH = 0.3, 0.15, 0.6
+"""The first step, which shrinks as the fourth root of the dimension, and the first and largest scale of x."""
 _TRAJECTORY, _FEWEST_STEPS, _MOST_STEPS = 1.8, 8, 64
-# The chains sample this power of the likelihood, so that the tails get their share.
+"""A trajectory's usual length, a little over a quarter of a unit Gaussian's period, and the range of its steps."""
+_PARAMETER_JUMP, _SLOWEST_JUMP = 0.4, 0.08
+"""Trajectories lengthen until 1 - autocorrelation reaches these, for the parameter and for the slowest variable."""
 _TEMPERING = 0.55
+"""The chains sample this power of the likelihood, so that the tails get their share."""
+_SPREAD_DEPTH, _START_DEPTH, _MODE_DEPTH = 1e3, 4, 8
+"""Falls in log-density: that evened out by chains that must spread, and those within which values and modes get
+starting points."""
+_START_SCALES = (1.0, 0.5, 0.25, 0.1, 0.02, 0.0)
+_START_FALL, _START_MARGIN = 0.7, 5
+"""A start is the widest of the scales that lies within 0.7 per nuisance, plus 5, of its mode's log-density.
+A Gaussian draw lies 0.5 per nuisance below."""
+_LONGEST_FORCE = 3
+"""Gradients are cut to this multiple of their median length, so that a few cliffs do not set the metric."""
 _KEPT_DRAWS, _TRIAL_DRAWS = 48, 320
-# In numbers computed, which is about 20 s of one core, and a round that repays starting a second process.
-_BUDGET, _LONG_ROUND = 3e10, 3e9
-# The work that the chains do around the density, which is most of it for a small model.
-_EACH_EVALUATION, _EACH_DRAW = 60, 8000
+"""The most states kept from each chain in a round, and the draws on which transports are compared."""
+_BATCH, _CHAIN_POWERS = 1.2e6, (6, 9)
+"""There are 2^6 to 2^9 chains: enough for one gradient call to compute this many numbers, and hide its overhead."""
+_BUDGET, _LONG_ROUND, _STINT = 3e10, 3e9, 1e9
+"""In numbers computed: all that is allowed (about 20 s of one core), a round that repays starting a second process,
+and the work between two chances for that process to join in."""
+_GRADIENT_COST, _EACH_EVALUATION, _EACH_DRAW = 2.5, 60, 8000
+"""A gradient's cost in evaluations, and the work done around the density, which is most of it for a small model."""
 
 
 class Ensemble:
+    """Chains for `run_chains`. Making one runs the warm-up."""
+
     name, first_draws = "ensemble", 24
 
     def __init__(self, laplace: LaplaceApproximation, rng: np.random.Generator, also: Sequence[float] = ()) -> None:
@@ -43,24 +68,24 @@ class Ensemble:
         self._is_spread = bool(also)
         self._laplace, self._density = laplace, laplace.straightened
         density, coarse = laplace.density, laplace.coarse
-        self.chains = 2 ** int(np.clip(math.log2(max(1.2e6, density.full.overhead) / density.cost), 6, 9))
+        self.chains = 2 ** int(np.clip(math.log2(max(_BATCH, density.full.overhead) / density.cost), *_CHAIN_POWERS))
         self._work, self._acceptance = 0.0, math.nan
         self._length = self._longest = _TRAJECTORY
-        transport = NuisanceTransport.through(laplace, also)
+        transport = NuisanceTransport.through(coarse, laplace.mode_paths, also)
         transport = self._of_modes = transport.fitted(
             STATIONS, self._density.straight(transport.values(STATIONS), transport(STATIONS))
         )
         axes = laplace.proposal.frames(np.array([coarse.centre]))[1][0]
-        step = 0.3 * density.size**-0.25
-        self.tuning = Tuning(
-            transport, transport, self._tilt(transport), self._mode_paths(transport), axes, 0.15, step, _FEWEST_STEPS
-        )
+        step = _FIRST_STEP * density.size**-0.25
+        tilt, mode_paths = self._tilt(transport), self._mode_paths(transport)
+        self.tuning = Tuning(transport, transport, tilt, mode_paths, axes, _FIRST_REACH, step, _FEWEST_STEPS)
         self._states, self._second_process = [self._state(rng)], SecondProcess(self._density)
         self._warm_up()
 
     def _tilt(self, transport: NuisanceTransport) -> Array:
+        """The working prior at the stations: flat in the parameter, times a power of 1 / L that lifts the tails."""
         heights = self._laplace.rough(transport.values(STATIONS))
-        drops = np.minimum(heights.max() - heights, 1e3 if self._is_spread else DEPTH)
+        drops = np.minimum(heights.max() - heights, _SPREAD_DEPTH if self._is_spread else DEPTH)
         return (1 if self._is_spread else 1 - _TEMPERING) * drops + np.log(
             transport.stretch(STATIONS) / transport.scale
         )
@@ -77,22 +102,22 @@ class Ensemble:
         laplace, count, transport = self._laplace, self.chains, self.tuning.transport
         points = np.append(transport.values(STATIONS), laplace.coarse.centre)
         heights = laplace.rough(points)
-        values = rng.choice(points[heights > heights.max() - (1e3 if self._is_spread else 4)], count)
+        values = rng.choice(
+            points[heights > heights.max() - (_SPREAD_DEPTH if self._is_spread else _START_DEPTH)], count
+        )
         modes = [mode_path.at(values) for mode_path in laplace.mode_paths]
         masses = np.array([mode.log_mass for mode in modes])
-        which = (np.where(masses > masses.max(axis=0) - 8, 1.0, 0.0) * rng.random(masses.shape)).argmax(axis=0)
+        which = ((masses > masses.max(axis=0) - _MODE_DEPTH) * rng.random(masses.shape)).argmax(axis=0)
         z = np.array([mode.z for mode in modes])[which, :, np.arange(count)].T
         if laplace.combines_flips:
             # Half of the chains start on either side of each flip, so that R-hat shows any flip that they cannot make.
-            weighty = masses[1:] > masses[0] - 8
+            weighty = masses[1:] > masses[0] - _MODE_DEPTH
             chosen = weighty & (rng.random(weighty.shape) < 0.5)
             z = modes[0].z + sum(flip * own for flip, own in zip(laplace.flips(values), chosen, strict=True))
         z = self._density.straight(values, z)
-        # Each start is spread as far as its density allows.
-        scales = np.array([1.0, 0.5, 0.25, 0.1, 0.02, 0.0])
-        trials = z[:, :, None] + (self.tuning.axes @ rng.standard_normal(z.shape))[:, :, None] * scales
+        trials = z[:, :, None] + (self.tuning.axes @ rng.standard_normal(z.shape))[:, :, None] * _START_SCALES
         heights = self._density.log(values[None], trials)
-        fitting = heights >= heights[:, -1:] - 0.7 * len(z) - 5
+        fitting = heights >= heights[:, -1:] - _START_FALL * len(z) - _START_MARGIN
         x = np.clip(transport.place(values), -1, 1)
         return HmcState(rng, x, trials[:, np.arange(count), fitting.argmax(axis=1)])
 
@@ -102,7 +127,8 @@ class Ensemble:
         return max(1, _FEWEST_STEPS // self.tuning.steps) if self._length < _TRAJECTORY else 1
 
     def _cost_of(self, draws: int) -> float:
-        evaluations = 2.5 * self._transitions * (self.tuning.steps + 1) + len(STATIONS) + 2 + self.tuning.crossing_cost
+        gradients = self._transitions * (self.tuning.steps + 1)
+        evaluations = _GRADIENT_COST * gradients + len(STATIONS) + 2 + self.tuning.crossing_cost
         overhead = self._laplace.density.full.overhead * evaluations
         return draws * overhead + draws * self.chains * (
             (self._density.cost + _EACH_EVALUATION) * evaluations + _EACH_DRAW
@@ -110,16 +136,16 @@ class Ensemble:
 
     def _warm_up(self) -> None:
         windows = list(_WINDOWS)
-        for _ in range(len(_WINDOWS) + 8):
+        for _ in range(len(_WINDOWS) + _MOST_EXTRA_WINDOWS):
             shares = self._adapt(windows.pop(0))
             if windows and len(windows) < len(_WINDOWS) - 1 and self._move_ends(shares):
                 windows.insert(0, _WINDOWS[0])
             if not windows:
                 break
-        self._choose_transport(*self._window(6)[:2])
+        self._choose_transport(*self._window(_TRIAL_WINDOW)[:2])
 
     def _choose_transport(self, x: Array, z: Array) -> None:
-        """The learnt track is noisy in many dimensions and blind to walls, so it has to beat plainer ones."""
+        """The learnt transport is noisy in many dimensions and blind to walls, so it has to beat plainer ones."""
         learnt = self.tuning.transport
         modes = learnt.along(self._of_modes).coefficients
         options = (learnt.coefficients, (learnt.coefficients + modes) / 2, modes, modes / 2, 0 * modes)
@@ -147,14 +173,15 @@ class Ensemble:
     def _adapt_step(self, chance: Array, hit_wall: Array) -> None:
         """The step follows the energy errors, and the trajectory's length the walls."""
         acceptance = chance[~hit_wall].mean() if not hit_wall.all() else _ACCEPTANCE
-        self._length = min(self._length * math.exp(1.5 * (0.35 - hit_wall.mean())), self._longest)
-        step = min(self.tuning.step * math.exp(1.5 * (acceptance - _ACCEPTANCE)), 1.0, self._length)
+        self._length = min(self._length * math.exp(_ADAPTATION_RATE * (_WALL_SHARE - hit_wall.mean())), self._longest)
+        step = min(self.tuning.step * math.exp(_ADAPTATION_RATE * (acceptance - _ACCEPTANCE)), 1.0, self._length)
         self.tuning = replace(self.tuning, step=step, steps=min(math.ceil(self._length / step), _MOST_STEPS))
 
     def _adapt(self, length: int) -> Array:
+        """Runs one window, and retunes from its draws. Returns the chains' share of the cells."""
         x, z, gradients, shares = self._window(length)
         tuning = self.tuning
-        transport = tuning.transport.improved(self._density, x, z)
+        transport = improved(tuning.transport, self._density, x, z)
         old = np.block([[np.array([[tuning.reach]]), np.zeros((1, len(z)))], [np.zeros((len(z), 1)), tuning.axes]])
         root = _metric(old, np.vstack([x, z - tuning.path(x)]), gradients)
         # Triangular with x first, so that x can still be reflected on its own.
@@ -163,29 +190,23 @@ class Ensemble:
         lean += 2 * x.mean() * (tuning.transport.coefficients[2] - transport.coefficients[2])
         path = replace(transport, coefficients=transport.coefficients + np.outer([0, 1, 0], lean))
         self.tuning = replace(
-            tuning, transport=transport, path=path, axes=root[1:, 1:], reach=min(abs(root[0, 0]), 0.6)
+            tuning, transport=transport, path=path, axes=root[1:, 1:], reach=min(abs(root[0, 0]), _MOST_REACH)
         )
-        # A trajectory must be long enough to move the parameter and the slowest nuisance.
         states = np.vstack([x, z]).reshape(1 + len(z), -1, self.chains)
         jumps = np.square(np.diff(states, axis=1)).mean(axis=(1, 2)) / (2 * states.var(axis=(1, 2)) + 1e-300)
-        wanted = math.sqrt(max(0.4 / (jumps[0] + 1e-6), 0.08 / (jumps.min() + 1e-6)))
+        wanted = math.sqrt(max(_PARAMETER_JUMP / (jumps[0] + 1e-6), _SLOWEST_JUMP / (jumps.min() + 1e-6)))
         self._longest = float(
             np.clip(self._length * min(wanted, 2.0), _TRAJECTORY, _MOST_STEPS * tuning.step + _TRAJECTORY)
         )
         return shares
 
     def _move_ends(self, shares: Array) -> bool:
+        """Widens the parameter's range if the chains press against its ends, and says whether it did."""
         old = self.tuning.transport
         if not (transport := widened(old, self.tuning.log_prior, shares, self._laplace.coarse)):
             return False
-        path = transport.along(self.tuning.path)
-        self.tuning = replace(
-            self.tuning,
-            transport=transport,
-            path=path,
-            tilt=self._tilt(transport),
-            mode_paths=self._mode_paths(transport),
-        )
+        path, tilt, mode_paths = transport.along(self.tuning.path), self._tilt(transport), self._mode_paths(transport)
+        self.tuning = replace(self.tuning, transport=transport, path=path, tilt=tilt, mode_paths=mode_paths)
         self._states[0].x = np.clip(transport.place(old.values(self._states[0].x)), -1, 1)
         return True
 
@@ -196,8 +217,7 @@ class Ensemble:
             self._states = self._states[0].halves()
             self._second_process.start()
         total, kept = np.zeros((CELLS, self.chains)), []
-        # Short stints, so that the partner can join in as soon as it is ready.
-        length = max(1, int(1e9 / self._cost_of(1)))
+        length = max(1, int(_STINT / self._cost_of(1)))
         for start in range(0, draws, length):
             wanted = [number % every == 0 for number in range(start, min(start + length, draws))]
             self._work += self._cost_of(len(wanted))
@@ -223,7 +243,7 @@ class Ensemble:
 def _stint(
     density: Straightened, state: HmcState, *, tuning: Tuning, transitions: int, kept: Sequence[bool]
 ) -> tuple[HmcState, Array, list[Array], float]:
-    """A draw for each of `kept`: the crew after them, its shares of the cells, the states kept and the acceptance."""
+    """A draw for each of `kept`. Returns the chains, their shares of the cells, the states kept and the acceptance."""
     shares, states, accepted = np.zeros((CELLS, len(state.x))), [], 0.0
     for is_kept in kept:
         state.cross(density, tuning)
@@ -242,7 +262,7 @@ def _metric(axes: Array, offsets: Array, gradients: Array) -> Array:
     positions = np.linalg.solve(axes, offsets - offsets.mean(axis=1, keepdims=True))
     forces = axes.T @ gradients
     lengths = np.linalg.norm(forces, axis=0)
-    forces *= np.minimum(1, 3 * np.median(lengths) / (lengths + 1e-300))
+    forces *= np.minimum(1, _LONGEST_FORCE * np.median(lengths) / (lengths + 1e-300))
     spread, stiffness = ((x @ x.T + 0.5 * size * np.eye(size)) / (count + 0.5 * size) for x in (positions, forces))
     root = _power(stiffness, 0.5)
     return axes @ _power(stiffness, -0.5) @ _power(root @ spread @ root, 0.25)

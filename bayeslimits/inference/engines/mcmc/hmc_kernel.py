@@ -1,4 +1,8 @@
-"""Hamiltonian Monte Carlo on many chains at once, in the parameter and the nuisances' offsets from a track."""
+"""Hamiltonian Monte Carlo on many chains at once, in the parameter's place x and the nuisances' offsets from a path.
+
+A transition draws unit Gaussian momenta p, takes leapfrog steps under H = p.p / 2 - log density, and accepts the end
+with probability min(1, exp(-change in H)). A wall is a place where the density drops to zero.
+"""
 
 from __future__ import annotations
 
@@ -11,19 +15,39 @@ from scipy.interpolate import PchipInterpolator
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.engines.mcmc.rao_blackwell import resample
-from bayeslimits.inference.engines.mcmc.transport import STATIONS, NuisanceTransport
 from bayeslimits.inference.modes.straightened import Straightened
+from bayeslimits.inference.modes.transport import STATIONS, NuisanceTransport
 
-# The places along a ridge that a chain may slide to, and how many of the further ridges get that move.
 _SLIDES, _MOST_SLID = 6, 3
+"""The places along a mode path that a chain may slide to, and how many of the further paths get that move."""
+_LONGEST_STEP, _STEP_SKEW = 1.4, 0.4
+"""Each chain's step is the tuned one times 1.4 u^0.4, with u uniform. That has mean 1, and keeps trajectories from
+closing on themselves."""
+_SHORT_SHARE, _SHORT_STEP, _SHORT_RANGE = 0.15, 0.4, 0.05
+"""This share of the steps is shortened further, by 0.4 x 0.05^u, which lets a chain out of a tight corner."""
+_CALM_ENERGY, _CALM_MARGIN = 3, 20
+"""A trajectory that ends at zero density met a wall if its kinetic energy is below 3 per dimension plus 20.
+Otherwise the integrator blew up."""
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """`tilt` is the log of a working prior in x at the stations.
+    """The settings that all chains share, which the warm-up adapts.
 
-    A trajectory moves x in units of `reach` along the `path`, and the offsets from that along `axes`. Draws are
-    carried along the `transport`. Where there are several modes, `mode_paths` gives each one's place at any x.
+    Attributes
+    ----------
+    transport : NuisanceTransport
+        What the nuisances follow when x is drawn afresh.
+    path : NuisanceTransport
+        What they follow when a trajectory moves x.
+    tilt : array
+        The log of the working prior in x, at the stations.
+    mode_paths : tuple of callables
+        Where there are several modes, each one's nuisances as a function of x.
+    axes, reach : array, float
+        The scales of a trajectory's movement, for the offsets from the `path` and for x.
+    step, steps : float, int
+        The mean size and the number of the leapfrog steps.
     """
 
     transport: NuisanceTransport
@@ -37,7 +61,7 @@ class Tuning:
 
     @property
     def crossing_cost(self) -> int:
-        """The evaluations that `Crew.cross` makes for each chain."""
+        """The evaluations that `HmcState.cross` makes for each chain."""
         further = len(self.mode_paths[1:])
         return 2 * further + _SLIDES * min(further, _MOST_SLID)
 
@@ -48,7 +72,7 @@ class Tuning:
 
 @dataclass(frozen=True)
 class TransitionInfo:
-    """How one trajectory of each chain went, and the gradients (in x, then the offsets) where the chains now are."""
+    """Each chain's chance of acceptance, whether it met a wall, and its present gradient (in x, then the offsets)."""
 
     chance: Array
     hit_wall: Array
@@ -57,7 +81,10 @@ class TransitionInfo:
 
 @dataclass
 class HmcState:
-    """Some chains. Every move is accepted or rejected exactly, so kinks and walls cost time and cause no bias."""
+    """Where some chains are: `x` (chains) and the nuisances `z` (size, chains).
+
+    Every move is accepted or rejected exactly, so kinks and walls cost time and cause no bias.
+    """
 
     rng: np.random.Generator
     x: Array
@@ -68,6 +95,7 @@ class HmcState:
         return [HmcState(rng, x.copy(), z.copy()) for rng, x, z in parts]
 
     def transition(self, density: Straightened, tuning: Tuning) -> TransitionInfo:
+        """Moves every chain by one trajectory."""
         transport, count = tuning.path, len(self.x)
 
         def force(unfolded: Array, offsets: Array) -> tuple[Array, Array, Array, Array]:
@@ -78,9 +106,10 @@ class HmcState:
             slope = by_value * transport.stretch(x) + transport.slope(x, gradient) + tuning.log_prior(x, 1)
             return x, value + tuning.log_prior(x), sign * slope, gradient
 
-        # Steps of many sizes let a chain out of a tight corner, and keep trajectories from closing on themselves.
-        step = tuning.step * 1.4 * self.rng.random(count) ** 0.4
-        step *= np.where(self.rng.random(count) < 0.15, 0.4 * 0.05 ** self.rng.random(count), 1.0)
+        step = tuning.step * _LONGEST_STEP * self.rng.random(count) ** _STEP_SKEW
+        step *= np.where(
+            self.rng.random(count) < _SHORT_SHARE, _SHORT_STEP * _SHORT_RANGE ** self.rng.random(count), 1.0
+        )
         momentum = self.rng.standard_normal((1 + len(self.z), count))
         unfolded, offsets = self.x, self.z - transport(self.x)
         x, value, slope, gradient = force(unfolded, offsets)
@@ -96,13 +125,13 @@ class HmcState:
                     x, value, slope, gradient = force(unfolded, offsets)
             kinetic = (momentum**2).sum(axis=0) / 2
             chance = np.nan_to_num(np.exp(np.minimum(energy + value - kinetic, 0)))
-            hit_wall = np.isinf(value) & (kinetic < 3 * len(momentum) + 20)
+            hit_wall = np.isinf(value) & (kinetic < _CALM_ENERGY * len(momentum) + _CALM_MARGIN)
         accepted = self.rng.random(count) < chance
         self.x, self.z = np.where(accepted, x, self.x), np.where(accepted, transport(x) + offsets, self.z)
         return TransitionInfo(chance, hit_wall, np.where(accepted, np.vstack([slope, gradient]), first))
 
     def cross(self, density: Straightened, tuning: Tuning) -> None:
-        """Slides chains along each further ridge, and jumps between it and the first, as trajectories seldom do."""
+        """Slides chains along each further mode path, and jumps between it and the first, as trajectories seldom do."""
         count = len(self.x)
         for number, mode_path in enumerate(tuning.mode_paths[1:]):
             if number < _MOST_SLID:

@@ -9,50 +9,61 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import IntegrationError
-from bayeslimits.inference.engines.mcmc.curve_from_chains import REPLICATES, ChainSamples, widened
+from bayeslimits.inference.engines.mcmc.chain_samples import REPLICATES, ChainSamples, widened
 from bayeslimits.inference.engines.mcmc.rao_blackwell import CELLS, resample
-from bayeslimits.inference.engines.mcmc.transport import NuisanceTransport
+from bayeslimits.inference.engines.mcmc.transport_fit import improved
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.inference.modes.straightened import Straightened
+from bayeslimits.inference.modes.transport import NuisanceTransport
 from bayeslimits.parallel.threads import cores
 from bayeslimits.priors import Flat
 
 _CHAINS = 4
 _SEGMENTS = REPLICATES // _CHAINS
-_KEPT_DRAWS = 2000
-_MOST_NUMBERS = 2e7
-# In gradient evaluations times their cost.
-_BUDGET = 6e10
+"""Each chain is cut into this many consecutive segments, which serve as the replicates."""
+_TUNING_DRAWS, _PILOT_DRAWS, _MOST_PILOTS = 500, 500, 6
+"""Every run tunes afresh. Short pilot runs come first, to settle the range, the transport and the step size."""
+_ACCEPTANCE, _CAREFUL_ACCEPTANCE = 0.85, 0.95
+"""The target acceptance rate, and the one used once a pilot run has diverged."""
+_FURTHEST_START = 0.8
+"""Chains start within this of the middle in x, clear of the ends, where PyMC's interval transform is singular."""
+_KEPT_DRAWS, _MOST_NUMBERS = 2000, 2e7
+"""For memory's sake, the most states kept from a chain in a round, and the most numbers in a round's trace."""
+_BUDGET, _EACH_EVALUATION = 6e10, 2000
+"""The work allowed, in numbers computed, and what nutpie adds to each gradient in the same units."""
 _MOST_DIVERGENT = 0.005
+"""A larger share of divergent draws may bias the limit, and the result is refused."""
 
 
 class Nuts:
+    """Chains for `run_chains`, under a flat working prior over the range of the nuisance transport."""
+
     name, first_draws = "nuts", 2000
 
     def __init__(self, laplace: LaplaceApproximation, rng: np.random.Generator) -> None:
         self._laplace, self._rng = laplace, rng
-        self._transport = NuisanceTransport.through(laplace)
-        self._accept, self._work, self._cost = 0.85, 0.0, 1.0
+        self._transport = NuisanceTransport.through(laplace.coarse, laplace.mode_paths)
+        self._accept, self._work, self._cost = _ACCEPTANCE, 0.0, 1.0
         self._divergent = self._total = 0
         self._compile()
-        for _ in range(6):
-            x, z, divergent = self._run(500)
+        for _ in range(_MOST_PILOTS):
+            x, z, divergent = self._run(_PILOT_DRAWS)
             if laplace.density.size:
-                self._transport = self._transport.improved(
-                    Straightened(laplace.density), x.ravel(), z.reshape(len(z), -1)
+                self._transport = improved(
+                    self._transport, Straightened(laplace.density), x.ravel(), z.reshape(len(z), -1)
                 )
             shares = np.histogram(x, CELLS, (-1, 1))[0]
             if longer := widened(self._transport, self._log_prior, shares, laplace.coarse):
                 self._transport = longer
                 self._compile()
-            elif divergent and self._accept < 0.95 and not self._has_walls:
-                self._accept = 0.95
+            elif divergent and self._accept < _CAREFUL_ACCEPTANCE and not self._has_walls:
+                self._accept = _CAREFUL_ACCEPTANCE
             else:
                 break
 
     @property
     def _has_walls(self) -> bool:
-        """A trajectory that meets a wall counts as divergent, but leaves no bias."""
+        """Whether the density drops to zero somewhere. A trajectory that ends there diverges, but leaves no bias."""
         return self._laplace.density.full.graph.statement.barrier is not None
 
     def _log_prior(self, x: Array) -> Array:
@@ -64,7 +75,8 @@ class Nuts:
         laplace, density = self._laplace, self._laplace.density.full
         self._statement = density.model.continuous().state(Flat(self._transport.lower, self._transport.upper))
         density.graph.impose_transforms(self._statement.model)
-        start = self._transport.values(np.clip(self._transport.place(np.array([laplace.coarse.centre])), -0.8, 0.8))
+        centre = self._transport.place(np.array([laplace.coarse.centre]))
+        start = self._transport.values(np.clip(centre, -_FURTHEST_START, _FURTHEST_START))
         starts = {self._statement.parameter.name: start[0]}
         if density.size:
             natural = density.evaluate(
@@ -86,26 +98,20 @@ class Nuts:
         try:
             seed = int(self._rng.integers(2**31))
             trace = nutpie.sample(
-                self._compiled, draws=draws, tune=500, seed=seed, target_accept=self._accept, **options
+                self._compiled, draws=draws, tune=_TUNING_DRAWS, seed=seed, target_accept=self._accept, **options
             )
         except RuntimeError as error:
             raise IntegrationError(f"nutpie could not sample the model: {error}") from None
-        if (
-            trace["posterior"].sizes["draw"] < draws
-            or np.isnan(trace["posterior"][self._statement.parameter.name]).any()
-        ):
+        values = trace["posterior"][self._statement.parameter.name].values
+        if values.shape[1] < draws or np.isnan(values).any():
             # nutpie answers Ctrl-C by returning what it has.
             raise KeyboardInterrupt
-        self._cost = float(trace["sample_stats"]["n_steps"].mean()) * _CHAINS * (density.cost + 2000)
-        self._work += self._cost * (draws + 500)
+        self._cost = float(trace["sample_stats"]["n_steps"].mean()) * _CHAINS * (density.cost + _EACH_EVALUATION)
+        self._work += self._cost * (draws + _TUNING_DRAWS)
         blocks = [self._read(trace, block).reshape(_CHAINS, draws, -1) for block in density.graph.blocks]
         natural = np.moveaxis(np.concatenate([np.empty((_CHAINS, draws, 0)), *blocks], axis=2), 2, 0)
-        x = np.clip(self._transport.place(trace["posterior"][self._statement.parameter.name].values), -1, 1)
-        return (
-            x,
-            density.standardised(natural) if density.size else natural,
-            int(trace["sample_stats"]["diverging"].sum()),
-        )
+        z = density.standardised(natural) if density.size else natural
+        return np.clip(self._transport.place(values), -1, 1), z, int(trace["sample_stats"]["diverging"].sum())
 
     def _read(self, trace: Any, block: Any) -> Array:
         if block.natural is block.value:

@@ -1,4 +1,8 @@
-"""What one draw of the nuisances says about the parameter: its whole conditional density, not just one value."""
+"""Rao-Blackwellisation: each draw contributes the parameter's whole conditional density, and not just one value.
+
+With the offsets u = z - t(x) from the nuisance transport held fixed, p(x | u) is proportional to p(x, t(x) + u).
+Its mean over the draws is the marginal density of x, with far less scatter than a histogram of x has.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,12 +11,20 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from bayeslimits._core.checks import Array
-from bayeslimits.inference.engines.mcmc.transport import STATIONS, NuisanceTransport
 from bayeslimits.inference.modes.straightened import Straightened
+from bayeslimits.inference.modes.transport import STATIONS, NuisanceTransport
 
 CELLS = 160
+"""The range of x is cut into this many equal cells, in each of which the log-density is taken to be linear."""
 EDGES = np.linspace(-1, 1, CELLS + 1)
 _WIDTH = 2 / CELLS
+_FALL_PAST_WALL, _DEEPEST = 3, 1e4
+"""Where the density is zero the spline lies this far below its lowest finite station, and never below -1e4, since a
+cliff would make it ring."""
+_LOWEST_LOG = -300
+"""Keeps every cell's share above zero, so that any x can be proposed."""
+_TAIL = 0.01
+"""The tails beyond this probability are left out when transports are compared."""
 
 
 @cache
@@ -30,16 +42,15 @@ def resample(
 ) -> tuple[Array, Array]:
     """A Metropolis step in x at fixed offsets: the new x, and each draw's share of the cells (cells, draws).
 
-    The step proposes from a spline through the density at the stations. That spline, less the proposal and plus
-    the old value in the measure that the step is rejected, has exactly the posterior as its mean, and it scatters
-    far less than the draws themselves.
+    The proposal is a spline through the conditional density at the stations, and the shares start as that spline's.
+    The probability of rejection is then moved from the proposed cell to the current one. This makes the mean of the
+    shares exactly the posterior, however poor the spline is.
     """
-    heights = transport.heights(density, offsets)
+    heights = density.log(transport.values(STATIONS)[None], transport(STATIONS)[:, :, None] + offsets[:, None])
     heights = heights - np.maximum(heights.max(axis=0), -1e300)
-    # Past a wall the spline falls gently, since a cliff would make it ring.
-    floor = np.where(np.isfinite(heights), heights, 0.0).min(axis=0) - 3
-    logs = _spline_matrix() @ np.maximum(heights, np.maximum(floor, -1e4)) + log_prior(EDGES)[:, None]
-    logs = np.maximum(logs - logs.max(axis=0), -300)
+    floor = np.where(np.isfinite(heights), heights, 0.0).min(axis=0) - _FALL_PAST_WALL
+    logs = _spline_matrix() @ np.maximum(heights, np.maximum(floor, -_DEEPEST)) + log_prior(EDGES)[:, None]
+    logs = np.maximum(logs - logs.max(axis=0), _LOWEST_LOG)
     rise = np.diff(logs, axis=0) + 1e-12
     shares = np.exp(logs[:-1]) * np.expm1(rise) / rise
     shares /= shares.sum(axis=0)
@@ -51,10 +62,8 @@ def resample(
     home = np.minimum((x + 1) // _WIDTH, CELLS - 1).astype(int)
 
     def log_weight(place: Array, own: Array) -> Array:
-        joint = density.log(transport.values(place)[None], (transport(place) + offsets)[:, :, None])[:, 0] + log_prior(
-            place
-        )
-        return joint - logs[own, each] - rise[own, each] * (place - EDGES[own]) / _WIDTH
+        joint = density.log(transport.values(place)[None], (transport(place) + offsets)[:, :, None])[:, 0]
+        return joint + log_prior(place) - logs[own, each] - rise[own, each] * (place - EDGES[own]) / _WIDTH
 
     with np.errstate(invalid="ignore"):
         chance = np.nan_to_num(np.exp(np.minimum(log_weight(proposed, cell) - log_weight(x, home), 0)))
@@ -68,5 +77,5 @@ def scatter_along(
 ) -> float:
     """How much the draws differ in their cumulative shares, with Anderson and Darling's weight on the tails."""
     below = np.cumsum(resample(density, transport, log_prior, x, z - transport(x), np.random.default_rng(0))[1], axis=0)
-    mean = np.clip(below.mean(axis=1), 0.01, 0.99)
-    return float(np.diff(mean, prepend=0.01) @ (below.var(axis=1) / (mean * (1 - mean))))
+    mean = np.clip(below.mean(axis=1), _TAIL, 1 - _TAIL)
+    return float(np.diff(mean, prepend=_TAIL) @ (below.var(axis=1) / (mean * (1 - mean))))

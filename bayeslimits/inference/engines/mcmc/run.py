@@ -9,7 +9,8 @@ import numpy as np
 
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.accuracy import AccuracyTarget
-from bayeslimits.inference.engines.mcmc.curve_from_chains import ChainSamples
+from bayeslimits.inference.engines.mcmc.chain_samples import ChainSamples
+from bayeslimits.inference.engines.mcmc.curve_from_chains import likelihood_from_chains
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.results.diagnostics import ChainDiagnostics
 from bayeslimits.results.likelihood import Likelihood
@@ -58,7 +59,7 @@ def run_chains(chains: Chains, laplace: LaplaceApproximation, accuracy: Accuracy
             samples, draws = None, min(math.ceil(1.5 * have), chains.affordable())
             continue
         diagnostics = ChainDiagnostics(r_hat=r_hat, draws_per_chain=have, chains=samples.states.shape[1])
-        likelihood = samples.likelihood(laplace, chains.name, seed, diagnostics)
+        likelihood = likelihood_from_chains(samples, laplace, chains.name, seed, diagnostics)
         shortfall = accuracy.shortfall(likelihood, chained=True)
         accuracy.progress(f"{chains.name}: the limit's error is {shortfall.error:.2%} so far (R-hat {r_hat:.2f})")
         # More draws also carry the well-known part of the curve further into a rough tail.

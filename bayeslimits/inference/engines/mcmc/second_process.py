@@ -38,7 +38,7 @@ class SecondProcess[S]:
         self._processes.shutdown()
 
     def map[T, R](self, function: Callable[[S, T], R], items: list[T]) -> list[R]:
-        """`function` of the shared object and each item. The partner takes a copy of the last."""
+        """`function` of the shared object and each item. The second process works on a copy of the last item."""
         if not self._latest or not self._latest.done() or self._latest.exception():
             return [function(self._shared, item) for item in items]
         self._latest = self._processes.submit(_with_held, packed((function, items[-1])))

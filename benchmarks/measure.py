@@ -24,6 +24,7 @@ import bayeslimits as bl
 from bayeslimits import studies, validation
 from bayeslimits.inference import ensemble, graph, samples  # noqa: F401  (loaded on first use otherwise)
 from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.logdensity.outputs import Output
 
 LEVEL = 0.95
 
@@ -153,7 +154,7 @@ def by_prior_draws(model, scale, rng):
 
     def likelihood():
         draws = rng.standard_normal((density.size, 1, 2500))
-        (ends,) = density.evaluate("expected", np.array([[0.0, 1.0]]), draws)
+        (ends,) = density.evaluate(Output.EXPECTED, np.array([[0.0, 1.0]]), draws)
         means = ends[:, :1] + (ends[:, 1:] - ends[:, :1]) * values[:, None]
         logs = xlogy(counts, np.maximum(means, 0) / np.maximum(counts, 1)) - means + counts
         return (np.exp(logs.sum(axis=0), where=(means >= 0).all(axis=0), out=np.zeros(means.shape[1:]))).mean(axis=1)

@@ -19,7 +19,6 @@ from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.inference.toys.generate import CountingSimulator, Toys
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Free
-from bayeslimits.models.sampling import quantiles, with_auxiliary
 
 SOLVERS = {"cls": hybrid.cls, "cousins-highland": hybrid.cousins_highland}
 
@@ -158,5 +157,5 @@ def _nuisances(generator: CountingSimulator, toys: Toys, probabilities: Array) -
     for i, (name, stated) in enumerate(generator.constraints.items()):
         levels, place = np.unique(probabilities[i], return_inverse=True)
         measured, which = np.unique(toys.auxiliary.get(name, np.zeros(len(toys))), return_inverse=True)
-        nuisances[i] = np.array([quantiles(with_auxiliary(stated, x), levels) for x in measured])[which][:, place]
+        nuisances[i] = np.array([stated.with_auxiliary(x).quantiles(levels) for x in measured])[which][:, place]
     return nuisances

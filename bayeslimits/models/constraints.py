@@ -1,64 +1,120 @@
-"""What is known about a nuisance before the counts are seen."""
+"""What is known about a nuisance before the data are seen.
+
+A constraint is the nuisance's prior. Most come from an auxiliary measurement: the `x` of `x +- e`, or a sideband's
+count. Every constraint has a `nominal` value, a range from `lower` to `upper`, and these:
+
+- `quantiles(probabilities)`: the quantiles of the prior.
+- `redrawn(truth, rng)`: the auxiliary measurement in a repeat at each true value, or None if there is none.
+- `with_auxiliary(measured)`: the constraint that another auxiliary measurement gives.
+- `family`: the name that it shares with the constraints that can be in one vector of the PyMC model.
+- `arguments(measured)`: the two arguments of the family's density, for the stated or for other measurements.
+"""
+
+from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from bayeslimits._core.checks import finite, non_negative, ordered, positive
+import numpy as np
+import scipy
+
+from bayeslimits._core.checks import Array, finite, non_negative, ordered, positive
 from bayeslimits._core.defaults import SHAPES
 from bayeslimits.errors import InputError, unknown
 
-
-def _range_words(lower: float, upper: float, natural_lower: float) -> str:
-    if upper < math.inf:
-        return f" within [{lower:.6g}, {upper:.6g}]"
-    return f" above {lower:.6g}" if lower > natural_lower else ""
-
-
-def _check_positive_mean(mean: float, sd: float, shape: str) -> None:
-    positive(sd, "an uncertainty")
-    if non_negative(mean, f"a {shape} value") == 0:
-        raise InputError(f"0 +- {sd:g} cannot be {shape}; use the shape 'normal', or give the sideband behind it")
-    if not 1e-12 <= sd / mean <= 1e3:
-        raise InputError(f"in {mean:g} +- {sd:g} the relative uncertainty must lie between 1e-12 and 1000")
+_RELATIVE_SIZES = 1e-12, 1e3
+"""The relative uncertainties that are accepted. A smaller one is lost in rounding, and a larger one is a slip."""
+_WIDEST_GAMMA = 4
+"""Past this ratio of standard deviation to mean, most of a gamma's weight lies in a spike at zero."""
+_NARROW_GAMMA = 1e4
+"""From this shape on, PyMC's own gamma density loses its digits to cancellation."""
 
 
 @dataclass(frozen=True)
 class LogNormal:
-    """A lognormal with this mean and standard deviation."""
+    """A lognormal prior on a positive quantity, which is the default meaning of `mean +- sd`.
+
+    Parameters
+    ----------
+    mean, sd : float
+        The mean and the standard deviation of the quantity itself, not of its logarithm.
+
+    Examples
+    --------
+    >>> print(LogNormal(1.22, 0.26))
+    1.22 ± 0.26 (lognormal)
+    """
 
     mean: float
     sd: float
+
+    lower, upper, family = 0.0, math.inf, "lognormal"
 
     def __post_init__(self) -> None:
         _check_positive_mean(self.mean, self.sd, "lognormal")
 
     @property
-    def lower(self) -> float:
-        return 0.0
-
-    @property
-    def upper(self) -> float:
-        return math.inf
-
-    @property
     def nominal(self) -> float:
+        """The stated value."""
         return self.mean
 
     @property
     def log_sd(self) -> float:
+        """The standard deviation of the logarithm."""
         return math.sqrt(math.log1p((self.sd / self.mean) ** 2))
 
     @property
     def log_mean(self) -> float:
+        """The mean of the logarithm."""
         return math.log(self.mean) - self.log_sd**2 / 2
+
+    def quantiles(self, probabilities: Array) -> Array:
+        """Return the prior's quantile at each of the `probabilities`."""
+        return np.exp(self.log_mean + self.log_sd * scipy.special.ndtri(probabilities))
+
+    def redrawn(self, truth: Array, rng: np.random.Generator) -> Array:
+        """Return a new `mean` for each true value, from a Gaussian measurement of its logarithm."""
+        return truth * np.exp(self.log_sd * (rng.standard_normal(len(truth)) + self.log_sd / 2))
+
+    def with_auxiliary(self, measured: float) -> Self:
+        """Return the constraint with the mean `measured`, and the same relative width."""
+        return replace(self, mean=measured, sd=self.sd * measured / self.mean)
+
+    def arguments(self, measured: Array | None = None) -> tuple[Any, Any]:
+        """Return `log_mean` and `log_sd`, for the stated mean or for each one in `measured`."""
+        return self.log_mean if measured is None else np.log(measured) - self.log_sd**2 / 2, self.log_sd
 
     def __str__(self) -> str:
         return f"{self.mean:.6g} ± {self.sd:.6g} (lognormal)"
 
 
+class _GammaLaw:
+    """What the constraints share whose prior is a gamma distribution of some `shape` and `rate`, cut to a range."""
+
+    @property
+    def family(self: Any) -> str:
+        """The name of the vector that holds this nuisance in the PyMC model."""
+        return "gamma" if (self.lower, self.upper) == (0, math.inf) and self.shape < _NARROW_GAMMA else "cut_gamma"
+
+    def quantiles(self: Any, probabilities: Array) -> Array:
+        """Return the prior's quantile at each of the `probabilities`."""
+        ends = np.array([self.lower, self.upper])
+        first, last = scipy.special.gammainc(self.shape, ends * self.rate)
+        return np.clip(scipy.special.gammaincinv(self.shape, first + (last - first) * probabilities) / self.rate, *ends)
+
+
 @dataclass(frozen=True)
-class Gamma:
-    """A gamma distribution with this mean and standard deviation, before any cut to [lower, upper]."""
+class Gamma(_GammaLaw):
+    """A gamma prior on a positive quantity.
+
+    Parameters
+    ----------
+    mean, sd : float
+        The mean and the standard deviation, before any cut.
+    lower, upper : float
+        The range that the prior is cut to.
+    """
 
     mean: float
     sd: float
@@ -68,30 +124,60 @@ class Gamma:
     def __post_init__(self) -> None:
         _check_positive_mean(self.mean, self.sd, "gamma")
         ordered(non_negative(self.lower, "the floor"), self.upper, "the range")
-        if self.lower == 0 and self.sd > 4 * self.mean:
+        if self.lower == 0 and self.sd > _WIDEST_GAMMA * self.mean:
             raise InputError(
                 f"a gamma of {self.mean:g} +- {self.sd:g} is nearly all spike at zero; use the shape 'normal'"
             )
 
     @property
     def nominal(self) -> float:
+        """The stated value, moved into the range."""
         return min(max(self.mean, self.lower), self.upper)
 
     @property
     def shape(self) -> float:
+        """The shape of the gamma distribution."""
         return (self.mean / self.sd) ** 2
 
     @property
     def rate(self) -> float:
+        """The rate of the gamma distribution."""
         return self.shape / self.mean
+
+    def redrawn(self, truth: Array, rng: np.random.Generator) -> Array:
+        """Return a new `mean` for each true value, drawn with the same relative width and kept above zero."""
+        return np.maximum(rng.gamma(self.shape, truth / self.shape), 1e-100 * self.mean)
+
+    def with_auxiliary(self, measured: float) -> Self:
+        """Return the constraint with the mean `measured`, and the same relative width."""
+        return replace(self, mean=measured, sd=self.sd * measured / self.mean)
+
+    def arguments(self, measured: Array | None = None) -> tuple[Any, Any]:
+        """Return `shape` and `rate`, for the stated mean or for each one in `measured`."""
+        return self.shape, self.shape / (self.mean if measured is None else measured)
 
     def __str__(self) -> str:
         return f"{self.mean:.6g} ± {self.sd:.6g} (gamma{_range_words(self.lower, self.upper, 0)})"
 
 
 @dataclass(frozen=True)
-class Sideband:
-    """`count` events in a region `tau` times larger, which gives Gamma(count + 1, rate tau)."""
+class Sideband(_GammaLaw):
+    """A background that was counted in a region without signal. Its prior is Gamma(count + 1, rate tau).
+
+    Parameters
+    ----------
+    count : float
+        The events in the sideband.
+    tau : float
+        How many times more background the sideband holds than the signal region.
+    lower, upper : float
+        The range that the prior is cut to.
+
+    Examples
+    --------
+    >>> Sideband(7, tau=20).nominal
+    0.35
+    """
 
     count: float
     tau: float
@@ -105,15 +191,30 @@ class Sideband:
 
     @property
     def nominal(self) -> float:
+        """The likeliest background, count / tau, moved into the range."""
         return min(max(self.count / self.tau, self.lower), self.upper)
 
     @property
     def shape(self) -> float:
+        """The shape of the gamma distribution."""
         return self.count + 1.0
 
     @property
     def rate(self) -> float:
+        """The rate of the gamma distribution."""
         return self.tau
+
+    def redrawn(self, truth: Array, rng: np.random.Generator) -> Array:
+        """Return a new `count` for each true background."""
+        return rng.poisson(truth * self.tau).astype(float)
+
+    def with_auxiliary(self, measured: float) -> Self:
+        """Return the constraint with the count `measured`."""
+        return replace(self, count=measured)
+
+    def arguments(self, measured: Array | None = None) -> tuple[Any, Any]:
+        """Return `shape` and `rate`, for the stated count or for each one in `measured`."""
+        return self.shape if measured is None else measured + 1, self.tau
 
     def __str__(self) -> str:
         return f"sideband of {self.count:.6g} events, tau = {self.tau:.6g}{_range_words(self.lower, self.upper, 0)}"
@@ -121,7 +222,17 @@ class Sideband:
 
 @dataclass(frozen=True)
 class Normal:
-    """A Gaussian cut to [lower, upper]; with `sd_below`, a split normal. As a yield it is cut at zero at least."""
+    """A Gaussian prior, cut to a range. When it is used as a yield, it is cut at zero at least.
+
+    Parameters
+    ----------
+    mean, sd : float
+        The centre and the width of the Gaussian, before any cut.
+    lower, upper : float
+        The range that the prior is cut to.
+    sd_below : float, optional
+        Another width below the centre, which makes the prior a split normal.
+    """
 
     mean: float
     sd: float
@@ -138,16 +249,77 @@ class Normal:
 
     @property
     def nominal(self) -> float:
+        """The stated value, moved into the range."""
         return min(max(self.mean, self.lower), self.upper)
+
+    @property
+    def family(self) -> str:
+        """The name of the vector that holds this nuisance in the PyMC model."""
+        return "normal" if (self.lower, self.upper, self.sd_below) == (-math.inf, math.inf, None) else "cut_normal"
+
+    def quantiles(self, probabilities: Array) -> Array:
+        """Return the prior's quantile at each of the `probabilities`."""
+        special, above, below = scipy.special, self.sd, self.sd_below or self.sd
+        ends = np.array([self.lower, self.upper])
+        offsets = ends - self.mean
+        # The areas under the density up to each end, in units in which each half's area is its width.
+        first, last = np.where(
+            offsets < 0,
+            2 * below * special.ndtr(offsets / below),
+            below + above * special.erf(offsets / above / 2**0.5),
+        )
+        area = first + (last - first) * probabilities
+        with np.errstate(invalid="ignore"):
+            lower, upper = special.ndtri(area / (2 * below)), special.ndtri((area - below + above) / (2 * above))
+        return np.clip(self.mean + np.where(area < below, below * lower, above * upper), *ends)
+
+    def redrawn(self, truth: Array, rng: np.random.Generator) -> Array:
+        """Return a new `mean` for each true value. The range cuts the prior, and not the measurement."""
+        return truth - Normal(0.0, self.sd, sd_below=self.sd_below).quantiles(rng.random(len(truth)))
+
+    def with_auxiliary(self, measured: float) -> Self:
+        """Return the constraint with the mean `measured`."""
+        return replace(self, mean=measured)
+
+    def arguments(self, measured: Array | None = None) -> tuple[Any, Any]:
+        """Return `mean` and `sd`, with the means in `measured` if they are given."""
+        return self.mean if measured is None else measured, self.sd
 
     def __str__(self) -> str:
         error = f"± {self.sd:.6g}" if self.sd_below is None else f"+{self.sd:.6g} -{self.sd_below:.6g}"
         return f"{self.mean:.6g} {error} (normal{_range_words(self.lower, self.upper, -math.inf)})"
 
 
+class _Unmeasured:
+    """What the constraints share that have no auxiliary measurement."""
+
+    family = "flat"
+
+    def quantiles(self: Any, probabilities: Array) -> Array:
+        """Return the nominal value for each of the `probabilities`, since there is no proper prior to draw from."""
+        return np.full(probabilities.shape, self.nominal)
+
+    def redrawn(self, truth: Array, rng: np.random.Generator) -> None:
+        """Return None, since there is no measurement to repeat."""
+
+    def with_auxiliary(self, measured: float) -> Self:
+        """Return the same constraint."""
+        return self
+
+    def arguments(self, measured: Array | None = None) -> tuple[Any, Any]:
+        """Return two zeros, which a flat density never reads."""
+        return 0.0, 0.0
+
+
 @dataclass(frozen=True)
-class Uniform:
-    """Equally likely anywhere in [lower, upper]."""
+class Uniform(_Unmeasured):
+    """A prior that is equally likely anywhere within a range.
+
+    Parameters
+    ----------
+    lower, upper : float
+        The ends of the range, which must be finite.
+    """
 
     lower: float
     upper: float
@@ -157,15 +329,20 @@ class Uniform:
 
     @property
     def nominal(self) -> float:
+        """The middle of the range."""
         return (self.lower + self.upper) / 2
+
+    def quantiles(self, probabilities: Array) -> Array:
+        """Return the prior's quantile at each of the `probabilities`."""
+        return self.lower + (self.upper - self.lower) * probabilities
 
     def __str__(self) -> str:
         return f"uniform within [{self.lower:.6g}, {self.upper:.6g}]"
 
 
 @dataclass(frozen=True)
-class Free:
-    """Left to the counts, under a flat prior. `nominal` is where a fit starts."""
+class Free(_Unmeasured):
+    """A nuisance that only the data constrain, under a flat prior. `nominal` is where a fit starts."""
 
     nominal: float = 1.0
     lower: float = 0.0
@@ -181,8 +358,8 @@ class Free:
 
 
 @dataclass(frozen=True)
-class Fixed:
-    """Held at one value."""
+class Fixed(_Unmeasured):
+    """A nuisance that is held at one value."""
 
     nominal: float
 
@@ -193,9 +370,7 @@ class Fixed:
     def lower(self) -> float:
         return self.nominal
 
-    @property
-    def upper(self) -> float:
-        return self.nominal
+    upper = lower
 
     def __str__(self) -> str:
         return f"fixed at {self.nominal:.6g}"
@@ -203,33 +378,6 @@ class Fixed:
 
 type Constraint = LogNormal | Gamma | Sideband | Normal | Uniform | Free | Fixed
 type Yield = float | LogNormal | Gamma | Sideband | Normal | Uniform
-
-
-def family_of(constraint: Constraint) -> str:
-    """Constraints of one family share one vector in the PyMC model."""
-    match constraint:
-        case LogNormal():
-            return "lognormal"
-        case Gamma() | Sideband():
-            # PyMC's own gamma density loses its digits to cancellation when it is very narrow.
-            plain = (constraint.lower, constraint.upper) == (0, math.inf) and constraint.shape < 1e4
-            return "gamma" if plain else "cut_gamma"
-        case Normal():
-            plain = (constraint.lower, constraint.upper, constraint.sd_below) == (-math.inf, math.inf, None)
-            return "normal" if plain else "cut_normal"
-    return "flat"
-
-
-def arguments_of(constraint: Constraint) -> tuple[float, float]:
-    """The two arguments of the family's density, which hold the auxiliary measurement."""
-    match constraint:
-        case LogNormal():
-            return constraint.log_mean, constraint.log_sd
-        case Gamma() | Sideband():
-            return float(constraint.shape), float(constraint.rate)
-        case Normal():
-            return float(constraint.mean), float(constraint.sd)
-    return 0.0, 0.0
 
 
 def uncertain(mean: float, sd: float, shape: str = "lognormal", floor: float | None = None) -> Yield:
@@ -246,3 +394,17 @@ def uncertain(mean: float, sd: float, shape: str = "lognormal", floor: float | N
     if floor is not None and non_negative(floor, "the floor") > mean:
         raise InputError(f"the floor {floor:g} lies above the value {mean:g}; it is given in the value's own units")
     return Normal(mean, sd, lower=floor or 0.0)
+
+
+def _range_words(lower: float, upper: float, natural_lower: float) -> str:
+    if upper < math.inf:
+        return f" within [{lower:.6g}, {upper:.6g}]"
+    return f" above {lower:.6g}" if lower > natural_lower else ""
+
+
+def _check_positive_mean(mean: float, sd: float, shape: str) -> None:
+    positive(sd, "an uncertainty")
+    if non_negative(mean, f"a {shape} value") == 0:
+        raise InputError(f"0 +- {sd:g} cannot be {shape}; use the shape 'normal', or give the sideband behind it")
+    if not _RELATIVE_SIZES[0] <= sd / mean <= _RELATIVE_SIZES[1]:
+        raise InputError(f"in {mean:g} +- {sd:g} the relative uncertainty must lie between 1e-12 and 1000")

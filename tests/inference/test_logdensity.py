@@ -14,6 +14,7 @@ from random_workspace import random_workspace
 import bayeslimits as bl
 from bayeslimits.inference.logdensity.backend.program import Program
 from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.logdensity.outputs import Output
 
 
 def random_points(density, count=6):
@@ -25,7 +26,7 @@ def random_points(density, count=6):
 
 
 def evaluated(density, rows, natural):
-    (expected,), (log_density,) = (density.evaluate(purpose, rows, natural) for purpose in ("expected", "log"))
+    (expected,), (log_density,) = (density.evaluate(output, rows, natural) for output in (Output.EXPECTED, Output.LOG))
     for i in range(rows.shape[1]):
         values = dict(zip(density.names, natural[:, i, 0], strict=True)) | {density.model.parameter.name: rows[0, i]}
         yield values, expected[:, i, 0], log_density[i, 0]

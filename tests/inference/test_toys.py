@@ -12,7 +12,6 @@ from bayeslimits.inference.toys.batch_fit import Batch
 from bayeslimits.inference.toys.generate import CountingSimulator
 from bayeslimits.inference.toys.interval_rules import IntervalRule, fitted_for
 from bayeslimits.inference.toys.regions import read_toys
-from bayeslimits.models.sampling import quantiles
 from bayeslimits.priors import Flat, InverseSqrt, Jeffreys, LogFlat
 
 CASES = Path(__file__).parent.parent / "cases"
@@ -89,7 +88,7 @@ def test_toys_follow_the_stated_conventions():
 
 
 def test_quantiles_of_a_cut_split_normal():
-    x = quantiles(bl.Normal(1, 2, lower=0.2, upper=4, sd_below=0.5), np.linspace(0, 1, 2001))
+    x = bl.Normal(1, 2, lower=0.2, upper=4, sd_below=0.5).quantiles(np.linspace(0, 1, 2001))
     density = np.exp(-(((x - 1) / np.where(x < 1, 0.5, 2)) ** 2) / 2)
     masses = np.diff(x) * (density[1:] + density[:-1]) / 2
     assert (x[0], x[-1]) == pytest.approx((0.2, 4))

@@ -11,6 +11,7 @@ import numpy as np
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
+from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.proposals.quick_integrals import averaged
 from bayeslimits.inference.proposals.single_mode import Sampler
 from bayeslimits.inference.search.lost_peaks import require_no_lost_peak
@@ -47,7 +48,7 @@ class FittedModel:
             nominal = nominal_values(density.model)[:, :, None]
 
         def log_information(values: Array) -> Array:
-            (information,) = density.evaluate("information", values[None], nominal)
+            (information,) = density.evaluate(Output.INFORMATION, values[None], nominal)
             with np.errstate(all="ignore"):
                 return np.log(np.broadcast_to(information, (len(values), 1))[:, 0])
 
@@ -100,11 +101,11 @@ class FittedModel:
         def nuisances(chosen: Array) -> dict[str, Array]:
             natural = density.natural(self.laplace.density.expanded(values[chosen], z[:, chosen], rng)[:, :, None])
             if isinstance(model := density.model, Counting):
-                (expected,) = density.evaluate("expected", values[None, chosen], natural)
+                (expected,) = density.evaluate(Output.EXPECTED, values[None, chosen], natural)
                 rows = dict(zip(density.names, natural[:, :, 0], strict=True))
                 ordered = {NUISANCES: np.array([rows[n.name] for n in model.floating]).T} if rows else {}
                 return ordered | {EXPECTED: np.broadcast_to(expected[:, :, 0].T, (len(chosen), len(model.bins)))}
-            arrays = density.evaluate("natural", values[None, chosen], natural)
+            arrays = density.evaluate(Output.NATURAL, values[None, chosen], natural)
             names = [block.variable.name for block in density.graph.blocks]
             return {name: np.moveaxis(array[..., 0], -1, 0) for name, array in zip(names, arrays, strict=True)}
 

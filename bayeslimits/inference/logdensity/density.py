@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from bayeslimits._core.checks import Array
+from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.logdensity.unconstrain import Mapped, Standardiser
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Free, LogNormal, Normal
-from bayeslimits.models.counting.description import Counting
 
 if TYPE_CHECKING:
     from bayeslimits.inference.logdensity.backend.program import Program
@@ -60,10 +60,10 @@ class Density:
         self.names = tuple(name for block in self.graph.blocks for name in block.names)
         self._fixed: dict[str, Array] = {}
         self._varying: dict[str, tuple[int, ...]] = {}
-        if isinstance(model, Counting):
+        if model.bins:
             self._fixed["observed"] = np.array(model.require_counts())[:, None, None]
-            stated = {nuisance.name: nuisance.constraint.nominal for nuisance in model.floating}
-            self.nominal = np.array([stated[name] for name in self.names], dtype=float)
+        if stated := model.constraints:
+            self.nominal = np.array([stated[name].nominal for name in self.names], dtype=float)
         else:
             self.nominal = self.natural(np.zeros((self.size, 1, 1))).ravel()
 
@@ -116,16 +116,16 @@ class Density:
     @property
     def cost(self) -> int:
         """About how many numbers one evaluation computes."""
-        return self._program("log").work + 8 * self.size
+        return self._program(Output.LOG).work + 8 * self.size
 
     def natural(self, z: Array) -> Array:
         """The nuisances in their own units."""
         with np.errstate(all="ignore"):
-            return np.concatenate([z[:0], *(mapped.values for mapped in self._mapped(z))])
+            return np.concatenate([z[:0], *(mapped.values for mapped in self.mapped(z))])
 
-    def evaluate(self, purpose: str, rows: Array, natural: Array) -> list[Array]:
+    def evaluate(self, output: Output, rows: Array, natural: Array) -> list[Array]:
         """Any of the graph's programs, at nuisances in their own units."""
-        return self._run(purpose, rows, [natural[span] for span in self._spans])
+        return self.run(output, rows, [natural[span] for span in self._spans])
 
     def means(self, values: Array, z: Array, *, moving: int | None = None, trace: bool = False) -> Array:
         """The data's means in standard deviations (means, points), or with `trace` every step on the way to them.
@@ -138,65 +138,34 @@ class Density:
         blocks = [
             natural[span] if moving in range(span.start, span.stop) else natural[span, :1] for span in self._spans
         ]
-        results = self._run("means", np.append(values, values[0])[None], blocks, trace=trace)
+        results = self.run(Output.MEANS, np.append(values, values[0])[None], blocks, trace=trace)
         rows = [x.reshape(-1, count) for x in results if isinstance(x, np.ndarray) and x.shape[-2:] == (count, 1)]
         return np.concatenate([np.empty((0, count)), *rows])[:, :-1]
 
     @property
     def overhead(self) -> int:
         """The work of one call however few its points, in the units of `cost`."""
-        return _EACH_STEP * self._program("log").steps
+        return _EACH_STEP * self._program(Output.LOG).steps
 
     def log_priors(self, rows: Array, z: Array) -> Array:
         """The log-density without the data."""
-        return self._value("priors", rows, z)
+        return self._value(Output.PRIORS, rows, z)
 
     def log(self, rows: Array, z: Array) -> Array:
-        return self._value("log", rows, z)
+        return self._value(Output.LOG, rows, z)
 
     def guide(self, rows: Array, z: Array) -> Array:
-        return self._value("log" if self.graph.statement.barrier is None else "guide", rows, z)
+        return self._value(Output.LOG if self.graph.statement.barrier is None else Output.GUIDE, rows, z)
 
     def gradient(self, rows: Array, z: Array) -> tuple[Array, Array]:
-        return self._with_gradient("gradient", rows, z)[:2]
+        return self._with_gradient(Output.GRADIENT, rows, z)[:2]
 
     def force(self, values: Array, z: Array) -> tuple[Array, Array, Array]:
         """For one point (size, values) at each value: the log-density, and its slopes in the parameter and in z."""
         log_density, gradient, slope = (
-            part[..., 0] for part in self._with_gradient("force", values[None], z[..., None])
+            part[..., 0] for part in self._with_gradient(Output.FORCE, values[None], z[..., None])
         )
         return log_density, np.where(np.isfinite(slope), slope, 0.0), np.where(np.isfinite(gradient), gradient, 0.0)
-
-    def terms(self, rows: Array, z: Array) -> tuple[Array, Array]:
-        """A counting model's log-density, term by term: for each count, and for each nuisance."""
-        with np.errstate(all="ignore"):
-            mapped = self._mapped(z, slopes=True)
-            counts, priors = self._run("terms", rows, [block.values for block in mapped])
-            return counts, priors + np.log(np.concatenate([block.slope for block in mapped]))
-
-    def weighted_slopes(self, rows: Array, z: Array, weights: Array) -> tuple[Array, Array]:
-        """The slopes in z and in the parameter, with each count's term multiplied by its weight."""
-        with np.errstate(all="ignore"):
-            mapped, weighted = self._mapped(z, slopes=True), copy.copy(self)
-            weighted._fixed = self._fixed | {"weights": weights}
-            *parts, by_value = weighted._run("weighted", rows, [block.values for block in mapped])
-            gradient = [block.slope * part + block.jacobian_slope for part, block in zip(parts, mapped, strict=True)]
-        return np.concatenate(gradient), by_value
-
-    def levels(self, values: Array, z: Array) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
-        """A counting model's expected counts on a logarithmic scale, for one point (size, values) at each value.
-
-        With them comes a function from weights (bins, values, sums) to those sums' slopes in the parameter and in z.
-        """
-        mapped = self._mapped(z[..., None], slopes=True)
-        program = self.graph.program("levels", ("weights",))
-        levels, finish = program.begin(values[:, None], None, *(block.values for block in mapped))
-
-        def slopes(weights: Array) -> tuple[Array, Array]:
-            *parts, by_value = finish(weights)
-            return by_value, np.concatenate([block.slope * part for part, block in zip(parts, mapped, strict=True)])
-
-        return levels[..., 0], slopes
 
     @property
     def full(self) -> Density:
@@ -211,7 +180,7 @@ class Density:
         z, lower, upper = np.zeros(natural.shape), np.full(natural.shape, -1e6), np.full(natural.shape, 1e6)
         with np.errstate(all="ignore"):
             for _ in range(200):
-                mapped = self._mapped(z, slopes=True)
+                mapped = self.mapped(z, slopes=True)
                 excess = np.concatenate([block.values for block in mapped]) - natural
                 lower, upper = np.where(excess < 0, z, lower), np.where(excess > 0, z, upper)
                 reach = 1 + np.abs(z)
@@ -221,50 +190,56 @@ class Density:
                     break
         return z
 
-    def _with_gradient(self, purpose: str, rows: Array, z: Array) -> tuple[Array, Array, Array]:
+    def _with_gradient(self, output: Output, rows: Array, z: Array) -> tuple[Array, Array, Array]:
         values, gradient, by_value = np.empty(z.shape[1:]), np.empty(z.shape), np.empty(z.shape[1:])
         with np.errstate(all="ignore"):
-            for row, point in self._chunks(purpose, *values.shape):
-                mapped = self._mapped(z[:, row, point], slopes=True)
-                value, *parts = self._run(purpose, rows[:, row], [block.values for block in mapped])
+            for row, point in self._chunks(output, *values.shape):
+                mapped = self.mapped(z[:, row, point], slopes=True)
+                value, *parts = self.run(output, rows[:, row], [block.values for block in mapped])
                 values[row, point] = value + self._log_jacobian(mapped)
-                by_value[row, point] = parts.pop() if purpose == "force" else np.nan
+                by_value[row, point] = parts.pop() if output is Output.FORCE else np.nan
                 for span, part, block, jacobian in zip(self._spans, parts, mapped, self._jacobian, strict=True):
                     slope = block.slope * part.reshape(-1, *part.shape[-2:])
                     gradient[span, row, point] = slope + block.jacobian_slope if jacobian else slope
         return _defined(values), gradient, by_value
 
-    def _value(self, purpose: str, rows: Array, z: Array) -> Array:
+    def _value(self, output: Output, rows: Array, z: Array) -> Array:
         values = np.empty((rows.shape[1], z.shape[2]))
         shared = z.shape[1] == 1
         with np.errstate(all="ignore"):
-            for row, point in self._chunks(purpose, *values.shape):
-                mapped = self._mapped(z[:, slice(None) if shared else row, point])
-                (value,) = self._run(purpose, rows[:, row], [block.values for block in mapped])
+            for row, point in self._chunks(output, *values.shape):
+                mapped = self.mapped(z[:, slice(None) if shared else row, point])
+                (value,) = self.run(output, rows[:, row], [block.values for block in mapped])
                 values[row, point] = value + self._log_jacobian(mapped)
         return _defined(values)
 
-    def _mapped(self, z: Array, *, slopes: bool = False) -> list[Mapped]:
+    def mapped(self, z: Array, *, slopes: bool = False) -> list[Mapped]:
+        """Each block of nuisances in its own units, with the Jacobian of that map."""
         return [standardise(z[span], slopes=slopes) for standardise, span in zip(self._maps, self._spans, strict=True)]
 
     def _log_jacobian(self, mapped: list[Mapped]) -> Array | float:
         return sum(block.log_jacobian for block, kept in zip(mapped, self._jacobian, strict=True) if kept)
 
-    def _program(self, purpose: str) -> Program:
-        return self.graph.program(purpose, (*self._varying, *self._fixed))
+    def _program(self, output: Output, *more: str) -> Program:
+        return self.graph.program(output, (*self._varying, *self._fixed, *more))
 
-    def _run(self, purpose: str, rows: Array, values: list[Array], *, trace: bool = False) -> list[Array]:
+    def run(
+        self, output: Output, rows: Array, values: list[Array], *, trace: bool = False, **more: Array
+    ) -> list[Array]:
+        """One of the graph's programs, at each block's values in their own units, and with any `more` inputs."""
         data, start = [], 1
         for shape in self._varying.values():
             data.append(rows[start : (start := start + math.prod(shape))].reshape(*shape, -1, 1))
         blocks = (
             x.reshape(*block.start.shape, *x.shape[1:]) for x, block in zip(values, self.graph.blocks, strict=True)
         )
-        program = self._program(purpose)
-        return (program.trace if trace else program)(rows[0][:, None], *data, *self._fixed.values(), *blocks)
+        program = self._program(output, *more)
+        return (program.trace if trace else program)(
+            rows[0][:, None], *data, *self._fixed.values(), *more.values(), *blocks
+        )
 
-    def _chunks(self, purpose: str, rows: int, points: int) -> Iterator[tuple[slice, slice]]:
-        width = min(max(_CHUNK // max(self._program(purpose).widest, self.size), 128 if self.size < 500 else 16), 16384)
+    def _chunks(self, output: Output, rows: int, points: int) -> Iterator[tuple[slice, slice]]:
+        width = min(max(_CHUNK // max(self._program(output).widest, self.size), 128 if self.size < 500 else 16), 16384)
         row_step = max(1, width // max(points, 1))
         for row in range(0, rows, row_step):
             for point in range(0, points, width):
@@ -273,30 +248,3 @@ class Density:
 
 def _defined(values: Array) -> Array:
     return np.where(values < np.inf, values, -np.inf)
-
-
-class Restricted:
-    """A target on the line or plane through `origin`, which the last rows hold together with `size` directions."""
-
-    def __init__(self, target: LogDensity, size: int) -> None:
-        self._target, self.size, self.kinked = target, size, target.kinked
-
-    @staticmethod
-    def rows(rows: Array, origin: Array, directions: Array) -> Array:
-        """`directions` has shape (size, the target's size, rows)."""
-        return np.concatenate([rows, origin, directions.reshape(-1, rows.shape[1])])
-
-    def _call[T](self, method: Callable[[Array, Array], T], rows: Array, u: Array) -> tuple[T, Array]:
-        own = (1 + self.size) * self._target.size
-        frame = rows[-own:].reshape(1 + self.size, self._target.size, -1)
-        return method(rows[:-own], frame[0, :, :, None] + np.einsum("jdk,jkn->dkn", frame[1:], u)), frame[1:]
-
-    def log(self, rows: Array, z: Array) -> Array:
-        return self._call(self._target.log, rows, z)[0]
-
-    def guide(self, rows: Array, z: Array) -> Array:
-        return self._call(self._target.guide, rows, z)[0]
-
-    def gradient(self, rows: Array, z: Array) -> tuple[Array, Array]:
-        (values, gradient), directions = self._call(self._target.gradient, rows, z)
-        return values, np.einsum("jdk,dkn->jkn", directions, gradient)

@@ -1,4 +1,8 @@
-"""The prior-free log-density of a PyMC model, taken from its graph."""
+"""The prior-free log-density of a PyMC model, taken from its graph.
+
+It is log p(data | parameter, nuisances) + log p(nuisances): every term of the model except the parameter's own prior.
+The nuisances come in blocks, one for each PyMC variable.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,32 +15,31 @@ import pytensor.tensor as pt
 from pymc.util import UNSET
 from pytensor.graph import graph_replace
 
-from bayeslimits.errors import NotApplicableError
 from bayeslimits.inference.logdensity.backend.program import Program
 from bayeslimits.inference.logdensity.gradients import gradient
+from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.logdensity.user_model.blocks import Block, OwnBlocks, log_densities, with_values
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint
-from bayeslimits.models.counting import positivity
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.pymc.centred_forms import PartlyCentred
 from bayeslimits.models.pymc.standard_forms import NormalScore
 from bayeslimits.models.pymc.statement import Statement
-from bayeslimits.models.pymc.variables import held, information
+from bayeslimits.models.pymc.variables import held, information, known_fisher
 from bayeslimits.priors.pymc_forms import random_parents
 
 _ONE_PEAKED = (
     "beta", "exponential", "flat", "gamma", "half_flat", "halfnormal", "lognormal", "multivariate_normal", "normal",
     "truncated_normal", "uniform",
 )  # fmt: skip
+"""The distributions that add no second peak to the posterior, as long as their arguments are fixed."""
 
 
 class Graph:
-    """Programs take the parameter, then the named inputs, then the blocks."""
+    """Compiles each `Output` on first use. A program takes the parameter, then the named inputs, then the blocks."""
 
     def __init__(self, statement: Statement) -> None:
         self.statement = statement
-        self._programs: dict[tuple[str, tuple[str, ...]], Program] = {}
+        self._programs: dict[tuple[Output, tuple[str, ...]], Program] = {}
         model = statement.model
         self._parameter = pt.dscalar(statement.parameter.name)
         stand_in = pt.cast(self._parameter, statement.parameter.dtype)
@@ -72,8 +75,8 @@ class Graph:
 
     def shapes(self, model: Model) -> list[list[Constraint]]:
         """For each block, constraints that resemble its prior."""
-        if isinstance(model, Counting):
-            by_name = positivity.rough_shapes(model)
+        if not self.statement.foreign:
+            by_name = model.rough_shapes()
             return [[by_name[name] for name in block.names] for block in self.blocks]
         return [block.shapes for block in self.blocks]
 
@@ -85,28 +88,28 @@ class Graph:
                 del model.values_to_rvs[model.rvs_to_values[variable]]
                 model.create_value_var(variable, default_transform=block.transform, transform=UNSET)
 
-    def program(self, purpose: str, inputs: tuple[str, ...]) -> Program:
-        if (purpose, inputs) not in self._programs:
+    def program(self, output: Output, inputs: tuple[str, ...]) -> Program:
+        if (output, inputs) not in self._programs:
             shared = [self._inputs[name] for name in inputs]
             examples = {self._parameter: np.ones(())} | {variable: variable.get_value() for variable in shared}
             examples |= {block.value: block.start for block in self.blocks}
-            guarded = 1 if self.statement.foreign and purpose in ("gradient", "force") else None
-            self._programs[purpose, inputs] = Program(examples, self._outputs(purpose), guarded_from=guarded)
-        return self._programs[purpose, inputs]
+            guarded = 1 if self.statement.foreign and output in (Output.GRADIENT, Output.FORCE) else None
+            self._programs[output, inputs] = Program(examples, self._outputs(output), guarded_from=guarded)
+        return self._programs[output, inputs]
 
-    def _outputs(self, purpose: str) -> list[Any]:
-        match purpose:
-            case "log":
+    def _outputs(self, output: Output) -> list[Any]:
+        match output:
+            case Output.LOG:
                 return [self._log_density]
-            case "guide":
+            case Output.GUIDE:
                 return [self._guide]
-            case "gradient":
+            case Output.GRADIENT:
                 return [self._guide, *self._gradient(self._guide, [])]
-            case "force":
+            case Output.FORCE:
                 return [self._log_density, *self._gradient(self._log_density, [self._parameter])]
-            case "expected" | "allowed":
-                return self._of_values([getattr(self.statement, purpose)])
-            case "terms":
+            case Output.EXPECTED | Output.ALLOWED:
+                return self._of_values([getattr(self.statement, output)])
+            case Output.TERMS:
                 # Of a counting model: one term for each count, and then for each nuisance.
                 own = {potential.name: potential for potential in self.statement.model.potentials}
                 priors = (
@@ -114,30 +117,28 @@ class Graph:
                     for b, term in zip(self.blocks, self._terms, strict=False)
                 )
                 return self._of_values([self._terms[-1], pt.concatenate(list(priors))])
-            case "weighted":
-                counts, priors = self._outputs("terms")
+            case Output.WEIGHTED:
+                counts, priors = self._outputs(Output.TERMS)
                 return self._gradient((self._inputs["weights"] * counts).sum() + priors.sum(), [self._parameter])
-            case "levels":
+            case Output.LEVELS:
                 # Logarithmic in the expected counts where they are large, and defined where they are negative.
-                levels = pt.arcsinh(*self._outputs("expected"))
+                levels = pt.arcsinh(*self._outputs(Output.EXPECTED))
                 return [levels, *self._gradient((self._inputs["weights"] * levels).sum(), [self._parameter])]
-            case "means":
+            case Output.MEANS:
                 return self._of_values(self._means())
-            case "priors":
+            case Output.PRIORS:
                 return [self._log_priors()]
-            case "natural":
+            case Output.NATURAL:
                 return self._of_values([block.natural for block in self.blocks])
-        if self.statement.fisher is None:
-            raise NotApplicableError(
-                "the Fisher information is known only for Poisson, normal and binomial data, and without potentials "
-                "on the parameter; give the prior as a log-density instead"
-            )
-        pairs = [[pt.as_tensor(term) for term in pair] for pair in self.statement.fisher]
+            case Output.INFORMATION:
+                return [self._information()]
+
+    def _information(self) -> Any:
+        pairs = [[pt.as_tensor(term) for term in pair] for pair in known_fisher(self.statement.fisher)]
         if self._own:
             values = self._values | self._own.nominal()
             pairs = [with_values(pair, values) for pair in pairs]
-        pairs = [self._of_values(pair) for pair in pairs]
-        return [information(pairs, self._parameter, {})]
+        return information([self._of_values(pair) for pair in pairs], self._parameter, {})
 
     def _means(self) -> list[Any]:
         """What has to turn round for the density to get a second peak, in about standard deviations.
@@ -192,13 +193,13 @@ def _in_deviations(mean: Any) -> Any:
 
 
 def graph_of(model: Model) -> Graph:
-    """Counting models that differ only in their counts share one graph."""
-    if isinstance(model, Counting):
+    """Models that differ only in their counts share one graph."""
+    if model.bins:
         model.require_counts()
         return _shared_graph(replace(model.with_observed([0.0] * len(model.bins)), priors=(), levels=(), notes=()))
     return Graph(model.likelihood_statement())
 
 
 @lru_cache(maxsize=8)
-def _shared_graph(model: Counting) -> Graph:
+def _shared_graph(model: Model) -> Graph:
     return Graph(model.likelihood_statement())

@@ -12,9 +12,9 @@ from itertools import product
 import numpy as np
 
 from bayeslimits._core.checks import Array
+from bayeslimits.inference.logdensity.binned import terms, weighted_slopes
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.models.constraints import Free
-from bayeslimits.models.counting.description import Counting
 
 _FEWEST_LOCAL, _MOST_SHARED, _MOST_PER_BIN = 120, 60, 3
 _ORDERS = (4, 6, 9, 14, 22, 34)
@@ -49,9 +49,9 @@ class Collapsed:
     def of(cls, density: Density) -> Collapsed | Density:
         """Collapsed if that repays; otherwise the density itself."""
         model = density.model
-        if not isinstance(model, Counting) or model.parameter_constraint or density.graph.statement.barrier is not None:
+        if not model.bins or model.parameter_constraint or density.graph.statement.barrier is not None:
             return density
-        free = {nuisance.name for nuisance in model.floating if isinstance(nuisance.constraint, Free)}
+        free = {name for name, constraint in model.constraints.items() if isinstance(constraint, Free)}
         # A bin's own integral is taken about one mode.
         free |= model.folding.turning | (model.folding.wild or set())
         local: dict[int, list[int]] = defaultdict(list)
@@ -149,7 +149,7 @@ class Collapsed:
 
     def _by_bin(self, rows: Array, z: Array) -> tuple[Array, Array]:
         """The log-density's terms for each collapsed bin (bins, columns, points), and the sum of all others."""
-        counts, priors = self.full.terms(rows, z)
+        counts, priors = terms(self.full, rows, z)
         blocks = counts[self._bins] + self._own(priors, 0.0).sum(axis=0)
         others = counts[self._other_bins, :, 0].sum(axis=0) + priors[self._shared, :, 0].sum(axis=0)
         return np.where(blocks < np.inf, blocks, -np.inf), others
@@ -179,7 +179,7 @@ class Collapsed:
             # The mean of these weighted slopes over the points is the slope of each bin's integral.
             weights = np.ones((len(self._bins) + len(self._other_bins), *shares.shape[1:]))
             weights[self._bins] = shares * shares.shape[2]
-            gradient, slope = self.full.weighted_slopes(own, points, weights)
+            gradient, slope = weighted_slopes(self.full, own, points, weights)
             parts.append(np.vstack([values, slope.mean(axis=1), gradient[self._shared].mean(axis=2)]))
         joined = np.hstack(parts).reshape(-1, rows.shape[1], z.shape[2])
         return joined[0], joined[2:], joined[1]

@@ -6,12 +6,11 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import ImproperPosteriorError, IntegrationError
+from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.logdensity.per_bin import Integrand
 from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.newton import FLATTEST, gradient_at
 from bayeslimits.models.constraints import Free
-from bayeslimits.models.counting.description import Counting
-from bayeslimits.models.counting.positivity import effective_constraints
 from bayeslimits.results.curve.coarse_scan import BULK, CoarseScan
 
 # A standardised nuisance this far out has run away. Even a Cauchy prior has fallen by 37 in the log there.
@@ -106,7 +105,7 @@ def require_true_fall(density: Integrand, mode_path: ModePath, coarse: CoarseSca
 
 
 def _free_factors(density: Integrand) -> dict[str, Free]:
-    stated = effective_constraints(density.model) if isinstance(density.model, Counting) else {}
+    stated = density.model.effective_constraints() if density.model.bins else {}
     return {name: own for name, own in stated.items() if isinstance(own, Free)}
 
 
@@ -116,7 +115,7 @@ def _slopes(density: Integrand, mode_path: ModePath, value: float, names: list[s
     z = density.expanded(values, mode_path.at(values).z, np.random.default_rng(0))[..., None]
 
     def expected(values: Array, z: Array) -> Array:
-        return full.evaluate("expected", values[None], full.natural(z))[0][:, 0]
+        return full.evaluate(Output.EXPECTED, values[None], full.natural(z))[0][:, 0]
 
     steps = 1e-4 * np.eye(full.size)[:, None, [full.names.index(name) for name in names]]
     changes = [

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayeslimits._core.checks import Array
+from bayeslimits.inference.logdensity import binned
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.modes.newton import bounded_step
 from bayeslimits.inference.modes.transport import NuisanceTransport
-from bayeslimits.models.counting.description import Counting
 
 if TYPE_CHECKING:
     from bayeslimits.inference.laplace.approximation import LaplaceApproximation
@@ -55,7 +55,7 @@ class Shear:
         return points - self.along @ rest, rest
 
     def _step(self, values: Array, z: Array, count: int) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
-        levels, slopes = self.density.levels(values, z)
+        levels, slopes = binned.levels(self.density, values, z)
         return self.accuracy[:count] - self.response[:count] @ levels, slopes
 
     def transformed(self, values: Array, y: Array) -> tuple[Array, Slopes]:
@@ -103,7 +103,7 @@ class Shear:
 def shear_for(laplace: LaplaceApproximation) -> Shear | None:
     """With as many stages as it takes to flatten the sheet; None if that is flat enough, or will not flatten."""
     density = laplace.density
-    if not laplace.mode_paths or not isinstance(density, Density) or not isinstance(density.model, Counting):
+    if not laplace.mode_paths or not isinstance(density, Density) or not density.model.bins:
         return None
     mode = laplace.mode_paths[0].at(np.array([laplace.reference]))
     axes = np.linalg.inv(np.linalg.cholesky(mode.precision[0])).T
@@ -113,7 +113,7 @@ def shear_for(laplace: LaplaceApproximation) -> Shear | None:
         return None
 
     def levels(z: Array) -> Array:
-        return density.levels(np.full(z.shape[1], laplace.reference), z)[0]
+        return binned.levels(density, np.full(z.shape[1], laplace.reference), z)[0]
 
     weights, steps = np.sqrt(np.array(density.model.require_counts())[:, None] + 0.5), 0.3 * np.diag(spreads)
     jacobian = weights * (levels(mode.z + steps) - levels(mode.z - steps)) / 0.6
@@ -139,7 +139,9 @@ def _with_stages(shear: Shear, stiffness: Array, values: Array, mode_path: Array
     """Judged at points that would lie on the sheet if it were flat."""
 
     def departures(z: Array) -> Array:
-        return stiffness * (shear.response @ shear.density.levels(values, z)[0] - shear.across @ offsets).std(axis=1)
+        return stiffness * (shear.response @ binned.levels(shear.density, values, z)[0] - shear.across @ offsets).std(
+            axis=1
+        )
 
     left = departures(mode_path + offsets)
     if not (before := left.max()) > _CURVED:

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayeslimits._core.checks import Array
-from bayeslimits.inference.logdensity.density import Restricted
 from bayeslimits.inference.logdensity.per_bin import Integrand
+from bayeslimits.inference.logdensity.restricted import Restricted
 from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.newton import Modes, find_modes, joined
 

@@ -20,6 +20,7 @@ from bayeslimits.inference.engines.integration.quadrature import MOST_NUISANCES
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.inference.laplace.coarse_scans import marginal_scan, nominal_scan
 from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.logdensity.per_bin import Collapsed
 from bayeslimits.inference.modes.mode_path import ModePath, feasible_start
 from bayeslimits.inference.modes.newton import find_modes
@@ -278,7 +279,7 @@ class Batch:
             each[rows] = np.hstack([nominal_values(model)[rows] for model in models])
         nominal = np.hstack([stated, each])
         values = np.append(edges, (edges[1:] + edges[:-1]) / 2)
-        (information,) = density.evaluate("information", values[None], nominal[:, None])
+        (information,) = density.evaluate(Output.INFORMATION, values[None], nominal[:, None])
         with np.errstate(all="ignore"):
             change = np.log(information[:, 1:] / information[:, :1]).T / 2
         change[:, 0] = np.where(np.isfinite(change[:, 0]), change[:, 0], change[:, len(edges)])

@@ -12,10 +12,10 @@ import numpy as np
 from bayeslimits._core.checks import MAX_COUNT, Array
 from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError
 from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.models.base import Model
-from bayeslimits.models.constraints import Sideband, arguments_of
+from bayeslimits.models.constraints import Sideband
 from bayeslimits.models.counting.description import Counting
-from bayeslimits.models.sampling import arguments_with, auxiliary_of, quantiles, redrawn, with_auxiliary
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Toys:
     def model[M: Model](self, model: M, index: int) -> M:
         """The model as an experimenter with this toy's data would write it down."""
         stated = model.constraints
-        changed = {name: with_auxiliary(stated[name], float(x[index])) for name, x in self.auxiliary.items()}
+        changed = {name: stated[name].with_auxiliary(float(x[index])) for name, x in self.auxiliary.items()}
         return model.with_observed(self.observed[:, index].tolist()).with_constraints(changed)
 
     def nominal(self, density: Density) -> Array:
@@ -70,10 +70,7 @@ class Toys:
             if self.auxiliary.keys() & set(names):
                 arguments = inputs[variable.name.removesuffix("_nuisances")] = np.empty((2, len(names), len(self)))
                 for i, name in enumerate(names):
-                    own = self.auxiliary.get(name)
-                    arguments[0, i], arguments[1, i] = (
-                        arguments_of(stated[name]) if own is None else arguments_with(stated[name], own)
-                    )
+                    arguments[0, i], arguments[1, i] = stated[name].arguments(self.auxiliary.get(name))
         return inputs
 
 
@@ -97,7 +94,7 @@ class Simulator:
     def at_quantiles(self, probabilities: Array) -> Array:
         """The nuisances (nuisances, points) at these quantiles of their priors."""
         pairs = zip(self.constraints.values(), probabilities, strict=True)
-        return np.array([quantiles(constraint, own) for constraint, own in pairs]).reshape(probabilities.shape)
+        return np.array([constraint.quantiles(own) for constraint, own in pairs]).reshape(probabilities.shape)
 
     def toys(self, value: float, number: int, rng: np.random.Generator, *, from_priors: bool) -> Toys:
         """Toys at this true value of the parameter.
@@ -107,11 +104,8 @@ class Simulator:
         """
         if from_priors:
             return Toys(self._from_priors(value, number, rng))
-        auxiliary = {
-            name: redrawn(constraint, np.full(number, constraint.nominal), rng)
-            for name, constraint in self.constraints.items()
-            if auxiliary_of(constraint) is not None
-        }
+        redrawn = {name: own.redrawn(np.full(number, own.nominal), rng) for name, own in self.constraints.items()}
+        auxiliary = {name: measured for name, measured in redrawn.items() if measured is not None}
         return Toys(self._as_stated(value, number, rng), auxiliary)
 
     def _as_stated(self, value: float, number: int, rng: np.random.Generator) -> Array:
@@ -139,7 +133,7 @@ class CountingSimulator(Simulator):
         for start in range(0, nuisances.shape[1], 2048):
             arguments = np.array([[np.clip(value, -1e140, 1e140)]]), nuisances[:, None, start : start + 2048]
             (expected,), (allowed,) = (
-                self._density.evaluate(purpose, *arguments) for purpose in ("expected", "allowed")
+                self._density.evaluate(output, *arguments) for output in (Output.EXPECTED, Output.ALLOWED)
             )
             parts.append(np.broadcast_to(np.where(allowed, expected, np.nan), (len(expected), *arguments[1].shape[1:])))
         return np.concatenate(parts, axis=2)[:, 0]

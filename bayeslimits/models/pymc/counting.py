@@ -6,7 +6,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayeslimits.models.constraints import arguments_of
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.positivity import bins_near_zero, bins_that_may_be_negative
 from bayeslimits.models.pymc.statement import Statement
@@ -38,7 +37,9 @@ def state_counting(description: Counting, prior: Prior) -> Statement:
 
         fisher = [(1 / expected, expected)]
         if own := description.parameter_constraint:
-            pm.Potential("parameter_constraint", log_constraint([own], value, *map(pt.constant, arguments_of(own))))
+            pm.Potential(
+                "parameter_constraint", log_constraint([own], value, *map(pt.constant, map(float, own.arguments())))
+            )
             fisher.append((pt.constant(getattr(own, "sd", np.inf) ** -2.0), value))
         barrier, allowed = None, (expected >= 0).all()
         if bins_that_may_be_negative(description).any():

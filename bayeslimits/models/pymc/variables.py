@@ -11,7 +11,7 @@ from pytensor.graph import ancestors, graph_replace
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import InputError, NotApplicableError
-from bayeslimits.models.constraints import Constraint, Fixed, arguments_of, family_of
+from bayeslimits.models.constraints import Constraint, Fixed
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.structure import Nuisance
@@ -19,7 +19,7 @@ from bayeslimits.priors.base import Prior
 from bayeslimits.priors.objective import Jeffreys
 from bayeslimits.priors.pymc_forms import flat_within, whole_within
 
-type Fisher = Sequence[Sequence[Any]] | None
+type Fisher = Sequence[Sequence[Any]]
 
 REAL_POISSON = "RealPoisson"
 
@@ -43,7 +43,7 @@ def add_nuisances(constraints: Mapping[str, Constraint]) -> tuple[dict[Any, Any]
     """One vector for each family. Returns `Statement.names`, `Statement.inputs`, and each vector's nominal value."""
     families: dict[str, dict[str, Constraint]] = {}
     for name, constraint in constraints.items():
-        families.setdefault(family_of(constraint), {})[name] = constraint
+        families.setdefault(constraint.family, {})[name] = constraint
     names, inputs, nominal = {}, {}, {}
     for family, members in families.items():
         pm.modelcontext(None).add_coord(f"{family}_nuisance", list(members))
@@ -84,19 +84,23 @@ def is_symbolic(prior: Prior) -> bool:
     return isinstance(prior, Jeffreys) and not prior.marginal and prior.log_information is None
 
 
-def add_jeffreys(prior: Prior, variable: Any, fisher: Fisher, nominal: dict[Any, Any]) -> None:
+def add_jeffreys(prior: Prior, variable: Any, fisher: Fisher | None, nominal: dict[Any, Any]) -> None:
     if is_symbolic(prior):
-        pm.Potential(f"{variable.name}_prior", pt.log(information(fisher, variable, nominal)) / 2)
+        pm.Potential(f"{variable.name}_prior", pt.log(information(known_fisher(fisher), variable, nominal)) / 2)
         _marked(variable, prior)
 
 
-def information(fisher: Fisher, variable: Any, nominal: dict[Any, Any]) -> Any:
-    """The Fisher information on `variable`, with the other variables replaced as in `nominal`."""
+def known_fisher(fisher: Fisher | None) -> Fisher:
     if fisher is None:
         raise NotApplicableError(
             "the Fisher information is known only for Poisson, normal and binomial data, and without potentials "
             "on the parameter; give the prior as a log-density instead"
         )
+    return fisher
+
+
+def information(fisher: Fisher, variable: Any, nominal: dict[Any, Any]) -> Any:
+    """The Fisher information on `variable`, with the other variables replaced as in `nominal`."""
     total = pt.zeros(())
     for pair in fisher:
         weight, mean = graph_replace(list(map(pt.as_tensor, pair)), nominal, strict=False) if nominal else pair
@@ -141,8 +145,8 @@ def held(values: Array) -> Any:
 
 def add_family(name: str, constraints: Sequence[Constraint], **dims: Any) -> tuple[Any, Any]:
     """One vector of nuisances of one family, and the shared array of its two arguments."""
-    family = family_of(constraints[0])
-    arguments = held(np.array([arguments_of(constraint) for constraint in constraints]).T.copy())
+    family = constraints[0].family
+    arguments = held(np.array([constraint.arguments() for constraint in constraints], dtype=float).T.copy())
     first, second = arguments[0], arguments[1]
     lower, upper = np.array([(constraint.lower, constraint.upper) for constraint in constraints]).T
     dims["shape"] = len(constraints)
@@ -163,7 +167,7 @@ def add_family(name: str, constraints: Sequence[Constraint], **dims: Any) -> tup
 
 def log_constraint(constraints: Sequence[Constraint], value: Any, first: Any, second: Any) -> Any:
     """The log-density of constraints of one family, up to a constant and without their bounds."""
-    match family_of(constraints[0]).removeprefix("cut_"):
+    match constraints[0].family.removeprefix("cut_"):
         case "normal":
             below = np.array([(c.sd_below or c.sd) / c.sd for c in constraints])  # type: ignore[union-attr]
             width = second if (below == 1).all() else pt.switch(value < first, second * below, second)

@@ -5,6 +5,7 @@ from scipy.special import xlogy
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.engines.fitted_model import FittedModel
+from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.results.posterior import Posterior, numerics_of
 
@@ -61,7 +62,8 @@ class Conditioner:
         assert isinstance(model, Counting)
         chunks = (slice(start, start + 1024) for start in range(0, len(self._values), 1024))
         parts = [
-            self._density.evaluate("expected", self._values[None, own], self.natural[:, own, None])[0] for own in chunks
+            self._density.evaluate(Output.EXPECTED, self._values[None, own], self.natural[:, own, None])[0]
+            for own in chunks
         ]
         means = np.concatenate(parts, axis=1)[:, :, 0]
         surprise = means - xlogy(np.array(model.require_counts())[:, None], means)

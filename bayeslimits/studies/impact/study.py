@@ -20,7 +20,6 @@ from bayeslimits.inference.toys.generate import as_counting
 from bayeslimits.models.constraints import Constraint, Fixed, Free
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.models.sampling import quantiles
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.likelihood import Likelihood
@@ -216,7 +215,7 @@ def _impact(change: Change, constraint: Constraint, values: Array, weights: Arra
     sd, pull, ratio = float(np.sqrt(weights @ (values - mean) ** 2)), None, None
     if not isinstance(constraint, Free):
         scores = np.linspace(-7, 7, 281)
-        prior, density = quantiles(constraint, ndtr(scores)), np.exp(-(scores**2) / 2)
+        prior, density = constraint.quantiles(ndtr(scores)), np.exp(-(scores**2) / 2)
         prior_mean = np.average(prior, weights=density)
         prior_sd = np.sqrt(np.average((prior - prior_mean) ** 2, weights=density))
         pull, ratio = float((mean - prior_mean) / prior_sd), float(sd / prior_sd)

@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 
 from bayeslimits._core.checks import Array
-from bayeslimits.inference.logdensity.density import LogDensity, Restricted
+from bayeslimits.inference.logdensity.density import LogDensity
+from bayeslimits.inference.logdensity.restricted import Restricted
 from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.newton import Modes, find_modes
 from bayeslimits.results.curve.adaptive_fit import Estimate

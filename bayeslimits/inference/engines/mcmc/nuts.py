@@ -13,6 +13,7 @@ from bayeslimits.inference.engines.mcmc.chain_samples import REPLICATES, ChainSa
 from bayeslimits.inference.engines.mcmc.rao_blackwell import CELLS, resample
 from bayeslimits.inference.engines.mcmc.transport_fit import improved
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
+from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.modes.straightened import Straightened
 from bayeslimits.inference.modes.transport import NuisanceTransport
 from bayeslimits.parallel.threads import cores
@@ -80,7 +81,7 @@ class Nuts:
         starts = {self._statement.parameter.name: start[0]}
         if density.size:
             natural = density.evaluate(
-                "natural", start[None], density.natural(laplace.mode_paths[0].at(start).z[..., None])
+                Output.NATURAL, start[None], density.natural(laplace.mode_paths[0].at(start).z[..., None])
             )
             starts |= {
                 block.variable.name: x[..., 0, 0] for block, x in zip(density.graph.blocks, natural, strict=True)

@@ -1,0 +1,45 @@
+"""What the density of a model with `bins` offers beyond that of any model: its parts, count by count.
+
+The log-density is sum_i log Poisson(n_i | mean_i) + sum_j log prior_j(z_j).
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.logdensity.outputs import Output
+
+
+@np.errstate(all="ignore")
+def terms(density: Density, rows: Array, z: Array) -> tuple[Array, Array]:
+    """The log-density's term for each count, and for each nuisance."""
+    mapped = density.mapped(z, slopes=True)
+    counts, priors = density.run(Output.TERMS, rows, [block.values for block in mapped])
+    return counts, priors + np.log(np.concatenate([block.slope for block in mapped]))
+
+
+@np.errstate(all="ignore")
+def weighted_slopes(density: Density, rows: Array, z: Array, weights: Array) -> tuple[Array, Array]:
+    """The slopes in z and in the parameter, with each count's term multiplied by its weight."""
+    mapped = density.mapped(z, slopes=True)
+    *parts, by_value = density.run(Output.WEIGHTED, rows, [block.values for block in mapped], weights=weights)
+    gradient = [block.slope * part + block.jacobian_slope for part, block in zip(parts, mapped, strict=True)]
+    return np.concatenate(gradient), by_value
+
+
+def levels(density: Density, values: Array, z: Array) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
+    """The expected counts on a logarithmic scale, for one point (size, values) at each value.
+
+    With them comes a function from weights (bins, values, sums) to those sums' slopes in the parameter and in z.
+    """
+    mapped = density.mapped(z[..., None], slopes=True)
+    program = density.graph.program(Output.LEVELS, ("weights",))
+    found, finish = program.begin(values[:, None], None, *(block.values for block in mapped))
+
+    def slopes(weights: Array) -> tuple[Array, Array]:
+        *parts, by_value = finish(weights)
+        return by_value, np.concatenate([block.slope * part for part, block in zip(parts, mapped, strict=True)])
+
+    return found[..., 0], slopes

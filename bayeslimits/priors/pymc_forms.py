@@ -1,7 +1,6 @@
 """Priors as PyMC variables, and PyMC variables as priors."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,22 +8,22 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph import Apply, Op, ancestors, vectorize_graph
+from pytensor.graph import Apply, Op, vectorize_graph
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.pymc_compat import INTERPRETED, default_transform, interpreted, random_parents
 from bayeslimits.errors import InputError
 
-# Interprets a graph as it stands: no compiler, and no time spent on rewrites.
-INTERPRETED = pytensor.compile.mode.Mode(linker="py", optimizer=None)
-# Where a transform is tried. The large values stand in for infinity, at which a formula may give NaN.
 _TRANSFORM_PROBES = (-math.inf, -1e150, -300.0, -7.0, -2.0, -0.5, 0.0, 0.5, 2.0, 7.0, 300.0, 1e150, math.inf)
-# A relative change below this is rounding.
+"""Where a transform is tried. The large values stand in for infinity, at which a formula may give NaN."""
 _ROUNDING = 1e-12
-
-
-def interpreted() -> Any:
-    """A context in which the graphs inside operations, such as a loop's body, are not compiled either."""
-    return pytensor.config.change_flags(mode=INTERPRETED)
+"""A relative change below this is taken to be rounding."""
+_LARGEST_WHOLE = 2**30
+"""Stands in for infinity as the bound of an integer, since PyMC has no integer variable without bounds."""
+_STEP, _LEAST_STEP = 1e-6, 1e-300
+"""The relative step of a central difference, and what keeps it above zero in any units."""
+_LANDMARK_DRAWS = 200
+"""Draws for a prior's rough quantiles, which only tell the integrator where to look."""
 
 
 def flat_within(name: str, lower: Any, upper: Any, start: Any = None, **kwargs: Any) -> Any:
@@ -43,14 +42,15 @@ def flat_within(name: str, lower: Any, upper: Any, start: Any = None, **kwargs: 
 
 
 def with_density(name: str, lower: float, upper: float, log_density: Callable[[Any], Any]) -> Any:
+    """A flat variable, with its log-density as the potential `NAME_prior`."""
     variable = flat_within(name, lower, upper)
     pm.Potential(f"{name}_prior", log_density(variable))
     return variable
 
 
 def whole_within(name: str, lower: float, upper: float, log_density: Callable[[Array], Array] | None) -> Any:
-    """An integer variable. PyMC has none without bounds, so 32-bit ones stand in for infinity."""
-    first, last = math.ceil(max(lower, -(2**30))), math.floor(min(upper, 2**30))
+    """An integer variable between bounds that may be infinite. It is flat unless there is a `log_density`."""
+    first, last = math.ceil(max(lower, -_LARGEST_WHOLE)), math.floor(min(upper, _LARGEST_WHOLE))
     variable = pm.DiscreteUniform(name, first, last, initval=min(max(1, first), last))
     if log_density:
         pm.Potential(f"{name}_prior", NumericalDensity(log_density)(variable))
@@ -70,24 +70,8 @@ class NumericalDensity(Op):
         outputs[0][0] = self.function(np.reshape(inputs[0], 1)).reshape(())
 
     def pullback(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
-        step = 1e-6 * pt.abs(inputs[0]) + 1e-300
+        step = _STEP * pt.abs(inputs[0]) + _LEAST_STEP
         return [cotangents[0] * (self(inputs[0] + step) - self(inputs[0] - step)) / (2 * step)]
-
-
-def is_random(variable: Any) -> bool:
-    return bool(variable.owner) and isinstance(variable.owner.op, pm.logprob.abstract.MeasurableOp)
-
-
-def random_parents(variable: Any) -> list[Any]:
-    """The named random variables that a variable's distribution depends on."""
-    return [found for found in ancestors(variable.owner.inputs) if found.name and is_random(found)]
-
-
-def default_transform(variable: Any) -> Any:
-    """The transform onto a distribution's support; None where that is the whole line, or PyMC does not know it."""
-    # PyMC has warned already, when the variable was made.
-    with warnings.catch_warnings(action="ignore"):
-        return pm.distributions.transforms._default_transform(variable.owner.op, variable)
 
 
 def bounds_of(variable: Any, transform: Any) -> tuple[Array, Array]:
@@ -110,6 +94,7 @@ def _links(transform: Any) -> list[Any]:
 
 
 def _image(transform: Any, variable: Any, lower: Array, upper: Array) -> tuple[Array, Array]:
+    """The range onto which one plain transform maps these bounds. It must be monotonic."""
     point = pt.tensor(shape=(None,) * variable.ndim)
     backward = pytensor.function([point], transform.backward(point, *variable.owner.inputs), mode=INTERPRETED)
     shape = np.broadcast_shapes(lower.shape, upper.shape, tuple(size or 1 for size in variable.type.shape))
@@ -147,7 +132,7 @@ def read_distribution(
         raise InputError("PyMC cannot derive a density for this prior") from None
     function = pytensor.function([many], graph, mode=INTERPRETED, allow_input_downcast=True)
     lower, upper = bounds_of(variable, default_transform(variable))
-    sample = sample_of(variable, 200)
+    sample = sample_of(variable, _LANDMARK_DRAWS)
     landmarks = () if sample is None else tuple(np.quantile(sample, probabilities))
 
     def log_density(values: Array) -> Array:

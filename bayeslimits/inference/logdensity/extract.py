@@ -15,6 +15,7 @@ import pytensor.tensor as pt
 from pymc.util import UNSET
 from pytensor.graph import graph_replace
 
+from bayeslimits._core.pymc_compat import random_parents
 from bayeslimits.inference.logdensity.backend.program import Program
 from bayeslimits.inference.logdensity.gradients import gradient
 from bayeslimits.inference.logdensity.outputs import Output
@@ -25,7 +26,6 @@ from bayeslimits.models.pymc.centred_forms import PartlyCentred
 from bayeslimits.models.pymc.standard_forms import NormalScore
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.pymc.variables import held, information, known_fisher
-from bayeslimits.priors.pymc_forms import random_parents
 
 _ONE_PEAKED = (
     "beta", "exponential", "flat", "gamma", "half_flat", "halfnormal", "lognormal", "multivariate_normal", "normal",

@@ -3,6 +3,7 @@
 from typing import Any
 
 import pytensor
+import pytensor.scalar as ps
 from pytensor.gradient import NullTypeGradError, disconnected_grad
 from pytensor.graph import Constant
 from pytensor.graph.traversal import toposort
@@ -10,24 +11,23 @@ from pytensor.graph.traversal import toposort
 from bayeslimits.errors import InputError
 from bayeslimits.inference.logdensity.backend.steps import refusal
 
-# An operation that does not define its gradient at all gives an AttributeError, a complex one a TypeError.
 _NO_GRADIENT = (NotImplementedError, NullTypeGradError, AttributeError, TypeError)
-
-
-# How many of a special function's first arguments are orders. PyTensor's slope in these is missing, or a long loop.
-_ORDERS = {"GammaInc": 1, "GammaIncC": 1, "BetaInc": 2, "Hyp2F1": 3, "Jv": 1, "Ive": 1, "Kve": 1}
-# The relative step of a central difference, which leaves about ten digits.
+"""An operation that does not define its gradient at all gives an AttributeError, and a complex one a TypeError."""
+_ORDERS = {ps.GammaInc: 1, ps.GammaIncC: 1, ps.BetaInc: 2, ps.Hyp2F1: 3, ps.Jv: 1, ps.Ive: 1, ps.Kve: 1}
+"""How many of a special function's first arguments are orders. PyTensor's slope in these is missing or slow."""
 _STEP = 1e-5
+"""The relative step of a central difference, which leaves about ten digits."""
+_REWRITE = "write it with PyTensor's own functions, or tabulate it and use pt.interp"
 
 
 def gradient(of: Any, variables: list[Any]) -> list[Any]:
+    """The graphs of a scalar's derivatives in each of the variables. Raises `InputError` if there are none."""
     of = _with_differences(of)
     try:
         return pytensor.grad(of, variables, disconnected_inputs="ignore")
     except _NO_GRADIENT as error:
-        raise _blame(of, variables) or InputError(
-            f"the model has no gradient, which the engines need: {error}"
-        ) from None
+        blamed = _blame(of, variables)
+        raise blamed or InputError(f"the model has no gradient, which the engines need: {error}") from None
 
 
 def _with_differences(expression: Any) -> Any:
@@ -35,7 +35,7 @@ def _with_differences(expression: Any) -> Any:
     changed: dict[Any, Any] = {}
     for node in toposort([expression]):
         inputs = [changed.get(variable, variable) for variable in node.inputs]
-        if count := _ORDERS.get(type(getattr(node.op, "scalar_op", None)).__name__):
+        if count := _ORDERS.get(type(getattr(node.op, "scalar_op", None))):
             held = [*map(disconnected_grad, inputs[:count]), *inputs[count:]]
             changed[node.out] = node.op(*held)
             for i in (i for i in range(count) if not isinstance(inputs[i], Constant)):
@@ -63,9 +63,5 @@ def _blame(of: Any, variables: list[Any]) -> InputError | None:
                         None, inputs, consider_constant=node.inputs, known_grads=known, disconnected_inputs="ignore"
                     )
             except _NO_GRADIENT:
-                return refusal(
-                    node,
-                    "has no gradient, which the engines need; write it with PyTensor's own functions, "
-                    "or tabulate it and use pt.interp",
-                )
+                return refusal(node, f"has no gradient, which the engines need; {_REWRITE}")
     return None

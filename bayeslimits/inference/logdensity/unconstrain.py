@@ -1,6 +1,14 @@
 """Maps from the whole real line onto each nuisance's range, under which its prior is close to a unit normal.
 
-The Jacobians are exact, so a poor fit to the prior costs time but never accuracy.
+With a centre c and a scale s taken from the prior, z becomes
+
+- c + s z for a normal or a free factor,
+- exp(c + s z) for a lognormal,
+- exp(c + g(s z)) for a gamma, where g approximates the skew of its log-quantile,
+- lower + (upper - lower) Phi(z) for a uniform.
+
+Before any exponential, x is kept within its bounds a and b by x + w softplus((a - x) / w) - w softplus((x - b) / w),
+where w is the bounds' *softness*. The Jacobians are exact, so a poor fit to the prior costs time but never accuracy.
 """
 
 import math
@@ -14,8 +22,15 @@ from scipy.special import expit, ndtr
 from bayeslimits._core.checks import Array
 from bayeslimits.models.constraints import Constraint, Free, Gamma, LogNormal, Normal, Sideband, Uniform
 
-# A soft bound changes nothing (to 1e-10) further away than this many of its widths.
 _SOFT_REACH = 23.0
+"""A soft bound changes nothing (to 1e-10) farther away than this many times its softness."""
+_FAR = 4
+"""A normal's bounds are far if they lie this many standard deviations out, where its prior has almost no mass."""
+_FEW, _FAR_SOFTNESS_OF_FEW, _FAR_SOFTNESS = 8, 0.15, 0.06
+"""The softness of far bounds, in standard deviations. Quadrature in few nuisances needs gentle bounds. Sharp ones leave
+most points alone, which is faster. The numbers are empirical."""
+_NEAR_SOFTNESS, _GAMMA_SOFTNESS, _FREE_SOFTNESS = 1 / 2, 1 / 4, 1 / 8
+"""The softness of other bounds, relative to the scale; empirical choices."""
 
 
 @dataclass
@@ -28,6 +43,7 @@ class Mapped:
     jacobian_slope: Any = None
 
     def chain(self, where: Any, slope: Array, jacobian_slope: Any) -> None:
+        """Apply the chain rule for a further map, with this slope and this derivative of its log-Jacobian."""
         self.jacobian_slope[where] += jacobian_slope * self.slope[where]
         self.slope[where] *= slope
 
@@ -41,24 +57,25 @@ def _recipe(shape: Constraint, far_softness: float) -> tuple[str, float, float, 
             scale = shape.shape**-0.5
             lower, upper = math.log(shape.lower) if shape.lower else -math.inf, math.log(shape.upper)
             centre = min(max(math.log(shape.shape / shape.rate), lower), upper)
-            return "gamma", centre, scale, lower, upper, min(scale, upper - lower, 1) / 4
+            return "gamma", centre, scale, lower, upper, min(scale, upper - lower, 1) * _GAMMA_SOFTNESS
         case Uniform():
             return "uniform", shape.lower, shape.upper - shape.lower, -math.inf, math.inf, 1.0
         case Normal():
             scale = min((shape.sd + (shape.sd_below or shape.sd)) / 2, (shape.upper - shape.lower) / 2)
-            far = min(shape.mean - shape.lower, shape.upper - shape.mean) > 4 * scale
-            return "linear", shape.nominal, scale, shape.lower, shape.upper, scale * (far_softness if far else 0.5)
-    assert isinstance(shape, Free)
-    scale = min(abs(shape.nominal) or 1.0, (shape.upper - shape.lower) / 2)
-    return "linear", shape.nominal, scale, shape.lower, shape.upper, scale / 8
+            far = min(shape.mean - shape.lower, shape.upper - shape.mean) > _FAR * scale
+            softness = far_softness if far else _NEAR_SOFTNESS
+        case Free():
+            scale, softness = min(abs(shape.nominal) or 1.0, (shape.upper - shape.lower) / 2), _FREE_SOFTNESS
+        case _:
+            raise AssertionError(shape)
+    return "linear", shape.nominal, scale, shape.lower, shape.upper, scale * softness
 
 
 class Standardiser:
     """The map for one vector of nuisances, on arrays of shape (nuisances, rows, points)."""
 
     def __init__(self, shapes: Sequence[Constraint]) -> None:
-        # Quadrature in few nuisances needs gentle bounds. Sharp ones leave most points alone, which is faster.
-        far_softness = 0.15 if len(shapes) <= 8 else 0.06
+        far_softness = _FAR_SOFTNESS_OF_FEW if len(shapes) <= _FEW else _FAR_SOFTNESS
         kinds, *columns = zip(*(_recipe(shape, far_softness) for shape in shapes), strict=True)
         self._centre, self._scale, self._lower, self._upper, self._softness = (
             np.array(column, dtype=float)[:, None, None] for column in columns
@@ -109,7 +126,7 @@ class Standardiser:
         mapped.values[rows] = 1.5 * arc + 0.75 * (1 - fall)
 
     def _confine(self, mapped: Mapped) -> None:
-        """Bends values that come near a bound, so that they approach it exponentially."""
+        """Move values that come near a bound, so that they approach it exponentially."""
         reach = _SOFT_REACH * self._softness
         near = np.flatnonzero((mapped.values < self._lower + reach) | (mapped.values > self._upper - reach))
         if not near.size:

@@ -1,4 +1,17 @@
-"""Standard forms for the variables of a hierarchy, whose location or scale is itself random."""
+"""Partly centred forms for the variables of a hierarchy, whose location or scale is itself random.
+
+A variable with a random scale makes a funnel, which no Gaussian approximation fits. Writing it as
+location + scale * score removes the funnel where the data are poor, and makes a new one where they are good. So the
+engines move a value that is standardised by the prior and the data together.
+
+A variable's *level* is the function of it whose prior has a location m and a scale s: the logarithm of a lognormal,
+for example. Its *score* is (level - m) / s. If the data alone measure the level at y with precision p, and both were
+normal, the score would have the variance v = 1 / (1 + s^2 p) and the mean u = s p (y - m) v. The standard value is
+
+    z = (score - u) / sqrt(v).
+
+With p = 0 this is the non-centred form, and with a large p the centred one. The Jacobian is exact for any y and p.
+"""
 
 from __future__ import annotations
 
@@ -9,25 +22,19 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.timeseries import RandomWalkRV
 from pymc.distributions.transforms import ZeroSumTransform
 
 from bayeslimits._core.checks import Array
-from bayeslimits.models.pymc.standard_forms import LOCATIONS, StandardForm, arguments_of, family_name, log_unit_normal
-from bayeslimits.priors.pymc_forms import random_parents
+from bayeslimits._core.pymc_compat import distribution_of, random_parents
+from bayeslimits.models.pymc.standard_forms import LOCATIONS, StandardForm, arguments_of, log_unit_normal
 
-# Below this relative width the plain formulas of a gamma and its relatives lose their digits.
 _NARROWEST = 1e-4
+"""Below this relative width the plain formulas of a gamma and its relatives lose their digits."""
 
 
 @dataclass(frozen=True, eq=False)
 class PartlyCentred(StandardForm):
-    """The distance of a variable's level from its mean, in standard deviations, given both the parents and the data.
-
-    The data are taken to measure the level at `measured`, with this `precision`. With none, this is the non-centred
-    form. With much it is the centred one, so neither poor nor good data leave a funnel. The level is the function of
-    the variable in which its prior has a location and a scale, and a score is the level in those units.
-    """
+    """The form that this module describes, where y is `measured` and p is `precision`."""
 
     measured: Array | float = 0.0
     precision: Array | float = 0.0
@@ -42,23 +49,23 @@ class PartlyCentred(StandardForm):
     def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]: ...
 
     def means(self, *inputs: Any) -> list[Any]:
-        """What the parents decide, in about standard deviations: the location as the data see it, and the scale."""
+        """What the parents decide: the location, in standard deviations of the measurement, and the log-scale."""
         location, scale = self._location_and_scale(inputs)
         return [location * np.sqrt(self.precision), pt.log(scale)]
 
     def _of_score(self, score: Any, inputs: Any) -> Any:
-        """The prior's log-density."""
+        """The prior's log-density of the score."""
         return log_unit_normal(score)
 
-    def _bent(self, value: Any, inputs: Any) -> tuple[Any, Any]:
+    def _adapted(self, value: Any, inputs: Any) -> tuple[Any, Any]:
         """The value, adapted to any wall or skew, and the log of that map's slope."""
         return value, 0.0
 
-    def _unbent(self, transformed: Any, inputs: Any) -> Any:
+    def _unadapted(self, transformed: Any, inputs: Any) -> Any:
         return transformed
 
     def _mean_and_sd(self, inputs: Any) -> tuple[Any, Any]:
-        """Of the score, given the data."""
+        """The mean and the standard deviation of the score, given the data."""
         location, scale = self._location_and_scale(inputs)
         variance = 1 / (1 + pt.sqr(scale) * self.precision)
         return scale * self.precision * (self.measured - location) * variance, pt.sqrt(variance)
@@ -68,15 +75,15 @@ class PartlyCentred(StandardForm):
         return ((level - location) / scale - mean) / sd
 
     def forward(self, value: Any, *inputs: Any) -> Any:
-        return self._unbent(self._standardised(self.level(value), inputs), inputs)
+        return self._unadapted(self._standardised(self.level(value), inputs), inputs)
 
     def backward(self, value: Any, *inputs: Any) -> Any:
         (location, scale), (mean, sd) = self._location_and_scale(inputs), self._mean_and_sd(inputs)
-        return self.at_level(location + scale * (mean + sd * self._bent(value, inputs)[0]))
+        return self.at_level(location + scale * (mean + sd * self._adapted(value, inputs)[0]))
 
     def log_density(self, value: Any, *inputs: Any) -> Any:
         scale, (mean, sd) = self._location_and_scale(inputs)[1], self._mean_and_sd(inputs)
-        transformed, log_slope = self._bent(value, inputs)
+        transformed, log_slope = self._adapted(value, inputs)
         each = pt.switch(scale > 0, self._of_score(mean + sd * transformed, inputs) + pt.log(sd) + log_slope, -np.inf)
         return each.sum() if self.ndim_supp else each
 
@@ -89,7 +96,7 @@ class Shifted(PartlyCentred):
     upper: Array | None = None
 
     def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
-        location, scale, *_ = self._arguments(inputs)[LOCATIONS[self.op.name] :]
+        location, scale, *_ = self._arguments(inputs)[LOCATIONS[self._family] :]
         return location, scale
 
     def _walls(self, inputs: Any) -> list[tuple[int, Any]]:
@@ -97,19 +104,19 @@ class Shifted(PartlyCentred):
         walls = ((1, self.lower), (-1, self.upper))
         return [(side, self._standardised(wall, inputs)) for side, wall in walls if wall is not None]
 
-    def _bent(self, value: Any, inputs: Any) -> tuple[Any, Any]:
+    def _adapted(self, value: Any, inputs: Any) -> tuple[Any, Any]:
         walls, transformed, log_slope = self._walls(inputs), value, 0.0
         for side, wall in walls:
             push = pt.softplus(side * (wall - value))
             transformed, log_slope = transformed + side * push, log_slope - push
         return transformed, log_slope + pt.log1mexp(walls[0][1] - walls[1][1]) if len(walls) == 2 else log_slope
 
-    def _unbent(self, transformed: Any, inputs: Any) -> Any:
+    def _unadapted(self, transformed: Any, inputs: Any) -> Any:
         return transformed + sum(side * pt.log1mexp(side * (wall - transformed)) for side, wall in self._walls(inputs))
 
     def _of_score(self, score: Any, inputs: Any) -> Any:
-        arguments, first = self._arguments(inputs), LOCATIONS[self.op.name]
-        if self.op.name != "truncated_normal":
+        arguments, first = self._arguments(inputs), LOCATIONS[self._family]
+        if self._family is not pm.TruncatedNormal:
             arguments[first : first + 2] = pt.zeros(()), pt.ones(())
             return self._own_density(score, [*inputs[:2], *arguments])
         location, scale, *ends = arguments
@@ -119,6 +126,8 @@ class Shifted(PartlyCentred):
 
 
 class OfLogNormal(PartlyCentred):
+    """The level is the logarithm."""
+
     def level(self, natural: Any) -> Any:
         return pt.log(natural)
 
@@ -131,6 +140,8 @@ class OfLogNormal(PartlyCentred):
 
 
 class OfGamma(OfLogNormal):
+    """The level is the logarithm, whose peak is at the log of the mean and whose width is 1 / sqrt(shape)."""
+
     def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
         shape, scale = self._arguments(inputs)
         return pt.log(shape * scale), 1 / pt.sqrt(shape)
@@ -138,12 +149,12 @@ class OfGamma(OfLogNormal):
     def _width(self, inputs: Any) -> Any:
         return self._location_and_scale(inputs)[1] * self._mean_and_sd(inputs)[1]
 
-    def _bent(self, value: Any, inputs: Any) -> tuple[Any, Any]:
+    def _adapted(self, value: Any, inputs: Any) -> tuple[Any, Any]:
         step, log_slope = _skewed(self._width(inputs) * value)
         return step / self._width(inputs), log_slope
 
-    def _unbent(self, transformed: Any, inputs: Any) -> Any:
-        return -self._bent(-transformed, inputs)[0]
+    def _unadapted(self, transformed: Any, inputs: Any) -> Any:
+        return -self._adapted(-transformed, inputs)[0]
 
     def _of_score(self, score: Any, inputs: Any) -> Any:
         shape, scale = self._arguments(inputs)[0], self._location_and_scale(inputs)[1]
@@ -161,6 +172,8 @@ def _skewed(step: Any) -> tuple[Any, Any]:
 
 
 class OfBeta(PartlyCentred):
+    """The level is the log-odds."""
+
     def level(self, natural: Any) -> Any:
         return pm.math.logit(natural)
 
@@ -211,6 +224,8 @@ class OfRandomWalk(PartlyCentred):
 
 
 class OfZeroSum(PartlyCentred):
+    """The levels are the coordinates within the plane where the elements add up to zero."""
+
     ndim_supp = 1
 
     def level(self, natural: Any) -> Any:
@@ -264,31 +279,28 @@ def _log_gamma_peak(shape: Any) -> Any:
     return pt.switch(shape > small, stirling, small * (pt.log(small) - 1) - pt.gammaln(small))
 
 
+_WHOLE_VECTORS: dict[Any, type[PartlyCentred]] = {pm.ZeroSumNormal: OfZeroSum, pm.Dirichlet: OfDirichlet}
+_BOUNDED: dict[Any, type[PartlyCentred]] = {pm.LogNormal: OfLogNormal, pm.Gamma: OfGamma, pm.Beta: OfBeta}
+
+
 def whole_vector_form(variable: Any) -> PartlyCentred | None:
     """The form for a vector with random parents, in place of the transform that ties its elements together."""
-    forms: dict[str | None, type[PartlyCentred]] = {"ZeroSumNormal": OfZeroSum, "dirichlet": OfDirichlet}
-    form = forms.get(family_name(variable))
+    form = _WHOLE_VECTORS.get(distribution_of(variable.owner.op))
     return form(variable.owner.op) if form and variable.ndim == 1 else None
 
 
 def centred_form(variable: Any, lower: Array, upper: Array, *, is_cut: bool) -> PartlyCentred | None:
     """The form for a variable with random parents and these bounds. `is_cut` if they are not its distribution's own."""
-    op, name = variable.owner.op, family_name(variable)
-    if name in LOCATIONS and not (is_cut and name == "truncated_normal"):
+    op, family = variable.owner.op, distribution_of(variable.owner.op)
+    if family in LOCATIONS and not (is_cut and family is pm.TruncatedNormal):
         if any(np.isfinite(end).any() and np.isinf(end).any() for end in (lower, upper)):
             return None
         return Shifted(op, 0.0, 0.0, *(end if np.isfinite(end).all() else None for end in (lower, upper)))
     if is_cut:
         return None
-    if name in _BY_NAME:
-        return _BY_NAME[name](op)
-    if variable.ndim != 1:
-        return None
-    if name == "multivariate_normal" and random_parents(arguments_of(variable.owner)[1] + 0):
-        return OfMvNormal(op)
-    if isinstance(op, RandomWalkRV) and all(family_name(part) == "normal" for part in variable.owner.inputs[:2]):
-        return OfRandomWalk(op)
-    return None
-
-
-_BY_NAME: dict[str | None, type[PartlyCentred]] = {"lognormal": OfLogNormal, "gamma": OfGamma, "beta": OfBeta}
+    match family, variable.ndim:
+        case pm.MvNormal, 1 if random_parents(arguments_of(variable.owner)[1] + 0):
+            return OfMvNormal(op)
+        case pm.RandomWalk, 1 if all(distribution_of(part.owner.op) is pm.Normal for part in variable.owner.inputs[:2]):
+            return OfRandomWalk(op)
+    return _BOUNDED[family](op) if family in _BOUNDED else None

@@ -12,29 +12,20 @@ from typing import Any
 
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.censored import CensoredRV
 from pymc.distributions.transforms import Transform
 
-from bayeslimits.priors.pymc_forms import default_transform
+from bayeslimits._core.pymc_compat import default_transform, distribution_of, normal_lccdf
 
-# The place of the location among a distribution's arguments. The scale follows it.
 LOCATIONS = {
-    "normal": 0, "truncated_normal": 0, "t": 1, "laplace": 0, "cauchy": 0, "logistic": 0,
-    "gumbel": 0, "moyal": 0, "skewnormal": 0,
+    pm.Normal: 0, pm.TruncatedNormal: 0, pm.StudentT: 1, pm.Laplace: 0, pm.Cauchy: 0, pm.Logistic: 0,
+    pm.Gumbel: 0, pm.Moyal: 0, pm.SkewNormal: 0,
 }  # fmt: skip
-
-
-def family_name(variable: Any) -> str | None:
-    return getattr(variable.owner.op, "name", None)
-
-
-def is_censored(variable: Any) -> bool:
-    return isinstance(variable.owner.op, CensoredRV)
+"""For each distribution with a location and a scale, the location's place among its arguments. The scale follows."""
 
 
 def has_known_support(variable: Any) -> bool:
     """Whether the distribution's default transform, or its having none, says where its density is above zero."""
-    return family_name(variable) in (*LOCATIONS, "flat") or default_transform(variable) is not None
+    return distribution_of(variable.owner.op) in (*LOCATIONS, pm.Flat) or default_transform(variable) is not None
 
 
 def arguments_of(node: Any) -> list[Any]:
@@ -43,16 +34,24 @@ def arguments_of(node: Any) -> list[Any]:
 
 
 def log_unit_normal(score: Any) -> Any:
+    """The log-density of a normal with mean 0 and standard deviation 1."""
     return -0.5 * (pt.sqr(score) + math.log(2 * math.pi))
 
 
 @dataclass(frozen=True, eq=False)
 class StandardForm(Transform):
-    """`op` is the variable's distribution, and each method's `inputs` are those of its node."""
+    """A PyMC transform: `backward` maps the standard value to the user's variable, and `forward` maps it back.
+
+    `op` draws the variable, and each method's `inputs` are those of its node.
+    """
 
     op: Any
     name = "standard"
     ndim_supp = 0
+
+    @property
+    def _family(self) -> Any:
+        return distribution_of(self.op)
 
     @abstractmethod
     def log_density(self, value: Any, *inputs: Any) -> Any:
@@ -82,7 +81,10 @@ class Uncensored(StandardForm):
 
 
 class Unwrapped(StandardForm):
-    """One turn of a von Mises angle, cut opposite its peak, so that the peak is never split between two ends."""
+    """One turn of a von Mises angle, cut opposite its peak, so that the peak is never split between two ends.
+
+    The angle is mu + pi erf(r z), where r = 1 / sqrt(2 + 4 pi kappa) gives z about unit width for any concentration.
+    """
 
     def _centre_and_rate(self, inputs: Any) -> tuple[Any, Any]:
         centre, concentration = self._arguments(inputs)
@@ -107,32 +109,32 @@ def _wrapped(angle: Any) -> Any:
 
 
 class NormalScore(StandardForm):
-    """The unit normal of the same quantile, for a density with a kink at its peak: a Laplace or a triangle."""
+    """For a density with a kink at its peak (a Laplace or a triangle): the z at which Phi(z) equals the cdf."""
 
     def _flanks(self, inputs: Any) -> tuple[Any, Any, Any]:
         """The peak, and the lengths of the flanks below and above it. Their probabilities are in the same ratio."""
-        match self.op.name, self._arguments(inputs):
-            case "triangular", (lower, peak, upper):
+        match self._family, self._arguments(inputs):
+            case pm.Triangular, (lower, peak, upper):
                 return peak, peak - lower, upper - peak
-            case "laplace", (peak, scale):
+            case pm.Laplace, (peak, scale):
                 return peak, scale, scale
             case _, (rate, skew, peak):
                 return peak, skew / rate, 1 / (skew * rate)
-        raise AssertionError(self.op.name)
+        raise AssertionError(self.op)
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         peak, below, above = self._flanks(inputs)
         side, length = pt.switch(value < peak, -1.0, 1.0), pt.switch(value < peak, below, above)
         distance = pt.abs(value - peak) / length
-        beyond = pt.sqr(1 - distance) if self.op.name == "triangular" else pt.exp(-distance)
+        beyond = pt.sqr(1 - distance) if self._family is pm.Triangular else pt.exp(-distance)
         return side * math.sqrt(2) * pt.erfcinv(2 * beyond * length / (below + above))
 
     def backward(self, value: Any, *inputs: Any) -> Any:
         peak, below, above = self._flanks(inputs)
         is_below = (below + above) * pt.erfc(-value / math.sqrt(2)) / 2 <= below
         side, length = pt.switch(is_below, -1.0, 1.0), pt.switch(is_below, below, above)
-        log_beyond = pm.distributions.dist_math.normal_lccdf(0.0, 1.0, side * value) + pt.log((below + above) / length)
-        return peak - side * length * (pt.expm1(log_beyond / 2) if self.op.name == "triangular" else log_beyond)
+        log_beyond = normal_lccdf(0.0, 1.0, side * value) + pt.log((below + above) / length)
+        return peak - side * length * (pt.expm1(log_beyond / 2) if self._family is pm.Triangular else log_beyond)
 
     def log_density(self, value: Any, *inputs: Any) -> Any:
         return log_unit_normal(value)
@@ -140,6 +142,6 @@ class NormalScore(StandardForm):
 
 def standard_form(variable: Any) -> StandardForm | None:
     """The form for a variable whose density has a kink or wraps round; None for any other."""
-    if family_name(variable) in ("laplace", "asymmetriclaplace", "triangular"):
-        return NormalScore(variable.owner.op)
-    return Unwrapped(variable.owner.op) if family_name(variable) == "vonmises" else None
+    if distribution_of(op := variable.owner.op) in (pm.Laplace, pm.AsymmetricLaplace, pm.Triangular):
+        return NormalScore(op)
+    return Unwrapped(op) if distribution_of(op) is pm.VonMises else None

@@ -8,9 +8,9 @@ from typing import Any
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayeslimits._core.pymc_compat import copy_of, set_starts
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.models.base import Model
-from bayeslimits.models.pymc.copying import copy_of, set_starts
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.pymc.variables import add_parameter, fisher_terms, is_symbolic
 from bayeslimits.priors.base import Prior

@@ -9,9 +9,9 @@ from plain_grid import cells, grid_limit, limit_of, normal, poisson
 from scipy import stats
 
 import bayeslimits as bl
+from bayeslimits._core.pymc_compat import INTERPRETED
 from bayeslimits.inference.fit import as_model
 from bayeslimits.inference.logdensity.extract import graph_of
-from bayeslimits.priors.pymc_forms import INTERPRETED
 
 SHARES = np.array([1.0, 0.5, 0.2, 0.0, 0.0, 0.0])
 # For each family, the PyMC variable and the SciPy distribution of about this mean and relative spread.

@@ -10,15 +10,16 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import vectorize_graph
 
+from bayeslimits._core.pymc_compat import INTERPRETED
 from bayeslimits.inference.logdensity.backend.steps import Step, batch_of, core, for_all, outputs_of, refusal, widened
-from bayeslimits.priors.pymc_forms import INTERPRETED
 
-# These are NumPy's own functions along an axis, and the shape of their results does not depend on the values.
-_VECTORISABLE = ("CumOp", "Argmax", "Softmax", "LogSoftmax", "SoftmaxGrad", "ProdWithoutZeros")
-# PyTensor's functions keep their state in shared storage.
+_VECTORISABLE = (pt.extra_ops.CumOp, pt.math.Argmax, pt.math.ProdWithoutZeros)
+"""NumPy's own functions along an axis. The shapes of their results do not depend on the values."""
 _PYTENSOR = Lock()
-# In units of plain arithmetic.
+"""Held during a call of a PyTensor function, which keeps its state in shared storage."""
 _VECTORISED, _POINT_BY_POINT = 3, 3000
+"""The rough cost of one number by each route, in units of plain arithmetic."""
+VARYING_SHAPE = "gives an array whose length depends on their values; keep every element, and mask with pt.where"
 
 
 def performed(node: Any, values: list[Any]) -> list[Any]:
@@ -34,8 +35,9 @@ def performed(node: Any, values: list[Any]) -> list[Any]:
 
 
 def general_form(node: Any, values: list[Any], constant: list[bool]) -> list[Any]:
+    """The steps of any operation whose results are arrays of a fixed shape."""
     varying = [i for i, fixed in enumerate(constant) if not fixed]
-    if type(node.op).__name__ in _VECTORISABLE:
+    if type(node.op) in _VECTORISABLE:
         return _vectorised(node, values, varying)
     examples = performed(node, values)
     if not all(isinstance(example, np.ndarray) for example in examples):
@@ -55,9 +57,6 @@ def general_form(node: Any, values: list[Any], constant: list[bool]) -> list[Any
         return results
 
     return outputs_of(run, varying, len(examples), _POINT_BY_POINT)
-
-
-VARYING_SHAPE = "gives an array whose length depends on their values; keep every element, and mask with pt.where"
 
 
 def _vectorised(node: Any, values: list[Any], varying: list[int]) -> list[Step]:

@@ -6,38 +6,44 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from pytensor.tensor import linalg
+from pytensor.tensor.signal import conv
 from scipy import sparse
 
 from bayeslimits.inference.logdensity.backend.steps import Step, batch_of, outputs_of
 
-# Of one call to LAPACK for each point, in units of plain arithmetic.
 _LAPACK = 50
+"""The rough cost of one call to LAPACK for each point, in units of plain arithmetic."""
+_SPARSE_OVERHEAD, _SPARSE_ENTRY = 6000, 12
+"""What a sparse product costs to start, and for each entry, in entries of a dense one. Both are empirical."""
 
 
 def matrix_form(op: Any, node: Any, values: list[Any], constant: list[bool]) -> list[Any] | None:
-    match type(op).__name__:
-        case "Cholesky":
+    """The steps of a factorisation, a solve or a convolution; None for any other operation."""
+    match type(op):
+        case linalg.Cholesky:
             return [Step(_cholesky if op.lower else _upper_cholesky, [0], len(values[0]))]
-        case "Solve" | "SolveTriangular" | "CholeskySolve" if constant[0]:
+        case linalg.Solve | linalg.SolveTriangular | linalg.CholeskySolve if constant[0]:
             identity = np.eye(len(values[0]))[..., None, None]
             inverse = _solver(op)(values[0], identity)[..., 0, 0]
             return [Step(partial(_times, _packed(inverse)), [1])]
-        case "Solve" | "SolveTriangular" | "CholeskySolve":
+        case linalg.Solve | linalg.SolveTriangular | linalg.CholeskySolve:
             solve = _solver(op)
             on_vector = lambda matrix, vector: solve(matrix, vector[:, None])[:, 0]  # noqa: E731
             return [Step(on_vector if node.inputs[1].ndim == 1 else solve, [0, 1], len(values[0]))]
-        case "MatrixInverse":
+        case linalg.MatrixInverse:
             return [Step(lambda matrix: _solve(matrix, np.eye(len(matrix))[..., None, None]), [0], _LAPACK)]
-        case "Det":
+        case linalg.Det:
             return [Step(lambda matrix: np.linalg.det(_stacked(matrix)), [0], _LAPACK)]
-        case "SLogDet":
+        case linalg.SLogDet:
             return outputs_of(lambda matrix: np.linalg.slogdet(_stacked(matrix)), [0], 2, _LAPACK)
-        case "Convolve1d" if constant[2]:
+        case conv.Convolve1d if constant[2]:
             return [Step(partial(_convolve, bool(values[2].item())), [0, 1], min(len(values[0]), len(values[1])))]
     return None
 
 
 def product(values: list[Any], constant: list[bool]) -> Step:
+    """The product of two matrices, of which a constant one may be sparse."""
     if constant[0]:
         matrix = _packed(values[0][..., 0, 0]) if isinstance(values[0], np.ndarray) else values[0].tocsr()
         return Step(partial(_times, matrix), [1])
@@ -56,7 +62,7 @@ def _times(matrix: Any, value: Any) -> Any:
 
 def _packed(matrix: Any) -> Any:
     """Dense or sparse, whichever multiplies faster."""
-    is_sparse = matrix.size > 6000 + 12 * np.count_nonzero(matrix)
+    is_sparse = matrix.size > _SPARSE_OVERHEAD + _SPARSE_ENTRY * np.count_nonzero(matrix)
     return sparse.csr_matrix(matrix) if is_sparse else np.ascontiguousarray(matrix)
 
 
@@ -73,6 +79,8 @@ def _upper_cholesky(matrix: Any) -> Any:
 
 
 def _solver(op: Any) -> Callable[[Any, Any], Any]:
+    """The function of A and B that solves A X = B, with what the operation assumes about A."""
+
     def with_root(root: Any, right: Any) -> Any:
         lower = root if op.lower else root.swapaxes(0, 1)
         return _substitute(False, False, lower.swapaxes(0, 1), _substitute(True, False, lower, right))
@@ -82,10 +90,10 @@ def _solver(op: Any) -> Callable[[Any, Any], Any]:
         is_read = np.tri(len(matrix), dtype=bool) if op.lower else np.tri(len(matrix), dtype=bool).T
         return _solve(np.where(is_read[..., None, None], matrix, matrix.swapaxes(0, 1)), right)
 
-    match type(op).__name__:
-        case "SolveTriangular":
+    match type(op):
+        case linalg.SolveTriangular:
             return partial(_substitute, op.lower, op.unit_diagonal)
-        case "CholeskySolve":
+        case linalg.CholeskySolve:
             return with_root
     return with_half if op.assume_a in ("sym", "her", "pos") else _solve
 

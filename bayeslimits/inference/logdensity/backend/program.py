@@ -7,7 +7,7 @@ takes milliseconds where PyTensor's rewrites and Numba take seconds.
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from operator import itemgetter
 from typing import Any
 
@@ -26,12 +26,12 @@ from bayeslimits.inference.logdensity.backend.loops import loop_form
 from bayeslimits.inference.logdensity.backend.operations import batched_form, keeping_zeros
 from bayeslimits.inference.logdensity.backend.steps import Part, Same, Step, refusal, widened
 
-# glibc keeps freed memory up to the size of the largest block yet freed. Without this one, it would hand each call's
-# arrays back to the system, and faulting them in again takes longer than the arithmetic.
-np.empty(30_000_000, dtype=np.uint8)
-
-# Of a sum, relative to its terms, after the few steps that lead to them.
+_KEPT_BYTES = 30_000_000
+"""The freed memory that the allocator is led to keep. glibc takes no notice of a block above 32 MiB."""
 _ROUNDING = 1e-14
+"""The rounding error of a sum, relative to its terms, after the few steps that lead to them."""
+_LARGEST_SHARED = 64
+"""Equal constants up to this size share a slot, so that equal steps are seen to be equal. Others are slow to hash."""
 _UNREGISTERED = (
     "draws random numbers that are no variable of the model, so the model has no density; "
     "make it a named variable, as in pm.Normal('x'), and use all of the data rather than a minibatch"
@@ -56,7 +56,11 @@ class _Unknown:
 
 
 class Program:
-    """Calls take and return arrays of shape (*the variable's shape, rows, points). It is safe across threads."""
+    """A graph as a list of NumPy calls, with its constant parts worked out beforehand. It is safe across threads.
+
+    Calls take and return arrays of shape (*the variable's shape, rows, points). For each point, `steps` is the number
+    of calls, `widest` the size of the largest result, and `work` the cost in units of plain arithmetic.
+    """
 
     def __init__(self, inputs: dict[Any, Array], outputs: Sequence[Any], *, guarded_from: int | None = None) -> None:
         """`inputs` maps each input variable to an example value; other shared variables count as constants.
@@ -139,7 +143,7 @@ class Program:
         return self._slots[-1]
 
     def _constant(self, value: Any) -> _Slot:
-        if not isinstance(value, np.ndarray) or value.size > 64:
+        if not isinstance(value, np.ndarray) or value.size > _LARGEST_SHARED:
             return self._add(value, True)
         key = (value.dtype, value.shape, value.tobytes())
         if key not in self._known:
@@ -147,6 +151,7 @@ class Program:
         return self._known[key]
 
     def _place(self, form: Any, operands: list[_Slot], steps: list[Any]) -> _Slot:
+        """The slot of a form's result. A step is added to `steps` only if that result depends on the inputs."""
         if isinstance(form, Same):
             return operands[form.operand]
         if isinstance(form, _Unknown):
@@ -155,9 +160,8 @@ class Program:
         if isinstance(form, Part):
             if form.whole not in self._known:
                 self._known[form.whole] = self._place(form.whole, operands, steps)
-            return self._place(
-                Step(itemgetter(form.position), [0], form.whole.slowness), [self._known[form.whole]], steps
-            )
+            pick = Step(itemgetter(form.position), [0], form.whole.slowness)
+            return self._place(pick, [self._known[form.whole]], steps)
         if not isinstance(form, Step):
             return self._constant(form)
         used = [operands[i] for i in form.operands]
@@ -171,7 +175,18 @@ class Program:
         return self._add(value, False)
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Allocate and free one large block, once in each process that runs a program.
+
+    glibc keeps freed memory up to the size of the largest block yet freed. Otherwise it would hand each call's arrays
+    back to the system, and faulting them in again takes longer than the arithmetic.
+    """
+    np.empty(_KEPT_BYTES, dtype=np.uint8)
+
+
 def _execute(steps: list[Any], memory: list[Any]) -> None:
+    _keep_freed_memory()
     with np.errstate(all="ignore"):
         for function, operands, target, expired in steps:
             memory[target] = function(*[memory[operand] for operand in operands])
@@ -185,6 +200,7 @@ def _without_rounding(add: Callable[..., Array], *terms: Array) -> Array:
 
 
 def _forms(node: Any, operands: list[_Slot], guarded: bool) -> list[Any]:
+    """How to compute each output of a node."""
     values, constant = [operand.value for operand in operands], [operand.constant for operand in operands]
     if isinstance(node.op, Scan):
         return loop_form(node, values, constant, partial(Program, guarded_from=0 if guarded else None))

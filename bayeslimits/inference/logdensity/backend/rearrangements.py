@@ -5,27 +5,34 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from pytensor.tensor.subtensor import unflatten_index_variables
+from pytensor.tensor import basic, extra_ops, subtensor
+from pytensor.tensor.shape import Reshape
+from pytensor.tensor.sort import ArgSortOp, SortOp
 
+from bayeslimits._core.pymc_compat import unflatten_index_variables
 from bayeslimits.inference.logdensity.backend.steps import Step, batch_of, core, for_all
 
-# Of looking up a number by an index that varies, in units of plain arithmetic.
 _LOOK_UP = 10
-# What a table of whole numbers gives past its end, so that a table that it indexes in turn gives NaN.
+"""The rough cost of looking up a number by an index that varies, in units of plain arithmetic."""
 _FAR_OUT = -(2**62)
+"""What a table of whole numbers gives past its end, so that a table that it indexes in turn gives NaN."""
+_SORTS: dict[type, Any] = {SortOp: np.sort, ArgSortOp: np.argsort}
 
 
 def rearrangement(op: Any, node: Any, values: list[Any], constant: list[bool]) -> list[Any] | None:
+    """The steps of an operation that indexes, reshapes, joins or sorts; None if it has no direct form."""
+
     def cores(start: int) -> list[Any]:
         return [core(variable, value) for variable, value in zip(node.inputs[start:], values[start:], strict=True)]
 
-    match type(op).__name__:
-        case "Subtensor" | "AdvancedSubtensor" if all(constant[1:]):
+    match type(op):
+        case subtensor.Subtensor | subtensor.AdvancedSubtensor if all(constant[1:]):
             index = tuple(unflatten_index_variables(cores(1), op.idx_list))
             return [Step(lambda value: value[index], [0])]
-        case "Subtensor" | "AdvancedSubtensor" if places := _Places.of(op, values[0], values[1:], constant[1:]):
-            return [Step(places.take, range(len(values)), _LOOK_UP)]
-        case "IncSubtensor" | "AdvancedIncSubtensor":
+        case subtensor.Subtensor | subtensor.AdvancedSubtensor:
+            if places := _Places.of(op, values[0], values[1:], constant[1:]):
+                return [Step(places.take, range(len(values)), _LOOK_UP)]
+        case subtensor.IncSubtensor | subtensor.AdvancedIncSubtensor:
             if all(constant[2:]):
                 index = tuple(unflatten_index_variables(cores(2), op.idx_list))
                 touched = np.arange(values[0].size).reshape(values[0].shape)[index]
@@ -33,34 +40,34 @@ def rearrangement(op: Any, node: Any, values: list[Any], constant: list[bool]) -
                     return [Step(partial(_update, index, op.set_instead_of_inc), [0, 1])]
             if places := _Places.of(op, values[0], values[2:], constant[2:]):
                 return [Step(partial(places.put, op.set_instead_of_inc), range(len(values)), _LOOK_UP)]
-        case "Alloc" if all(constant[1:]):
+        case basic.Alloc if all(constant[1:]):
             return [Step(partial(broadcast, tuple(map(int, cores(1)))), [0])]
-        case "Reshape" if constant[1]:
+        case kind if kind is Reshape and constant[1]:
             shape = values[0][..., 0, 0].reshape(cores(1)[0]).shape
             return [Step(lambda value: value.reshape(*shape, *value.shape[-2:]), [0])]
-        case "Join":
+        case basic.Join:
             return [Step(partial(_join, op.axis), range(len(values)))]
-        case "Split" if constant[1]:
+        case basic.Split if constant[1]:
             ends = np.cumsum([0, *cores(1)[0]])
             indices = [(slice(None),) * op.axis + (slice(*ends[i : i + 2]),) for i in range(len(ends) - 1)]
             return [Step(lambda value, index=index: value[index], [0]) for index in indices]
-        case "ExtractDiag":
+        case basic.ExtractDiag:
             return [Step(lambda value: np.moveaxis(value.diagonal(op.offset, op.axis1, op.axis2), -1, -3), [0])]
-        case "AllocDiag" if (op.offset, node.inputs[0].ndim) == (0, 1):
+        case basic.AllocDiag if (op.offset, node.inputs[0].ndim) == (0, 1):
             return [Step(lambda value: np.where(np.eye(len(value), dtype=bool)[..., None, None], value, 0), [0])]
-        case "SortOp" | "ArgSortOp" as name:
+        case kind if kind in _SORTS:
             axis = int(cores(1)[0] if len(values) > 1 else op.axis) % node.inputs[0].ndim
-            return [Step(partial(np.sort if name == "SortOp" else np.argsort, axis=axis, kind="stable"), [0], _LOOK_UP)]
-        case "SearchsortedOp" if len(values) == 2 and constant[0]:
+            return [Step(partial(_SORTS[kind], axis=axis, kind="stable"), [0], _LOOK_UP)]
+        case extra_ops.SearchsortedOp if len(values) == 2 and constant[0]:
             return [Step(partial(np.searchsorted, values[0][:, 0, 0], side=op.side), [1], _LOOK_UP)]
-        case "SearchsortedOp" if len(values) == 2:
-            return [
-                Step(partial(_count_below, np.less if op.side == "left" else np.less_equal), [0, 1], len(values[0]))
-            ]
+        case extra_ops.SearchsortedOp if len(values) == 2:
+            is_below = np.less if op.side == "left" else np.less_equal
+            return [Step(lambda table, x: is_below(table, x[..., None, :, :]).sum(axis=-3), [0, 1], len(values[0]))]
     return None
 
 
 def broadcast(shape: tuple[int, ...], value: Any) -> Any:
+    """The value, repeated to fill `shape` ahead of its trailing axes."""
     return np.broadcast_to(value, (*shape, *value.shape[-2:]))
 
 
@@ -77,10 +84,6 @@ def _update(index: tuple[Any, ...], overwrite: bool, base: Any, change: Any) -> 
 def _join(axis: int, *parts: Any) -> Any:
     batch = batch_of(*parts)
     return np.concatenate([for_all(batch, part) for part in parts], axis)
-
-
-def _count_below(is_below: Any, table: Any, value: Any) -> Any:
-    return is_below(table, value[..., None, :, :]).sum(axis=-3)
 
 
 class _Places:

@@ -14,7 +14,10 @@ from bayeslimits.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """`slowness` is the cost of one number, in units of plain arithmetic. In a step that `is_sum`, terms may cancel."""
+    """A call of `function` on the node's operands at these positions.
+
+    `slowness` is the cost of one number, in units of plain arithmetic. In a step that `is_sum`, terms may cancel.
+    """
 
     function: Callable[..., Any]
     operands: Sequence[int]
@@ -75,6 +78,5 @@ def refusal(node: Any, trouble: str) -> InputError:
     op = getattr(node.op, "scalar_op", None) or getattr(node.op, "core_op", node.op)
     roots = (found for found in ancestors(node.inputs) if not found.owner and not isinstance(found, Constant))
     names = sorted({repr(root.name) for root in roots if root.name})
-    return InputError(
-        f"the model's operation {op}{', applied to ' + ' and '.join(names) + ',' if names else ''} {trouble}"
-    )
+    applied = f", applied to {' and '.join(names)}," if names else ""
+    return InputError(f"the model's operation {op}{applied} {trouble}")

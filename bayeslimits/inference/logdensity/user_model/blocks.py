@@ -4,32 +4,28 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.basic import conditional_logp
 from pytensor.graph import clone_replace
 from pytensor.tensor.random.op import RandomVariable
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.pymc_compat import conditional_logp, distribution_of, random_parents
 from bayeslimits.inference.logdensity.backend.program import Program
 from bayeslimits.inference.logdensity.unconstrain import Standardiser
 from bayeslimits.inference.logdensity.user_model.data_scales import measure
-from bayeslimits.inference.logdensity.user_model.priors import (
-    OwnPrior,
-    log_density_of,
-    no_density,
-    starting_values,
-    support_points,
-)
+from bayeslimits.inference.logdensity.user_model.priors import OwnPrior, log_density_of, no_density, support_points
 from bayeslimits.models.constraints import Constraint, Normal
 from bayeslimits.models.pymc.centred_forms import PartlyCentred, centred_form, whole_vector_form
 from bayeslimits.models.pymc.counting import source_of
-from bayeslimits.models.pymc.standard_forms import StandardForm, Uncensored, is_censored, standard_form
+from bayeslimits.models.pymc.standard_forms import StandardForm, Uncensored, standard_form
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.pymc.variables import poisson_mean
-from bayeslimits.priors.pymc_forms import random_parents
 
-# The spread of each point at which the means are tried. A wall that none of them meets is too far out to matter.
-_SPREADS = np.resize([0.5, 1.0, 2.0], 192)
+_SPREADS = (0.5, 1.0, 2.0) * 64
+"""The spreads, in prior widths, of the points at which the means are tried. A wall that none meets is too far out."""
+_FAR_VALUES = (0.0, -1e100, 1e100)
+"""The values of the parameter at which the means are tried, once they are clipped to its range."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +59,14 @@ def log_densities(values: dict[Any, Any], parameter: Any, stand_in: Any) -> list
 
 
 class OwnBlocks:
-    """`terms` are the prior of each block's value, and then each observed variable's log-density."""
+    """The `blocks` of a user's model, one for each nuisance variable.
+
+    `terms` are the log-prior of each block's value, and then each observed variable's log-density.
+    """
 
     def __init__(self, statement: Statement, parameter: Any) -> None:
         model, stand_in = statement.model, pt.cast(parameter, statement.parameter.dtype)
-        starts = starting_values(model)
+        starts = support_points(model)
         priors = {variable: OwnPrior(model, variable, starts[variable]) for variable in model.free_RVs}
         self._model, self._parameter, self._own = model, parameter, priors.pop(statement.parameter)
         self._priors = priors
@@ -88,7 +87,10 @@ class OwnBlocks:
         self.terms += map(self._in_values, self._observed)
 
     def barrier(self) -> Any:
-        """Keeps a mode search away from where an empty bin's mean turns negative; None if none does."""
+        """The sum of log(mean) over the empty bins whose mean can turn negative; None if there are none.
+
+        Added to the log-density, it keeps a search for the mode on the side where the density is not zero.
+        """
         means = []
         for variable in self._model.observed_RVs:
             if (mean := poisson_mean(variable)) is not None:
@@ -98,7 +100,7 @@ class OwnBlocks:
             return None
         mean, rng = pt.concatenate(means), np.random.default_rng(0)
         examples = {self._parameter: self._own.start} | {block.value: block.start for block in self.blocks}
-        probes = [np.clip([0.0, -1e100, 1e100], *self._own.range)[:, None]]
+        probes = [np.clip(_FAR_VALUES, *self._own.range)[:, None]]
         with np.errstate(all="ignore"):
             for block in self.blocks:
                 z = rng.standard_normal((len(block.shapes), 1, len(_SPREADS))) * _SPREADS
@@ -147,12 +149,13 @@ class OwnBlocks:
         return {variable: found[value] for variable, value in inputs.items()}
 
     def _at_start(self, expression: Any) -> Array:
-        """Zero stands in where the starting values have no image, as those on a bound."""
+        """An expression at the starting values. Zero stands in where it is not finite, as on a bound."""
         program = Program(self._starts, with_values([expression], self._values))
         (found,) = program(*(start[..., None, None] for start in self._starts.values()))
         return np.nan_to_num(found[..., 0, 0], posinf=0.0, neginf=0.0)
 
     def _add(self, variable: Any, term: Any) -> None:
+        """Add a variable's block and its prior, which `term` gives in the user's own units."""
         transform, prior, inputs = self._transforms[variable], self._priors[variable], variable.owner.inputs
         value = natural = self._plain[variable]
         start, measured = prior.start, self._measured.get(variable)
@@ -179,14 +182,15 @@ class OwnBlocks:
         self.terms.append(self._in_values(term))
 
     def _in_values(self, expression: Any) -> Any:
-        """In terms of the values of the blocks so far."""
+        """The expression as a function of the values of the blocks made so far."""
         naturals = {self._plain[block.variable]: block.natural for block in self.blocks if block.transform is not None}
         return with_values(with_values([expression], self._values), naturals)[0]
 
 
 def _transform_for(variable: Any, prior: OwnPrior) -> Any:
+    """The change of variable that suits a nuisance; None if `Standardiser` can map it as it is."""
     if prior.has_fixed_range:
-        if is_censored(variable) and prior.transform is None:
+        if distribution_of(variable.owner.op) is pm.Censored and prior.transform is None:
             return Uncensored(variable.owner.op)
         if random_parents(variable) and (form := centred_form(variable, *prior.range, is_cut=prior.is_cut)):
             return form

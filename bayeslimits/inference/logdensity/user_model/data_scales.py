@@ -1,4 +1,8 @@
-"""Where the data alone put some of a user's nuisances, and how sharply, while everything else is held."""
+"""Where the data alone put some of a user's nuisances, and how sharply, while everything else is held.
+
+Each element in turn moves to the peak of the log-likelihood along its own axis. Its standard deviation is d / k, where
+d is the distance at which the log-likelihood has fallen by k^2 / 2, as a normal's does k standard deviations out.
+"""
 
 from typing import Any
 
@@ -8,11 +12,11 @@ from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.backend.program import Program
 from bayeslimits.inference.logdensity.user_model import line_scans
 
-# A width is judged this many standard deviations out, so that a likelihood which levels off, as a low count's does
-# where its background vanishes, counts as no measurement.
 _DEVIATIONS = 3.0
-# Over all the elements in turn. The second follows the moves of the first.
+"""The k above. So far out, a likelihood that levels off, as a low count's does where its background vanishes, counts
+as no measurement."""
 _SWEEPS = 2
+"""Passes over all the elements. The second lets the early elements follow the moves of the later ones."""
 
 
 def measure(

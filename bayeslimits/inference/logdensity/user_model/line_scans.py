@@ -11,15 +11,23 @@ from bayeslimits._core.checks import Array
 
 type Heights = Callable[[Array], Array]
 
-# In the units of physics, nothing lies farther away than ten to this power, or nearer than its inverse.
 _DECADES = 50
+"""In the units of physics, nothing lies farther away than ten to this power, or nearer than its inverse."""
+_FARTHEST_BULK = 10.0 ** (_DECADES - 10)
+"""An improper density has its bulk wherever the scan ends, so quantiles beyond this distance are a sign of one."""
+_FOR_PEAKS, _FOR_QUANTILES, _FOR_WALLS = 1, 4, 8
+"""Points in each decade of a first scan; empirical choices."""
 _ACROSS = np.linspace(0, 1, 33)
-# Each round narrows a bracket at least sixteen times, so that these exhaust a number's digits.
+"""Where a bracket is tried, as shares of its length."""
 _ROUNDS = 14
-# A density that is this far below its top just inside its last value has faded to nothing, and meets no wall.
+"""Each round narrows a bracket at least sixteen times, so that these exhaust a number's digits."""
 _FADED, _JUST_INSIDE = 300.0, 1e-3
-# People write such a number for minus infinity. Data would need 1,300 standard deviations to overcome it.
+"""A log-density has faded to nothing, and meets no wall, if it is this far below its top at this share of the way from
+its last finite value to its peak."""
 _PENALTY = -9e5
+"""People write a number below this for minus infinity. Data would need 1,300 standard deviations to overcome it."""
+_ORDINARY = _PENALTY / 10
+"""Unless a log-density rises above this somewhere, its low values are not penalties but its own."""
 
 
 def _offsets(per_decade: int) -> Array:
@@ -43,7 +51,7 @@ def _between(first: Array, last: Array) -> Array:
 
 def peak(heights: Heights, start: Array, lower: Array, upper: Array) -> Array:
     """The highest point that a scan about `start` leads to."""
-    points = _around([start], lower, upper, 1)
+    points = _around([start], lower, upper, _FOR_PEAKS)
     for _ in range(_ROUNDS // 2):
         values = heights(points)
         best = _at(points, values.argmax(axis=1))[:, None]
@@ -55,7 +63,7 @@ def peak(heights: Heights, start: Array, lower: Array, upper: Array) -> Array:
 
 def reach(heights: Heights, centre: Array, drop: float) -> Array:
     """How far from `centre` the function stays within `drop` of its height there, on the side where that is longer."""
-    offsets = _offsets(1)
+    offsets = _offsets(_FOR_PEAKS)
     values = heights(centre[:, None] + offsets)
     floor = values[:, [len(offsets) // 2]] - drop
     rough = np.where(values > floor, np.abs(offsets), 0).max(axis=1)
@@ -66,15 +74,15 @@ def reach(heights: Heights, centre: Array, drop: float) -> Array:
 
 def support(heights: Heights, start: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
     """The bounds, moved in to any walls beyond which a log-density is minus infinity, or a huge penalty."""
-    points = _around([start, np.zeros(len(start))], lower, upper, 8)
+    points = _around([start, np.zeros(len(start))], lower, upper, _FOR_WALLS)
     values = heights(points)
     return _wall(heights, points, values, lower), _wall(heights, points[:, ::-1], values[:, ::-1], upper)
 
 
 def _wall(heights: Heights, points: Array, values: Array, bound: Array) -> Array:
-    """`points` run inwards from `bound`."""
+    """The first place with density along `points`, which run inwards from `bound`; `bound` if there is no wall."""
     top, summit = values.max(axis=1), _at(points, values.argmax(axis=1))
-    floor = np.where(top > _PENALTY / 10, _PENALTY, -np.inf)[:, None]
+    floor = np.where(top > _ORDINARY, _PENALTY, -np.inf)[:, None]
     first = (values > floor).argmax(axis=1)
     if not first.any():
         return bound
@@ -94,12 +102,10 @@ def _wall(heights: Heights, points: Array, values: Array, bound: Array) -> Array
 def quantiles(heights: Heights, start: Array, lower: Array, upper: Array, shares: Array) -> Array:
     """Rough quantiles (shares, functions) of log-densities; NaN for one that has no finite integral."""
     ends = (np.where(np.isfinite(end), end, start) for end in (lower, upper))
-    points = _around([peak(heights, start, lower, upper), *ends], lower, upper, 4)
+    points = _around([peak(heights, start, lower, upper), *ends], lower, upper, _FOR_QUANTILES)
     values = heights((points[:, 1:] + points[:, :-1]) / 2)
     log_masses = values + np.log(np.diff(points))
     masses = np.exp(log_masses - log_masses.max(axis=1, keepdims=True))
     totals = np.cumsum(np.pad(masses, ((0, 0), (1, 0))), axis=1)
     found = np.array([np.interp(shares * total[-1], total, own) for total, own in zip(totals, points, strict=True)]).T
-    # An improper density has its bulk wherever the scan happens to end.
-    proper = np.abs(found - start).max(axis=0) < 10.0 ** (_DECADES - 10)
-    return np.where(proper, found, np.nan)
+    return np.where(np.abs(found - start).max(axis=0) < _FARTHEST_BULK, found, np.nan)

@@ -3,34 +3,32 @@
 from __future__ import annotations
 
 import math
-import warnings
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.initial_point import make_initial_point_expression
 from pytensor.graph import ancestors, graph_replace
 from pytensor.graph.traversal import toposort
 
+from bayeslimits._core import pymc_compat as compat
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import InputError
 from bayeslimits.inference.logdensity.backend.program import Program
 from bayeslimits.inference.logdensity.user_model import line_scans
 from bayeslimits.models.constraints import Constraint, Gamma, LogNormal, Normal
-from bayeslimits.models.pymc.standard_forms import family_name, has_known_support
-from bayeslimits.priors.pymc_forms import (
-    INTERPRETED,
-    bounds_of,
-    default_transform,
-    interpreted,
-    is_random,
-    random_parents,
-    sample_of,
-)
+from bayeslimits.models.pymc.standard_forms import has_known_support
+from bayeslimits.priors.pymc_forms import bounds_of, sample_of
 
 _ONE_SIGMA = np.array([0.16, 0.5, 0.84])
+"""The probabilities of a normal's median, and of one standard deviation on either side of it."""
+_DRAWS = 64
+"""Draws for a prior's rough quantiles. An error in these costs time, but never accuracy."""
+_NARROWEST, _TINY = 1e-11, 1e-300
+"""The least width of a rough shape, relative to its centre and absolute, so that a step still changes the value."""
+_WIDEST = 3
+"""The greatest width of a positive rough shape, relative to its centre; an empirical choice."""
 
 
 class Terms:
@@ -60,7 +58,8 @@ class OwnPrior:
 
     def __init__(self, model: pm.Model, variable: Any, start: Array) -> None:
         self._model, self._variable, self.start = model, variable, start
-        self._default = default_transform(variable)
+        self._family = compat.distribution_of(variable.owner.op)
+        self._default = compat.default_transform(variable)
         self.transform = model.rvs_to_transforms.get(variable) or self._default
 
     @cached_property
@@ -71,10 +70,11 @@ class OwnPrior:
         if self._variable.ndim and getattr(self.transform, "ndim_supp", None) != 0:
             return False
         natural = self.transform.backward(self._variable.type(), *self._variable.owner.inputs)
-        return not any(map(is_random, ancestors([natural])))
+        return not any(map(compat.is_random, ancestors([natural])))
 
     @cached_property
     def range(self) -> tuple[Array, Array]:
+        """Each element's bounds: the transform's, moved in to where the density or a potential ends."""
         if not self.has_fixed_range:
             raise InputError(f"the transform of {self._variable.name!r} has random bounds; give it fixed ones")
         lower, upper = (np.broadcast_to(end, self.start.shape).ravel() for end in self._stated_range)
@@ -106,16 +106,13 @@ class OwnPrior:
 
     @property
     def has_other_transform(self) -> bool:
-        # Each call makes a new default transform, but all of them share one function for their bounds.
-        stated, default = self.transform, self._default
-        if type(stated) is not type(default):
-            return True
-        return stated is not None and _code_of(stated) != _code_of(default)
+        """Whether the user gave a transform other than the distribution's default one."""
+        return not compat.is_same_transform(self.transform, self._default)
 
     @cached_property
     def _is_alone(self) -> bool:
         """Whether each element has a density of its own, which no other variable affects."""
-        return not random_parents(self._variable) and not getattr(self._variable.owner.op, "ndim_supp", 1)
+        return not compat.random_parents(self._variable) and not getattr(self._variable.owner.op, "ndim_supp", 1)
 
     @cached_property
     def _potentials(self) -> list[Any]:
@@ -134,7 +131,7 @@ class OwnPrior:
         """PyMC's `typical` value, which is the mean where there is one. For a cut or constrained prior, its peak."""
         if not (self.has_fixed_range and self._is_alone):
             return typical
-        if not (self._potentials or self.is_cut or "Truncated" in type(self._variable.owner.op).__name__):
+        if not (self._potentials or self.is_cut or self._family in (pm.Truncated, pm.TruncatedNormal)):
             return typical
         with np.errstate(all="ignore"):
             peak = line_scans.peak(self._terms, self._quantiles[1], *(end.ravel() for end in self.range))
@@ -152,26 +149,26 @@ class OwnPrior:
         """
         lower, upper = (end.ravel() for end in self.range)
         low, centres, high = self._quantiles
-        widths = np.maximum((high - low) / 2, 1e-11 * np.abs(centres)) + 1e-300
+        widths = np.maximum((high - low) / 2, _NARROWEST * np.abs(centres)) + _TINY
         place, error = (part.ravel() for part in measured or (self.start, np.array(np.inf)))
         place = np.clip(place, lower, upper)
         scale = np.maximum(np.abs(place), np.where(np.isfinite(error), error, 1.0))
         widths = np.where(np.isfinite(widths), widths, scale)
         centres = np.where(np.isfinite(centres), centres, np.where((lower == 0) & (upper == math.inf), scale, place))
-        kind = family_name(self._variable)
+        positive = LogNormal if self._family is pm.LogNormal else Gamma
         shapes: list[Constraint] = []
         for low, centre, width, high in zip(lower, centres, widths, upper, strict=True):
-            if (low, high) == (0, math.inf) and centre > 0 and kind not in ("truncated_normal", "normal"):
-                shapes.append((LogNormal if kind == "lognormal" else Gamma)(centre, min(width, 3 * centre)))
+            if (low, high) == (0, math.inf) and centre > 0 and self._family not in (pm.Normal, pm.TruncatedNormal):
+                shapes.append(positive(centre, min(width, _WIDEST * centre)))
             else:
                 shapes.append(Normal(centre, width, low, high))
         return shapes
 
     @cached_property
     def _quantiles(self) -> Array:
-        """From draws where these tell the whole story, or else from the density. NaN where neither does."""
+        """The `_ONE_SIGMA` quantiles: from draws unless it is cut, else from the density; NaN if improper."""
         if not (self._is_alone and (self._potentials or self.has_other_transform)):
-            sample = sample_of(self._variable, 64)
+            sample = sample_of(self._variable, _DRAWS)
             if sample is not None and np.isfinite(sample).all():
                 return np.quantile(sample.reshape(len(sample), -1), _ONE_SIGMA, axis=0)
         lower, upper = (end.ravel() for end in self.range)
@@ -180,13 +177,9 @@ class OwnPrior:
             return line_scans.quantiles(self._terms, start, lower, upper, _ONE_SIGMA)
 
 
-def _code_of(transform: Any) -> Any:
-    return getattr(getattr(transform, "args_fn", None), "__code__", None)
-
-
 def _by_element(potential: Any, variable: Any, start: Array) -> Any:
     """The potential's term for each element of the variable; None if it ties them together, or to another variable."""
-    if [found for found in ancestors([potential], blockers=[variable]) if is_random(found)] != [variable]:
+    if [found for found in ancestors([potential], blockers=[variable]) if compat.is_random(found)] != [variable]:
         return None
     if not variable.ndim:
         return potential
@@ -204,6 +197,7 @@ def _by_element(potential: Any, variable: Any, start: Array) -> Any:
 
 
 def log_density_of(variable: Any, value: Any) -> Any:
+    """The graph of a variable's log-density at `value`."""
     try:
         return pm.logp(variable, value, warn_rvs=False)
     except NotImplementedError:
@@ -211,20 +205,16 @@ def log_density_of(variable: Any, value: Any) -> Any:
 
 
 def no_density(variables: list[Any]) -> InputError:
+    """The error for variables of which at least one has no density that PyMC can derive."""
     names = " or ".join(repr(variable.name) for variable in variables)
     return InputError(f"PyMC cannot derive the density of {names}; give it one, as pm.CustomDist(..., logp=...) does")
 
 
-def starting_values(model: pm.Model) -> dict[Any, Array]:
-    """Each free variable's starting value, untransformed. It need not lie within a transform's bounds."""
-    return support_points(model, model.rvs_to_initial_values)
+def support_points(model: pm.Model, given: dict[Any, Any] | None = None) -> dict[Any, Array]:
+    """Each free variable's value in `given`, by default the model's starting values, or else PyMC's typical value.
 
-
-def support_points(model: pm.Model, given: dict[Any, Any]) -> dict[Any, Array]:
-    """PyMC's typical value of each free variable, unless one is `given`."""
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), interpreted():
-        expressions = make_initial_point_expression(
-            free_rvs=model.free_RVs, rvs_to_transforms={}, initval_strategies=given
-        )
-        values = pm.pytensorf.compile([], expressions, mode=INTERPRETED, random_seed=0)()
+    It is untransformed, and need not lie within a transform's bounds.
+    """
+    with np.errstate(all="ignore"):
+        values = compat.initial_values(model, model.rvs_to_initial_values if given is None else given)
     return {variable: np.asarray(value, dtype=float) for variable, value in zip(model.free_RVs, values, strict=True)}

@@ -11,23 +11,25 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
 
+from bayeslimits._core.pymc_compat import INTERPRETED, copy_of, distribution_of, is_random, random_parents
 from bayeslimits.errors import InputError, unknown
-from bayeslimits.inference.logdensity.user_model.priors import OwnPrior, Terms, starting_values
+from bayeslimits.inference.logdensity.user_model.priors import OwnPrior, Terms, support_points
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.models.pymc.copying import copy_of
-from bayeslimits.models.pymc.standard_forms import is_censored
 from bayeslimits.models.pymc.user_model import Custom
 from bayeslimits.models.pymc.variables import is_symbolic, stated_prior
 from bayeslimits.priors.base import Prior
 from bayeslimits.priors.objective import Flat
-from bayeslimits.priors.pymc_forms import INTERPRETED, is_random, random_parents
 from bayeslimits.priors.wrapped import FromPyMC, LogDensity
 
 _LARGEST_INTEGER = 100_000
+"""How far from zero, and from its prior's bulk, the bounds of an integer parameter are looked for."""
 
 
 def read_pymc(model: pm.Model, poi: str | Parameter | None) -> Custom:
-    """A `Parameter` as `poi` adds a unit, a label, other variables or a narrower range."""
+    """The description of a `pm.Model` whose parameter of interest is `poi`.
+
+    A `Parameter` as `poi` adds a unit, a label, other variables or a narrower range.
+    """
     names = [variable.name for variable in model.free_RVs]
     if poi is None:
         raise InputError(f"name the parameter of interest with poi=; the free variables are {', '.join(names)}")
@@ -46,7 +48,7 @@ def read_pymc(model: pm.Model, poi: str | Parameter | None) -> Custom:
         lower, upper = _integer_support(FromPyMC(variable))
     else:
         bare = copy_of(model, prior_potentials) if prior_potentials else model
-        lower, upper = map(float, OwnPrior(bare, bare[name], starting_values(bare)[bare[name]]).range)
+        lower, upper = map(float, OwnPrior(bare, bare[name], support_points(bare)[bare[name]]).range)
     if max(lower, stated.lower) >= min(upper, stated.upper):
         raise InputError(f"the model confines {name!r} to [{lower:g}, {upper:g}], which leaves none of its range")
     parameter = replace(stated, lower=max(lower, stated.lower), upper=min(upper, stated.upper), integer=integer)
@@ -63,8 +65,8 @@ def _prior_of(model: pm.Model, variable: Any) -> tuple[str | Prior, tuple[str, .
     """The parameter's prior, and the name of any potential that `to_pymc` wrote for it."""
     prior, name = stated_prior(variable), f"{variable.name}_prior"
     if prior is None:
-        kind = getattr(variable.owner.op, "name", None)
-        return "flat" if kind in ("flat", "half_flat", "uniform", "discrete_uniform") else FromPyMC(variable), ()
+        is_flat = distribution_of(variable.owner.op) in (pm.Flat, pm.HalfFlat, pm.Uniform, pm.DiscreteUniform)
+        return "flat" if is_flat else FromPyMC(variable), ()
     if is_symbolic(prior) and Custom(model, variable.name, (name,)).likelihood_statement().fisher is None:
         # Only the potential knows the information of such data.
         prior = LogDensity(Terms(variable, [model[name]], np.ones(())), label=prior.name)
@@ -72,6 +74,7 @@ def _prior_of(model: pm.Model, variable: Any) -> tuple[str | Prior, tuple[str, .
 
 
 def _check_variables(model: pm.Model, parameter: Any) -> None:
+    """Refuse a model that the engines cannot fit, and say how to mend it."""
     for variable in model.basic_RVs:
         if not isinstance(variable, pt.TensorVariable):
             raise InputError(f"{variable.name!r} is from pymc.dims, which cannot be run; use pymc's own, with dims=")
@@ -82,7 +85,7 @@ def _check_variables(model: pm.Model, parameter: Any) -> None:
             f"{parameter.name!r} has the random parent {parents[0].name!r}, so its prior cannot be taken out; "
             "give it a prior with fixed arguments"
         )
-    if is_censored(parameter):
+    if distribution_of(parameter.owner.op) is pm.Censored:
         raise InputError(
             f"{parameter.name!r} is censored, so its prior has a lump of probability at a bound, which no density "
             "can hold; bound it with pm.Truncated"
@@ -120,7 +123,7 @@ def _refuse_truncation(name: str, data: Any) -> None:
 
 
 def _integer_support(prior: Prior) -> tuple[float, float]:
-    """Integers reach no farther than this on either side of zero and of the bulk, or else without end."""
+    """The least and the greatest integer that a prior allows. One that is not found nearby is taken as infinite."""
     centre = round(float(np.median(prior.landmarks or [0])))
     steps = np.arange(-_LARGEST_INTEGER, _LARGEST_INTEGER + 1)
     values = np.union1d(steps, centre + steps)

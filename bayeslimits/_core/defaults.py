@@ -19,3 +19,4 @@ METHODS = (
     "cls",
     "cousins-highland",
 )
+"""Plain names, so that --help imports nothing heavy. A test holds them to the table in `classical.methods`."""

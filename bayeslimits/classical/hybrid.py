@@ -1,82 +1,65 @@
-"""Upper limits for one channel that are classical in the signal and average over the nuisances' priors."""
+"""The hybrid methods, which are classical in the signal and average over the priors of the nuisances.
 
-from typing import Protocol
+With P the chance of the observed count or fewer, and E the average over the nuisances, the upper limit on mu solves
+
+    E[P(mu S + b)] = 1 - level               for Cousins and Highland's method,
+    E[P(mu S + b)] / E[P(b)] = 1 - level     for CLs.
+
+`averaging` computes E, and `hybrid_solver` solves the equation.
+"""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.optimize.elementwise import bracket_root
 
-from bayeslimits._core import checks
-from bayeslimits._core.checks import Array
-from bayeslimits.classical.root_finding import counts, root, tail_chance
+from bayeslimits.classical.averaging import FOR_A_RESULT, FOR_TOYS, averaged_limits
+from bayeslimits.classical.base import Classical, Method, Side
+from bayeslimits.classical.root_finding import Intervals
+from bayeslimits.classical.setups import observed_data, require_one_channel
 from bayeslimits.errors import NoAnswerError
+from bayeslimits.inference.toys.generate import Toys
+from bayeslimits.models.base import Model
 
-# The search doubles its stride in log(mu); six strides reach a factor of 1e55 on either side of the scale.
-_STRIDES = 6
-_RELATIVE_TOLERANCE = 1e-11
-
-
-class LogProbability(Protocol):
-    """The log of the chance of `n` counts or fewer at `mu`, averaged over the nuisances.
-
-    `n` and `mu` are one-dimensional float arrays of equal length. The chance must not rise with `mu`, and must
-    be defined from zero to far beyond the limit; there, its log may be -inf.
-    """
-
-    def __call__(self, n: Array, mu: Array, /) -> Array: ...
+_NOTICEABLE_SHARE = 1e-6
+"""If more of the priors than this is left out, a note says so."""
 
 
-def cousins_highland(log_probability: LogProbability, n: ArrayLike, level: float, *, scale: float) -> Array:
-    """For each count, the mu at which the averaged chance of so few counts is 1 - level.
+@dataclass(frozen=True)
+class Hybrid(Method):
+    """`relative` divides the averaged chance by its value without a signal, which makes the method CLs."""
 
-    `scale` is a rough size for mu, in its own units. The limit is NaN where the background alone already makes
-    the chance smaller than that, and where the chance never falls so low.
-    """
-    return _upper_limits(log_probability, n, level, scale, relative=False)
+    relative: bool
 
+    def require(self, model: Model, side: Side, level: float) -> None:
+        require_one_channel(model)
 
-def cls(log_probability: LogProbability, n: ArrayLike, level: float, *, scale: float) -> Array:
-    """As `cousins_highland`, for the averaged chance divided by its value at mu = 0.
+    def intervals(self, model: Model, side: Side, level: float, outcomes: Toys) -> Intervals:
+        limits = averaged_limits(model, self.relative, level, outcomes, FOR_TOYS).limits
+        return Intervals(np.where(np.isnan(limits), np.nan, -np.inf), limits)
 
-    The limit is NaN where that ratio never falls to 1 - level.
-    """
-    return _upper_limits(log_probability, n, level, scale, relative=True)
+    def results(self, model: Model, levels: list[float]) -> list[Classical]:
+        return [self._result(model, level) for level in levels]
 
-
-def _upper_limits(log_probability: LogProbability, n: ArrayLike, level: float, scale: float, relative: bool) -> Array:
-    observed, scale = counts(n), checks.positive(scale, "the scale of the parameter")
-    distinct, position = np.unique(observed, return_inverse=True)
-    log_tail = np.log(tail_chance(level))
-    without_signal = _checked(log_probability, distinct, np.zeros_like(distinct))
-    if relative and np.isinf(without_signal).any():
-        raise NoAnswerError("CLs is undefined, because the observed count has no chance at all without a signal")
-    target = log_tail + (without_signal if relative else np.zeros_like(distinct))
-    limits = np.where(without_signal == target, 0.0, np.nan)
-    if (solvable := without_signal > target).any():
-        limits[solvable] = _crossing(log_probability, distinct[solvable], target[solvable], scale)
-    return limits[position].reshape(observed.shape)[()]
-
-
-def _crossing(log_probability: LogProbability, n: Array, target: Array, scale: float) -> Array:
-    """Where the log-chance, which starts above `target`, falls to it; NaN if it never does."""
-
-    def excess(log_mu: Array, seen: Array, accuracy: Array) -> Array:
-        # The log-chance falls exponentially in log(mu); arcsinh straightens it, which saves calls.
-        difference = _checked(log_probability, seen, scale * np.exp(log_mu)) - accuracy
-        return np.arcsinh(np.maximum(difference, -np.finfo(float).max))
-
-    search = bracket_root(excess, -1.0, 1.0, args=(n, target), maxiter=_STRIDES)
-    found = search.success
-    if np.any(~found & (search.f_bracket[0] < 0)):
-        raise NoAnswerError(f"the limit lies too far below the expected scale of {scale:g} to be found")
-    low, high = (end[found] for end in search.bracket)
-    limits = np.full_like(n, np.nan)
-    limits[found] = scale * np.exp(root(excess, low, high, n[found], target[found], tolerance=_RELATIVE_TOLERANCE))
-    return limits
-
-
-def _checked(log_probability: LogProbability, n: Array, mu: Array) -> Array:
-    result = np.asarray(log_probability(n, mu), dtype=float)
-    if (undefined := np.isnan(result)).any():
-        raise NoAnswerError(f"the chance of {n[undefined][0]:g} counts or fewer is undefined at {mu[undefined][0]:g}")
-    return result
+    def _result(self, model: Model, level: float) -> Classical:
+        name, data = self.name, observed_data(model)
+        found = averaged_limits(model, self.relative, level, data, FOR_A_RESULT)
+        limit, bound, notes = float(found.limits[0]), model.parameter.lower, []
+        if found.too_far_out[0]:
+            raise NoAnswerError(
+                "has no trustworthy limit: its average depends on nuisances more than 7 sigma from their stated "
+                "values, as when the count lies far below a well-known background. The method bayes follows them there"
+            )
+        if not found.converged[0]:
+            raise NoAnswerError("has no trustworthy limit: its average over the nuisances does not settle to within 1%")
+        if math.isnan(limit):
+            # A deficit cannot leave CLs without a limit, so if CLs has none either, the cause is the sensitivity.
+            cls = found if self.relative else averaged_limits(model, True, level, data, FOR_A_RESULT)
+            cause = "so few events are too unlikely even without a signal"
+            if cls.converged[0] and np.isnan(cls.limits[0]):
+                cause = "the sensitivity is too often zero"
+            return Classical(name, level, None, None, None, 0.0, (f"{name} has no {100 * level:.6g}% limit: {cause}",))
+        if found.left_out > _NOTICEABLE_SHARE:
+            notes.append(f"{name} leaves out the part of the nuisances' priors where signal or background is negative")
+        interval = (bound, limit) if limit >= bound else None
+        return Classical(name, level, interval, None, limit, float(found.errors[0]), tuple(notes))

@@ -40,6 +40,11 @@ def garwood_upper(n: ArrayLike, level: float) -> Array:
     return _upper_limit(counts(n), tail_chance(level))
 
 
+def garwood_limits(n: ArrayLike, level: float) -> Intervals:
+    """Both one-sided limits, each at the level."""
+    return Intervals(garwood_lower(n, level), garwood_upper(n, level))
+
+
 def _lower_limit(n: Array, tail: float) -> Array:
     # SciPy's inverse only starts the search: it shares the fault of its forward function at large n.
     some = np.maximum(n, 1)

@@ -11,7 +11,9 @@ from scipy import special
 from bayeslimits._core.checks import Array
 
 _FAR_SIGMAS = 4.0
+"""Beyond this many standard deviations from the mean, the tail is integrated here and not taken from SciPy."""
 _STIRLING_FROM = 100.0
+"""From this count on, three terms of Stirling's series are exact to rounding."""
 _NODES, _WEIGHTS = special.roots_laguerre(24)
 
 

@@ -12,8 +12,8 @@ from bayeslimits._core import checks
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import InputError, NoAnswerError
 
-# A construction that adds counts one at a time has to tell their chances apart in double precision.
 RESOLVABLE_COUNT = 1e9
+"""A construction that adds counts one at a time has to tell their chances apart in double precision."""
 
 
 class Intervals(NamedTuple):

@@ -21,7 +21,7 @@ from bayeslimits.studies.goodness import GoodnessOfFit, goodness_of_fit
 if TYPE_CHECKING:
     import xarray as xr
 
-    from bayeslimits.classical.methods import Classical
+    from bayeslimits.classical.base import Classical
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Classical intervals, coverage, calibration of the engines, and the published figures recomputed."""
 
+from bayeslimits.classical.base import Classical
 from bayeslimits.classical.methods import classical
-from bayeslimits.classical.result import Classical
 from bayeslimits.inference.toys.generate import Toys
 from bayeslimits.validation.calibration import Calibration, calibrate
 from bayeslimits.validation.coverage_study.result import Coverage

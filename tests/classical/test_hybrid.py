@@ -1,16 +1,19 @@
 """Cousins-Highland and CLs limits against the cases that have an answer of their own."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
 from scipy import special
 
-from bayeslimits.classical.hybrid import cls, cousins_highland
+from bayeslimits.classical.hybrid_solver import upper_limits
 from bayeslimits.classical.poisson_intervals import garwood_upper
 from bayeslimits.classical.poisson_tails import log_poisson_cdf
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.validation.closed_forms import known_background
+
+cls, cousins_highland = (partial(upper_limits, relative=relative) for relative in (True, False))
 
 pytestmark = pytest.mark.filterwarnings("error")
 

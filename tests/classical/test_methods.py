@@ -10,7 +10,9 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import bayeslimits as bl
+from bayeslimits._core import defaults
 from bayeslimits.classical.feldman_cousins import feldman_cousins_poisson
+from bayeslimits.classical.methods import CLASSICAL_METHODS
 from bayeslimits.classical.poisson_intervals import poisson_likelihood_ratio
 from bayeslimits.validation import belt, classical
 
@@ -172,3 +174,7 @@ def test_a_belt_holds_each_counts_own_interval(method):
     ends = belt(bl.Poisson(None, 1.5, 2), [6, 0, 6], method=method)
     expected = [one(bl.Poisson(n, 1.5, 2), method).interval for n in (6, 0, 6)]
     assert np.transpose(ends) == pytest.approx(np.array(expected))
+
+
+def test_the_names_that_the_help_offers_are_those_of_the_table():
+    assert ("bayes", *CLASSICAL_METHODS) == defaults.METHODS

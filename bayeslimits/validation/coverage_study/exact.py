@@ -1,4 +1,10 @@
-"""Coverage without toys: a sum over the possible counts, or an integral over the measured value."""
+"""Coverage without toys: a sum over the possible counts, or an integral over the measured value.
+
+    coverage(mu) = sum over outcomes x of P(x | mu) [mu lies in the region of x]
+
+Each region is computed once and serves every true value. For a Gaussian measurement the ends of the region are
+interpolated linearly between nodes in x, so that the integral is a sum of differences of the Gaussian's cdf.
+"""
 
 from __future__ import annotations
 
@@ -12,24 +18,35 @@ from scipy import special
 from bayeslimits._core.checks import Array
 from bayeslimits.classical.poisson_tails import log_poisson_cdf, log_poisson_sf
 from bayeslimits.classical.root_finding import first_integer
-from bayeslimits.classical.setups import Data
 from bayeslimits.errors import InputError
 from bayeslimits.inference.toys.generate import CountingSimulator, Toys
 from bayeslimits.inference.toys.interval_rules import joined
-from bayeslimits.models.measurements import Gaussian
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.validation.coverage_study.rule import Rule, holds, lengths
 
 MOST_OUTCOMES = 5000
+"""Beyond this many outcomes, each of which may take a fit, toys are used."""
+_MOST_NODES_WITHOUT_FITS = 50_000
+"""A Gaussian's belt may have more nodes where they take no fit."""
 _LOG_NEGLIGIBLE = math.log(1e-11)
+"""The tails of a count that hold less than this are left out of the sum."""
 _CURVE_POINTS = 801
+"""The evenly spaced true values of the coverage curve, besides those at its jumps."""
 _LARGEST_ARRAY = 2**20
+"""True values are taken in blocks of about this many numbers, to bound the memory."""
 _FITS_IN_A_TASK, _WORTH_SHARING = 64, 512
-# Ends that agree to this share are one end: Crow and Gardner's intervals start exactly where others stop.
-_SAME_END = 1e-9
-_SUM_ERROR = 1e-8
-# In sigmas: how far from the true values a measurement is followed, and how well the belt's edges are placed.
-_REACH, _BELT_TOLERANCE = 6.5, 2e-5
+"""The fits that a worker gets at a time, and the fewest that are shared out; empirical choices."""
+_SAME_END, _FEWEST_SPACINGS = 1e-9, 64
+"""Ends are one if they agree to this share, or to this many floating-point steps. Crow and Gardner's intervals
+start exactly where others stop, and rounding must not open a gap between them."""
+_SUM_ERROR, _ERROR_PER_EVENT = 1e-8, 1e-14
+"""A bound on the error of a sum. It grows with the count n, as a log-chance is a difference of terms like n log(n)."""
+_REACH, _FIRST_NODES_PER_SIGMA = 6.5, 4
+"""How many sigmas beyond the true values a measurement is followed, and how densely at first."""
+_BELT_TOLERANCE = 2e-5
+"""A cell is halved while its curvature could misplace more probability than this."""
+_STILL_SIGMAS, _ENDLESS_SIGMAS = 1e-8, 1e6
+"""An end that moves by less than the first is constant. An infinite end is put at the second, for interpolation."""
 
 
 class Ensemble(ABC):
@@ -41,7 +58,7 @@ class Ensemble(ABC):
 
     @abstractmethod
     def _chances(self, true: Array) -> Array:
-        """Shape (values, outcomes)."""
+        """The chance of each outcome at each true value, with shape (values, outcomes)."""
 
     @abstractmethod
     def _covered(self, true: Array) -> Array: ...
@@ -71,7 +88,8 @@ class Ensemble(ABC):
         if self.rule.model.parameter.integer:
             values = np.concatenate([values, np.floor(ends), np.ceil(ends), np.ceil(ends) - 1, np.floor(ends) + 1])
         else:
-            step = np.maximum(_SAME_END * np.minimum(np.abs(ends), last - first), 64 * np.spacing(np.abs(ends)))
+            sizes = np.abs(ends)
+            step = np.maximum(_SAME_END * np.minimum(sizes, last - first), _FEWEST_SPACINGS * np.spacing(sizes))
             step[ends == 0] = _SAME_END * (last - first)
             values = np.concatenate([values, ends - step, ends + step])
         values = np.unique(values[(values >= first) & (values <= last)])
@@ -79,14 +97,14 @@ class Ensemble(ABC):
 
 
 def exact_ensemble(rule: Rule, true: Array, workers: Any) -> Ensemble | None:
-    """None where there are nuisances, or too many outcomes."""
-    if isinstance(rule.model, Gaussian):
-        return _Measured(rule, rule.model.sigma, true, workers)
-    if rule.model.floating:
+    """The ensemble for these true values, or None if the model has nuisances or too many outcomes."""
+    if measurement := rule.model.as_measurement():
+        return _Measured(rule, measurement.sigma, true, workers)
+    if rule.model.floating or not rule.model.bins:
         return None
-    generator = CountingSimulator(rule.model)
-    counts = _possible_counts(generator, np.union1d(true, _between(true, False)))
-    return None if counts is None else _Counted(rule, generator, counts, workers)
+    simulator = CountingSimulator(rule.model)
+    counts = _possible_counts(simulator, np.union1d(true, _between(true, False)))
+    return None if counts is None else _Counted(rule, simulator, counts, workers)
 
 
 def _between(true: Array, integer: bool) -> Array:
@@ -94,7 +112,7 @@ def _between(true: Array, integer: bool) -> Array:
     return np.rint(values) if integer else values
 
 
-def _regions(rule: Rule, data: Data, workers: Any) -> Array:
+def _regions(rule: Rule, data: Toys, workers: Any) -> Array:
     if not rule.needs_fits or len(data) < _WORTH_SHARING:
         return rule.regions(data)
     tasks = [data[start : start + _FITS_IN_A_TASK] for start in range(0, len(data), _FITS_IN_A_TASK)]
@@ -102,18 +120,18 @@ def _regions(rule: Rule, data: Data, workers: Any) -> Array:
     return joined([found[index] for index in range(len(tasks))])
 
 
-def _means(generator: CountingSimulator, true: Array) -> Array:
-    """Shape (values, channels)."""
-    model = generator.model
+def _means(simulator: CountingSimulator, true: Array) -> Array:
+    """The expected counts, with shape (values, channels)."""
+    model = simulator.model
     if model.is_linear and len(true) > 2 and (span := np.ptp(true)) > 0:
-        first, last = generator.asimov(true.min()), generator.asimov(true.max())
+        first, last = simulator.asimov(true.min()), simulator.asimov(true.max())
         return first + (true - true.min())[:, None] / span * (last - first)
-    return np.array([generator.asimov(value) for value in true]).reshape(len(true), len(model.bins))
+    return np.array([simulator.asimov(value) for value in true]).reshape(len(true), len(model.bins))
 
 
-def _possible_counts(generator: CountingSimulator, true: Array) -> Array | None:
+def _possible_counts(simulator: CountingSimulator, true: Array) -> Array | None:
     """Every combination of counts (channels, outcomes) that is not negligible at some true value."""
-    means = _means(generator, true)
+    means = _means(simulator, true)
     least, most, zero = means.min(axis=0), means.max(axis=0), np.zeros(means.shape[1])
     firsts = first_integer(lambda n: log_poisson_cdf(n, least) > _LOG_NEGLIGIBLE, zero)
     lasts = first_integer(lambda n: log_poisson_sf(n, most) < _LOG_NEGLIGIBLE, zero)
@@ -126,15 +144,14 @@ def _possible_counts(generator: CountingSimulator, true: Array) -> Array | None:
 
 
 class _Counted(Ensemble):
-    def __init__(self, rule: Rule, generator: CountingSimulator, counts: Array, workers: Any) -> None:
-        self.rule, self._generator, self._counts = rule, generator, counts
+    def __init__(self, rule: Rule, simulator: CountingSimulator, counts: Array, workers: Any) -> None:
+        self.rule, self._simulator, self._counts = rule, simulator, counts
         self.regions = _regions(rule, Toys(counts), workers)
-        # The log-chances are differences of terms of the size of n log(n).
-        self.error = _SUM_ERROR + 1e-14 * float(counts.sum(axis=0).max())
+        self.error = _SUM_ERROR + _ERROR_PER_EVENT * float(counts.sum(axis=0).max())
 
     def _chances(self, true: Array) -> Array:
         log_chances = np.zeros((len(true), self._counts.shape[1]))
-        for counts, means in zip(self._counts, _means(self._generator, true).T[:, :, None], strict=True):
+        for counts, means in zip(self._counts, _means(self._simulator, true).T[:, :, None], strict=True):
             log_chances += special.xlogy(counts, means) - means - special.gammaln(counts + 1)
         return np.exp(log_chances)
 
@@ -149,17 +166,17 @@ class _Measured(Ensemble):
 
     def __init__(self, rule: Rule, sigma: float, true: Array, workers: Any) -> None:
         self.rule, self._sigma, self._range = rule, sigma, (true.min(), true.max())
-        number = math.ceil(4 * (np.ptp(true) / sigma + 2 * _REACH)) + 1
+        number = math.ceil(_FIRST_NODES_PER_SIGMA * (np.ptp(true) / sigma + 2 * _REACH)) + 1
         self._require_few(2 * number)
         self._nodes = np.linspace(true.min() - _REACH * sigma, true.max() + _REACH * sigma, number)
-        self.regions = _regions(rule, self._nodes, workers)
+        self.regions = _regions(rule, Toys(self._nodes[None]), workers)
         cells = np.arange(number - 1)
         while cells.size:
             self._require_few(len(self._nodes) + len(cells))
             cells = self._split(cells, workers)
 
     def _require_few(self, nodes: int) -> None:
-        if nodes > MOST_OUTCOMES * (1 if self.rule.needs_fits else 10):
+        if nodes > (MOST_OUTCOMES if self.rule.needs_fits else _MOST_NODES_WITHOUT_FITS):
             raise InputError(
                 "the intervals change too much over these true values to be followed exactly; "
                 "take a narrower range of them, or give a number of toys"
@@ -171,21 +188,21 @@ class _Measured(Ensemble):
         places = cells + np.arange(1, len(cells) + 1)
         order = np.argsort(np.concatenate([self._nodes, middles]), kind="stable")
         self._nodes = np.concatenate([self._nodes, middles])[order]
-        self.regions = joined([self.regions, _regions(self.rule, middles, workers)])[..., order]
+        self.regions = joined([self.regions, _regions(self.rule, Toys(middles[None]), workers)])[..., order]
         left, middle, right = (self._finite_ends()[..., places + shift] for shift in (-1, 0, 1))
         change = np.abs(middle - left) + np.abs(right - middle)
         # As a share of the cell: how far the measured value at which an end passes a true value may be misplaced.
         with np.errstate(invalid="ignore"):
             misfit = 1.0 if self.rule.model.parameter.integer else np.abs(middle - (left + right) / 2) / change
-        misfit = np.where(change > 1e-8 * self._sigma, misfit, 0.0)
+        misfit = np.where(change > _STILL_SIGMAS * self._sigma, misfit, 0.0)
         misfit[(np.isnan(left) != np.isnan(middle)) | (np.isnan(middle) != np.isnan(right))] = 1.0
         sigmas_away = np.abs(middles - middles.clip(*self._range)) / self._sigma
         chance = (middles - self._nodes[places - 1]) / self._sigma * np.exp(-(sigmas_away**2) / 2)
-        transformed = places[misfit.max(axis=(0, 1)) * chance > _BELT_TOLERANCE]
-        return np.union1d(transformed - 1, transformed)
+        curved = places[misfit.max(axis=(0, 1)) * chance > _BELT_TOLERANCE]
+        return np.union1d(curved - 1, curved)
 
     def _finite_ends(self) -> Array:
-        far = 1e6 * self._sigma
+        far = _ENDLESS_SIGMAS * self._sigma
         return self.regions.clip(self._range[0] - far, self._range[1] + far)
 
     def _lengths(self) -> Array:
@@ -206,7 +223,10 @@ class _Measured(Ensemble):
 
 
 def _not_negative(margin: Array) -> Array:
-    """Where in each cell, from 0 to 1, a margin that is straight between the nodes starts and stops being held."""
+    """Where a margin, which is linear between the nodes, starts and stops being non-negative in each cell.
+
+    Both are shares of the cell, from 0 to 1, and NaN if the margin is negative throughout.
+    """
     left, right = margin[..., :-1], margin[..., 1:]
     with np.errstate(all="ignore"):
         crossing = np.where((left < 0) & (right < 0), np.nan, left / (left - right))

@@ -13,14 +13,14 @@ from scipy import special
 
 from bayeslimits._core.checks import Array, check_seed
 from bayeslimits._core.defaults import DEFAULT_SEED
+from bayeslimits._core.messages import some
 from bayeslimits.classical.root_finding import numbers
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.inference.engines.integration.quadrature import MOST_NUISANCES
-from bayeslimits.inference.toys.free_factors import FreeFactor, factor_notes, free_factors, with_factors
-from bayeslimits.inference.toys.generate import CountingSimulator, as_counting
+from bayeslimits.inference.toys.free_factors import factor_notes, free_factors, with_factors
+from bayeslimits.inference.toys.generate import simulator_of
 from bayeslimits.inference.toys.regions import TRIAL_TOYS, batch_obstacle
 from bayeslimits.models.constraints import Sideband
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.parallel.tasks import check_workers
 from bayeslimits.results.likelihood import STANDARD_RATIO
@@ -31,9 +31,12 @@ from bayeslimits.validation.coverage_study.toys import Simulation
 
 DEFAULT_LEVEL, DEFAULT_TOYS = 0.9, 4000
 MOST_TOYS, MOST_TRUE_VALUES = 10**9, 10_000
-# The chance that toys call a method that covers everywhere one that undercovers, whatever the number of true values.
 _FALSE_ALARM = 0.01
+"""The chance that toys find undercoverage in a method that covers everywhere, whatever the number of true values."""
+_SAME_MINIMUM = 0.1
+"""Minima of the coverage that differ by less than this share of its error are equal, and the first is reported."""
 _WORTH_A_NOTE = 1e-6
+"""If a larger share of the outcomes has no interval, a note says so."""
 
 
 def coverage(
@@ -51,16 +54,47 @@ def coverage(
     workers: Any = None,
     progress: Callable[[str], None] | None = None,
 ) -> Coverage:
-    """The share of repeated experiments whose interval holds the parameter, at each of its `true` values.
+    """Find the share of repeated experiments whose interval holds the true value of the parameter.
 
-    `interval` is `upper`, `lower`, `central`, `shortest`, or `bound` for the sensitivity bound. `method` may be a
-    function from many outcomes (`Toys`, or a Gaussian's measured values) to their `(lower, upper)`.
+    The result is exact where the data allow it: for counts without nuisances, and for a Gaussian measurement.
+    Otherwise it comes from toys, in which the nuisances keep their stated values and their auxiliary measurements
+    are redrawn.
 
-    The result is exact where the data allow it, unless `toys` gives a number for each true value. In toys the
-    nuisances keep their stated values and their measurements are redrawn; with `average`, the measurements stay
-    and the nuisances are drawn from their priors. The observed counts serve only to fit the true values of any
-    free factors, which `assume` may state instead, by name or by pattern.
+    Parameters
+    ----------
+    model : Model
+        The experiment. Its observed counts serve only to fit the true values of any free factors.
+    true : array_like
+        The true values of the parameter.
+    interval : str
+        `upper`, `lower`, `central`, `shortest`, or `bound` for the sensitivity bound.
+    method : str or callable
+        `bayes`, the name of a classical method, or a function from many outcomes to their `(lower, upper)`. The
+        function gets `Toys`, or the measured values of a Gaussian.
+    prior : str or Prior, optional
+        The prior of a credible interval. The default is the model's first.
+    level : float or str
+        The level of the interval.
+    toys : int, optional
+        The number of toys for each true value. If given, toys are used even where an exact result exists.
+    average : bool
+        Draw the true nuisances from their priors, and leave the auxiliary measurements as they are stated.
+    assume : mapping, optional
+        The true values of free factors, by name or by pattern, in place of fitted ones.
+    seed : int
+        The seed of the toys. The result does not depend on the workers.
+    workers : int, str, distributed.Client or Executor, optional
+        A number of processes, a Dask scheduler's address, or a pool. By default, long work takes all cores.
+    progress : callable, optional
+        Called with a line of text as the work advances.
 
+    Returns
+    -------
+    Coverage
+        The coverage at each true value, its minimum, and a verdict.
+
+    Examples
+    --------
     >>> import bayeslimits as bl
     >>> coverage(bl.Poisson(None), [1, 8], interval="upper", prior="flat").undercovers
     False
@@ -71,11 +105,8 @@ def coverage(
         raise InputError(f"the number of toys must be a whole number from 1 to {MOST_TOYS}, not {toys!r}")
     seed = check_seed(seed)
     check_workers(workers)
-    factors: tuple[FreeFactor, ...] = ()
-    if assume or isinstance(rule.model, Counting):
-        counting = as_counting(model, "assuming a free factor")
-        factors = free_factors(counting, [values.min(), values.max()], controls_first=False, assume=assume)
-        rule = replace(rule, model=with_factors(as_counting(rule.model, "coverage"), factors))
+    factors = free_factors(model.canonical(), [values.min(), values.max()], controls_first=False, assume=assume)
+    rule = replace(rule, model=with_factors(rule.model, factors))
     if toys is None and (ensemble := exact_ensemble(rule, values, workers)):
         return _exact(ensemble, values)
     obstacle = _obstacle(rule, values, average)
@@ -107,25 +138,22 @@ def _obstacle(rule: Rule, true: Array, average: bool) -> str | None:
     """Why each toy would take a slow full fit, if it would. The least and the greatest true value are tried."""
     if not rule.needs_fits:
         return None
-    if not isinstance(rule.model, Counting):
-        return "it is a Gaussian measurement"
-    size = len(rule.model.floating)
-    if not size or (size <= MOST_NUISANCES and rule.model.parameter.integer):
+    model, rng = rule.fitted_model, np.random.default_rng(DEFAULT_SEED)
+    size = len(model.floating)
+    if model.bins and (not size or (size <= MOST_NUISANCES and rule.model.parameter.integer)):
         return None
-    generator, rng = CountingSimulator(rule.model), np.random.default_rng(DEFAULT_SEED)
+    simulator = simulator_of(rule.model)
     for value in np.unique([true.min(), true.max()]):
-        toys = generator.toys(value, TRIAL_TOYS, rng, from_priors=average)
-        if obstacle := batch_obstacle(
-            rule.model.continuous() if rule.is_profile else rule.model, toys, rule.is_profile
-        ):
+        # Drawn for any model, so that one without toys is refused here and is not told to ask for some.
+        toys = simulator.toys(value, TRIAL_TOYS, rng, from_priors=average)
+        if obstacle := batch_obstacle(model, toys, rule.is_profile) if model.bins else "its data are not counts":
             return obstacle
     return None
 
 
 def _exact(ensemble: Ensemble, true: Array) -> Coverage:
     rule, (places, curve) = ensemble.rule, ensemble.curve(true)
-    # Of minima that differ only by numerical error, the first is reported.
-    lowest = int(np.argmax(curve <= curve.min() + ensemble.error / 10))
+    lowest = int(np.argmax(curve <= curve.min() + _SAME_MINIMUM * ensemble.error))
     worst, name = float(curve[lowest]), rule.model.parameter.name
     undercovers = worst < rule.level - 2 * ensemble.error
     span = f"{name} from {true.min():.6g} to {true.max():.6g}" if np.ptp(true) else f"{name} = {true[0]:.6g}"
@@ -191,7 +219,7 @@ def _subject(rule: Rule) -> tuple[Parameter, str, str | None, str, float]:
 
 
 def _percent(share: float) -> str:
-    """With enough digits that a share just below one does not read as 100%."""
+    """The share in per cent, with enough digits that one just below 100% does not read as 100%."""
     digits = 4 if not 0.999 < share < 1 else 3 - int(np.log10(1 - share))
     return f"{100 * round(share, 8):.{digits}g}%"
 
@@ -212,12 +240,10 @@ def _rule_notes(rule: Rule, missing: Array) -> Iterator[str]:
 def _toy_notes(simulation: Simulation) -> Iterator[str]:
     rule = simulation.rule
     yield "Toys see only the true values that were asked for; the coverage may be lower between them."
-    if not isinstance(rule.model, Counting):
-        return
     if rule.model.floating and simulation.average:
         yield "The true nuisances are drawn from their priors, and their auxiliary measurements stay as stated."
     elif rule.model.floating:
         yield "The true nuisances keep their stated values, and each auxiliary measurement is redrawn about them."
     empty = [n.name for n in rule.model.floating if isinstance(n.constraint, Sideband) and not n.constraint.nominal]
     if empty and not simulation.average:
-        yield f"An empty sideband has a true value of zero: {', '.join(empty[:6])}."
+        yield f"An empty sideband has a true value of zero: {some(empty)}."

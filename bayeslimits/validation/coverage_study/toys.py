@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from bayeslimits._core.checks import Array
-from bayeslimits.classical.setups import Data
-from bayeslimits.inference.toys.generate import CountingSimulator
-from bayeslimits.models.measurements import Gaussian
+from bayeslimits.inference.toys.generate import simulator_of
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.validation.coverage_study.rule import Rule, holds, lengths
 
-# A batch repays its set-up at a few thousand toys. Rules without fits only need chunks to bound the memory.
 _IN_A_BATCH, _WITHOUT_FITS, _WITH_FULL_FITS = 4000, 20_000, 25
+"""The toys in a chunk. A batch repays its set-up at a few thousand, a rule without fits needs chunks only to bound
+the memory, and slow full fits come in small chunks so that all workers get some.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Totals:
 
 @dataclass(frozen=True)
 class Simulation:
-    """`in_batches` is False where every toy takes a full fit."""
+    """How toys are made and read. `average` is as in `coverage`, and `in_batches` is False if each takes a full fit."""
 
     rule: Rule
     average: bool
@@ -56,11 +56,6 @@ class Simulation:
     def _chunk(self, task: tuple[float, int, int, int]) -> tuple[float, float, float]:
         value, point, chunk, number = task
         rng, model = np.random.default_rng([self.seed, point, chunk]), self.rule.model
-        data: Data
-        if isinstance(model, Gaussian):
-            data = rng.normal(value, model.sigma, number)
-        else:
-            data = CountingSimulator(model).toys(value, number, rng, from_priors=self.average)
-        regions = self.rule.regions(data, rng)
+        regions = self.rule.regions(simulator_of(model).toys(value, number, rng, from_priors=self.average), rng)
         each = lengths(regions, model.parameter.lower, model.parameter.upper)
         return float(holds(regions, np.array([value])).sum()), float(np.isnan(each).sum()), float(np.nansum(each))

@@ -14,10 +14,10 @@ from bayeslimits.inference.fit import fit
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior
 
-# Reported errors are standard errors or better. Four of them keep a hundred comparisons from failing by chance.
 ERRORS_ALLOWED = 4.0
-# The accuracy that the library promises without nuisances, and that closed forms exceed.
+"""Reported errors are standard errors or better. Four of them keep a hundred comparisons from failing by chance."""
 _PROMISED = 1e-8
+"""The accuracy that the library promises without nuisances, and that closed forms exceed."""
 
 type Reader = Callable[[Likelihood], Figure]
 

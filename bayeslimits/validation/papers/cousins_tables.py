@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import ONE_SIGMA
-from bayeslimits.classical.methods import classical
+from bayeslimits.classical.methods import CLASSICAL_METHODS, classical
 from bayeslimits.classical.poisson_intervals import poisson_likelihood_ratio
 from bayeslimits.classical.root_finding import two_sided_sigmas
 from bayeslimits.errors import NoAnswerError
@@ -36,10 +36,9 @@ _EVENTS, _LIMIT_LEVEL = 3, 0.9
 _MODEL = Poisson(_EVENTS)
 _POWERS = {"flat": 0, "log-flat": -1}
 _TRUE_RANGE = (0.01, 15.0)
-# The ends of a shortest interval move along a flat density, so more than quantiles do.
 _ERROR_FACTORS = {"central": 1.0, "symmetric": 1.0, "shortest": 3.0}
+"""The ends of a shortest interval have larger errors than quantiles, since they can slide where the density is flat."""
 
-# Method, prior, kind; lower end, upper end, length; coverage. His "68%" is one sigma.
 _TABLE_I = (
     ("root-n", None, "central", ("1.27", "4.73", "3.46"), False),
     ("garwood", None, "central", ("1.37", "5.92", "4.55"), True),
@@ -52,9 +51,10 @@ _TABLE_I = (
     ("bayes", "log-flat", "shortest", ("0.86", "3.85", "2.99"), False),
     ("bayes", "log-flat", "symmetric", (None, "4.63", "3.27"), False),
 )
+"""Each row has a method, a prior, a kind, the two ends and the length, and whether it covers. 68% is one sigma."""
 _MISPRINT = "Table I prints 1.36 for the lower end of the symmetric log-flat interval, a slip that is not compared."
-# Each part of an interval as a combination of its two ends.
 _PARTS = {"lower end": (1, 0), "upper end": (0, 1), "length": (-1, 1)}
+"""Each part of an interval, as a combination of its two ends."""
 _LIMITS = {
     ("lower", "Cousins, Table II: 90% lower limits for 3 events"): (
         ("garwood", None, "1.10", True),
@@ -175,7 +175,7 @@ def _covers(source: str, name: str, published: bool, method: str, prior: str | N
         found = coverage(_MODEL, _TRUE_RANGE, interval="central", method=partial(_symmetric, prior), level=level)
     else:
         found = coverage(_MODEL, _TRUE_RANGE, interval=kind, method=method, prior=prior, level=level)
-    figure, is_fitted = Figure(not found.undercovers), method in ("bayes", "likelihood-ratio")
+    figure, is_fitted = Figure(not found.undercovers), prior is not None or CLASSICAL_METHODS[method].uses_profile
     columns = (None, figure) if is_fitted else (figure, None)
     return Check(source, f"{name}: covers?", Figure(published), *columns)
 

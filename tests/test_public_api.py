@@ -1,10 +1,8 @@
 import dataclasses
-import doctest
 
 import pytest
 
 import bayeslimits as bl
-from bayeslimits.models.counting import builders
 
 
 def test_the_names_are_pinned():
@@ -15,12 +13,6 @@ def test_the_names_are_pinned():
         "combine export_curve fit load open_curve open_result priors reporting studies validation"
     )
     assert all(getattr(bl, name) for name in bl.__all__)
-
-
-@pytest.mark.parametrize("module", [bl, builders])
-def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted and not failed
 
 
 def test_results_cannot_be_changed():

@@ -22,7 +22,8 @@ from threadpoolctl import threadpool_limits
 
 import bayeslimits as bl
 from bayeslimits import studies, validation
-from bayeslimits.inference import ensemble, graph, samples  # noqa: F401  (loaded on first use otherwise)
+from bayeslimits.inference.engines.mcmc import hmc_adaptation  # noqa: F401  (loaded on first use otherwise)
+from bayeslimits.inference.logdensity import extract
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.outputs import Output
 
@@ -40,7 +41,7 @@ def timed(function):
 
 
 def fresh_fit(model, **options):
-    graph._shared_graph.cache_clear()
+    extract._shared_graph.cache_clear()
     return bl.fit(model, levels=[LEVEL], **options)
 
 

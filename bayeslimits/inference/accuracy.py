@@ -46,7 +46,7 @@ class AccuracyTarget:
     rtol: float
     progress: Callable[[str], None]
 
-    def shortfall(self, likelihood: Likelihood, *, of_width: float | None = None, chained: bool = False) -> Shortfall:
+    def shortfall(self, likelihood: Likelihood, *, of_width: float | None = None) -> Shortfall:
         ratio, error, uncharted, is_coarse = 0.0, 0.0, 0.0, False
         places, core = [np.empty(0)], [np.array([likelihood.centre])]
         levels, count = np.array(self.levels), len(self.levels)
@@ -79,7 +79,7 @@ class AccuracyTarget:
                 of_width * widths if of_width else np.minimum(self.rtol * scales[:count], _SHARE_OF_WIDTH * widths)
             )
             wanted[count:] = np.where(errors < _HOPELESS * enough, enough, np.inf)[count:]
-            if chained:
+            if likelihood.diagnostics.uses_chains:
                 # More draws do nothing for the error of a rough tail.
                 own = float((sampled / np.maximum(wanted - (errors - sampled), errors - sampled + 1e-300)).max())
             else:

@@ -1,4 +1,8 @@
-"""From a model to its likelihood curve."""
+"""From a model to its likelihood curve, L(mu) = the integral of p(data | mu, nuisances) p(nuisances).
+
+A fit takes the log-density from the model's PyMC graph, finds every mode of the nuisances, and hands Laplace's
+approximation about those modes to an engine, which computes the integral to a stated error.
+"""
 
 from __future__ import annotations
 
@@ -9,23 +13,26 @@ from typing import Any
 import numpy as np
 
 from bayeslimits._core.checks import check_seed, level, listed, positive
-from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED, ENGINES
+from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.inference.accuracy import AccuracyTarget
-from bayeslimits.inference.engines.choice import run_engine
-from bayeslimits.inference.engines.integration.engine import depth_for
+from bayeslimits.inference.engines.base import Request
+from bayeslimits.inference.engines.choice import ENGINES, run_engine
+from bayeslimits.inference.laplace.coarse_scans import depth_for
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.per_bin import Collapsed
 from bayeslimits.inference.search.explore import explore
 from bayeslimits.models.base import Model
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.likelihood import Likelihood
 
+_SLOW_SEARCH = 100
+"""With more nuisances than this, the search for modes takes long enough to be announced."""
+
 
 def as_model(model: Any, poi: str | Parameter | None = None) -> Model:
-    """The canonical description of one of ours or of a `pm.Model`."""
+    """Give the canonical description of one of the library's models, or of a `pm.Model`."""
     if not isinstance(model, Model):
         import pymc as pm
 
@@ -35,15 +42,11 @@ def as_model(model: Any, poi: str | Parameter | None = None) -> Model:
             raise InputError(f"{model!r} is not a model; read a file with load(), or describe one with Poisson()")
         return read_pymc(model, poi)
     canonical = model.canonical()
-    if poi is None or poi == canonical.parameter.name:
-        return canonical
-    if not isinstance(canonical, Counting) or not isinstance(poi, str):
-        raise unknown("parameter", str(poi), [canonical.parameter.name])
-    return canonical.with_parameter(poi)
+    return canonical if poi in (None, canonical.parameter.name) else canonical.with_parameter(str(poi))
 
 
 def with_choices(model: Model, priors: Iterable[Any] | None, levels: Iterable[float | str] | None) -> Model:
-    """With these priors and levels, where they are given, in place of the model's own."""
+    """Put these priors and levels, where they are given, in place of the model's own."""
     chosen = tuple(
         p if isinstance(p, str) else model.prior(p) for p in (model.priors if priors is None else listed(priors))
     )
@@ -64,10 +67,49 @@ def fit(
     seed: int = DEFAULT_SEED,
     progress: Callable[[str], None] | None = None,
 ) -> Likelihood:
-    """Integrate the nuisances out of a model, or out of a `pm.Model` with the parameter `poi`.
+    """Integrate the nuisances out of a model, which leaves a likelihood curve that holds no prior.
 
-    The curve serves any prior afterwards. It is refined until the upper limits under `priors` and at `levels`
-    (by default the model's) have a relative error of `rtol`, or a fixed budget is spent.
+    The curve serves any prior afterwards. It is refined until the limits under `priors` and at `levels` have a
+    relative error of `rtol`, or until a fixed budget is spent, which a note on the results then says.
+
+    Parameters
+    ----------
+    model : Model or pymc.Model
+        A description such as `Poisson`, what `load` returned, or your own PyMC model.
+    poi : str or Parameter, optional
+        The parameter of interest. A PyMC model needs it. For a description it picks one of the nuisances or free
+        factors in place of the signal strength.
+    priors : iterable of priors, optional
+        The priors for which the curve must be accurate. By default they are the model's own.
+    levels : iterable of float or str, optional
+        The levels at which it must be accurate, such as `0.9`, `"95%"` or `"1sigma"`. By default the model's own.
+    engine : {"auto", "integrate", "ensemble", "nuts"}
+        The method of integration. `"auto"` picks the cheapest that does the job.
+    rtol : float
+        The relative numerical error wanted for each limit.
+    seed : int
+        Fixes the random numbers, so that a fit repeats to the last digit.
+    progress : callable, optional
+        Is called with a line of text at each stage of a long fit.
+
+    Returns
+    -------
+    Likelihood
+        The curve with its numerical errors. Its `posterior` method applies a prior.
+
+    Raises
+    ------
+    InputError
+        If the model or an option is wrong.
+    NoAnswerError
+        If no trustworthy curve can be made. The message gives the cause and the cure.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> likelihood = bl.fit(bl.Poisson(observed=3, background=bl.LogNormal(1.22, 0.26)))
+    >>> round(likelihood.posterior("flat").upper_limit(0.9), 2)
+    5.54
     """
     model = with_choices(as_model(model, poi), priors, levels)
     if engine not in ENGINES:
@@ -78,8 +120,9 @@ def fit(
     rng = np.random.default_rng(check_seed(seed))
     with one_blas_thread(), np.errstate(all="ignore"):
         density = Density(model)
-        if density.size > 100:
+        if density.size > _SLOW_SEARCH:
             accuracy.progress(f"finding the modes of {density.size} nuisances")
-        laplace = explore(density if engine == "nuts" else Collapsed.of(density), depth_for(density.size), rng)
-        likelihood = run_engine(engine, laplace.with_rule_for(accuracy.rtol), accuracy, seed, rng)
+        integrand = Collapsed.of(density) if ENGINES[engine].integrates_per_bin else density
+        laplace = explore(integrand, depth_for(density.size), rng)
+        likelihood = run_engine(engine, laplace.with_rule_for(accuracy.rtol), Request(accuracy, seed, rng))
     return likelihood.with_diagnostics(rtol=accuracy.rtol)

@@ -5,8 +5,7 @@ import numpy as np
 from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import DEFAULT_SEED
 from bayeslimits.errors import IntegrationError
-from bayeslimits.inference.engines.fitted_model import FittedModel
-from bayeslimits.inference.engines.integration.engine import finished
+from bayeslimits.inference.engines.base import finished
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.inference.laplace.coarse_scans import marginal_scan, nominal_scan
 from bayeslimits.inference.logdensity.density import Density
@@ -63,4 +62,4 @@ def profile(model: Model) -> Likelihood:
             function, layout, coarse, most_splits=60 if not mode_paths else 8 if density.size <= 8 else 2
         ).resolve()
         laplace = LaplaceApproximation(density, coarse, mode_paths)
-        return finished(laplace, curve, function, "profile", DEFAULT_SEED, FittedModel(laplace))
+        return finished(laplace, curve, function, "profile", DEFAULT_SEED)

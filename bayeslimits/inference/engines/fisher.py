@@ -8,8 +8,9 @@ from scipy.interpolate import make_interp_spline
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import NotApplicableError
-from bayeslimits.inference.engines.integration.quadrature import MOST_NUISANCES, integrate
+from bayeslimits.inference.engines.integration.quadrature import integrate
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
+from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
 from bayeslimits.inference.modes.mode_path import feasible_start
 from bayeslimits.inference.modes.newton import find_modes
 from bayeslimits.inference.proposals.quick_integrals import about_modes, normal_points

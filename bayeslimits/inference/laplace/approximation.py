@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from bayeslimits._core.checks import Array
-from bayeslimits.inference.laplace.coarse_scans import marginal_scan
+from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES, marginal_scan
 from bayeslimits.inference.logdensity.per_bin import Collapsed, Integrand
 from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.shear import shear_for
@@ -23,6 +23,7 @@ from bayeslimits.results.curve.coarse_scan import BULK, CoarseScan
 _AT_INFINITY = 1e140
 # A valley this deep in the log-density is one that a Markov chain seldom crosses.
 DEEP_VALLEY = 6.0
+_DEEPEST_CROSSED = 4.0
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class LaplaceApproximation:
     @cached_property
     def proposal(self) -> Proposal:
         """About the first ridge alone."""
-        return Proposal(self.density, self.mode_paths[0], self.reference, is_wary=self.is_tangled or self.is_skewed)
+        return Proposal(self.density, self.mode_paths[0], self.reference, is_wary=self.is_wary)
 
     @property
     def sampler(self) -> Sampler:
@@ -184,6 +185,22 @@ class LaplaceApproximation:
         folding, size = self.density.model.folding, self.density.size
         is_wild = (folding.has_wild and size > 0) or (folding.changes_sign and size > 1)
         return is_wild or self.folds > 0 or bool(self.mixture or self.other_form)
+
+    @property
+    def is_wary(self) -> bool:
+        """Whether importance sampling should use longer tails and more points than a single skewed peak needs."""
+        return self.is_tangled or self.is_skewed
+
+    @property
+    def has_distant_peaks(self) -> bool:
+        """Whether L itself has peaks between which Markov chains cannot move."""
+        return self.coarse.deepest_valley > _DEEPEST_CROSSED
+
+    @property
+    def may_need_chains(self) -> bool:
+        """Whether Markov chains are an alternative to importance sampling."""
+        is_plain = not (self.only_whole or self.is_collapsed or self.has_distant_peaks)
+        return self.density.size > MOST_NUISANCES and is_plain
 
     @property
     def can_have_several_peaks(self) -> bool:

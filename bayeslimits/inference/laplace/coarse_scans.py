@@ -15,8 +15,17 @@ from bayeslimits.inference.modes.folds import parameter_fold
 from bayeslimits.inference.modes.mode_path import ModePath, feasible_start
 from bayeslimits.results.curve.coarse_scan import CoarseScan
 
+MOST_NUISANCES = 2
+"""The most nuisances that are integrated by quadrature."""
 # The points that a survey may add to those it is given, in all and for each of those.
 _MOST_POINTS, _MOST_FOR_EACH = 200, 12
+_QUADRATURE_DEPTH, _SAMPLED_DEPTH = 150.0, 70.0
+"""How far log L is followed down with one or two nuisances, and with more, whose nodes cost more."""
+
+
+def depth_for(size: float) -> float:
+    """Say how far log L is followed down at first. A prior with weight further out has it followed further."""
+    return math.inf if not size else _QUADRATURE_DEPTH if size <= MOST_NUISANCES else _SAMPLED_DEPTH
 
 
 def nominal_scan(density: Density) -> CoarseScan:

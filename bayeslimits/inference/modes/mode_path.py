@@ -1,4 +1,7 @@
-"""The conditional mode of the nuisances as the parameter moves."""
+"""The mode of the nuisances as a function of the parameter, followed by continuation.
+
+Newton's method at a new value starts from the modes at its neighbours, so that it stays on one branch.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,11 @@ from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.density import LogDensity
 from bayeslimits.inference.modes.newton import Modes, find_modes, joined
 from bayeslimits.inference.modes.widths import probed
+
+_DRAWS, _SPREADS = 64, (0.5, 1.0, 2.0, 4.0)
+"""Where every start lies past a wall, so many prior draws are tried, at these multiples of the priors' widths."""
+_PUSHES = (1.3, 1.7, 2.5, 4.0)
+"""A moving wall pushes the mode away from the priors' centre, so these multiples of the starts are tried too."""
 
 
 class ModePath:
@@ -20,18 +28,23 @@ class ModePath:
         self._best = -np.inf
 
     def through(self, value: float, mode: Modes) -> ModePath:
-        """A ridge of the same density through another mode."""
+        """Start a path of the same density through another mode."""
         mode_path = ModePath(self.target, mode.z[:, 0], self._tolerance)
         mode_path._solved[value] = mode
         return mode_path
 
     def at(self, values: Array) -> Modes:
-        if (new := np.array(sorted(set(values.tolist()) - self._solved.keys()))).size:
+        """Give the mode at each value. Its density is zero where no allowed point was found."""
+        new = np.array(sorted(set(values.tolist()) - self._solved.keys()))
+        while new.size:
             modes = find_modes(self.target, new[None], *self._guess(new), self._tolerance, self._best)
             if self.target.kinked:
                 modes = probed(self.target, new[None], modes, np.arange(self.target.size), self.target.size)
             self._best = max(self._best, modes.value.max())
             self._solved |= {value: modes[i : i + 1] for i, value in enumerate(new.tolist())}
+            # The modes just found are better starts for the values whose starts all lay past a wall.
+            is_lost = np.isneginf(modes.value)
+            new = new[is_lost & ~is_lost.all()]
         return joined([Modes.none(self.target.size), *(self._solved[value] for value in values.tolist())])
 
     def _guess(self, values: Array) -> tuple[Array, Array | None]:
@@ -55,11 +68,12 @@ class ModePath:
 
 
 def feasible_start(target: LogDensity, rows: Array, candidates: Array) -> Array:
-    """For each row the best of its candidates, or of some prior draws if none has a density."""
+    """Pick each row's best candidate (size, rows, candidates). If none has a density, look further afield."""
     heights = target.guide(rows, candidates)
     best = candidates[:, np.arange(rows.shape[1]), heights.argmax(axis=1)]
     if (lost := np.flatnonzero(np.isneginf(heights.max(axis=1)))).size:
-        draws = np.random.default_rng(0).standard_normal((target.size, 1, 64)) * np.resize([0.5, 1.0, 2.0, 4.0], 64)
-        spread = np.broadcast_to(draws, (target.size, len(lost), 64))
-        best[:, lost] = draws[:, 0, target.guide(rows[:, lost], spread).argmax(axis=1)]
+        draws = np.random.default_rng(0).standard_normal((target.size, 1, _DRAWS)) * np.resize(_SPREADS, _DRAWS)
+        pushed = (candidates[:, lost, :, None] * _PUSHES).reshape(target.size, len(lost), -1)
+        trials = np.dstack([np.broadcast_to(draws, (target.size, len(lost), _DRAWS)), pushed])
+        best[:, lost] = trials[:, np.arange(len(lost)), target.guide(rows[:, lost], trials).argmax(axis=1)]
     return best

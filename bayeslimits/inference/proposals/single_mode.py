@@ -1,7 +1,13 @@
-"""A distribution that resembles the nuisances' conditional posterior at each value of the parameter."""
+"""The importance proposal for nuisances with one mode: Laplace's approximation, corrected for skewness and tails.
+
+At each value of the parameter, a point is `z = mode + A f(n)`. Here `n` is a unit normal point, `A` is a root of the
+covariance at the mode, and `f` is a monotone map that is fitted once to slices through the true density. The
+proposal's density is known exactly, so a poor fit makes the weights uneven but causes no bias.
+"""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,9 +20,20 @@ from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.newton import Modes
 from bayeslimits.inference.proposals.quantile_map import SLICE, QuantileMap
 
-_SEEN_DIRECTIONS = 8
-# A wary proposal stretches each of those as sinh(a x) / a, with this a for a single direction.
+_MOST_INFORMED = 8
+"""The most directions that get a quantile map of their own because the data change their width."""
+_FELT = 0.05
+"""The data change a direction's width if its variance differs from the prior's by this share."""
 _TAILS = 0.5
+"""Long tails are `sinh(a x) / a`. This `a` makes them longer than an exponential's, and costs a Gaussian little."""
+_MOST_WALLS = 3
+"""The number of directions in which a wall is expected. They are those in which the mode is narrowest."""
+_WIDENING, _MOST_WIDENING = 0.4, 0.2
+"""A little too wide is far safer than a little too narrow. The excess is shared out over the directions."""
+_LEAST_FALL = 3.0
+"""If the log-density has not fallen by this much at the end of a slice, that nuisance may have no integral."""
+_MOST_KNOT_SPLITS, _KNOT_MISS = 12, 0.5
+"""The modes are interpolated between knots. A gap is halved while that misses by so many standard deviations."""
 
 
 class Sampler(Protocol):
@@ -31,20 +48,42 @@ class Sampler(Protocol):
         """About how many numbers it takes to place and weigh one point."""
 
     def prepare(self, values: Array) -> None:
-        """Does what work these values need, after which threads may place points there."""
+        """Do the work that these values need, after which threads may place points there."""
 
     def transformed(self, normal: Array) -> tuple[Any, Array]:
-        """Unit normal points (size, points) as offsets, and their log-density."""
+        """Turn unit normal points (size, points) into offsets from a mode, and give their log-density."""
 
     def place(self, values: Array, offsets: Any) -> tuple[Array, Array]:
-        """The points (size, values, points) at these offsets, and the log of what turns density into weight."""
+        """Give the points (size, values, points) at these offsets, and the log of the Jacobian of that step."""
 
     def place_each(self, values: Array, offsets: Any, knots: Array) -> tuple[Array, Array]:
-        """One point for each value, from what is known at the rising `knots`."""
+        """Do the same with one point for each value, from what is known at the rising `knots`."""
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """The root `axes` of the covariance at one mode, and the directions (size, walls) that may face a wall."""
+
+    axes: Array
+    log_volume: float
+    wall_directions: Array
+    wall_tails: Array
+
+    def __call__(self, offsets: Array) -> tuple[Array, Array | float]:
+        """Give the steps from the mode, and the log of the Jacobian.
+
+        A density that is pressed against a wall falls away from it exponentially, and a Gaussian proposal would give
+        weights without a variance. Which wall that is changes with the parameter, so each frame lengthens its own.
+        """
+        if not self.wall_tails.size:
+            return self.axes @ offsets, self.log_volume
+        along = self.wall_directions.T @ offsets
+        moved, log_gain = _long_tailed(along, self.wall_tails)
+        return self.axes @ (offsets + self.wall_directions @ (moved - along)), self.log_volume + log_gain
 
 
 class Proposal:
-    """Laplace's approximation about a ridge, with each axis bent to follow the density along it.
+    """A `Sampler` about one mode path, whose quantile maps are fitted at the value `reference`.
 
     The axes are the nuisances themselves, each with the shift of the better-constrained ones that goes with it.
     Skewness and kinks belong to single nuisances, and other axes would mix them. Slices miss what lies between the
@@ -55,70 +94,97 @@ class Proposal:
         self._mode_path, self.target, self.size, self.cost = mode_path, density, density.size, density.cost
         mode = mode_path.at(np.array([reference]))
         self._order = np.argsort(-np.diagonal(mode.precision[0]), kind="stable")
-        self._frames: dict[float, tuple[Array, float]] = {}
-        axes = self.frames(np.array([reference]))[1][0]
-        size = len(axes)
+        self._frames: dict[float, _Frame] = {}
+        self._walls = 0 if density.full.graph.statement.barrier is None else _MOST_WALLS
+        frame = self._frames_at(np.array([reference]))[1][0]
 
         def slices(directions: Array, place: Callable[[Array], tuple[Array, Array | float]]) -> Array:
-            offsets, log_volume = place((directions[:, :, None] * SLICE).reshape(size, -1))
-            z, log_factor = self.place(np.array([reference]), offsets)
-            heights = density.log(np.array([[reference]]), z) + log_factor + log_volume
-            return heights.reshape(-1, len(SLICE))
+            offsets, log_volume = place((directions[:, :, None] * SLICE).reshape(self.size, -1))
+            z = (mode.z + frame.axes @ offsets)[:, None]
+            return (density.log(np.array([[reference]]), z) + frame.log_volume + log_volume).reshape(-1, len(SLICE))
 
-        heights = slices(np.eye(size), lambda offsets: (offsets, 0.0))
-        for axis in np.flatnonzero(heights[:, [0, -1]].max(axis=1) > heights.max(axis=1) - 3):
+        heights = slices(np.eye(self.size), lambda offsets: (offsets, 0.0))
+        for axis in np.flatnonzero(heights[:, [0, -1]].max(axis=1) > heights.max(axis=1) - _LEAST_FALL):
             require_proper_prior(density, reference, self._order[axis])
-        # A little too wide is far safer than a little too narrow.
-        self._each = QuantileMap(heights / (1 + min(0.2, 0.4 / math.sqrt(size))))
+        self._each = QuantileMap(heights / (1 + min(_MOST_WIDENING, _WIDENING / math.sqrt(self.size))))
         # Quasi-random points are most even in their first dimensions, which go to the directions that the data see.
-        # Many nuisances act together along these, so they get a bend of their own.
-        variances, self._rotation = np.linalg.eigh(axes.T @ axes)
-        self._seen, self._tails = int(np.clip((variances < 0.95).sum(), 1, _SEEN_DIRECTIONS)), 0.0
+        variances, self._rotation = np.linalg.eigh(frame.axes.T @ frame.axes)
+        is_informed = variances < 1 - _FELT
         if is_wary:
             # Nuisances that act through a product also widen some directions, and make arms between those.
             order = np.argsort(-np.abs(np.log(variances)))
             variances, self._rotation = variances[order], self._rotation[:, order]
-            self._seen = int(np.clip((np.abs(np.log(variances)) > 0.05).sum(), 1, _SEEN_DIRECTIONS))
-            self._tails = _TAILS / self._seen**0.25
-        heights = slices(self._rotation[:, : self._seen], self._each)
-        self._together = QuantileMap(heights / (1 + 0.4 * np.sqrt(np.clip(1 - variances[: self._seen, None], 0, 1))))
+            is_informed = np.abs(np.log(variances)) > _FELT
+        self._informed = int(np.clip(is_informed.sum(), 1, _MOST_INFORMED))
+        self._tails = is_wary * _TAILS / self._informed**0.25
+        heights = slices(self._rotation[:, : self._informed], self._each)
+        narrowing = np.sqrt(np.clip(1 - variances[: self._informed, None], 0, 1))
+        self._together = QuantileMap(heights / (1 + _WIDENING * narrowing))
 
-    def frames(self, values: Array) -> tuple[Modes, Array, Array]:
-        """The modes, their axes (values, size, size) and the log-volume of those."""
+    def axes(self, value: float) -> Array:
+        """Give a root (size, size) of the covariance at the mode."""
+        return self._frames_at(np.array([value]))[1][0].axes
+
+    def prepare(self, values: Array) -> None:
+        self._frames_at(values)
+
+    def transformed(self, normal: Array) -> tuple[Array, Array]:
+        informed, rest = normal[: self._informed], normal[self._informed :]
+        informed, stretch = _long_tailed(informed, self._tails) if self._tails else (informed, np.zeros(1))
+        informed, first_volume = self._together(informed)
+        offsets, second_volume = self._each(self._rotation @ np.concatenate([informed, rest]))
+        log_normal = -((normal * normal).sum(axis=0) + len(normal) * math.log(2 * math.pi)) / 2
+        return offsets, log_normal - stretch - first_volume - second_volume
+
+    def steps(self, values: Array, offsets: Array) -> tuple[Array, Array]:
+        """Give the steps (size, values, points) from the modes, and the log of the Jacobian."""
+        steps, log_volumes = zip(*(frame(offsets) for frame in self._frames_at(values)[1]), strict=True)
+        return np.stack(steps, axis=1), np.reshape(log_volumes, (len(values), -1))
+
+    def place(self, values: Array, offsets: Array) -> tuple[Array, Array]:
+        steps, log_volumes = self.steps(values, offsets)
+        return steps + self._mode_path.at(values).z[:, :, None], log_volumes
+
+    def place_each(self, values: Array, offsets: Array, knots: Array) -> tuple[Array, Array]:
+        knots = knots if self.target.model.is_linear else self._refined(knots, values)
+        modes, frames = self._frames_at(knots)
+        nearest = np.rint(np.interp(values, knots, np.arange(len(knots)))).astype(int)
+        z, log_volumes = np.array([np.interp(values, knots, centres) for centres in modes.z]), np.empty(len(values))
+        for knot, frame in enumerate(frames):
+            own = nearest == knot
+            steps, log_volumes[own] = frame(offsets[:, own])
+            z[:, own] += steps
+        return z, log_volumes
+
+    def _refined(self, knots: Array, values: Array) -> Array:
+        """Add knots wherever the mode does not move in a straight line, as beside a narrow bump."""
+        left, right = knots[:-1], knots[1:]
+        for _ in range(_MOST_KNOT_SPLITS):
+            is_used = np.searchsorted(np.sort(values), right) > np.searchsorted(np.sort(values), left)
+            if not is_used.any():
+                break
+            left, right = left[is_used], right[is_used]
+            middle = (left + right) / 2
+            modes = self._mode_path.at(middle)
+            miss = modes.z - (self._mode_path.at(left).z + self._mode_path.at(right).z) / 2
+            is_bent = np.einsum("ik,kij,jk->k", miss, modes.precision, miss) > _KNOT_MISS**2
+            knots = np.union1d(knots, middle[is_bent])
+            left, right = np.append(left[is_bent], middle[is_bent]), np.append(middle[is_bent], right[is_bent])
+        return knots
+
+    def _frames_at(self, values: Array) -> tuple[Modes, list[_Frame]]:
         modes = self._mode_path.at(values)
         if new := [i for i, value in enumerate(values.tolist()) if value not in self._frames]:
             roots = np.linalg.cholesky(modes.precision[new][:, self._order][:, :, self._order])
             for i, root in zip(new, roots, strict=True):
                 axes = dtrtri(root, lower=True)[0].T[np.argsort(self._order)]
-                self._frames[float(values[i])] = axes, -np.log(np.diagonal(root)).sum()
-        all_axes, log_volumes = zip(*(self._frames[value] for value in values.tolist()), strict=True)
-        return modes, np.array(all_axes), np.array(log_volumes)
+                variances, vectors = np.linalg.eigh(axes.T @ axes) if self._walls else (np.empty(0), axes)
+                tails = _TAILS * np.clip(1 - variances[: self._walls, None], 1e-6, 1)
+                log_volume = -np.log(np.diagonal(root)).sum()
+                self._frames[float(values[i])] = _Frame(axes, log_volume, vectors[:, : self._walls], tails)
+        return modes, [self._frames[value] for value in values.tolist()]
 
-    def prepare(self, values: Array) -> None:
-        self.frames(values)
 
-    def transformed(self, normal: Array) -> tuple[Array, Array]:
-        """Unit normal points (size, points) as offsets along the axes, and their log-density."""
-        seen, stretch = normal[: self._seen], np.zeros(1)
-        if self._tails:
-            seen, stretch = np.sinh(self._tails * seen) / self._tails, np.log(np.cosh(self._tails * seen)).sum(axis=0)
-        seen, first_volume = self._together(seen)
-        offsets, second_volume = self._each(self._rotation @ np.concatenate([seen, normal[self._seen :]]))
-        log_normal = -((normal * normal).sum(axis=0) + len(normal) * math.log(2 * math.pi)) / 2
-        return offsets, log_normal - stretch - first_volume - second_volume
-
-    def place(self, values: Array, offsets: Array) -> tuple[Array, Array]:
-        """The points (size, values, points) at these offsets, and the log of what turns density into weight."""
-        modes, axes, log_volumes = self.frames(values)
-        z = (axes @ offsets).transpose(1, 0, 2) + modes.z[:, :, None]
-        return z, log_volumes[:, None]
-
-    def place_each(self, values: Array, offsets: Array, knots: Array) -> tuple[Array, Array]:
-        """One point for each value, from the frames at the rising `knots` instead of one frame each."""
-        modes, axes, log_volumes = self.frames(knots)
-        nearest = np.rint(np.interp(values, knots, np.arange(len(knots)))).astype(int)
-        z = np.array([np.interp(values, knots, centres) for centres in modes.z])
-        for knot in range(len(knots)):
-            own = nearest == knot
-            z[:, own] += axes[knot] @ offsets[:, own]
-        return z, log_volumes[nearest]
+def _long_tailed(x: Array, a: Array | float) -> tuple[Array, Array]:
+    """Give `sinh(a x) / a`, and the log of its Jacobian for each point."""
+    return np.sinh(a * x) / a, np.log(np.cosh(a * x)).sum(axis=0)

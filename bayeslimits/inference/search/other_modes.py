@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslimits._core.checks import Array
-from bayeslimits.inference.engines.integration.quadrature import MOST_NUISANCES
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
+from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
 from bayeslimits.inference.modes.folds import Fold, nuisance_folds
 from bayeslimits.inference.modes.joint_density import Joint
 from bayeslimits.inference.modes.mode_path import ModePath

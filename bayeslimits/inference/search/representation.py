@@ -10,9 +10,8 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import IntegrationError
-from bayeslimits.inference.engines.integration.quadrature import MOST_NUISANCES
 from bayeslimits.inference.laplace.approximation import DEEP_VALLEY, LaplaceApproximation
-from bayeslimits.inference.laplace.coarse_scans import coarse_scan_of, marginal_scan
+from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES, coarse_scan_of, marginal_scan
 from bayeslimits.inference.modes.folds import Fold
 from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.search.mixture_layout import mixture_over

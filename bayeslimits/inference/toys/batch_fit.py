@@ -14,11 +14,9 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import NoAnswerError
-from bayeslimits.inference.engines.fitted_model import FittedModel
-from bayeslimits.inference.engines.integration.engine import finished
-from bayeslimits.inference.engines.integration.quadrature import MOST_NUISANCES
+from bayeslimits.inference.engines.base import finished
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
-from bayeslimits.inference.laplace.coarse_scans import marginal_scan, nominal_scan
+from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES, marginal_scan, nominal_scan
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.logdensity.per_bin import Collapsed
@@ -133,7 +131,7 @@ class Batch:
         inputs = toys.inputs(plain)
         self._density, self._data = plain.varying(inputs)
         blank = flat_curve(model.parameter.lower, model.parameter.upper)
-        self._typical = finished(self._laplace, blank, Exactly(blank), "", 0, FittedModel(self._laplace))
+        self._typical = finished(self._laplace, blank, Exactly(blank))
         if laplace.coarse.landmarks.size or len(laplace.coarse.summits) > 1:
             self._nodes = _Nodes.of(self._panels_for_several_peaks())
             return
@@ -255,9 +253,9 @@ class Batch:
         size, proposal = self._density.size, self._laplace.proposal
         normal = normal_points(size, self._pairs, self._rng)
         offsets, log_density = proposal.transformed(normal)
-        _, axes, log_volumes = proposal.frames(self._nodes.values)
-        points = (z[..., None] + (axes @ offsets).transpose(1, 0, 2)[:, None]).reshape(size, -1, normal.shape[1])
-        log_weights = self._density.log(rows, points).reshape(*z.shape[1:], -1) - log_density + log_volumes[:, None]
+        steps, log_volumes = proposal.steps(self._nodes.values, offsets)
+        points = (z[..., None] + steps[:, None]).reshape(size, -1, normal.shape[1])
+        log_weights = self._density.log(rows, points).reshape(*z.shape[1:], -1) - log_density + log_volumes
         log_l, shares = averaged(log_weights)
         squares = normal[:_SEEN] ** 2
         with np.errstate(invalid="ignore"):

@@ -11,8 +11,8 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import NoAnswerError
-from bayeslimits.inference.engines.integration.quadrature import MOST_NUISANCES
 from bayeslimits.inference.fit import fit
+from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.profile import profile
 from bayeslimits.inference.toys.batch_fit import Batch, Unsuitable, with_one_mode

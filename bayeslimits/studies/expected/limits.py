@@ -13,8 +13,8 @@ from bayeslimits._core import notebook
 from bayeslimits._core.checks import check_seed, finite
 from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED
 from bayeslimits.errors import InputError, NotApplicableError
-from bayeslimits.inference.engines.integration.quadrature import MOST_NUISANCES
 from bayeslimits.inference.fit import as_model, fit, with_choices
+from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
 from bayeslimits.inference.toys.free_factors import FreeFactor, factor_notes, free_factors, with_factors
 from bayeslimits.inference.toys.generate import CountingSimulator, as_counting
 from bayeslimits.inference.toys.interval_rules import IntervalRule

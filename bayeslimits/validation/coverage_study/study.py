@@ -16,7 +16,7 @@ from bayeslimits._core.defaults import DEFAULT_SEED
 from bayeslimits._core.messages import some
 from bayeslimits.classical.root_finding import numbers
 from bayeslimits.errors import InputError, NotApplicableError
-from bayeslimits.inference.engines.integration.quadrature import MOST_NUISANCES
+from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
 from bayeslimits.inference.toys.free_factors import factor_notes, free_factors, with_factors
 from bayeslimits.inference.toys.generate import simulator_of
 from bayeslimits.inference.toys.regions import TRIAL_TOYS, batch_obstacle

@@ -85,7 +85,7 @@ class Importance:
         self.proposal, self.target = proposal, proposal.target
         self.tolerance = min(rtol, 1e-3) / 5
         self.points = Points(proposal.size, rng)
-        self._cost = cost = proposal.cost
+        cost = proposal.cost
         self.work = 0
         # A cheap model starts with more points, since Python's overhead would dwarf fewer.
         self._first = 2 ** int(np.clip(math.log2(3e4 / cost), 4 if self.target.full is self.target else 2, 7))
@@ -108,7 +108,7 @@ class Importance:
             start = stop
         self.points.extend(most)
         self.proposal.prepare(np.unique(values))
-        work = sum(len(own) * 2 * REPLICATES * (stop - start) for own, start, stop in blocks) * self._cost
+        work = sum(len(own) * 2 * REPLICATES * (stop - start) for own, start, stop in blocks) * self.proposal.cost
         self.work += work
         for block, summary in zip(blocks, in_parallel(self._summarised, blocks, work), strict=True):
             self._accumulate(*block, *summary)

@@ -15,7 +15,6 @@ _FIRST_STEP, _FIRST_HALF = 0.45, 16
 # The most points on one axis, for one and for two nuisances.
 _MOST_HALF = {1: 2**15, 2: 256}
 _MOST_POINTS = 2**21
-MOST_NUISANCES = max(_MOST_HALF)
 
 
 @cache

@@ -13,12 +13,13 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import IntegrationError
-from bayeslimits.inference.engines.integration.engine import depth_for, finished
+from bayeslimits.inference.engines.base import finished
 from bayeslimits.inference.engines.mcmc.chain_draws import ChainDraws
 from bayeslimits.inference.engines.mcmc.chain_samples import REPLICATES, ChainSamples
 from bayeslimits.inference.engines.mcmc.rao_blackwell import EDGES
 from bayeslimits.inference.engines.mcmc.spline_fit import BLOCK, fit_spline
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
+from bayeslimits.inference.laplace.coarse_scans import depth_for
 from bayeslimits.results.curve.adaptive_fit import Estimate, Panels, lay_out
 from bayeslimits.results.curve.coarse_scan import CoarseScan
 from bayeslimits.results.diagnostics import ChainDiagnostics

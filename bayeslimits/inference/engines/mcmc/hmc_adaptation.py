@@ -75,7 +75,7 @@ class Ensemble:
         transport = self._of_modes = transport.fitted(
             STATIONS, self._density.straight(transport.values(STATIONS), transport(STATIONS))
         )
-        axes = laplace.proposal.frames(np.array([coarse.centre]))[1][0]
+        axes = laplace.proposal.axes(coarse.centre)
         step = _FIRST_STEP * density.size**-0.25
         tilt, mode_paths = self._tilt(transport), self._mode_paths(transport)
         self.tuning = Tuning(transport, transport, tilt, mode_paths, axes, _FIRST_REACH, step, _FEWEST_STEPS)

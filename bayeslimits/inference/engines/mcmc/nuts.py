@@ -139,9 +139,6 @@ class Nuts:
             transport, self._log_prior, shares, np.concatenate([x[None], z])[:, :, ::every].astype(np.float32)
         )
 
-    def close(self) -> None:
-        pass
-
     def diagnostics(self) -> dict[str, float]:
         if self._divergent > _MOST_DIVERGENT * self._total and not self._has_walls:
             raise IntegrationError(

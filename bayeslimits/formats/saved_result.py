@@ -24,7 +24,7 @@ from bayeslimits.results.curve.adaptive_fit import tabulated
 from bayeslimits.results.curve.piecewise import Curve, Product, stepped_curve
 from bayeslimits.results.diagnostics import saved_diagnostics
 from bayeslimits.results.draws import Candidates, variable_name
-from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.likelihood import JointSource, Likelihood
 from bayeslimits.results.posterior import Posterior, numerics_of
 from bayeslimits.results.univariate.prior_features import landmarks_of
 
@@ -188,7 +188,7 @@ def _restored(tree: xr.DataTree) -> Likelihood:
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _Stored(JointSource):
     information: Mapping[bool, Curve]
     tree: xr.DataTree
     name: str

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayeslimits.errors import IntegrationError
-from bayeslimits.inference.engines.fitted_model import FittedModel
 from bayeslimits.results.draws import variable_name
 from bayeslimits.results.posterior import Posterior
 
@@ -41,8 +40,7 @@ def cross_check(posterior: Posterior, levels: Sequence[float], seed: int) -> tup
 
     The draws test the curve wherever the fit has looked. Annealing from the priors tests that it looked everywhere.
     """
-    if isinstance(joint_source := posterior.likelihood.joint_source, FittedModel):
-        joint_source.require_every_peak(posterior, np.random.default_rng([seed, 1]))
+    posterior.likelihood.joint_source.require_every_peak(posterior, np.random.default_rng([seed, 1]))
     for attempt, draws in enumerate((None, 4000)):
         tree = posterior.draws(draws=draws, seed=seed + attempt)
         summaries = _summarise(posterior, tree, levels)

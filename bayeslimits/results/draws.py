@@ -14,12 +14,10 @@ from bayeslimits.errors import InputError
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.change_of_variable import Variable
-from bayeslimits.results.posterior import numerics_of
+from bayeslimits.results.numerics import Numerics
 
 if TYPE_CHECKING:
     import xarray as xr
-
-    from bayeslimits.results.posterior import Posterior
 
 NUISANCES, EXPECTED = "nuisances", "expected_counts"
 _MOST_THINNING = 24
@@ -59,21 +57,25 @@ def variable_name(name: str) -> str:
     )
 
 
-def joint_draws(posterior: Posterior, chains: int, draws: int, seed: int) -> xr.DataTree:
+def joint_draws(
+    posterior: Numerics,
+    candidates: Callable[[int, np.random.Generator], Candidates | None],
+    chains: int,
+    draws: int,
+    seed: int,
+) -> xr.DataTree:
     """Metropolis chains over weighted candidates, so that ArviZ sees and allows for any that repeat."""
     import xarray as xr
 
     if chains < 1 or draws < 1:
         raise InputError(f"there must be at least one chain and one draw, not {chains} and {draws}")
     rng, likelihood, total = np.random.default_rng(seed), posterior.likelihood, chains * draws
-    first = likelihood.joint_source.candidates(posterior, total, rng)
+    first = candidates(total, rng)
     if first is None:
-        values, nuisances = numerics_of(posterior).rough_quantile(rng.random(total)), dict[str, Array]()
+        values, nuisances = posterior.rough_quantile(rng.random(total)), dict[str, Array]()
     else:
         thinning = min(math.ceil(1.6 / max(first.efficiency, 1e-3) - 0.75), _MOST_THINNING)
-        values, nuisances = _chains(
-            first, lambda: likelihood.joint_source.candidates(posterior, total, rng), thinning, rng
-        )
+        values, nuisances = _chains(first, lambda: candidates(total, rng), thinning, rng)
 
     def arranged(array: Array) -> Array:
         return array.reshape(chains, draws, *array.shape[1:])

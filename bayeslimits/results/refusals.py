@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sized
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,10 +13,8 @@ from bayeslimits.errors import ImproperPosteriorError, IntegrationError, NoAnswe
 from bayeslimits.models.constraints import Constraint, Free, Gamma, LogNormal, Sideband
 from bayeslimits.priors import Prior
 from bayeslimits.results.curve.coarse_scan import FARTHEST
+from bayeslimits.results.likelihood_curve import LikelihoodCurve
 from bayeslimits.results.univariate.propriety import MOMENTS, Shape, Unsettled
-
-if TYPE_CHECKING:
-    from bayeslimits.results.likelihood import Likelihood
 
 TABLE_ENGINE = "interpolation of a table"
 
@@ -43,7 +40,7 @@ class GapError(IntegrationError):
 class Refusals:
     """Words the errors of one posterior."""
 
-    likelihood: Likelihood
+    likelihood: LikelihoodCurve
     prior: Prior
 
     def long_tail(self, found: Unsettled, main: Shape, competitor: Shape) -> NoAnswerError:

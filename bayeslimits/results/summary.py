@@ -48,9 +48,36 @@ class Errors:
 
 @dataclass(frozen=True)
 class Summary:
-    """A posterior's figures at one credibility level. One that cannot be given is None, with its reason in `notes`.
+    """A posterior's figures at one credibility level, from `Posterior.summary`.
 
-    The upper limit is None only where it falls in a gap between peaks; any other fault of it is an error.
+    A figure that cannot be trusted is None, with the reason in `notes`.
+
+    Attributes
+    ----------
+    prior : str
+        The prior's name.
+    level : float
+        The credibility level, as a probability.
+    upper_limit, upper_limit_error : float or None
+        The upper limit and its numerical error. They are None only if the limit falls in a gap between two peaks.
+    lower_limit : float or None
+        The one-sided lower limit at the same level.
+    central : (float, float) or None
+        The interval with equal probability on either side.
+    shortest : (float, float) or None
+        The outer ends of `shortest_pieces`.
+    shortest_pieces : tuple of (float, float), or None
+        The region of highest density.
+    symmetric : (float, float) or None
+        The interval centred on the maximum of the likelihood. It is None, without a note, if it would cross a bound.
+    mode, mean, median, sd : float or None
+        The posterior's peak, mean, median and standard deviation.
+    error : float
+        The largest numerical error of the limits, the central interval and the median, of those that are given.
+    notes : tuple of str
+        Why any figure is missing, and any caveats about the others.
+    errors : Errors
+        The numerical error of each figure, under the same name and in the same form.
     """
 
     prior: str
@@ -67,7 +94,6 @@ class Summary:
     median: float | None
     sd: float | None
     error: float
-    """The largest numerical error of the limits, the central interval and the median, of those that are given."""
     notes: tuple[str, ...]
     errors: Errors
 

@@ -12,7 +12,8 @@ from bayeslimits.reporting.figures.curve_points import LEAST_RATIO, is_logarithm
 from bayeslimits.reporting.figures.lettering import Entries, add_legend, amount, quantity_axis, shortened, title_axis
 from bayeslimits.reporting.figures.style import GREY, PLAIN, Look, canvas, line_style, marker_style
 from bayeslimits.reporting.text.quoting import quoted_bounds
-from bayeslimits.results.likelihood import STANDARD_RATIO, Likelihood
+from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 
 type Experiments = Likelihood | Mapping[str, Likelihood]
 

@@ -24,7 +24,7 @@ from bayeslimits.reporting.figures.lettering import (
 )
 from bayeslimits.reporting.figures.style import GREY, INNER_BAND, OUTER_BAND, PLAIN, RED, Look, canvas
 from bayeslimits.reporting.text.rounding import level_text
-from bayeslimits.results.likelihood import STANDARD_RATIO
+from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.studies import Scan
 
 _MOST_NAMES = 24

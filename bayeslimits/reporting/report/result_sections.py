@@ -34,7 +34,7 @@ from bayeslimits.reporting.views.result_tables import (
     variable_suffix,
 )
 from bayeslimits.results.draw_summary import summarise_draws
-from bayeslimits.results.likelihood import STANDARD_RATIO
+from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.results.summary import Summary
 from bayeslimits.studies import goodness_of_fit
 

@@ -10,7 +10,8 @@ from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.base import Prior
 from bayeslimits.priors.change_of_variable import Variable
 from bayeslimits.reporting.text.rounding import Direction, last_place, rounded, significant, with_uncertainty
-from bayeslimits.results.likelihood import STANDARD_RATIO, Likelihood
+from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.results.summary import Summary
 from bayeslimits.studies.outcome import Outcome
 

@@ -17,7 +17,7 @@ from bayeslimits.reporting.text.phrases import MISSING, Digits, named, range_tex
 from bayeslimits.reporting.text.rounding import last_place, level_text, rounded, significant
 from bayeslimits.reporting.views.as_json import plain
 from bayeslimits.reporting.views.study_text import FORM_WORDS
-from bayeslimits.results.likelihood import STANDARD_RATIO
+from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.studies.expected.bands import SIGMAS
 from bayeslimits.studies.scans.exclusion import Contour, End, Exclusion, Range
 from bayeslimits.studies.scans.result import INDEX, Line, Scan, ScanPoint

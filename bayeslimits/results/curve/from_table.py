@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.interpolate import CubicSpline, PchipInterpolator
@@ -19,18 +18,16 @@ from bayeslimits.results.curve.adaptive_fit import continued
 from bayeslimits.results.curve.coarse_scan import CoarseScan, Span
 from bayeslimits.results.curve.piecewise import DEGREE, Curve, coordinate
 from bayeslimits.results.diagnostics import Diagnostics
-from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.likelihood import JointSource, Likelihood
+from bayeslimits.results.posterior import Posterior
 from bayeslimits.results.refusals import TABLE_ENGINE
-
-if TYPE_CHECKING:
-    from bayeslimits.results.posterior import Posterior
 
 # Four points of a Poisson likelihood leave a third of all limits wrong by more than 2%.
 _FEWEST_POINTS = 5
 
 
 @dataclass(frozen=True)
-class CurveOnly:
+class CurveOnly(JointSource):
     """The backing of a likelihood that has no nuisances to draw. It is the product of the likelihoods `parts`."""
 
     parts: tuple[Likelihood, ...] = ()

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.priors import Prior
+from bayeslimits.results.likelihood_curve import LikelihoodCurve
 from bayeslimits.results.univariate.integer import Lattice
 from bayeslimits.results.univariate.propriety import Shape
-
-if TYPE_CHECKING:
-    from bayeslimits.results.likelihood import Likelihood
 
 WORST_ERROR = 0.02
 _ROUGH = 0.2
@@ -26,7 +23,7 @@ _MOST_QUANTILES = 64
 class Propagation:
     """`in_parameter` turns values of a shape's variable into those of the curve's."""
 
-    likelihood: Likelihood
+    likelihood: LikelihoodCurve
     prior: Prior
     in_parameter: Callable[[Array], Array] = np.asarray
 

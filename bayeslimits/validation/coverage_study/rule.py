@@ -24,7 +24,7 @@ from bayeslimits.inference.toys.regions import read_toys
 from bayeslimits.models.base import Model
 from bayeslimits.models.measurements import Gaussian
 from bayeslimits.priors import InVariable, Power, Prior
-from bayeslimits.results.likelihood import STANDARD_RATIO
+from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 
 type Function = Callable[[Any], tuple[ArrayLike, ArrayLike]]
 

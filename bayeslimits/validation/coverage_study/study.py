@@ -23,7 +23,7 @@ from bayeslimits.inference.toys.regions import TRIAL_TOYS, batch_obstacle
 from bayeslimits.models.constraints import Sideband
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.parallel.tasks import check_workers
-from bayeslimits.results.likelihood import STANDARD_RATIO
+from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.validation.coverage_study.exact import Ensemble, exact_ensemble
 from bayeslimits.validation.coverage_study.result import Coverage
 from bayeslimits.validation.coverage_study.rule import Function, Rule

@@ -5,8 +5,10 @@ from itertools import product
 import numpy as np
 
 import bayeslimits as bl
-from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.counting.data import Sample
+from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import LogScale, Shift
+from bayeslimits.models.structure import Bin, Nuisance
 
 
 def model_named(name):

@@ -17,8 +17,7 @@ import xarray as xr
 from bayeslimits._core.atomic_write import replacing
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import BayesLimitsError, InputError, NoAnswerError, NotApplicableError
-from bayeslimits.models.curve_only import Described
-from bayeslimits.models.serialise import decode, encode, is_encodable
+from bayeslimits.models.serialise import decode, encode
 from bayeslimits.priors import LogDensity, Prior
 from bayeslimits.results.curve.adaptive_fit import tabulated
 from bayeslimits.results.curve.piecewise import Curve, Product, stepped_curve
@@ -68,8 +67,6 @@ def save_result(likelihood: Likelihood, path: str | Path) -> None:
             continue
         tree[group] = _curve_dataset(tabulated(function, likelihood.span, model.landmarks()))
     texts = [_prior_text(likelihood, prior, tree, f"prior_{number}") for number, prior in enumerate(model.priors)]
-    if not is_encodable(model):
-        model = Described(model.describe(), model.named_systematics(), **model.settings())
     tree.attrs = {
         "bayeslimits_format": FORMAT_VERSION,
         "description": encode(replace(model, priors=tuple(texts))),

@@ -18,8 +18,10 @@ from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.formats.text.json_tree import listed, numbers
 from bayeslimits.models.constraints import Normal
 from bayeslimits.models.counting.builders import check_signs
-from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.counting.data import Sample
+from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import CorrelatedShift
+from bayeslimits.models.structure import Bin, Nuisance
 
 _REQUIRED = ("observed", "background", "covariance", "signal")
 _KEYS = (*_REQUIRED, "third_moment", "description")

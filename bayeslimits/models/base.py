@@ -14,7 +14,7 @@ from bayeslimits._core import notebook
 from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import DEFAULT_LEVELS
 from bayeslimits.errors import NotApplicableError, unknown
-from bayeslimits.models.constraints import Constraint
+from bayeslimits.models.constraints import Constraint, Free
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.structure import Structure
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 type Truth = Mapping[str, Any]
 """Values of the parameter and of each nuisance, by name: PyMC variables, or arrays with one entry for each toy."""
 
+KINDS: dict[str, type[Model]] = {}
+"""Every kind of model that has been defined, by module and name, so that a saved result can find its class."""
 _STUDY_LEVEL = 0.95
 """The level at which searches usually quote their expected limits."""
 
@@ -79,6 +81,9 @@ class Model(Structure, ABC):
     levels: tuple[float, ...] = DEFAULT_LEVELS
     notes: tuple[str, ...] = ()
     source: Source | None = field(default=None, compare=False)
+
+    def __init_subclass__(cls) -> None:
+        KINDS[f"{cls.__module__}.{cls.__qualname__}"] = cls
 
     @abstractmethod
     def describe(self) -> tuple[str, ...]:
@@ -140,7 +145,7 @@ class Model(Structure, ABC):
         real, repeated : numpy.ndarray
             For each draw, a statistic such as chi-squared of the real data, and of data simulated at that draw.
         """
-        raise NotApplicableError("goodness of fit needs counts or measurements, and only the curve is known here")
+        raise self._lacks("goodness of fit needs a model that can repeat its data")
 
     def truth(self, values: Array, nuisances: Array) -> Truth:
         """Name the true values for `simulate` and `discrepancies`, and add those of the fixed nuisances.
@@ -270,6 +275,16 @@ class Model(Structure, ABC):
     def signal_bins(self) -> frozenset[int]:
         """The positions of the bins whose mean depends on the parameter."""
         return self.reach_of(self.parameter.name)
+
+    def unbounded_factors(self) -> list[str]:
+        """Return the free factors in the signal's bins that can grow with the parameter, and so make up for it."""
+        free = {
+            name: constraint
+            for name, constraint in self.effective_constraints().items()
+            if self.is_linear and isinstance(constraint, Free) and self.reach_of(name) & self.signal_bins
+        }
+        may_be_negative = [name for name, constraint in free.items() if constraint.lower == -math.inf]
+        return may_be_negative or [name for name, constraint in free.items() if constraint.upper == math.inf]
 
     def state(self, prior: Prior) -> Statement:
         """Build the PyMC model, with pointers into its graph for the engines.

@@ -1,18 +1,27 @@
-"""Descriptions as JSON. The class and field names here are part of the saved format."""
+"""Descriptions as JSON.
+
+Each dataclass becomes an object with its fields and its `type`. For the package's own classes that is the class's name,
+and these names and fields are part of the saved format. Any other kind of model is saved under its module and name,
+together with its words. Decoding imports nothing: where that class is not already defined as it was, the words remain.
+"""
 
 import json
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from numbers import Integral, Real
 from typing import Any
 
+from bayeslimits.errors import BayesLimitsError
 from bayeslimits.models import constraints
-from bayeslimits.models.base import Source
+from bayeslimits.models.base import KINDS, Model, Source
 from bayeslimits.models.counting import effects
-from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.counting.data import Sample
+from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.curve_only import Described
 from bayeslimits.models.measurements import Gaussian, Measurements
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.structure import Bin, Nuisance
 from bayeslimits.priors.change_of_variable import Variable
 
 _CLASSES = {
@@ -24,29 +33,55 @@ _CLASSES = {
         *(effects.Scale, effects.LogScale, effects.Shift, effects.CorrelatedShift, effects.Table, effects.Derived),
     )
 }
+_MISFITS = TypeError, ValueError, LookupError, BayesLimitsError
+"""What is raised for fields that JSON cannot hold, or that no longer suit their class."""
 
 
-def is_encodable(description: object) -> bool:
+def is_built_in(description: object) -> bool:
+    """Whether the description's class is one of the package's own, so that its fields say all there is to it."""
     return type(description) in _CLASSES.values()
 
 
 def encode(description: object) -> str:
-    def plain(value: Any) -> Any:
-        if is_dataclass(value):
-            return {"type": type(value).__name__} | {part.name: getattr(value, part.name) for part in fields(value)}
-        if isinstance(value, Real):
-            return int(value) if isinstance(value, Integral) else float(value)
-        raise TypeError(f"{value!r} is no part of a description")
-
-    return json.dumps(description, default=plain, separators=(",", ":"))
+    """The JSON of a description, or of a list of them."""
+    if is_built_in(description) or not isinstance(description, Model):
+        return _dumped(description)
+    words = Described(description.describe(), description.named_systematics(), **description.settings())
+    with suppress(*_MISFITS):
+        kind = type(description)
+        text = _dumped(_plain(description) | {"type": f"{kind.__module__}.{kind.__qualname__}", "@words": words})
+        if decode(text) == description:
+            return text
+    return _dumped(words)
 
 
 def decode(text: str) -> Any:
-    def frozen(value: Any) -> Any:
-        return tuple(map(frozen, value)) if isinstance(value, list) else value
+    """The inverse of `encode`."""
+    return json.loads(text, object_hook=_built)
 
-    def build(entries: dict[str, Any]) -> Any:
-        kind = _CLASSES[entries.pop("type")]
-        return kind(**{name: frozen(value) for name, value in entries.items()})
 
-    return json.loads(text, object_hook=build)
+def _dumped(value: object) -> str:
+    return json.dumps(value, default=_plain, separators=(",", ":"))
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {"type": type(value).__name__} | {part.name: getattr(value, part.name) for part in fields(value)}
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    raise TypeError(f"{value!r} is no part of a description")
+
+
+def _built(entries: dict[str, Any]) -> Any:
+    name, words = entries.pop("type"), entries.pop("@words", None)
+    stated = {key: _frozen(value) for key, value in entries.items()}
+    if words is None:
+        return _CLASSES[name](**stated)
+    with suppress(*_MISFITS):
+        if (model := KINDS[name](**stated)).describe() == words.lines:
+            return model
+    return words
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -78,7 +78,7 @@ class Structure:
     def nuisances(self) -> tuple[Nuisance, ...]:
         """The nuisances that have a name and a stated constraint: by default, each field that holds a constraint."""
         stated = ((name, getattr(self, name)) for name in getattr(self, "__dataclass_fields__", ()))
-        return tuple(Nuisance(name, x, built_in=True) for name, x in stated if isinstance(x, Constraint.__value__))
+        return tuple(Nuisance(name, x) for name, x in stated if isinstance(x, Constraint.__value__))
 
     @cached_property
     def floating(self) -> tuple[Nuisance, ...]:
@@ -115,6 +115,18 @@ class Structure:
     def is_linear(self) -> bool:
         """Whether every mean is known to be linear in the parameter."""
         return False
+
+    @property
+    def may_subtract(self) -> bool:
+        """Whether some yield may be negative at its nominal value, as one of interference is."""
+        return True
+
+    def vanishing_factors(self) -> dict[str, Constraint]:
+        """Return the nuisances that are likeliest to take the signal to zero, the likeliest first.
+
+        The refusal of an improper posterior names them as its cause.
+        """
+        return {}
 
     def reach_of(self, name: str) -> frozenset[int]:
         """Return the positions of the bins whose mean may depend on the nuisance or the parameter called `name`."""

@@ -1,4 +1,9 @@
-"""Joint draws of the parameter and the nuisances, as an ArviZ `DataTree`."""
+"""Joint draws of the parameter and the nuisances, as an ArviZ `DataTree`.
+
+An engine proposes independent candidates with importance weights w. An independence Metropolis chain turns them into
+equally weighted draws: it moves to the next candidate with probability min(1, w_next / w_current). A candidate with a
+large weight is then repeated, which ArviZ sees as autocorrelation and allows for in its errors.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +16,6 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import InputError
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.change_of_variable import Variable
 from bayeslimits.results.numerics import Numerics
@@ -20,8 +24,13 @@ if TYPE_CHECKING:
     import xarray as xr
 
 NUISANCES, EXPECTED = "nuisances", "expected_counts"
+"""The variables that hold the named nuisances, and the means of the counts."""
+_THINNING = 1.6, 0.75
+"""The candidates for each draw are the first figure over their efficiency, less the second: an empirical choice."""
 _MOST_THINNING = 24
+"""This bounds the cost where the weights are very uneven."""
 _SMALLEST_POOL = 200
+"""Fewer effective points than this are too few to stand for a posterior: an empirical choice."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +55,13 @@ class Candidates:
 
     @property
     def efficiency(self) -> float:
+        """The effective share of the points, mean(w)² / mean(w²)."""
         weights = np.exp(self.log_weights - self.log_weights.max())
         return float(np.nan_to_num(weights.mean() ** 2 / (weights**2).mean()))
 
 
 def variable_name(name: str) -> str:
-    """netCDF allows no slash in a name, and the other names here are ArviZ's and ours."""
+    """The name in a `DataTree`: without slashes, which netCDF refuses, and apart from the names that we use."""
     return name.replace("/", "_") + (
         "_" if name in ("chain", "draw", "nuisance", "channel", NUISANCES, EXPECTED) else ""
     )
@@ -64,57 +74,52 @@ def joint_draws(
     draws: int,
     seed: int,
 ) -> xr.DataTree:
-    """Metropolis chains over weighted candidates, so that ArviZ sees and allows for any that repeat."""
+    """Chains over the weighted `candidates`. If there are none, the parameter alone is drawn from the curve."""
     import xarray as xr
 
     if chains < 1 or draws < 1:
         raise InputError(f"there must be at least one chain and one draw, not {chains} and {draws}")
-    rng, likelihood, total = np.random.default_rng(seed), posterior.likelihood, chains * draws
+    model, prior = posterior.likelihood.model, posterior.prior
+    rng, total = np.random.default_rng(seed), chains * draws
     first = candidates(total, rng)
     if first is None:
         values, nuisances = posterior.rough_quantile(rng.random(total)), dict[str, Array]()
     else:
-        thinning = min(math.ceil(1.6 / max(first.efficiency, 1e-3) - 0.75), _MOST_THINNING)
+        thinning = min(math.ceil(_THINNING[0] / max(first.efficiency, 1e-3) - _THINNING[1]), _MOST_THINNING)
         values, nuisances = _chains(first, lambda: candidates(total, rng), thinning, rng)
 
     def arranged(array: Array) -> Array:
         return array.reshape(chains, draws, *array.shape[1:])
 
     dims, coords = ("chain", "draw"), {"chain": np.arange(chains), "draw": np.arange(draws)}
-    variables: dict[str, Any] = {variable_name(likelihood.parameter.name): (dims, arranged(values))}
-    model = likelihood.model
-    labels = {}
-    if isinstance(model, Counting):
-        labels[NUISANCES] = "nuisance", [nuisance.name for nuisance in model.floating]
-        labels[EXPECTED] = "channel", [bin.name for bin in model.bins]
+    name = variable_name(model.parameter.name)
+    log_prior = xr.Dataset({name: (dims, arranged(prior.log_density(values)))}, coords)
+    variables: dict[str, Any] = {name: (dims, arranged(values))}
+    # A saved model whose class is unknown keeps its nuisances' names as its systematics.
+    labels = {
+        NUISANCES: ("nuisance", np.array(list(model.constraints or model.named_systematics()), dtype=object)),
+        EXPECTED: ("channel", np.array([bin.name for bin in model.bins], dtype=object)),
+    }
     for name, array in nuisances.items():
-        if name in labels:
-            dim, names = labels[name]
-            variables[name], coords[dim] = ((*dims, dim), arranged(array)), np.array(names, dtype=object)
+        if name in labels and array.shape[1:] == labels[name][1].shape:
+            dim, coords[dim] = labels[name]
+            variables[name] = (*dims, dim), arranged(array)
         else:
             extra = (f"{variable_name(name)}_dim_{axis}" for axis in range(array.ndim - 1))
-            variables[variable_name(name)] = ((*dims, *extra), arranged(array))
-    attrs: dict[str, Any] = {
-        "prior": posterior.prior.name,
-        "inference_library": "bayeslimits",
-        "sample_dims": list(dims),
-    }
-    attrs["effective_pool"] = first.pool if first else math.inf
-    log_prior = {variable_name(likelihood.parameter.name): (dims, arranged(posterior.prior.log_density(values)))}
-    groups = {
-        "posterior": xr.Dataset(variables, coords, attrs),
-        "log_prior": xr.Dataset(log_prior, {name: coords[name] for name in dims}),
-    }
-    if isinstance(model, Counting):
-        channels = {"channel": np.array(labels[EXPECTED][1], dtype=object)}
-        groups["observed_data"] = xr.Dataset({"counts": ("channel", np.array(model.require_counts()))}, channels)
+            variables[variable_name(name)] = (*dims, *extra), arranged(array)
+    attrs = {"prior": prior.name, "inference_library": "bayeslimits", "sample_dims": list(dims)}
+    pool = {"effective_pool": first.pool if first else math.inf}
+    groups = {"posterior": xr.Dataset(variables, coords, attrs | pool), "log_prior": log_prior}
+    if model.bins:
+        counts = {"counts": ("channel", np.array(model.require_counts()))}
+        groups["observed_data"] = xr.Dataset(counts, dict([labels[EXPECTED]]))
     return xr.DataTree.from_dict(groups)
 
 
 def _chains(
     batch: Candidates, more: Callable[[], Any], thinning: int, rng: np.random.Generator
 ) -> tuple[Array, dict[str, Array]]:
-    """Each draw's state is carried on to the next, through `thinning` candidates."""
+    """The parameter and the nuisances at every `thinning`-th state of one chain through that many batches."""
     total = len(batch.values)
     pieces: list[tuple[Array, Mapping[str, Array]]] = []
     order, current, held = [], -math.inf, -1

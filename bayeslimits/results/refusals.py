@@ -141,9 +141,8 @@ class Refusals:
 
     @property
     def _vanishing(self) -> dict[str, Constraint]:
-        from bayeslimits.results.improper_causes import vanishing_factors
 
-        return vanishing_factors(self.likelihood.model)
+        return self.likelihood.model.vanishing_factors()
 
     @property
     def _degeneracy(self) -> str:
@@ -167,7 +166,6 @@ class Refusals:
         )
 
     def _tail_cause(self, of_curve: float, of_prior: float) -> str:
-        from bayeslimits.results.improper_causes import unbounded_factors
 
         falls = f"The likelihood falls only as {self._name}^{of_curve:.2g}"
         if of_prior > _LEVEL and of_curve < _STEEP:
@@ -179,7 +177,7 @@ class Refusals:
             return f"{falls}, because the sensitivity can {reaches} zero through {through}. {_keep_up(factors)}"
         if of_curve >= -_LEVEL:
             falls = f"The likelihood {'rises' if of_curve > _LEVEL else 'levels off'} far out in {self._name}"
-        if free := unbounded_factors(self.likelihood.model):
+        if free := self.likelihood.model.unbounded_factors():
             return (
                 f"{falls}, because {_names(free)}, for want of bounds, can make up for any signal. "
                 f"Give {_it(free)} a finite range that is not negative, such as [0,10]"

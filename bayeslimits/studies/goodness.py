@@ -1,4 +1,9 @@
-"""Goodness of fit: would the fitted model produce data like these?"""
+"""Goodness of fit: would the fitted model produce data like these?
+
+For each posterior draw of the parameter and the nuisances, one repeat of the data is simulated. The posterior
+predictive p-value is the share of draws with D(repeated data, draw) >= D(real data, draw). For Poisson counts n with
+means m, the discrepancy D is the deviance, 2 sum(m - n + n log(n / m)). Any other model states its own.
+"""
 
 from __future__ import annotations
 
@@ -11,20 +16,37 @@ from scipy.special import xlogy
 from bayeslimits._core import notebook
 from bayeslimits._core.checks import MAX_COUNT, Array
 from bayeslimits.errors import NotApplicableError
-from bayeslimits.models.counting.description import Counting
-from bayeslimits.models.measurements import SCEPTICAL_RATE, SCEPTICAL_SHAPE, Gaussian, Measurements
-from bayeslimits.results.draws import EXPECTED, variable_name
+from bayeslimits.results.draws import EXPECTED, NUISANCES, variable_name
 from bayeslimits.results.likelihood import Likelihood
 
 if TYPE_CHECKING:
     import xarray as xr
 
 POOR_FIT = 0.01
+"""A fit is called poor below this p-value, by convention."""
+_TIE = 1e-5
+"""Discrepancies this close are equal. Imported files write an empty bin as 1e-8, which must tie with a zero."""
+_LARGEST_MEAN = 10 * MAX_COUNT
+"""NumPy cannot draw from every mean, and one this large is already far above any count."""
+_CENTRAL = 0.025, 0.975
+"""The quantiles of the repeated counts that are reported."""
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """One channel: the posterior mean and sd of its expected count, and the central 95% of repeated counts."""
+    """What the fit predicts for one channel.
+
+    Attributes
+    ----------
+    channel : str
+        The channel's name.
+    observed : float
+        Its count.
+    mean, sd : float
+        The posterior mean and standard deviation of its expected count.
+    lower, upper : float
+        The central 95% of the counts in repeats of the experiment.
+    """
 
     channel: str
     observed: float
@@ -39,6 +61,15 @@ class GoodnessOfFit:
     """The chance that repeated data deviate from the fit at least as much as the real data do.
 
     The data are used twice, so this posterior predictive p-value is conservative: a small one is a firm sign.
+
+    Attributes
+    ----------
+    p_value, error : float
+        The p-value and its Monte Carlo error.
+    draws : int
+        The number of posterior draws behind it.
+    channels : tuple of Prediction
+        One for each count; empty for data that are not counts.
     """
 
     _repr_html_ = notebook.html_of
@@ -50,42 +81,56 @@ class GoodnessOfFit:
 
     @property
     def is_poor(self) -> bool:
+        """Whether the p-value is below 0.01."""
         return self.p_value < POOR_FIT
 
 
 def goodness_of_fit(likelihood: Likelihood, draws: xr.DataTree | None = None) -> GoodnessOfFit:
-    """The discrepancy is the deviance. `draws` default to those under the model's first prior."""
+    """Compute the posterior predictive p-value of a fit.
+
+    Parameters
+    ----------
+    likelihood : Likelihood
+        The result of `fit` or `open_result`.
+    draws : xarray.DataTree, optional
+        Joint draws from `Posterior.draws`; by default those under the model's first prior.
+
+    Returns
+    -------
+    GoodnessOfFit
+
+    Raises
+    ------
+    NotApplicableError
+        If the model cannot repeat its data, as when only its curve is known.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> goodness_of_fit(bl.fit(bl.Poisson(0, background=12))).is_poor
+    True
+    """
     model, rng = likelihood.model, np.random.default_rng(likelihood.seed)
-    if not isinstance(model, Counting | Gaussian | Measurements):
-        raise NotApplicableError("goodness of fit needs counts or measurements, and only the curve is known here")
     posterior = (likelihood.posterior().draws(seed=likelihood.seed) if draws is None else draws)["posterior"]
-    channels: tuple[Prediction, ...] = ()
-    if isinstance(model, Counting):
-        if EXPECTED not in posterior:
+    values = np.ravel(posterior[variable_name(model.parameter.name)])
+
+    def drawn(name: str, size: int) -> Array:
+        if size and name not in posterior:
             raise NotApplicableError("goodness of fit needs joint draws; fit the original input with this prior")
-        means = np.clip(np.asarray(posterior[EXPECTED]).reshape(-1, len(model.bins)), 0, 10 * MAX_COUNT)
+        return np.asarray(posterior[name]).reshape(-1, size) if size else np.empty((len(values), 0))
+
+    channels: tuple[Prediction, ...] = ()
+    if model.bins:
+        means = np.clip(drawn(EXPECTED, len(model.bins)), 0, _LARGEST_MEAN)
         observed, repeated = np.array(model.require_counts()), rng.poisson(means)
         real, repeats = _deviance(observed, means), _deviance(repeated, means)
-        columns = observed, means.mean(axis=0), means.std(axis=0), *np.quantile(repeated, [0.025, 0.975], axis=0)
+        columns = observed, means.mean(axis=0), means.std(axis=0), *np.quantile(repeated, _CENTRAL, axis=0)
         channels = tuple(Prediction(b.name, *map(float, row)) for b, *row in zip(model.bins, *columns, strict=True))
     else:
-        real, repeats = _measured(model, np.ravel(posterior[variable_name(model.parameter.name)]), rng)
-    # Imported files write an empty bin as 1e-8, which must tie with a repeated zero.
-    p_value = float(np.mean(repeats >= real - 1e-5))
+        real, repeats = model.discrepancies(model.truth(values, drawn(NUISANCES, len(model.floating)).T), rng)
+    p_value = float(np.mean(repeats >= real - _TIE))
     return GoodnessOfFit(p_value, (p_value * (1 - p_value) / len(real)) ** 0.5, len(real), channels)
 
 
 def _deviance(counts: Array, means: Array) -> Array:
     return 2 * (means - counts + xlogy(counts, counts) - xlogy(counts, means)).sum(axis=1)
-
-
-def _measured(model: Gaussian | Measurements, truths: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    if isinstance(model, Gaussian):
-        sigma = np.where(truths < model.value, model.sigma_below or model.sigma, model.sigma)
-        return ((model.value - truths) / sigma) ** 2, rng.chisquare(1, len(truths))
-    pulls = (np.array(model.values) - truths[:, None]) / model.sigmas
-    if not model.sceptical:
-        return (pulls**2).sum(axis=1), rng.chisquare(len(model.values), len(truths))
-    repeated = rng.standard_normal(pulls.shape) ** 2 / rng.gamma(SCEPTICAL_SHAPE, 1 / SCEPTICAL_RATE, pulls.shape)
-    real, repeats = (np.log1p(squares / (2 * SCEPTICAL_RATE)).sum(axis=1) for squares in (pulls**2, repeated))
-    return real, repeats

@@ -8,9 +8,11 @@ import bayeslimits as bl
 from bayeslimits.inference import fit
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.search.explore import explore
-from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.counting.data import Sample
+from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import LogScale, Shift
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.structure import Bin, Nuisance
 
 
 def assert_right(model, exact, **options):

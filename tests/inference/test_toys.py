@@ -31,16 +31,16 @@ READINGS = {
 }
 
 
-@pytest.mark.parametrize("readings", READINGS.values(), ids=READINGS)
+@pytest.mark.parametrize("rules", READINGS.values(), ids=READINGS)
 @pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
-def test_a_batch_matches_full_fits_and_seldom_needs_them(monkeypatch, model, readings):
+def test_a_batch_matches_full_fits_and_seldom_needs_them(monkeypatch, model, rules):
     model, rng = model.canonical(), np.random.default_rng(0)
     toys = CountingSimulator(model).toys(2.0, 300, rng, from_priors=False)
-    likelihoods = [fitted_for(toys.model(model, i), readings, 0, 1e-3) for i in range(6)]
-    exact = np.array([np.transpose([reading.of(own) for own in likelihoods]) for reading in readings])
+    likelihoods = [fitted_for(toys.model(model, i), rules, 0, 1e-3) for i in range(6)]
+    exact = np.array([np.transpose([rule.of(own) for own in likelihoods]) for rule in rules])
     fits = []
     monkeypatch.setattr(regions, "fitted_for", lambda *arguments: fits.append(1) or fitted_for(*arguments))
-    found = np.array([own[:, 0, :6] for own in read_toys(model, toys, readings, rng)])
+    found = np.array([own[:, 0, :6] for own in read_toys(model, toys, rules, rng)])
     assert found / exact[:, 1:] == pytest.approx(exact / exact[:, 1:], abs=0.015)
     assert len(fits) < 20
 
@@ -56,8 +56,8 @@ def test_a_batch_holds_the_tails_of_a_toy_that_confines_its_nuisance_less_than_t
 
 
 def test_full_fits_catch_a_batch_that_is_wrong(monkeypatch):
-    def too_high(batch, readings, read=Batch.read):
-        ends, sound = read(batch, readings)
+    def too_high(batch, rules, read=Batch.read):
+        ends, sound = read(batch, rules)
         return 1.05 * ends, sound
 
     monkeypatch.setattr(Batch, "read", too_high)

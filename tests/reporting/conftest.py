@@ -6,8 +6,10 @@ import pytest
 
 import bayeslimits as bl
 from bayeslimits.cli import main
-from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.counting.data import Sample
+from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import Scale
+from bayeslimits.models.structure import Bin, Nuisance
 
 HOSTILE = ("<script>alert(1)</script>", "a_b & 50%", r"\input{x}", "=1+1", "$x^$ #{~}", "[éЖ]|*")
 

@@ -10,7 +10,7 @@ from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.text.ceilings import MAX_BINS, at_most
 from bayeslimits.formats.text.quantities import is_number
-from bayeslimits.models.counting.description import Sample
+from bayeslimits.models.counting.data import Sample
 
 EFFECT_TYPES = ("lnN", "lnU", "gmN", "gmM", "trG", "unif")
 DIRECTIVES = ("rateParam", "param", "extArg", "flatParam", "group", "autoMCStats")

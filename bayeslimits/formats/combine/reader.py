@@ -26,10 +26,11 @@ from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.formats.text.sizes import doubtful_factors
 from bayeslimits.models.constraints import Constraint, Free
 from bayeslimits.models.counting.builders import check_signs
-from bayeslimits.models.counting.description import Bin, Counting, Nuisance
+from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import Derived
 from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.structure import Bin, Nuisance
 
 _SIGNAL_STRENGTH = "r"
 _TYPES = {kind.casefold(): kind for kind in (*EFFECT_TYPES, *DIRECTIVES)}

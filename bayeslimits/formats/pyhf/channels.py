@@ -9,8 +9,9 @@ from bayeslimits.errors import InputError, located
 from bayeslimits.formats.pyhf.parameters import ParameterSet
 from bayeslimits.formats.text.ceilings import MAX_BINS, at_most
 from bayeslimits.formats.text.json_tree import numbers
-from bayeslimits.models.counting.description import Bin, Sample
+from bayeslimits.models.counting.data import Sample
 from bayeslimits.models.counting.effects import Effect, LogScale, Scale, Shift
+from bayeslimits.models.structure import Bin
 
 type _Variations = dict[str, list[tuple[int, float, float]]]
 

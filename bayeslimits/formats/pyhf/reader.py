@@ -15,8 +15,9 @@ from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.formats.text.json_tree import listed
 from bayeslimits.formats.text.sizes import doubtful_factors
 from bayeslimits.models.constraints import Fixed, Free
-from bayeslimits.models.counting.description import Counting, Nuisance
+from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.structure import Nuisance
 
 
 def is_workspace(file: InputFile) -> bool:

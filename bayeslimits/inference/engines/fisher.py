@@ -16,7 +16,6 @@ from bayeslimits.inference.modes.newton import find_modes
 from bayeslimits.inference.proposals.quick_integrals import about_modes, normal_points
 from bayeslimits.inference.toys.generate import CountingSimulator
 from bayeslimits.models.constraints import Free
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.parallel.threads import one_blas_thread
 
 _COUNTS = 48
@@ -26,11 +25,11 @@ _PLACES = np.concatenate([np.arange(-14.0, -4.0, 1.25), np.arange(-4.0, 3.0, 0.5
 def marginal_information(laplace: LaplaceApproximation) -> Callable[[Array], Array]:
     """log I(mu), with I the mean square of d log p(n | mu) / d mu over the counts n."""
     model, coarse = laplace.density.model, laplace.coarse
-    if not (isinstance(model, Counting) and len(model.bins) == 1 and model.is_linear and model.parameter.lower >= 0):
+    if not (len(model.bins) == 1 and model.is_linear and model.parameter.lower >= 0):
         raise NotApplicableError(
             "with nuisances, the reference prior is available for one count and a signal strength; use jeffreys"
         )
-    if any(sample.nominal < 0 for sample in model.samples):
+    if model.may_subtract:
         raise NotApplicableError("with nuisances, the reference prior needs yields that are not negative; use flat")
     if any(isinstance(nuisance.constraint, Free) for nuisance in model.floating):
         raise NotApplicableError("the reference prior needs a proper prior on every nuisance; use jeffreys")
@@ -50,17 +49,17 @@ def marginal_information(laplace: LaplaceApproximation) -> Callable[[Array], Arr
     return log_information
 
 
-def _log_information(laplace: LaplaceApproximation, generator: CountingSimulator, values: Array) -> Array:
+def _log_information(laplace: LaplaceApproximation, simulator: CountingSimulator, values: Array) -> Array:
     from scipy.special import ndtr
 
     size, rng = laplace.density.size, np.random.default_rng(0)
-    wide = generator.at_quantiles(ndtr(np.clip(2 * normal_points(size, 256, rng), -6, 6)))
-    typical = generator.at_quantiles(ndtr(normal_points(size, 256, rng)))
+    wide = simulator.at_quantiles(ndtr(np.clip(2 * normal_points(size, 256, rng), -6, 6)))
+    typical = simulator.at_quantiles(ndtr(normal_points(size, 256, rng)))
     counts, widths, steps = np.empty((len(values), _COUNTS)), np.empty((len(values), _COUNTS)), np.empty(len(values))
     for i, value in enumerate(values):
-        means, usual = generator.expected(value, wide)[0], generator.expected(value, typical)[0]
+        means, usual = simulator.expected(value, wide)[0], simulator.expected(value, typical)[0]
         counts[i], widths[i] = _count_grid(float(np.nanmin(means)), float(np.nanmax(means)))
-        mean, slope = np.nanmean(usual), np.nanmean(generator.expected(2 * value, typical)[0] - usual) / value
+        mean, slope = np.nanmean(usual), np.nanmean(simulator.expected(2 * value, typical)[0] - usual) / value
         steps[i] = 0.005 * min(math.sqrt(mean + np.nanvar(usual)), float(np.nanmedian(usual))) / abs(slope)
 
     shifted = values[:, None, None] + steps[:, None, None] * np.arange(3)[:, None] + 0 * counts[:, None]

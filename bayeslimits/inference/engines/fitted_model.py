@@ -10,16 +10,17 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import NotApplicableError
+from bayeslimits.inference.engines.fisher import marginal_information
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.proposals.quick_integrals import averaged
 from bayeslimits.inference.proposals.single_mode import Sampler
 from bayeslimits.inference.search.lost_peaks import require_no_lost_peak
-from bayeslimits.models.counting.description import Counting
+from bayeslimits.inference.toys.free_factors import nominal_values
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.priors import Prior
 from bayeslimits.results.curve.coarse_scan import BULK, Span
-from bayeslimits.results.draws import EXPECTED, NUISANCES, Candidates
+from bayeslimits.results.draws import EXPECTED, NUISANCES, Candidates, variable_name
 from bayeslimits.results.posterior import Posterior, numerics_of
 
 # The numbers of values at which a sampler may be set up for draws.
@@ -41,11 +42,10 @@ class FittedModel:
         density = self.laplace.density.full
         if marginal and density.size:
             return self._marginal_information
-        nominal = density.nominal[:, None, None]
-        if isinstance(density.model, Counting):
-            from bayeslimits.inference.toys.free_factors import nominal_values
-
-            nominal = nominal_values(density.model)[:, :, None]
+        model, nominal = density.model, density.nominal[:, None, None]
+        if model.floating:
+            nominal = nominal_values(model, density.names)[:, :, None]
+        density = density.with_data({name: nominal_values(*own)[:, 0] for name, own in density.graph.sources.items()})
 
         def log_information(values: Array) -> Array:
             (information,) = density.evaluate(Output.INFORMATION, values[None], nominal)
@@ -63,8 +63,6 @@ class FittedModel:
 
     @cached_property
     def _marginal_information(self) -> Callable[[Array], Array]:
-        from bayeslimits.inference.engines.fisher import marginal_information
-
         return marginal_information(self.laplace)
 
     def joint_points(self, posterior: Posterior, number: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
@@ -100,14 +98,18 @@ class FittedModel:
 
         def nuisances(chosen: Array) -> dict[str, Array]:
             natural = density.natural(self.laplace.density.expanded(values[chosen], z[:, chosen], rng)[:, :, None])
-            if isinstance(model := density.model, Counting):
-                (expected,) = density.evaluate(Output.EXPECTED, values[None, chosen], natural)
+            found, model = {}, density.model
+            if model.floating:
                 rows = dict(zip(density.names, natural[:, :, 0], strict=True))
-                ordered = {NUISANCES: np.array([rows[n.name] for n in model.floating]).T} if rows else {}
-                return ordered | {EXPECTED: np.broadcast_to(expected[:, :, 0].T, (len(chosen), len(model.bins)))}
-            arrays = density.evaluate(Output.NATURAL, values[None, chosen], natural)
-            names = [block.variable.name for block in density.graph.blocks]
-            return {name: np.moveaxis(array[..., 0], -1, 0) for name, array in zip(names, arrays, strict=True)}
+                found[NUISANCES] = np.array([rows[name] for name in model.constraints]).T
+            elif density.size:
+                arrays = density.evaluate(Output.NATURAL, values[None, chosen], natural)
+                names = [variable_name(block.variable.name) for block in density.graph.blocks]
+                found = {name: np.moveaxis(array[..., 0], -1, 0) for name, array in zip(names, arrays, strict=True)}
+            if model.bins:
+                (expected,) = density.evaluate(Output.EXPECTED, values[None, chosen], natural)
+                found[EXPECTED] = np.broadcast_to(expected[:, :, 0].T, (len(chosen), len(model.bins)))
+            return found
 
         return nuisances
 

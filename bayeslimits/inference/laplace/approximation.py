@@ -106,7 +106,8 @@ class LaplaceApproximation:
     @cached_property
     def straightened(self) -> Straightened:
         with np.errstate(all="ignore"):
-            return Straightened(self.density, shear_for(self))
+            shear = shear_for(self.density, self.coarse, self.mode_paths, self.reference, self.rough)
+            return Straightened(self.density, shear)
 
     def rough(self, values: Array) -> Array:
         """log L in Laplace's approximation, from the survey wherever that has been."""

@@ -23,6 +23,7 @@ from bayeslimits.inference.logdensity.user_model.blocks import Block, OwnBlocks,
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint
 from bayeslimits.models.pymc.centred_forms import PartlyCentred
+from bayeslimits.models.pymc.counting import source_of
 from bayeslimits.models.pymc.standard_forms import NormalScore
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.pymc.variables import held, information, known_fisher
@@ -56,6 +57,9 @@ class Graph:
         self._values[statement.parameter] = stand_in
         self._terms = terms
         self._inputs = dict(statement.inputs)
+        self.sources = {v.name: source for v in model.free_RVs if statement.foreign and (source := source_of(v))}
+        """The vectors in a user's model that a counting model made. `Output.INFORMATION` takes them as inputs."""
+        self._inputs |= {name: held(np.ones(len(names))) for name, (_, names) in self.sources.items()}
         if "observed" in self._inputs:
             self._inputs["weights"] = held(self._inputs["observed"].get_value())
         log_density = pt.add(*(term.sum() for term in terms + model.potentials))
@@ -136,7 +140,8 @@ class Graph:
     def _information(self) -> Any:
         pairs = [[pt.as_tensor(term) for term in pair] for pair in known_fisher(self.statement.fisher)]
         if self._own:
-            values = self._values | self._own.nominal()
+            given = {self.statement.model[name]: self._inputs[name] for name in self.sources}
+            values = self._values | self._own.nominal() | given
             pairs = [with_values(pair, values) for pair in pairs]
         return information([self._of_values(pair) for pair in pairs], self._parameter, {})
 

@@ -10,18 +10,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity import binned
 from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.logdensity.per_bin import Integrand
+from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.newton import bounded_step
 from bayeslimits.inference.modes.transport import NuisanceTransport
-
-if TYPE_CHECKING:
-    from bayeslimits.inference.laplace.approximation import LaplaceApproximation
+from bayeslimits.results.curve.coarse_scan import CoarseScan
 
 type Slopes = Callable[[Array, Array], tuple[Array, Array]]
 
@@ -100,12 +99,20 @@ class Shear:
         return y
 
 
-def shear_for(laplace: LaplaceApproximation) -> Shear | None:
-    """With as many stages as it takes to flatten the sheet; None if that is flat enough, or will not flatten."""
-    density = laplace.density
-    if not laplace.mode_paths or not isinstance(density, Density) or not density.model.bins:
+def shear_for(
+    density: Integrand,
+    coarse: CoarseScan,
+    mode_paths: list[ModePath],
+    reference: float,
+    rough: Callable[[Array], Array],
+) -> Shear | None:
+    """With as many stages as it takes to flatten the sheet; None if that is flat enough, or will not flatten.
+
+    It is laid out at the parameter value `reference`, and judged wherever the approximate log L, `rough`, is high.
+    """
+    if not mode_paths or not isinstance(density, Density) or not density.model.bins:
         return None
-    mode = laplace.mode_paths[0].at(np.array([laplace.reference]))
+    mode = mode_paths[0].at(np.array([reference]))
     axes = np.linalg.inv(np.linalg.cholesky(mode.precision[0])).T
     spreads = np.linalg.norm(axes, axis=1)
     # On a sheet, some nuisance is far narrower with the others held than with them free.
@@ -113,7 +120,7 @@ def shear_for(laplace: LaplaceApproximation) -> Shear | None:
         return None
 
     def levels(z: Array) -> Array:
-        return binned.levels(density, np.full(z.shape[1], laplace.reference), z)[0]
+        return binned.levels(density, np.full(z.shape[1], reference), z)[0]
 
     weights, steps = np.sqrt(np.array(density.model.require_counts())[:, None] + 0.5), 0.3 * np.diag(spreads)
     jacobian = weights * (levels(mode.z + steps) - levels(mode.z - steps)) / 0.6
@@ -123,13 +130,13 @@ def shear_for(laplace: LaplaceApproximation) -> Shear | None:
     along, across = (directions[stiff] * spreads).T, directions[stiff] / spreads
     response, transport = (
         (patterns[:, stiff] * weights / stiffness[stiff]).T,
-        NuisanceTransport.through(laplace.coarse, laplace.mode_paths),
+        NuisanceTransport.through(coarse, mode_paths),
     )
     anchor = replace(transport, coefficients=transport.coefficients @ across.T)
     shear = Shear(density, anchor, along, across, response, response @ levels(mode.z), spreads)
 
-    x = np.append(np.linspace(-1, 1, 65), transport.place(np.array([laplace.reference])))
-    heights = laplace.rough(transport.values(x))
+    x = np.append(np.linspace(-1, 1, 65), transport.place(np.array([reference])))
+    heights = rough(transport.values(x))
     x = np.resize(x[heights > heights.max() - 2.5], 128)
     offsets = axes @ np.random.default_rng(0).standard_normal((density.size, len(x)))
     return _with_stages(shear, stiffness[stiff], transport.values(x), transport(x), offsets)

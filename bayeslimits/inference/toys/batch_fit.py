@@ -301,17 +301,17 @@ class Batch:
     def integrated(self) -> Array:
         return np.concatenate([sound for _, _, sound in self._curves()])
 
-    def read(self, readings: list[IntervalRule]) -> tuple[Array, Array]:
+    def read(self, rules: list[IntervalRule]) -> tuple[Array, Array]:
         nodes, parameter = self._nodes, self._density.model.parameter
-        ends, sound = np.empty((len(readings), 2, self._count)), np.empty(self._count, dtype=bool)
+        ends, sound = np.empty((len(rules), 2, self._count)), np.empty(self._count, dtype=bool)
         grid = Grid(nodes.edges, parameter, self._typical)
         for own, log_l, integrated in self._curves():
             sound[own] = integrated
-            for i, reading in enumerate(readings):
+            for i, rule in enumerate(rules):
                 at_edges, at_middles = log_l @ nodes.to_edges, log_l @ nodes.to_middles
-                if isinstance(reading.prior, Jeffreys) and (self._toys.auxiliary or self._free):
-                    at_edges, at_middles, held = self._with_own_prior(reading.prior, own, at_edges, at_middles)
+                if isinstance(rule.prior, Jeffreys) and (self._toys.auxiliary or self._free):
+                    at_edges, at_middles, held = self._with_own_prior(rule.prior, own, at_edges, at_middles)
                     sound[own] &= held
-                ends[i, 0, own], ends[i, 1, own], held = reading.of_grid(grid, at_edges, at_middles)
+                ends[i, 0, own], ends[i, 1, own], held = rule.of_grid(grid, at_edges, at_middles)
                 sound[own] &= held
         return ends, sound

@@ -16,8 +16,9 @@ from scipy.special import xlogy
 
 from bayeslimits._core.checks import Array, finite
 from bayeslimits.errors import InputError, NotApplicableError, unknown
-from bayeslimits.inference.profile import profile
-from bayeslimits.inference.toys.generate import CountingSimulator
+from bayeslimits.inference.laplace.coarse_scans import nominal_scan
+from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.toys.generate import CountingSimulator, simulator_of
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Fixed, Free
 
@@ -96,11 +97,15 @@ def with_factors[M: Model](model: M, factors: Iterable[FreeFactor]) -> M:
     return model.with_constraints({own.name: replace(free[own.name], nominal=own.value) for own in factors})
 
 
-def nominal_values(model: Model) -> Array:
-    """The nuisances (nuisances, 1) at their stated values, and the free factors at their fitted ones."""
+def nominal_values(model: Model, names: Iterable[str] | None = None) -> Array:
+    """The nuisances (nuisances, 1) at their stated values, and the free factors at their fitted ones.
+
+    They are those in `names`, or else all, in the order of the model's simulator.
+    """
     factors = free_factors(model, [model.parameter.insensitive_value], controls_first=True)
-    fitted, stated = {factor.name: factor.value for factor in factors}, CountingSimulator(model).constraints
-    return np.array([fitted.get(name, own.nominal) for name, own in stated.items()], dtype=float)[:, None]
+    stated = with_factors(model, factors).constraints
+    names = simulator_of(model).constraints if names is None else names
+    return np.array([stated[name].nominal for name in names], dtype=float)[:, None]
 
 
 def factor_notes(factors: Sequence[FreeFactor]) -> tuple[str, ...]:
@@ -159,17 +164,17 @@ class _Fitter:
     """Fits the factors called `names` to some of the bins, at one value of the parameter."""
 
     def __init__(self, model: Model, names: list[str], given: Mapping[str, float]) -> None:
-        self._model, self._names, self._generator = model, names, CountingSimulator(model)
-        order, free = list(self._generator.constraints), _free(model)
+        self._model, self._names, self._simulator = model, names, CountingSimulator(model)
+        order, free = list(self._simulator.constraints), _free(model)
         self._rows = [order.index(name) for name in names]
-        self._stated = np.array([given.get(name, own.nominal) for name, own in self._generator.constraints.items()])
+        self._stated = np.array([given.get(name, own.nominal) for name, own in self._simulator.constraints.items()])
         self._lower, self._upper = np.array([(free[name].lower, free[name].upper) for name in names]).T
 
     def _means(self, factors: Array, value: float) -> Array:
         """Shape (bins, points), from the factors (names, points)."""
         nuisances = np.repeat(self._stated[:, None], factors.shape[1], axis=1)
         nuisances[self._rows] = factors
-        return self._generator.expected(value, nuisances)
+        return self._simulator.expected(value, nuisances)
 
     def _residuals(self, factors: Array, bins: list[int], value: float) -> Array:
         """Their squares add up to the deviance."""
@@ -188,17 +193,20 @@ class _Fitter:
         model, parameter = self._model, self._model.parameter
         factors, values = self.fitted(bins, parameter.insensitive_value), self._stated.copy()
         values[self._rows] = factors
-        held = model.with_constraints(dict(zip(self._generator.constraints, map(Fixed, values.tolist()), strict=True)))
-        rough = profile(held.without_bins(set(range(len(model.bins))) - set(bins)).continuous())
+        held = model.with_constraints(dict(zip(self._simulator.constraints, map(Fixed, values.tolist()), strict=True)))
+        with np.errstate(all="ignore"):
+            rough = nominal_scan(Density(held.without_bins(set(range(len(model.bins))) - set(bins)).continuous()))
         # In widths from the peak, so that the parameter's own unit does not matter.
-        lower, upper = ((end - rough.estimate) / rough.width for end in (parameter.lower, parameter.upper))
+        lower, upper = ((end - rough.centre) / rough.width for end in (parameter.lower, parameter.upper))
         *_, offset = _least_squares(
-            lambda x: self._residuals(x[:-1], bins, rough.estimate + x[-1] * rough.width),
+            lambda x: self._residuals(x[:-1], bins, rough.centre + x[-1] * rough.width),
             np.append(factors, min(upper / 2, 1.0) or max(lower / 2, -1.0)),
             np.append(self._lower, lower),
             np.append(self._upper, upper),
         )
-        return float(np.clip(rough.estimate + offset * rough.width, parameter.lower, parameter.upper))
+        if offset == lower:
+            return parameter.lower
+        return float(np.clip(rough.centre + offset * rough.width, parameter.lower, parameter.upper))
 
     def _slopes(self, factors: Array, value: float) -> Array:
         """How each bin's mean changes, in Poisson standard deviations, as each factor takes a small step."""

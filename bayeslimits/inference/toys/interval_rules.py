@@ -196,12 +196,12 @@ class Grid:
         return np.array(amounts)
 
 
-def fitted_for(model: Model, readings: list[IntervalRule], seed: int, rtol: float = TOY_RTOL) -> Likelihood | None:
-    """The full fit that these readings need, or None if there is none."""
-    priors = list(dict.fromkeys(reading.prior for reading in readings if reading.prior)) or None
-    levels = list(dict.fromkeys(reading.level for reading in readings if reading.prior)) or None
+def fitted_for(model: Model, rules: list[IntervalRule], seed: int, rtol: float = TOY_RTOL) -> Likelihood | None:
+    """The full fit that these rules need, or None if there is none."""
+    priors = list(dict.fromkeys(rule.prior for rule in rules if rule.prior)) or None
+    levels = list(dict.fromkeys(rule.level for rule in rules if rule.prior)) or None
     try:
-        if readings[0].is_profile:
+        if rules[0].is_profile:
             return profile(model)
         return fit(model, priors=priors, levels=levels, rtol=rtol, seed=seed)
     except NoAnswerError:

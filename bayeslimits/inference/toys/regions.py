@@ -42,23 +42,23 @@ _CHEAP = 2500
 type Fits = Callable[[int], Likelihood | None]
 
 
-def read_toys(model: Model, toys: Toys, readings: list[IntervalRule], rng: np.random.Generator) -> list[Array]:
-    """Each reading's regions, of shape (2, pieces, toys), with NaN for a missing piece.
+def read_toys(model: Model, toys: Toys, rules: list[IntervalRule], rng: np.random.Generator) -> list[Array]:
+    """Each rule's regions, of shape (2, pieces, toys), with NaN for a missing piece.
 
-    The readings must all be of the profile likelihood, or none.
+    The rules must all be of the profile likelihood, or none.
     """
     toys, which = toys.distinct()
     seeds = rng.integers(2**31, size=len(toys))
 
     def fitted(index: int) -> Likelihood | None:
-        return fitted_for(toys.model(model, index), readings, int(seeds[index]))
+        return fitted_for(toys.model(model, index), rules, int(seeds[index]))
 
     with one_blas_thread(), np.errstate(all="ignore"):
-        ends, sound = _in_batches(model, toys, readings, cache(fitted), rng)
+        ends, sound = _in_batches(model, toys, rules, cache(fitted), rng)
         regions = [[own[:, None, sound]] for own in ends]
         for likelihood in map(fitted, np.flatnonzero(~sound).tolist()):
-            for own, reading in zip(regions, readings, strict=True):
-                own.append(reading.region(likelihood))
+            for own, rule in zip(regions, rules, strict=True):
+                own.append(rule.region(likelihood))
     places = np.argsort(np.argsort(~sound, kind="stable"))
     return [joined(own)[..., places[which]] for own in regions]
 
@@ -97,15 +97,15 @@ def _may_fold(model: Model) -> bool:
 
 
 def _in_batches(
-    model: Model, toys: Toys, readings: list[IntervalRule], fitted: Fits, rng: np.random.Generator
+    model: Model, toys: Toys, rules: list[IntervalRule], fitted: Fits, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """The ends (readings, 2, toys), and which toys have them."""
-    ends, sound = np.full((len(readings), 2, len(toys)), np.nan), np.zeros(len(toys), dtype=bool)
+    """The ends (rules, 2, toys), and which toys have them."""
+    ends, sound = np.full((len(rules), 2, len(toys)), np.nan), np.zeros(len(toys), dtype=bool)
     missed: set[int] = set()
     number = _CHECKS_OF_FOLDS if _may_fold(model) or not model.is_linear else _CHECKS
 
     def agrees(index: int) -> bool:
-        if not (outcome := _agrees(fitted(index), readings, ends[:, :, index])):
+        if not (outcome := _agrees(fitted(index), rules, ends[:, :, index])):
             missed.add(index)
         return outcome
 
@@ -113,7 +113,7 @@ def _in_batches(
         for care in _CARES:
             # Toys that one batch cannot hold tend to be alike, and make up the next.
             while len(left := np.flatnonzero(~sound)) >= _FEWEST_IN_A_BATCH:
-                ends[:, :, left], held = Batch(model, toys[left], readings[0].is_profile, rng, care).read(readings)
+                ends[:, :, left], held = Batch(model, toys[left], rules[0].is_profile, rng, care).read(rules)
                 if len(found := left[held]) < _FEWEST_HELD:
                     return ends, sound
                 places = np.nan_to_num(ends[0][:, found], posinf=0, neginf=0).sum(axis=0)
@@ -139,12 +139,12 @@ def _within_agreement(rising: Array, agrees: Callable[[int], bool]) -> Array:
     return rising
 
 
-def _agrees(likelihood: Likelihood | None, readings: list[IntervalRule], ends: Array) -> bool:
+def _agrees(likelihood: Likelihood | None, rules: list[IntervalRule], ends: Array) -> bool:
     """Whether a full fit, which searches for every peak anew, gives these ends."""
     if likelihood is None:
         return False
-    for reading, own in zip(readings, ends, strict=True):
-        region = reading.region(likelihood)[..., 0]
+    for rule, own in zip(rules, ends, strict=True):
+        region = rule.region(likelihood)[..., 0]
         allowed = _MOST_MISSED * (np.nan_to_num(np.abs(own - likelihood.centre), posinf=0) + likelihood.width)
         if region.shape[1] > 1 or not np.isclose(region[:, 0], own, rtol=0, atol=allowed).all():
             return False

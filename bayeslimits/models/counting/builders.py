@@ -14,9 +14,11 @@ from bayeslimits._core.checks import count, finite, non_negative, total
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Free, Gamma, LogNormal, Normal, Sideband, Uniform, Yield
-from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.counting.data import Sample
+from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import Derived, Effect, LogScale, Scale, Table
 from bayeslimits.models.counting.formula import Formula
+from bayeslimits.models.structure import Bin, Nuisance
 from bayeslimits.priors.base import Prior
 
 if TYPE_CHECKING:

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 from bayeslimits.models.constraints import Constraint, Normal
+from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.effects import CorrelatedShift, LogScale, Scale, Shift
 from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.counting.positivity import effective_constraints
 from bayeslimits.models.structure import Folding
-
-if TYPE_CHECKING:
-    from bayeslimits.models.counting.description import Counting
 
 # The interpolation between two variations that differ by more than this factor can overshoot the smaller one.
 _LOPSIDED = 3.0
@@ -21,7 +18,7 @@ _LOPSIDED = 3.0
 _REACH = 4.0
 
 
-def folding_of(model: Counting) -> Folding:
+def folding_of(model: CountingData) -> Folding:
     floating = effective_constraints(model)
     lowest = {n.name: _lowest(floating.get(n.name, n.constraint)) for n in model.nuisances}
     lowest[model.parameter.name] = model.parameter.lower
@@ -57,7 +54,7 @@ def _lowest(constraint: Constraint) -> float:
     return max(lower, constraint.mean - _REACH * constraint.sd) if isinstance(constraint, Normal) else lower
 
 
-def _formulas(model: Counting, lowest: dict[str, float]) -> tuple[set[str], dict[str, dict[str, bool]]]:
+def _formulas(model: CountingData, lowest: dict[str, float]) -> tuple[set[str], dict[str, dict[str, bool]]]:
     """The nuisances in formulas of unknown shape, and for each other formula whether it rises with its nuisances."""
     wild: set[str] = set()
     pulls: dict[str, dict[str, bool]] = {}

@@ -7,10 +7,12 @@ from dataclasses import replace
 from bayeslimits.errors import InputError
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import LogNormal, Normal
-from bayeslimits.models.counting.description import Bin, Counting, Nuisance, Sample
+from bayeslimits.models.counting.data import Sample
+from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import CorrelatedShift, Derived, Effect, LogScale, Scale, Table
 from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.structure import Bin, Nuisance
 
 
 def joined(inputs: Sequence[Model], labels: Sequence[str], shared: Collection[str], parameter: Parameter) -> Counting:

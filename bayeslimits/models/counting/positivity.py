@@ -4,23 +4,20 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayeslimits.models.constraints import Constraint, Free, Sideband
+from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.effects import LogScale, Scale, Shift, Table
 from bayeslimits.models.counting.formula_range import range_of
-
-if TYPE_CHECKING:
-    from bayeslimits.models.counting.description import Counting
 
 # In standard deviations.
 _ABSURD_PULL = 6.0
 
 
-def _uncertain_signs(model: Counting) -> dict[int, list[str | None]]:
+def _uncertain_signs(model: CountingData) -> dict[int, list[str | None]]:
     """For each sample, what can make it negative: a source that is a bare factor on it, or None for any other cause."""
     ranges = {n.name: (n.constraint.lower, n.constraint.upper) for n in model.nuisances}
     ranges[model.parameter.name] = (model.parameter.lower, model.parameter.upper)
@@ -53,7 +50,7 @@ def _may_dip(effect: LogScale, i: int) -> bool:
     return effect.interpolation == "histfactory" and max(abs(np.log(effect.down[i])), abs(np.log(effect.up[i]))) > 1
 
 
-def bins_that_may_be_negative(model: Counting) -> NDArray[np.bool_]:
+def bins_that_may_be_negative(model: CountingData) -> NDArray[np.bool_]:
     constraints = effective_constraints(model)
     risky = np.zeros(len(model.bins), dtype=bool)
     for position, causes in _uncertain_signs(model).items():
@@ -62,7 +59,7 @@ def bins_that_may_be_negative(model: Counting) -> NDArray[np.bool_]:
     return risky
 
 
-def bins_near_zero(model: Counting) -> NDArray[np.bool_]:
+def bins_near_zero(model: CountingData) -> NDArray[np.bool_]:
     """Of the bins that may be negative, those in which it takes no absurd pull on the shifts."""
     bins = np.array([sample.bin for sample in model.samples])
     squares, shifts = np.zeros(len(bins)), np.zeros(len(bins), dtype=int)
@@ -76,7 +73,7 @@ def bins_near_zero(model: Counting) -> NDArray[np.bool_]:
     return bins_that_may_be_negative(model) & (np.bincount(bins, is_near, len(model.bins)) > 0)
 
 
-def effective_constraints(model: Counting) -> dict[str, Constraint]:
+def effective_constraints(model: CountingData) -> dict[str, Constraint]:
     """The floating nuisances, with a bound at zero for a free factor that alone decides a bin's sign."""
     constraints = {nuisance.name: nuisance.constraint for nuisance in model.floating}
     if any(isinstance(c, Free) and c.lower < 0 for c in constraints.values()):
@@ -96,7 +93,7 @@ def effective_constraints(model: Counting) -> dict[str, Constraint]:
     return constraints
 
 
-def rough_shapes(model: Counting) -> dict[str, Constraint]:
+def rough_shapes(model: CountingData) -> dict[str, Constraint]:
     """`effective_constraints`, with each positive free factor replaced by the sideband that the counts amount to.
 
     These only steer an integration, which is exact for any choice.

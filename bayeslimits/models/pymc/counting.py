@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.positivity import bins_near_zero, bins_that_may_be_negative
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.pymc.variables import (
@@ -22,7 +22,7 @@ from bayeslimits.models.pymc.yields import Yields
 from bayeslimits.priors.base import Prior
 
 
-def state_counting(description: Counting, prior: Prior) -> Statement:
+def state_counting(description: CountingData, prior: Prior) -> Statement:
     counts = held(np.array(description.require_counts(), dtype=float))
     with pm.Model(coords={"channel": [bin.name for bin in description.bins]}, model=None) as model:
         parameter = add_parameter(description.parameter, prior, pymc_name(description.parameter.name))
@@ -55,7 +55,7 @@ def state_counting(description: Counting, prior: Prior) -> Statement:
     return Statement(model, parameter, names, inputs | {"observed": counts}, expected, tuple(fisher), barrier, allowed)
 
 
-def source_of(variable: Any) -> tuple[Counting, tuple[str, ...]] | None:
+def source_of(variable: Any) -> tuple[CountingData, tuple[str, ...]] | None:
     """For a vector of nuisances that `state_counting` made, the description and their names in it."""
     return getattr(variable.tag, "bayeslimits_source", None)
 

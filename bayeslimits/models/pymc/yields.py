@@ -12,7 +12,7 @@ from scipy import sparse
 
 from bayeslimits._core.checks import Array
 from bayeslimits.models.constraints import LogNormal
-from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.effects import CorrelatedShift, LogScale, Scale, Shift, Table
 from bayeslimits.models.counting.formula import Formula
 
@@ -37,7 +37,7 @@ def linear_map(vector: Any, rows: Sequence[int], columns: Sequence[int], weights
 class Yields:
     """`expected` has a mean for each bin; `non_negative` holds any yields that must not fall below zero."""
 
-    def __init__(self, model: Counting, parameter: Any, nuisances: Mapping[Any, tuple[str, ...]]) -> None:
+    def __init__(self, model: CountingData, parameter: Any, nuisances: Mapping[Any, tuple[str, ...]]) -> None:
         self._size = len(model.samples)
         self._gather_sources(model, parameter, nuisances)
         lognormal = {n.name for n in model.floating if isinstance(n.constraint, LogNormal)}
@@ -83,7 +83,7 @@ class Yields:
         )
         self.expected = parameter * signal + background if is_signal.any() else background
 
-    def _gather_sources(self, model: Counting, parameter: Any, nuisances: Mapping[Any, tuple[str, ...]]) -> None:
+    def _gather_sources(self, model: CountingData, parameter: Any, nuisances: Mapping[Any, tuple[str, ...]]) -> None:
         """One vector of everything that an effect may read."""
         vectors = dict(nuisances)
         floating = {name for names in nuisances.values() for name in names}

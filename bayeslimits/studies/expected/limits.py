@@ -16,7 +16,7 @@ from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.inference.fit import as_model, fit, with_choices
 from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
 from bayeslimits.inference.toys.free_factors import FreeFactor, factor_notes, free_factors, with_factors
-from bayeslimits.inference.toys.generate import CountingSimulator, as_counting
+from bayeslimits.inference.toys.generate import simulator_of
 from bayeslimits.inference.toys.interval_rules import IntervalRule
 from bayeslimits.inference.toys.regions import TRIAL_TOYS, batch_obstacle
 from bayeslimits.models.base import Model
@@ -27,6 +27,7 @@ from bayeslimits.studies.expected.enumeration import enumerated
 from bayeslimits.studies.expected.ranked_toys import MOST_FITS, RANKED_TOYS, ranked_bands
 
 DEFAULT_TOYS, _FEWEST_TOYS = 1000, 50
+"""With fewer than the second number, not even one toy is expected beyond an outer band."""
 _ASIMOV_NOTE = (
     "The Asimov bands are an approximation: they take the nuisances at their stated values, and the estimate as "
     "Gaussian. Their errors are those of the fits alone. With few events or lopsided nuisances they can lie 10% or "
@@ -38,9 +39,28 @@ type Form = Literal["exact", "toys", "ranked", "asimov"]
 
 @dataclass(frozen=True)
 class Expected:
-    """Five limits from -2 to +2 sigma, with their numerical errors, for data generated at `signal`.
+    """The limits that an experiment should expect, from -2 to +2 standard deviations.
 
-    They are upper limits, or lower ones where `parameter.limit_side` says so.
+    Attributes
+    ----------
+    parameter : Parameter
+        What the limits are on. They are upper limits, or lower ones where its `limit_side` says so.
+    prior : str
+        The prior's name.
+    level : float
+        The credibility level.
+    signal : float
+        The true value of the parameter in the simulated data.
+    form : {"exact", "toys", "ranked", "asimov"}
+        How the bands were computed.
+    toys : int
+        The number of toys that were fitted; zero for the exact and Asimov forms.
+    expected, errors : tuple of float
+        The five limits, and their numerical errors.
+    notes : tuple of str
+        What a reader must know about these figures.
+    free_factors : tuple of FreeFactor
+        The true values that the free factors were given.
     """
 
     _repr_html_ = notebook.html_of
@@ -55,10 +75,10 @@ class Expected:
     errors: tuple[float, ...]
     notes: tuple[str, ...]
     free_factors: tuple[FreeFactor, ...] = ()
-    """The true values that the free factors were given."""
 
     @property
     def median(self) -> float:
+        """The median expected limit."""
         return self.expected[2]
 
 
@@ -77,14 +97,46 @@ def expected_limits(
     workers: Any = None,
     progress: Callable[[str], None] | None = None,
 ) -> tuple[Expected, ...]:
-    """One result for each prior and level.
+    """Compute the median and the bands of the limit, over the data that the experiment might see.
 
-    Free factors are fitted to the control regions, and only if those are not enough to the signal regions too.
-    `assume` states their true values instead, by name or by pattern.
     The nuisances are drawn from their priors. By default the outcomes are summed exactly where they are few enough,
-    and otherwise sampled by toys; where each takes a full fit, many are ranked and a few dozen fitted.
-    `engine` and `rtol` apply to the fits on which bands fall, and not to ranked toys. Toy and outer Asimov bands stop
-    at 0.5%.
+    and otherwise sampled by toys. Where each toy takes a full fit, many are ranked and a few dozen are fitted.
+
+    Parameters
+    ----------
+    model : Model
+        A counting model, which may be blind; a Gaussian measurement; or any model that can `simulate` its data.
+    priors, levels : iterable, optional
+        By default the model's priors, and its levels if it states any, or else 95%.
+    signal : float, optional
+        The true value of the parameter; by default the one at which the experiment is insensitive.
+    toys : int, optional
+        Use this many toys, which must be 50 or more.
+    asimov : bool
+        Use the expected counts in place of toys, which is fast and approximate.
+    assume : mapping, optional
+        The true values of free factors, by name or by pattern. Any others are fitted to the control regions, and
+        only if those are not enough to the signal regions too.
+    engine, rtol : str, float
+        As in `fit`, for the fits on which bands fall. Toy bands and outer Asimov bands stop at an error of 0.5%.
+    seed : int
+        The seed of the toys and the fits.
+    workers : int, str or client, optional
+        The number of processes, or a Dask scheduler.
+    progress : callable, optional
+        Is called with a line of text as the work goes on.
+
+    Returns
+    -------
+    tuple of Expected
+        One for each prior and level.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> (found,) = expected_limits(bl.Poisson(None, background=3), levels=[0.9])
+    >>> found.form, round(found.median, 2)
+    ('exact', 4.36)
     """
     model = with_choices(as_model(model), priors, levels)
     model, parameter = replace(model, levels=model.study_levels), model.parameter
@@ -96,17 +148,17 @@ def expected_limits(
     if toys is not None and toys < _FEWEST_TOYS:
         raise InputError(f"the outer bands need {_FEWEST_TOYS} or more toys, not {toys}")
     cases = list(product(model.default_priors(), model.levels))
-    readings = [IntervalRule(parameter.limit_side, cl, prior) for prior, cl in cases]
+    rules = [IntervalRule(parameter.limit_side, cl, prior) for prior, cl in cases]
     form: Form
-    factors: tuple[FreeFactor, ...] = ()
-    if isinstance(model, Gaussian) and not assume:
-        form, number, notes, bands = "exact", 0, [], _of_gaussian(model, truth, readings)
+    if not model.bins and not np.isfinite(truth):
+        raise NotApplicableError("the measurement is insensitive only at infinity; give a true value with --signal")
+    factors = free_factors(model, [truth], controls_first=True, assume=assume)
+    if exact := _of_measurement(model, truth, rules):
+        form, number, bands, notes = "exact", 0, exact, []
     else:
-        counting = as_counting(model, "assuming a free factor" if assume else "an expected limit")
-        factors = free_factors(counting, [truth], controls_first=True, assume=assume)
         options = {"engine": engine, "rtol": rtol, "seed": check_seed(seed), "progress": progress or (lambda _: None)}
-        study = Study(CountingSimulator(with_factors(counting, factors)), truth, readings, options)
-        form, number, bands, told = _of_counts(study, toys, asimov, workers)
+        study = Study(simulator_of(with_factors(model, factors)), truth, rules, options)
+        form, number, bands, told = _of_simulations(study, toys, asimov, workers)
         notes = [*factor_notes(factors), *told, *study.notes]
     results = []
     for (prior, cl), own in zip(cases, bands, strict=True):
@@ -115,27 +167,33 @@ def expected_limits(
     return tuple(results)
 
 
-def _of_gaussian(model: Gaussian, truth: float, readings: list[IntervalRule]) -> list[Bands]:
-    if model.sigma_below not in (None, model.sigma):
-        raise NotApplicableError(
-            "expected limits need a symmetric error: unequal ones do not say how repeated measurements scatter"
-        )
-    if not np.isfinite(truth):
-        raise NotApplicableError("the measurement is insensitive only at infinity; give a true value with --signal")
-    fits = [fit(replace(model, value=truth + k * model.sigma)) for k in SIGMAS]
-    return [[likelihood.posterior(r.prior).limit(r.level) for likelihood in fits] for r in readings]
+def _of_measurement(model: Model, truth: float, rules: list[IntervalRule]) -> list[Bands] | None:
+    """The limit rises with a Gaussian's measured value, so each band is the limit at that value's own quantile."""
+    try:
+        if (measurement := model.as_measurement()) is None:
+            return None
+    except NotApplicableError as error:
+        raise NotApplicableError(f"an expected limit {error}") from None
+    fits = [fit(Gaussian(truth + k * measurement.sigma, measurement.sigma, **model.settings())) for k in SIGMAS]
+    return [[likelihood.posterior(rule.prior).limit(rule.level) for likelihood in fits] for rule in rules]
 
 
-def _of_counts(study: Study, toys: int | None, asimov: bool, workers: Any) -> tuple[Form, int, list[Bands], list[str]]:
+def _of_simulations(
+    study: Study, toys: int | None, asimov: bool, workers: Any
+) -> tuple[Form, int, list[Bands], list[str]]:
     """The form that suits the model, its number of toys, the bands, and any notes on that form."""
+    simulator, outcomes = study.simulator, None
     if asimov:
+        simulator.model.require_bins("the Asimov form")
         return "asimov", 0, study.asymptotic(), [_ASIMOV_NOTE]
     if toys is not None:
         return "toys", toys, study.sampled(toys, workers), []
-    generator = study.generator
-    outcomes = enumerated(generator, study.truth)
-    is_quick = outcomes and len(outcomes[0]) <= MOST_FITS and len(generator.constraints) <= MOST_NUISANCES
-    if not is_quick and (obstacle := batch_obstacle(generator.model.continuous(), study.toys(TRIAL_TOYS))):
+    if simulator.model.bins:
+        outcomes = enumerated(simulator, study.truth)
+        is_quick = outcomes and len(outcomes[0]) <= MOST_FITS and len(simulator.constraints) <= MOST_NUISANCES
+    else:
+        is_quick = len(study.toys(DEFAULT_TOYS).distinct()[0]) <= MOST_FITS
+    if not is_quick and (obstacle := batch_obstacle(simulator.model.continuous(), study.toys(TRIAL_TOYS))):
         fitted, bands = ranked_bands(study, workers)
         note = (
             f"Each toy of this model takes a full fit, because {obstacle}. So {RANKED_TOYS} toys were ranked by a "

@@ -12,19 +12,32 @@ from scipy.special import ndtr, ndtri
 
 from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import DEFAULT_RTOL
-from bayeslimits.inference.toys.generate import Toys
+from bayeslimits.inference.toys.generate import CountingSimulator, Toys
 from bayeslimits.inference.toys.interval_rules import TOY_RTOL, IntervalRule, fitted_for
 from bayeslimits.models.base import Model
 from bayeslimits.parallel.tasks import completed
-from bayeslimits.studies.expected.bands import PROBABILITIES, TOY_ERROR, Bands, Study, limit_of
+from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.studies.expected.bands import PROBABILITIES, TOY_ERROR, Bands, Study, limits_in
+from bayeslimits.studies.expected.linear_estimates import from_means, from_toys
 
-# Enough toys are fitted to match `_AS_GOOD_AS` plain ones, within these bounds. Long fits are those by chains.
-RANKED_TOYS, _AS_GOOD_AS = 4000, 400
+RANKED_TOYS = 4000
+"""So many that their own scatter adds little to the errors."""
+_AS_GOOD_AS = 400
+"""Enough toys are fitted to match the precision of this many plain ones."""
 _FEWEST_FITS, _MOST_LONG_FITS, MOST_FITS = 32, 64, 200
-# In standard deviations of the score: how far out toys are fitted, and over what range the scatter is taken as alike.
-_REACH, _ALIKE = 2.6, 1.0
+"""Bounds on the number of full fits, chosen for the time that they take. Long fits are those by chains."""
+_REACH = 2.6
+"""How far out toys are fitted, in standard deviations of the score: a little past the outer bands."""
+_ALIKE = 1.0
+"""The range, in standard deviations of the score, over which the scatter about the trend is taken as alike."""
 _DEGREE = 3
+"""The trend's degree, which allows for skew and is still well fixed by the fewest fits."""
+_LEAST_FREEDOM = 0.1
+"""The least value used for 1 - leverage, so that a point which the trend must pass through gets no huge residual."""
 _PLACES, _RESAMPLES = 400, 200
+"""The ranks at which the trend is evaluated, and the bootstrap repeats that give the errors."""
+_REPORT_EVERY = 8
+"""The fits between two reports of progress."""
 
 
 class Ranking:
@@ -58,7 +71,7 @@ class Ranking:
     def quantiles(
         self, chosen: Array, limits: Array, probabilities: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """Of the limits of all toys, given those of the chosen. The errors come from resampling the fits."""
+        """The quantiles of all toys' limits, given those of the chosen, and their errors from resampling the fits."""
         values = _straightened(limits)
         distances = (self._places[:, None] - self._sigmas[chosen]) / _ALIKE
         nearness = np.exp(-(distances**2) / 2)
@@ -86,7 +99,7 @@ class Ranking:
         design, root = np.vander(self._sigmas[chosen], _DEGREE + 1), np.sqrt(weights)
         inverse = np.linalg.pinv(design * root[:, None]) * root
         coefficients, leverage = inverse @ values, np.einsum("ij,ji->i", design, inverse)
-        residuals = (values - design @ coefficients) / np.sqrt(np.maximum(1 - leverage, 0.1))
+        residuals = (values - design @ coefficients) / np.sqrt(np.maximum(1 - leverage, _LEAST_FREEDOM))
         return np.polyval(coefficients, self._places), residuals
 
 
@@ -95,18 +108,33 @@ def _straightened(limits: Array) -> Array:
     return np.log(limits) if (limits > 0).all() else limits
 
 
+def _weights(study: Study, toys: Toys) -> tuple[Array, Likelihood]:
+    """The weights of a linear estimate of the parameter, and the fit of typical data at whose limit it is sharpest."""
+    simulator, data = study.simulator, toys.observed
+    if isinstance(simulator, CountingSimulator):
+        central = study.fit(tuple(simulator.asimov(study.truth).tolist()), rtol=TOY_RTOL)
+        return from_means(simulator, study.truth, study.limit_of(central))[0], central
+    offsets = (data.T - np.median(data, axis=1)) / (data.std(axis=1) + 1e-300)
+    central = study.fit(tuple(data[:, (offsets**2).sum(axis=1).argmin()].tolist()), rtol=TOY_RTOL)
+    rng = np.random.default_rng([study.seed, 1])
+    return from_toys(data, simulator.toys(study.limit_of(central), len(toys), rng, from_priors=True).observed), central
+
+
 def ranked_bands(study: Study, workers: Any) -> tuple[int, list[Bands]]:
     """The number of toys that were fitted, and the bands. More are fitted where the ranking explains little."""
-    central = study.fit(tuple(study.generator.asimov(study.truth).tolist()), rtol=TOY_RTOL)
     toys = study.toys(RANKED_TOYS)
-    ranking = Ranking(study.estimate(central)[0] @ toys.observed)
+    weights, central = _weights(study, toys)
+    ranking = Ranking(scores := weights @ toys.observed)
+    # Whole-numbered data move the limit in steps, which the trend smooths. This is one, in deviations of the score.
+    is_stepped = not study.simulator.model.bins and not (toys.observed % 1).any()
+    step = np.abs(weights).max() / scores.std() if is_stepped else 0.0
     chosen = ranking.spread_over(_FEWEST_FITS)
     limits = _fitted_limits(study, toys[chosen], workers)
 
     def found() -> Iterator[tuple[Array, Array]]:
-        """For each reading, the chosen toys that have a limit, and those limits."""
-        for reading, own in zip(study.readings, limits, strict=True):
-            kept = np.isfinite(study.limits(own, toys[chosen], ranking.shares(chosen), reading))
+        """For each rule, the chosen toys that have a limit, and those limits."""
+        for rule, own in zip(study.rules, limits, strict=True):
+            kept = np.isfinite(study.limits(own, toys[chosen], ranking.shares(chosen), rule))
             yield chosen[kept], own[kept]
 
     unexplained = max(ranking.unexplained(*own) for own in found())
@@ -114,34 +142,35 @@ def ranked_bands(study: Study, workers: Any) -> tuple[int, list[Bands]]:
     if (more := np.setdiff1d(ranking.spread_over(max(wanted - len(chosen), 0)), chosen)).size:
         chosen, limits = np.append(chosen, more), np.hstack([limits, _fitted_limits(study, toys[more], workers)])
     results = []
-    for reading, (kept, own) in zip(study.readings, found(), strict=True):
+    for rule, (kept, own) in zip(study.rules, found(), strict=True):
         # The toys without a limit lie at the weak end.
         lost = ranking.shares(chosen)[~np.isin(chosen, kept)].sum()
-        probabilities = (PROBABILITIES - lost * (reading.kind == "lower")) / (1 - lost)
+        probabilities = (PROBABILITIES - lost * (rule.kind == "lower")) / (1 - lost)
         values, errors = ranking.quantiles(kept, own, probabilities, np.random.default_rng(study.seed))
-        results.append(list(zip(values.tolist(), np.hypot(errors, TOY_ERROR * values).tolist(), strict=True)))
+        parts = errors, TOY_ERROR * values, np.gradient(values) * step / 12**0.5
+        results.append(list(zip(values.tolist(), np.linalg.norm(parts, axis=0).tolist(), strict=True)))
     return len(chosen), results
 
 
 def _fitted_limits(study: Study, toys: Toys, workers: Any) -> Array:
-    """Shape (readings, toys)."""
+    """The limits from a full fit of each toy, shape (rules, toys)."""
     distinct, which = toys.distinct()
-    models = (distinct.model(study.generator.model, i) for i in range(len(distinct)))
-    tasks = [(model, study.readings, study.seed + i) for i, model in enumerate(models)]
-    limits = np.empty((len(study.readings), len(tasks)))
+    models = (distinct.model(study.simulator.model, i) for i in range(len(distinct)))
+    tasks = [(model, study.rules, study.seed + i) for i, model in enumerate(models)]
+    limits = np.empty((len(study.rules), len(tasks)))
     for done, (index, own) in enumerate(completed(_fit_one, tasks, workers), 1):
         limits[:, index] = own
-        if done % 8 == 0:
+        if done % _REPORT_EVERY == 0:
             study.progress(f"{done} of {len(tasks)} toys are fitted")
     return limits[:, which]
 
 
 def _fit_one(task: tuple[Model, list[IntervalRule], int]) -> Array:
     """One toy's limits. It stands for many, so a loose fit that gives none is followed by a tight one."""
-    model, readings, seed = task
+    model, rules, seed = task
     for rtol in (TOY_RTOL, DEFAULT_RTOL):
-        likelihood = fitted_for(model, readings, seed, rtol)
-        limits = np.concatenate([limit_of(reading.region(likelihood), reading) for reading in readings])
+        likelihood = fitted_for(model, rules, seed, rtol)
+        limits = np.concatenate([limits_in(rule.region(likelihood), rule) for rule in rules])
         if not np.isnan(limits).any():
             break
     return limits

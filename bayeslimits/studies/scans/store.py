@@ -14,7 +14,7 @@ from bayeslimits._core.atomic_write import replacing
 from bayeslimits.errors import InputError
 from bayeslimits.formats.saved_result import versions
 from bayeslimits.models.base import Model
-from bayeslimits.models.serialise import encode, is_encodable
+from bayeslimits.models.serialise import encode, is_built_in
 from bayeslimits.studies.scans.point import Settings
 from bayeslimits.studies.scans.r_curve import RCurve
 from bayeslimits.studies.scans.result import PointLimits
@@ -24,7 +24,7 @@ _COMPUTING_PARTS = ("models", "priors", "results", "inference", "studies")
 
 def key_of(model: Model, settings: Settings) -> str | None:
     """None for a model or prior that holds the user's own code, in which a change could not be seen."""
-    if not is_encodable(model) or not _is_plain(model.priors):
+    if not is_built_in(model) or not _is_plain(model.priors):
         return None
     # The file's hash would cover the other points, and the counts that a blind scan must leave alone.
     content = replace(model, source=None, title="", notes=())

@@ -110,19 +110,15 @@ class OwnBlocks:
         return pt.log(mean[exposed]).sum() if exposed.size else None
 
     def nominal(self) -> dict[Any, Any]:
-        """Each nuisance's nominal value, as a constant. One without a proper prior takes its fitted value."""
-        from bayeslimits.inference.toys.free_factors import nominal_values
-        from bayeslimits.inference.toys.generate import CountingSimulator
+        """Each nuisance's nominal value, as a constant. One without a proper prior takes its fitted value.
 
+        Those that a counting model made are left out, since that model knows their values.
+        """
         typical, values = support_points(self._model, {}), {}
         for variable, prior in self._priors.items():
-            if source := source_of(variable):
-                description, names = source
-                by_name = dict(
-                    zip(CountingSimulator(description).constraints, nominal_values(description)[:, 0], strict=True)
-                )
-                value = np.array([by_name[name] for name in names])
-            elif self._transforms[variable] is None and prior.lacks_scale:
+            if source_of(variable):
+                continue
+            if self._transforms[variable] is None and prior.lacks_scale:
                 value = self._measured[variable][0]
             else:
                 value = prior.nominal(typical[variable])

@@ -5,11 +5,10 @@ from collections import defaultdict
 
 from scipy import special
 
-from bayeslimits.models.base import Model
-from bayeslimits.models.constraints import Constraint, Free, Gamma, LogNormal, Normal, Sideband
-from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.constraints import Constraint, Gamma, LogNormal, Normal, Sideband
+from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.effects import Effect, Scale, Shift
-from bayeslimits.models.counting.positivity import effective_constraints, rough_shapes
+from bayeslimits.models.counting.positivity import rough_shapes
 
 # A signal has vanished when this share is left, which hides a strength well past the nearer cut-off.
 _VANISHED = 1e-4
@@ -19,10 +18,8 @@ _NEGLIGIBLE = 1e-13
 _COMPARABLE = 1e-3
 
 
-def vanishing_factors(model: Model) -> dict[str, Constraint]:
+def vanishing_factors(model: CountingData) -> dict[str, Constraint]:
     """Those that are likeliest to take the signal to zero, the likeliest first."""
-    if not isinstance(model, Counting):
-        return {}
     formulas = {value.name for value in model.derived if model.parameter.name in value.function.used}
     signals = {position for position, sample in enumerate(model.samples) if sample.signal and sample.nominal}
     signals.update(p for e in model.effects if isinstance(e, Scale) and e.source in formulas for p in e.samples)
@@ -34,24 +31,11 @@ def vanishing_factors(model: Model) -> dict[str, Constraint]:
                 found[effect.source].append(_chance(shapes[effect.source], _zero_of(model, effect, row)))
     chances = {name: min(own) for name, own in found.items()}
     least = max(_NEGLIGIBLE, _COMPARABLE * max(chances.values(), default=0.0))
-    stated = {nuisance.name: nuisance.constraint for nuisance in model.floating}
+    stated = model.constraints
     return {name: stated[name] for name in sorted(chances, key=lambda name: -chances[name]) if chances[name] >= least}
 
 
-def unbounded_factors(model: Model) -> list[str]:
-    """The free factors in the signal's channels that can grow with the signal strength, and so make up for it."""
-    if not isinstance(model, Counting) or not model.is_linear:
-        return []
-    free = {
-        name: constraint
-        for name, constraint in effective_constraints(model).items()
-        if isinstance(constraint, Free) and model.reach_of(name) & model.signal_bins
-    }
-    may_be_negative = [name for name, constraint in free.items() if constraint.lower == -math.inf]
-    return may_be_negative or [name for name, constraint in free.items() if constraint.upper == math.inf]
-
-
-def _zero_of(model: Counting, effect: Effect, row: int) -> float:
+def _zero_of(model: CountingData, effect: Effect, row: int) -> float:
     """The value of the effect's source at which one of its samples has no yield; infinite if there is none."""
     if isinstance(effect, Shift):
         loss, side = max((-effect.down[row], -1), (-effect.up[row], 1))

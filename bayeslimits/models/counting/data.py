@@ -1,0 +1,139 @@
+"""The numbers of a counting model, checked, and which counts each nuisance reaches.
+
+The analyses in this folder and the building of the graph read these, and `Counting` offers their results.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+
+from bayeslimits._core.checks import finite
+from bayeslimits.errors import InputError, unknown
+from bayeslimits.models.base import Model
+from bayeslimits.models.constraints import Constraint, Fixed
+from bayeslimits.models.counting.effects import (
+    CorrelatedShift,
+    Derived,
+    Effect,
+    Shift,
+    sources_of,
+)
+from bayeslimits.models.structure import Bin, Nuisance
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One process in one bin (a position in `Counting.bins`). A signal is multiplied by the parameter."""
+
+    bin: int
+    name: str
+    nominal: float
+    signal: bool = False
+
+
+@dataclass(frozen=True, repr=False)
+class CountingData(Model):
+    """The fields of `Counting`, which is their one concrete form.
+
+    Attributes
+    ----------
+    bins : tuple of Bin
+        The counts.
+    samples : tuple of Sample
+        The yields that add up to each count's mean.
+    nuisances : tuple of Nuisance
+        The uncertain numbers, with their constraints.
+    effects : tuple of Effect
+        How nuisances, derived values and the parameter change the samples.
+    derived : tuple of Derived
+        Formulas and tables that effects may use.
+    parameter_constraint : Constraint, optional
+        An auxiliary measurement of the parameter itself, which is part of the likelihood.
+    """
+
+    bins: tuple[Bin, ...] = field()
+    samples: tuple[Sample, ...] = field()
+    nuisances: tuple[Nuisance, ...] = ()
+    effects: tuple[Effect, ...] = ()
+    derived: tuple[Derived, ...] = ()
+    parameter_constraint: Constraint | None = None
+
+    def __post_init__(self) -> None:
+        if not self.bins:
+            raise InputError("there are no channels")
+        names = [self.parameter.name, *(n.name for n in self.nuisances), *(d.name for d in self.derived)]
+        _refuse_repeats("channel", (bin.name for bin in self.bins))
+        _refuse_repeats("parameter or systematic", names)
+        for sample in self.samples:
+            finite(sample.nominal, f"the yield of {sample.name!r} in {self.bins[sample.bin].name!r}")
+        known = set(names)
+        used = [source for effect in self.effects for source in sources_of(effect)]
+        for name in used + [argument for value in self.derived for argument in value.function.arguments]:
+            if name not in known:
+                raise unknown("parameter", name, names)
+        if not self.signal_bins:
+            raise InputError(f"the signal is zero everywhere, so the counts say nothing about {self.parameter.name!r}")
+        filled = {self.samples[position].bin for position in self._live_samples}
+        for position, bin in enumerate(self.bins):
+            if bin.observed and position not in filled:
+                raise InputError(f"channel {bin.name!r} has {bin.observed:g} events but neither signal nor background")
+
+    @cached_property
+    def derived_in_order(self) -> tuple[Derived, ...]:
+        """The derived values, each after those that it uses."""
+        by_name = {value.name: value for value in self.derived}
+        try:
+            order = TopologicalSorter({d.name: d.function.arguments for d in self.derived}).static_order()
+            return tuple(by_name[name] for name in order if name in by_name)
+        except CycleError as error:
+            raise InputError(f"formulas refer to each other in a circle: {' -> '.join(error.args[1])}") from None
+
+    @cached_property
+    def _live_samples(self) -> frozenset[int]:
+        shifted = {s for e in self.effects if isinstance(e, Shift | CorrelatedShift) for s in e.samples}
+        return frozenset(shifted | {position for position, sample in enumerate(self.samples) if sample.nominal})
+
+    def reach_of(self, name: str) -> frozenset[int]:
+        """The bins whose expected count depends on a nuisance or on the parameter."""
+        return self._reach.get(name, frozenset())
+
+    @cached_property
+    def _reach(self) -> dict[str, frozenset[int]]:
+        live = self._live_samples
+        reach: dict[str, set[int]] = {
+            self.parameter.name: {self.samples[s].bin for s in live if self.samples[s].signal}
+        }
+        for effect in self.effects:
+            bins = {self.samples[s].bin for s in effect.samples if s in live}
+            for source in sources_of(effect):
+                reach.setdefault(source, set()).update(bins)
+        for value in reversed(self.derived_in_order):
+            for argument in value.function.used:
+                reach.setdefault(argument, set()).update(reach.get(value.name, ()))
+        return {name: frozenset(bins) for name, bins in reach.items()}
+
+    @cached_property
+    def floating(self) -> tuple[Nuisance, ...]:
+        """The nuisances that are integrated out: those that are not fixed and change some count."""
+        return tuple(n for n in self.nuisances if not isinstance(n.constraint, Fixed) and self.reach_of(n.name))
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the parameter enters only as the factor on the signal samples."""
+        used = {source for effect in self.effects for source in sources_of(effect)}
+        used.update(argument for value in self.derived for argument in value.function.arguments)
+        return self.parameter.name not in used and self.parameter_constraint is None
+
+    @property
+    def may_subtract(self) -> bool:
+        return any(sample.nominal < 0 for sample in self.samples)
+
+
+def _refuse_repeats(what: str, names: Iterable[str]) -> None:
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise InputError(f"the {what} name {name!r} is used {times} times; each needs its own")

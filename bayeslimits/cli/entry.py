@@ -6,14 +6,18 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from bayeslimits.cli.destinations import check_destinations
+from bayeslimits.cli.parser import build_parser
 from bayeslimits.cli.streams import progress, use_utf8
 from bayeslimits.errors import InputError, NoAnswerError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """0: a result. 1: `validate` found a mismatch. 2: bad input. 3: no trustworthy answer exists."""
-    from bayeslimits.cli.parser import build_parser
+    """Run a command line, by default the process's own, and return its exit status.
 
+    The status is 0 for a result, 1 if `validate` found a mismatch, 2 for bad input, and 3 if no trustworthy answer
+    exists.
+    """
     if arguments is None:
         # As a process of its own: collecting garbage among PyMC's imports costs a tenth of a short run,
         # and starting BLAS's threads gains nothing on matrices this small.
@@ -23,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = build_parser().parse_args(arguments)
         options.arguments = list(sys.argv[1:] if arguments is None else arguments)
+        check_destinations(options)
         module, function = options.handler.split(".")
         return getattr(import_module(f"bayeslimits.cli.{module}"), function)(options) or 0
     except (InputError, NoAnswerError) as error:

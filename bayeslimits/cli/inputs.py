@@ -1,7 +1,5 @@
 """From a command's options to a model or a likelihood."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -35,12 +33,25 @@ def assumed(options: Namespace) -> dict[str, float]:
     return values
 
 
-def adjusted(model: Model, options: Namespace) -> Model:
-    """With the options' range, variables, priors and levels in place of its own."""
-    model = model.canonical()
+def workers(options: Namespace) -> int | str | None:
+    return options.workers if options.scheduler is None else options.scheduler
+
+
+def range_of(options: Namespace) -> tuple[float, float]:
+    lower, upper = (parse_number(end, "an end") for end in options.range)
+    return lower, upper
+
+
+def model_in(found: Model | Likelihood) -> Model:
+    return found.model if isinstance(found, Likelihood) else found
+
+
+def adjusted(found: Model | Likelihood, options: Namespace) -> Model:
+    """The model, with the options' range, variables, priors and levels in place of its own."""
+    model = model_in(found).canonical()
     if options.range:
         with located("--range"):
-            model = model.with_range(*(parse_number(end, "an end") for end in options.range))
+            model = model.with_range(*range_of(options))
     parameter = model.parameter
     with located("--quote"):
         quoted = [find_variable(text, parameter.variables, parameter.name) for text in vars(options).get("quote") or ()]
@@ -68,16 +79,12 @@ def read(path: str, options: Namespace) -> Model | Likelihood:
 
 
 def model_of(options: Namespace) -> Model:
-    found = read(options.file, options)
-    return adjusted(found.model if isinstance(found, Likelihood) else found, options)
+    return adjusted(read(options.file, options), options)
 
 
 def fit_options(options: Namespace) -> dict[str, Any]:
-    return {
-        "engine": options.engine,
-        "rtol": number(options, "rtol") if options.rtol else DEFAULT_RTOL,
-        "seed": options.seed,
-    }
+    rtol = number(options, "rtol") if options.rtol else DEFAULT_RTOL
+    return {"engine": options.engine, "rtol": rtol, "seed": options.seed}
 
 
 def fitted(found: Model | Likelihood, options: Namespace) -> Likelihood:
@@ -89,7 +96,3 @@ def fitted(found: Model | Likelihood, options: Namespace) -> Likelihood:
         raise InputError(f"{options.file}: --{refit.pop()} needs the original input, and this is already fitted")
     likelihood = found.with_settings(adjusted(found.model, options))
     return replace(likelihood, seed=options.seed) if "seed" in options.given else likelihood
-
-
-def likelihood_of(options: Namespace) -> Likelihood:
-    return fitted(read(options.file, options), options)

@@ -4,8 +4,8 @@ from argparse import Namespace
 from dataclasses import replace
 
 from bayeslimits._core.checks import count
-from bayeslimits.cli.inputs import adjusted, fit_options, fitted, likelihood_of, number, read
-from bayeslimits.cli.outputs import check_destinations, emit
+from bayeslimits.cli.inputs import adjusted, fit_options, fitted, number, read
+from bayeslimits.cli.show import show
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats import parse_sigma, parse_yield
@@ -13,20 +13,17 @@ from bayeslimits.models.constraints import Sideband, Yield
 from bayeslimits.models.counting.builders import Poisson
 from bayeslimits.models.measurements import Gaussian
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.reporting.render.terminal import outcome_parts
-from bayeslimits.reporting.views.as_json import outcome_json
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.studies.outcome import summarise
 
 
 def poisson(options: Namespace) -> None:
-    check_destinations(options)
     floor = number(options, "sensitivity_floor") if options.sensitivity_floor else None
     with located("--sensitivity"):
         sensitivity = parse_yield(options.sensitivity, options.sensitivity_shape or "lognormal", floor)
     observed = count(number(options, "observed"), "--observed")
     model = Poisson(observed, _background(options), sensitivity, parameter=Parameter(options.name, unit=options.unit))
-    _report(fitted(model, options), options)
+    _show_limits(fitted(model, options), options)
 
 
 def _background(options: Namespace) -> Yield:
@@ -42,7 +39,6 @@ def _background(options: Namespace) -> Yield:
 
 
 def gaussian(options: Namespace) -> None:
-    check_destinations(options)
     if options.range and options.given & {"lower", "upper"}:
         raise InputError("give the bounds either with --lower and --upper or with --range, not both")
     with located("--sigma"):
@@ -51,21 +47,18 @@ def gaussian(options: Namespace) -> None:
         (options.lower, options.upper), options.range = options.range, None
     bounds = number(options, "lower"), number(options, "upper")
     parameter = Parameter(options.name, *bounds, unit=options.unit, integer=options.integer)
-    _report(fitted(Gaussian(number(options, "value"), above, below, parameter=parameter), options), options)
+    _show_limits(fitted(Gaussian(number(options, "value"), above, below, parameter=parameter), options), options)
 
 
 def run(options: Namespace) -> None:
-    check_destinations(options)
-    _report(likelihood_of(options), options)
+    _show_limits(fitted(read(options.file, options), options), options)
 
 
 def combine(options: Namespace) -> None:
     from bayeslimits.studies.combination import combine as combined
 
-    check_destinations(options)
     inputs = [read(path, options) for path in options.files]
-    first = inputs[0].model if isinstance(inputs[0], Likelihood) else inputs[0]
-    wanted = adjusted(first, Namespace(**vars(options) | {"range": None}))
+    wanted = adjusted(inputs[0], Namespace(**vars(options) | {"range": None}))
     likelihood = combined(
         inputs,
         shared=options.shared or (),
@@ -76,10 +69,10 @@ def combine(options: Namespace) -> None:
         progress=progress,
         **fit_options(options),
     )
-    _report(replace(fitted(likelihood, options), seed=options.seed), options)
+    _show_limits(replace(fitted(likelihood, options), seed=options.seed), options)
 
 
-def _report(likelihood: Likelihood, options: Namespace) -> None:
+def _show_limits(likelihood: Likelihood, options: Namespace) -> None:
     outcome = summarise(likelihood, options.method or ["bayes"], bayes_factor=options.bayes_factor)
     if options.save:
         likelihood.save(options.save)
@@ -87,4 +80,4 @@ def _report(likelihood: Likelihood, options: Namespace) -> None:
         from bayeslimits.formats.published import export_curve
 
         export_curve(likelihood, options.export)
-    emit(options, lambda: outcome_json(outcome), lambda: outcome_parts(outcome), outcome)
+    show(outcome, options)

@@ -56,40 +56,27 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 
-    def command(name: str, handler: str, summary: str, *groups: Any) -> ArgumentParser:
+    def command(handler: str, summary: str, *groups: Any) -> None:
+        """`handler` is a module of this package, and its function that has the command's name."""
+        _, name = handler.split(".")
         own = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         own.set_defaults(handler=handler)
         for add in groups:
             add(own)
         own.add_argument("--json", action="store_true", help="print strict JSON and nothing else")
-        return own
 
-    limits = _belief, _engine, _limits, _plot
-    command("poisson", "limits.poisson", "a limit from one count", _poisson, _naming, *limits)
-    command("gaussian", "limits.gaussian", "a limit from a Gaussian measurement", _gaussian, _naming, *limits)
-    command("run", "limits.run", "a limit from a file or a saved result", _file, *limits)
-    command("combine", "limits.combine", "a limit from several experiments", _combine, *limits)
-    command("priors", "studies.priors", "how the limit depends on the prior", _file, _belief, _engine, _priors, _plot)
-    command(
-        "expected",
-        "studies.expected",
-        "the limits to expect, with bands",
-        _file,
-        _belief,
-        _engine,
-        _expected,
-        _workers,
-        _plot,
-    )
-    command(
-        "impacts", "studies.impacts", "what each nuisance does to the limit", _file, _belief, _engine, _impacts, _plot
-    )
-    command("scan", "scan.scan", "limits over many signal points", _scan, _reading, _belief, _engine, _workers, _plot)
-    command(
-        "coverage", "validation.coverage", "how often an interval covers", _file, _belief, _coverage, _workers, _plot
-    )
-    command("report", "report.report", "figures, tables and a page for a note", _file, _belief, _engine, _report)
-    command("validate", "validation.validate", "recompute the published figures", _validate)
+    limits, study = (_belief, _engine, _limits, _plot), (_file, _belief, _engine)
+    command("limits.poisson", "a limit from one count", _poisson, _naming, *limits)
+    command("limits.gaussian", "a limit from a Gaussian measurement", _gaussian, _naming, *limits)
+    command("limits.run", "a limit from a file or a saved result", _file, *limits)
+    command("limits.combine", "a limit from several experiments", _combine, *limits)
+    command("studies.priors", "how the limit depends on the prior", *study, _priors, _plot)
+    command("studies.expected", "the limits to expect, with bands", *study, _expected, _workers, _plot)
+    command("studies.impacts", "what each nuisance does to the limit", *study, _impacts, _plot)
+    command("scan.scan", "limits over many signal points", _scan, _reading, _belief, _engine, _workers, _plot)
+    command("validation.coverage", "how often an interval covers", _file, _belief, _coverage, _workers, _plot)
+    command("report.report", "figures, tables and a page for a note", *study, _report)
+    command("validation.validate", "recompute the published figures", _validate)
     return parser
 
 
@@ -141,9 +128,8 @@ def _belief(parser: ArgumentParser) -> None:
 
 
 def _engine(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--engine", choices=ENGINES, default="auto", help="auto takes the cheapest that passes its checks"
-    )
+    help_ = "auto takes the cheapest that passes its checks"
+    parser.add_argument("--engine", choices=ENGINES, default="auto", help=help_)
     parser.add_argument("--rtol", metavar="X", help="the relative error to aim for (default 0.001)")
 
 

@@ -7,28 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from bayeslimits import studies
-from bayeslimits._core.checks import parse_number
-from bayeslimits.cli.inputs import assumed, fit_options, number
-from bayeslimits.cli.outputs import check_destinations, emit
+from bayeslimits.cli.inputs import assumed, fit_options, number, range_of, workers
+from bayeslimits.cli.show import show
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats import Point, load_points
 from bayeslimits.formats.prior_files import resolve_prior
-from bayeslimits.reporting.views.scan_text import scan_json, scan_parts
 from bayeslimits.studies.scans.inputs import sound_models
 from bayeslimits.studies.scans.store import Store
 
 
 def scan(options: Namespace) -> int:
     """The results are printed even if some points failed, but the exit status is then 2 or 3."""
-    check_destinations(options)
     reading = {name: getattr(options, name) for name in ("patchset", "poi", "measurement", "blind")}
     points = load_points(options.files, **reading)
+    with located("--range"):
+        ends = range_of(options) if options.range else None
     result = studies.scan(
         points,
         prior=_prior(options, points),
         level=_single(options, "cl"),
-        parameter_range=_range(options),
+        parameter_range=ends,
         threshold=number(options, "threshold"),
         expected=not options.no_expected,
         toys=options.toys,
@@ -36,13 +35,13 @@ def scan(options: Namespace) -> int:
         assume=assumed(options),
         blind=options.blind,
         store=_store(options),
-        workers=_workers(options),
+        workers=workers(options),
         progress=progress,
         **fit_options(options),
     )
     if options.save:
         result.save(options.save)
-    emit(options, lambda: scan_json(result), lambda: scan_parts(result), result)
+    show(result, options)
     for point in result.failed:
         progress(f"{point.status} at {point.name}: {point.reason}")
     if any(point.status == "bad input" for point in result.failed):
@@ -61,18 +60,6 @@ def _prior(options: Namespace, points: Sequence[Point]) -> Any:
     if (text := _single(options, "prior")) is None or (model := next(sound_models(points), None)) is None:
         return text
     return resolve_prior(text, Path(), model.parameter)
-
-
-def _range(options: Namespace) -> tuple[float, float] | None:
-    if not options.range:
-        return None
-    with located("--range"):
-        lower, upper = (parse_number(end, "an end") for end in options.range)
-    return lower, upper
-
-
-def _workers(options: Namespace) -> int | str | None:
-    return options.workers if options.scheduler is None else options.scheduler
 
 
 def _store(options: Namespace) -> Path | None:

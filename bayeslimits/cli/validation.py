@@ -7,20 +7,16 @@ import numpy as np
 from bayeslimits import validation
 from bayeslimits._core.checks import Array, finite, parse_number
 from bayeslimits._core.defaults import DEFAULT_LEVELS
-from bayeslimits.cli.inputs import assumed, model_of
-from bayeslimits.cli.outputs import check_destinations, emit
+from bayeslimits.cli.inputs import assumed, model_of, workers
+from bayeslimits.cli.show import show
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
-from bayeslimits.reporting.views.validation_text import coverage_json, coverage_parts, validation_json, validation_parts
 from bayeslimits.validation.coverage_study.study import DEFAULT_LEVEL, MOST_TRUE_VALUES
 
 
 def coverage(options: Namespace) -> None:
-    check_destinations(options)
     with located("--true"):
         true = _true_values(options.true)
-    if options.workers is not None and options.scheduler is not None:
-        raise InputError("give either --workers or --scheduler, not both")
     model, methods = model_of(options), list(dict.fromkeys(options.method or ["bayes"]))
     takes_prior = [method for method in methods if method == "bayes" and options.interval != "bound"]
     if options.prior and not takes_prior:
@@ -32,15 +28,10 @@ def coverage(options: Namespace) -> None:
         for prior in (model.priors if method in takes_prior else [None])
         for level in levels
     ]
-    shared = {
-        "toys": options.toys,
-        "average": options.average,
-        "assume": assumed(options),
-        "seed": options.seed,
-        "workers": options.workers if options.scheduler is None else options.scheduler,
-    }
-    results = tuple(validation.coverage(model, true, **case, **shared, progress=progress) for case in cases)
-    emit(options, lambda: coverage_json(model, results, options.seed), lambda: coverage_parts(model, results), results)
+    shared = {"toys": options.toys, "average": options.average, "assume": assumed(options), "seed": options.seed}
+    shared |= {"workers": workers(options), "progress": progress}
+    results = [validation.coverage(model, true, **case, **shared) for case in cases]
+    show(results, options, source=model, seed=options.seed)
 
 
 def _true_values(text: str) -> Array:
@@ -57,5 +48,5 @@ def _true_values(text: str) -> Array:
 
 def validate(options: Namespace) -> int:
     result = validation.validate(nuts=not options.skip_nuts, seed=options.seed, progress=progress)
-    emit(options, lambda: validation_json(result), lambda: validation_parts(result))
+    show(result, options)
     return 0 if result.passed else 1

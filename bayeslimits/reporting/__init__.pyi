@@ -1,6 +1,6 @@
 from . import figures as figures
 from ._from_studies import Outcome as Outcome, summarise as summarise
-from .figures.style import Look as Look
+from .look import Look as Look
 from .report.write import Report as Report, write_report as write_report
 from .text.tables import Table as Table
-from .views.result_tables import tables_of as tables_of
+from .views import tables_of as tables_of

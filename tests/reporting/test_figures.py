@@ -174,7 +174,7 @@ def test_commands_plot(examples_dir, tmp_path, command, suffix, start):
 
 def test_the_text_modules_import_nothing_slow():
     code = (
-        "import sys, bayeslimits.reporting.render.terminal, bayeslimits.reporting.views.result_tables\n"
+        "import sys, bayeslimits.cli.limits, bayeslimits.reporting.render.notebook\n"
         "print(sorted({'matplotlib', 'jinja2', 'pymc'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

@@ -9,7 +9,7 @@ import yaml
 
 import bayeslimits as bl
 from bayeslimits.cli import main
-from bayeslimits.reporting.text.summary import SummaryText
+from bayeslimits.reporting.text.digits import SummaryText
 
 CASE = Path(__file__).parent.parent / "cases" / "two-equal-peaks.yaml"
 SKIPPED = ["priors", "classical", "coverage", "expected", "impacts", "fit"]

@@ -9,17 +9,18 @@ import bayeslimits as bl
 from bayeslimits import reporting
 from bayeslimits._core import notebook
 from bayeslimits.reporting.report.methods_paragraph import methods_paragraph
+from bayeslimits.reporting.text.digits import Digits
 from bayeslimits.reporting.text.latex_labels import SYMBOLS, WITH_ARGUMENT, symbol_latex
 from bayeslimits.reporting.text.prose import Number, as_text
-from bayeslimits.reporting.text.quoting import Quoter, level_name
+from bayeslimits.reporting.text.quoting import level_name
 
 
 def test_a_limit_is_never_rounded_to_look_stronger():
     rng = np.random.default_rng(1)
     for exponent in rng.uniform(-45, 12, 300):
         width = 10.0**exponent
-        value, quoter = width * rng.normal(0, 3), Quoter(width, width * 10 ** rng.uniform(-9, -2))
-        lower, upper = float(quoter.limit(value, "lower")), float(quoter.limit(value, "upper"))
+        value, digits = width * rng.normal(0, 3), Digits(width, width * 10 ** rng.uniform(-9, -2), quoted=True)
+        lower, upper = float(digits.number(value, "lower")), float(digits.number(value, "upper"))
         assert lower <= value <= upper <= lower + 0.101 * width
 
 

@@ -11,8 +11,8 @@ import pytest
 
 from bayeslimits.cli import main
 from bayeslimits.formats import load_points
+from bayeslimits.reporting.views import view_of
 from bayeslimits.reporting.views.as_json import plain
-from bayeslimits.reporting.views.scan_text import scan_json
 from bayeslimits.studies import scan
 
 KILLED_AFTER_TWO_POINTS = """
@@ -71,4 +71,4 @@ def test_a_killed_command_resumes(example, serial, tmp_path, monkeypatch, capsys
     assert main([*arguments, "--workers", "1"]) == 0
     text, progress = capsys.readouterr()
     assert "2 of 6 points are already in" in progress and progress.count("done") == 4
-    assert json.loads(text) == plain(scan_json(serial))
+    assert json.loads(text) == plain(view_of(serial).json())

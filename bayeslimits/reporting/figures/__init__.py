@@ -8,7 +8,7 @@ from bayeslimits.reporting.figures.draws import plot_pairs, plot_traces
 from bayeslimits.reporting.figures.nuisances import plot_counts, plot_impacts
 from bayeslimits.reporting.figures.saving import save_figure
 from bayeslimits.reporting.figures.scans import plot_exclusion, plot_r_map, plot_scan
-from bayeslimits.reporting.figures.style import Look
+from bayeslimits.reporting.look import Look
 
 __all__ = [
     "Look",

@@ -21,18 +21,9 @@ from bayeslimits.reporting.figures.lettering import (
     rows_size,
     shortened,
 )
-from bayeslimits.reporting.figures.style import (
-    BLUE,
-    GREY,
-    INNER_BAND,
-    OUTER_BAND,
-    PLAIN,
-    RED,
-    Look,
-    canvas,
-    marker_style,
-)
-from bayeslimits.reporting.text.quoting import limit_of
+from bayeslimits.reporting.figures.style import BLUE, GREY, INNER_BAND, OUTER_BAND, RED, canvas, marker_style
+from bayeslimits.reporting.look import PLAIN, Look
+from bayeslimits.reporting.text.digits import limit_of
 from bayeslimits.reporting.text.rounding import level_text
 from bayeslimits.results.posterior import Level
 from bayeslimits.studies import Expected, PriorSensitivity
@@ -46,9 +37,9 @@ def plot_intervals(outcome: Outcome, cl: Level | None = None, *, ax: Any = None,
     side = parameter.limit_side
     credible = [row.summary for belief in outcome.beliefs for row in belief.rows if row.summary.level == cl]
     rows = [(f"bayes, {row.prior}", row.shortest_pieces or (), limit_of(row, side), BLUE) for row in credible]
-    for row in (row for row in outcome.classical if row.level == cl):
-        limit = row.upper_limit if side == "upper" else row.lower_limit
-        rows.append((row.method, row.interval_pieces, limit, RED))
+    rows += [
+        (row.method, row.interval_pieces, limit_of(row, side), RED) for row in outcome.classical if row.level == cl
+    ]
     if not rows:
         raise InputError(f"the outcome has no results at {level_text(cl)}")
     figures = [x for _, region, limit, _ in rows for x in (*np.ravel(region), limit) if x is not None]

@@ -19,7 +19,8 @@ from bayeslimits.reporting.figures.lettering import (
     title_axis,
     unit_text,
 )
-from bayeslimits.reporting.figures.style import GREY, PLAIN, Look, canvas, line_style, marker_style
+from bayeslimits.reporting.figures.style import GREY, canvas, line_style, marker_style
+from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.quoting import INTERVAL_WORDS
 from bayeslimits.reporting.text.rounding import level_text
 

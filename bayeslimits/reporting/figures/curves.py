@@ -10,7 +10,8 @@ import numpy as np
 from bayeslimits.errors import InputError
 from bayeslimits.reporting.figures.curve_points import LEAST_RATIO, is_logarithmic, log_likelihood_points, ratio_points
 from bayeslimits.reporting.figures.lettering import Entries, add_legend, amount, quantity_axis, shortened, title_axis
-from bayeslimits.reporting.figures.style import GREY, PLAIN, Look, canvas, line_style, marker_style
+from bayeslimits.reporting.figures.style import GREY, canvas, line_style, marker_style
+from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.quoting import quoted_bounds
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO

@@ -20,10 +20,11 @@ from bayeslimits.reporting.figures.lettering import (
     title_axis,
     unit_text,
 )
-from bayeslimits.reporting.figures.style import BLUE, GREY, PLAIN, SHADE, Look, canvas, line_style, marker_style
-from bayeslimits.reporting.text.quoting import Side, is_search, limit_of, relation
+from bayeslimits.reporting.figures.style import BLUE, GREY, SHADE, canvas, line_style, marker_style
+from bayeslimits.reporting.look import PLAIN, Look
+from bayeslimits.reporting.text.digits import Side, SummaryText, limit_of
+from bayeslimits.reporting.text.quoting import is_search, relation
 from bayeslimits.reporting.text.rounding import level_text
-from bayeslimits.reporting.text.summary import SummaryText
 from bayeslimits.results.posterior import Level, Posterior, numerics_of
 
 type Interval = Literal["upper", "lower", "central", "shortest"]

@@ -13,7 +13,8 @@ from bayeslimits._core.checks import Array
 from bayeslimits.errors import NotApplicableError, unknown
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.reporting.figures.lettering import literal, padded, symbol, title_axis, unit_text
-from bayeslimits.reporting.figures.style import BLUE, PLAIN, Look, canvas, line_style
+from bayeslimits.reporting.figures.style import BLUE, canvas, line_style
+from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.results.draw_summary import nuisance_draws
 from bayeslimits.results.draws import variable_name
 

@@ -13,8 +13,8 @@ import numpy as np
 from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import offset_copy
 
-from bayeslimits.reporting.text.labels import Quantity, label_parts
-from bayeslimits.reporting.text.prose import EXPONENT_IN_UNIT, one_line
+from bayeslimits.reporting.text.labels import label_parts
+from bayeslimits.reporting.text.prose import EXPONENT_IN_UNIT, Quantity, one_line
 
 type Entries = list[tuple[Any, str]]
 

@@ -18,7 +18,8 @@ from bayeslimits.reporting.figures.lettering import (
     title_axis,
     unit_text,
 )
-from bayeslimits.reporting.figures.style import BLUE, GREY, PLAIN, SHADE, Look, canvas, marker_style
+from bayeslimits.reporting.figures.style import BLUE, GREY, SHADE, canvas, marker_style
+from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.rounding import level_text
 from bayeslimits.studies import GoodnessOfFit, Impacts
 

@@ -22,7 +22,8 @@ from bayeslimits.reporting.figures.lettering import (
     title_axis,
     unit_text,
 )
-from bayeslimits.reporting.figures.style import GREY, INNER_BAND, OUTER_BAND, PLAIN, RED, Look, canvas
+from bayeslimits.reporting.figures.style import GREY, INNER_BAND, OUTER_BAND, RED, canvas
+from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.rounding import level_text
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.studies import Scan

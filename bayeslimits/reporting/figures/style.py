@@ -6,7 +6,6 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import matplotlib as mpl
@@ -15,10 +14,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
-from bayeslimits.errors import InputError, unknown
+from bayeslimits.errors import InputError
 from bayeslimits.reporting.figures.lettering import literal
-
-STYLES = ("ALICE", "ATLAS", "CMS", "DUNE", "LHCb")
+from bayeslimits.reporting.look import Look
 
 # Okabe and Ito's colours. Each has a dash and a marker of its own, for print in grey.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -47,34 +45,6 @@ _BORROWED = re.compile(r"[xy]axis\.|axes\.unicode_minus|[xy]tick\.(direction|top
 _MARGIN = 0.06
 
 
-@dataclass(frozen=True)
-class Look:
-    """`style` is one of mplhep's. `label` stands above the axes, with its first word in bold: `CMS Preliminary`."""
-
-    style: str | None = None
-    label: str = ""
-
-    def __post_init__(self) -> None:
-        if self.style is not None and self.style not in STYLES:
-            raise unknown("style", self.style, STYLES)
-
-    def settings(self) -> dict[str, Any]:
-        if self.style is None:
-            return {}
-        import mplhep
-
-        style = getattr(mplhep.style, "LHCb2" if self.style == "LHCb" else self.style)
-        family = style["font.family"]
-        # Fonts are named outright, since matplotlib looks a family up only when the figure is saved.
-        return {key: value for key, value in style.items() if _BORROWED.match(key)} | {
-            "font.family": [style[f"font.{family}"][0], "DejaVu Sans"],
-            "mathtext.fontset": "stix" if family == "serif" else "stixsans",
-        }
-
-
-PLAIN = Look()
-
-
 class _Displayable(Figure):
     """A notebook shows it although pyplot does not know of it."""
 
@@ -97,7 +67,7 @@ def canvas(
     ax: Any, look: Look, size: Sequence[float] = (5.2, 3.3), panels: tuple[int, int] = (1, 1), **grid: Any
 ) -> Iterator[Any]:
     """Yield the caller's axes, or new ones that cover `size` inches, in a figure that then grows to hold the labels."""
-    with mpl.rc_context((_OURS if ax is None else {}) | look.settings() | _SAFE):  # type: ignore[arg-type]
+    with mpl.rc_context((_OURS if ax is None else {}) | _borrowed_settings(look) | _SAFE):  # type: ignore[arg-type]
         if ax is None:
             figure = _Displayable(figsize=(size[0], size[1]))
             FigureCanvasAgg(figure)
@@ -111,6 +81,20 @@ def canvas(
             _add_label(axes[0, 0], look.label)
         if ax is None:
             _enclose(figure)
+
+
+def _borrowed_settings(look: Look) -> dict[str, Any]:
+    if look.style is None:
+        return {}
+    import mplhep
+
+    style = getattr(mplhep.style, "LHCb2" if look.style == "LHCb" else look.style)
+    family = style["font.family"]
+    # Fonts are named outright, since matplotlib looks a family up only when the figure is saved.
+    return {key: value for key, value in style.items() if _BORROWED.match(key)} | {
+        "font.family": [style[f"font.{family}"][0], "DejaVu Sans"],
+        "mathtext.fontset": "stix" if family == "serif" else "stixsans",
+    }
 
 
 def _add_label(ax: Any, label: str) -> None:

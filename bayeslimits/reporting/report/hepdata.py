@@ -10,10 +10,9 @@ import yaml
 from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.reporting.figures.curve_points import log_likelihood_points, ratio_points
 from bayeslimits.reporting.report.methods_paragraph import methods_paragraph
-from bayeslimits.reporting.text.phrases import MISSING
-from bayeslimits.reporting.text.prose import as_text, one_line
+from bayeslimits.reporting.text.digits import SummaryText
+from bayeslimits.reporting.text.prose import MISSING, as_text, one_line
 from bayeslimits.reporting.text.rounding import level_text
-from bayeslimits.reporting.text.summary import SummaryText
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.studies.outcome import Outcome
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import platform
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 
 import numpy as np
@@ -18,22 +18,16 @@ from bayeslimits.models.measurements import Measurements
 from bayeslimits.reporting import figures
 from bayeslimits.reporting.report.methods_paragraph import listing, methods_paragraph
 from bayeslimits.reporting.report.sections import Content, Illustration, Request
-from bayeslimits.reporting.text.labels import Quantity
-from bayeslimits.reporting.text.phrases import MISSING, checks_line, mean_and_sd, prior_words
-from bayeslimits.reporting.text.prose import Number, Prose, Symbol, unit_of
-from bayeslimits.reporting.text.quoting import Side, is_one_sided, is_search, limit_of, quoted_bounds, relation
-from bayeslimits.reporting.text.rounding import level_text, significant
-from bayeslimits.reporting.text.summary import SummaryText
+from bayeslimits.reporting.text.digits import Side, SummaryText, limit_of
+from bayeslimits.reporting.text.phrases import checks_line, mean_and_sd, p_value_text, prior_words
+from bayeslimits.reporting.text.prose import MISSING, Number, Prose, Quantity, Symbol, numbers, unit_of
+from bayeslimits.reporting.text.quoting import is_one_sided, is_search, quoted_bounds, relation, variable_suffix
+from bayeslimits.reporting.text.rounding import level_text, significant, with_uncertainty
 from bayeslimits.reporting.text.tables import Table
-from bayeslimits.reporting.views.result_tables import (
-    counts_table,
-    cross_check_table,
-    draws_table,
-    limits_tables,
-    make_table,
-    variable_suffix,
-)
-from bayeslimits.results.draw_summary import summarise_draws
+from bayeslimits.reporting.views import tables_of
+from bayeslimits.reporting.views.impacts import hundredths
+from bayeslimits.reporting.views.limits import cross_check_table
+from bayeslimits.results.draw_summary import DrawSummary, summarise_draws
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.results.summary import Summary
 from bayeslimits.studies import goodness_of_fit
@@ -58,7 +52,7 @@ def result(request: Request) -> Content:
         drawn.append(Illustration("posteriors", ("The posterior of ", symbol, " under each prior."), axes))
     is_poor = outcome.goodness is not None and outcome.goodness.is_poor
     notes = tuple(note for note in outcome.notes if not note.startswith("THE MODEL"))
-    tables = tuple(limits_tables(outcome))
+    tables = tuple(tables_of(outcome))
     paragraphs: list[Prose] = [tuple(_headline(request))]
     errors = [row.summary.errors for belief in outcome.beliefs for row in belief.rows]
     if error := max(max(own.upper_limit or 0.0, own.lower_limit or 0.0) for own in errors):
@@ -108,9 +102,9 @@ def inputs(request: Request) -> Content:
     elif isinstance(model, Measurements):
         names = model.names or [str(number + 1) for number in range(len(model.values))]
         stated = zip(names, model.values, model.sigmas, strict=True)
-        rows = ([name, Number(f"{value:.12g}"), Number(f"{sigma:.12g}")] for name, value, sigma in stated)
+        rows = [(name, *numbers(f"{value:.12g}", f"{sigma:.12g}")) for name, value, sigma in stated]
         caption = f"The measurements{unit_of(model.parameter, ', in {}')}."
-        tables.append(make_table("measurements", caption, ("Measurement", "Value", "Error"), rows))
+        tables.append(Table("measurements", caption, ("Measurement", "Value", "Error"), rows))
     priors = [prior_words(belief.posterior.prior) for belief in request.outcome.beliefs]
     described = model.describe()[: 1 if isinstance(model, Counting) else None]
     facts = [("Model", "; ".join(described)), ("Prior", "; ".join(priors))]
@@ -126,14 +120,14 @@ def _counting_tables(model: Counting, scale: float) -> Iterator[Table]:
     if model.is_linear:
         columns["Signal"] = (generator.expected(scale, nominal)[:, 0] - without) / scale
         caption = caption, " The signal is for ", Symbol(parameter), f" = 1{unit_of(parameter)}."
-    rows = (
-        [bin.name, Number(f"{count:.10g}"), *(Number(MISSING if np.isnan(x) else significant(x, 4)) for x in yields)]
+    rows = [
+        (bin.name, *numbers(f"{count:.10g}", *(MISSING if np.isnan(x) else significant(x, 4) for x in yields)))
         for bin, count, *yields in zip(model.bins, *columns.values(), strict=True)
-    )
-    yield make_table("channels", caption, ("Channel", *columns), rows)
+    ]
+    yield Table("channels", caption, ("Channel", *columns), rows)
     if model.floating:
-        stated = ([nuisance.name, str(nuisance.constraint)] for nuisance in model.floating)
-        yield make_table("nuisances", "The nuisance parameters and their priors.", ("Nuisance", "Prior"), stated)
+        stated = [(nuisance.name, str(nuisance.constraint)) for nuisance in model.floating]
+        yield Table("nuisances", "The nuisance parameters and their priors.", ("Nuisance", "Prior"), stated)
 
 
 def likelihood(request: Request) -> Content:
@@ -166,17 +160,16 @@ def likelihood(request: Request) -> Content:
 
 def fit(request: Request) -> Content:
     found = request.outcome.goodness or goodness_of_fit(request.likelihood, request.outcome.beliefs[0].draws)
-    chance = significant(found.p_value, 2) if found.p_value else significant(3 / found.draws, 1, "up")
     paragraph = (
         f"The posterior predictive p-value of the deviance is {'' if found.p_value else 'below '}",
-        Number(chance, "PValue"),
+        Number(p_value_text(found), "PValue"),
         ". It uses the data twice and so is conservative: a small value is a firm sign of a poor fit.",
     )
     if not found.channels:
         return Content((paragraph,), warning=POOR_FIT * found.is_poor)
     caption = "Observed counts against those that the posterior predicts. The excess is in units of a repeat's sd."
     drawn = Illustration("counts", caption, figures.plot_counts(found, look=request.look))
-    return Content((paragraph,), (drawn,), (counts_table(found),), warning=POOR_FIT * found.is_poor)
+    return Content((paragraph,), (drawn,), tuple(tables_of(found)), warning=POOR_FIT * found.is_poor)
 
 
 def draws(request: Request) -> Content:
@@ -190,7 +183,17 @@ def draws(request: Request) -> Content:
         drawn.append(Illustration("pairs", ("ArviZ's pair plot of ", shown), axes))
     paragraph = "The quoted figures come from the likelihood curve. Draws from the posterior serve to check them."
     checks = (("Checks", "; ".join(checks_line(request.outcome).splitlines())),)
-    return Content((paragraph,), tuple(drawn), (cross_check_table(request.outcome), draws_table(summaries)), (), checks)
+    tables = cross_check_table(request.outcome), _draws_table(summaries)
+    return Content((paragraph,), tuple(drawn), tables, facts=checks)
+
+
+def _draws_table(summaries: Iterable[DrawSummary]) -> Table:
+    rows = []
+    for row in summaries:
+        sizes = (MISSING if np.isnan(size) else f"{size:.0f}" for size in (row.ess_bulk, row.ess_tail))
+        rows.append((row.name, *numbers(*with_uncertainty(row.mean, row.sd), *sizes), hundredths(row.r_hat)))
+    header = "Variable", "Mean", "sd", "Bulk ESS", "Tail ESS", "R-hat"
+    return Table("draws", "ArviZ's summary of the posterior draws.", header, rows)
 
 
 def provenance(request: Request) -> Content:

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from bayeslimits.reporting.figures.saving import rendered
+from bayeslimits.reporting.look import Look
 from bayeslimits.reporting.text.prose import Number, Prose, pieces
 from bayeslimits.reporting.text.tables import Table
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior
 from bayeslimits.studies.outcome import Outcome
-
-if TYPE_CHECKING:
-    from bayeslimits.reporting.figures import Look
 
 
 class TooCostly(Exception):
@@ -56,8 +55,6 @@ class Illustration:
 
     @cached_property
     def files(self) -> dict[str, bytes]:
-        from bayeslimits.reporting.figures.saving import rendered
-
         return {kind: rendered(self.axes, kind) for kind in ("pdf", "png")}
 
 
@@ -72,7 +69,7 @@ class Content:
 
     def quoted_numbers(self) -> Iterator[Number]:
         """Those that have a macro."""
-        everything = pieces((*self.paragraphs, *(table.rows for table in self.tables)))
+        everything = pieces((*self.paragraphs, *(row for table in self.tables for row in table.rows)))
         return (piece for piece in everything if isinstance(piece, Number) and piece.macro)
 
 

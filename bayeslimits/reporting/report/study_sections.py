@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -20,24 +21,22 @@ from bayeslimits.reporting.report.sections import Content, Illustration, Request
 from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, unit_of
 from bayeslimits.reporting.text.quoting import INTERVAL_WORDS, is_one_sided, is_search
 from bayeslimits.reporting.text.rounding import level_text, significant
-from bayeslimits.reporting.views.result_tables import (
-    classical_table,
-    coverage_table,
-    coverage_texts,
-    expected_quoter,
-    expected_table,
-    impacts_tables,
-    priors_table,
-)
-from bayeslimits.reporting.views.study_text import FORM_WORDS
+from bayeslimits.reporting.views import View, view_of
+from bayeslimits.reporting.views.coverage import quoted_percent
+from bayeslimits.reporting.views.expected import FORM_WORDS, limit_text
+from bayeslimits.reporting.views.impacts import without_figure
+from bayeslimits.reporting.views.limits import classical_table
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import numerics_of
 
-# The most nuisances for which a study takes a few seconds: toys for coverage, and any further fit.
 _FOR_COVERAGE, _FOR_A_FIT = 10, 100
+"""The most nuisances for which a study takes a few seconds: toys for coverage, and any further fit."""
 _TRUE_VALUES = 8
 _INDICATIVE_TOYS, _FULL_TOYS, _FITTED_TOYS = 400, 4000, 50
+"""Toys for each true value. At 90% they give coverage to 1.5%, 0.5% and 4%; the last is for toys that are full fits."""
 _WIDEST_BELT = 60
+"""The most counts in a belt, each of which takes a construction of its own."""
+_MOST_NAMES = 6
 
 
 def _size(likelihood: Likelihood) -> int:
@@ -54,14 +53,20 @@ def _require_affordable_fit(request: Request, key: str) -> None:
         raise TooCostly(f"it takes at least one more long fit of {_size(request.likelihood)} nuisances")
 
 
+def _content(request: Request, view: View[Any], paragraph: Prose, caption: str, notes: Iterable[str] = ()) -> Content:
+    """A section of a study's figure, tables and notes. The figure is named after the first table."""
+    tables = tuple(view.tables())
+    drawn = Illustration(tables[0].name, caption, view.figure(request.look))
+    return Content((paragraph,), (drawn,), tables, (*view.notes(), *notes))
+
+
 def priors(request: Request) -> Content:
     vary = "priors" in request.full and _size(request.likelihood) > 0
     study = studies.prior_sensitivity(request.likelihood, cl=request.level, nuisances=vary)
     caption = "The limit under each prior. Horizontal lines separate the groups of priors."
-    drawn = Illustration("priors", caption, figures.plot_prior_sensitivity(study, look=request.look))
     reasons = {row.reason: row.prior for row in reversed(study.rows) if row.limit is None}
-    notes = (*study.notes, *(f"No limit for {prior}: {reason}." for reason, prior in reversed(reasons.items())))
-    return Content((_with_macros(study.verdict, "PriorShift"),), (drawn,), (priors_table(study),), notes)
+    notes = (f"No limit for {prior}: {reason}." for reason, prior in reversed(reasons.items()))
+    return _content(request, view_of(study), _with_macros(study.verdict, "PriorShift"), caption, notes)
 
 
 def _with_macros(verdict: str, macro: str) -> Prose:
@@ -93,7 +98,7 @@ def classical(request: Request) -> Content:
         "experiments. A credible interval holds it with a stated probability, given these data and the prior."
     )
     remarks = dict.fromkeys(f"{note}." for row in rows for note in row.notes)
-    return Content((paragraph,), tuple(drawn), (classical_table(outcome),), (*remarks, *notes))
+    return Content((paragraph,), tuple(drawn), (classical_table(request.likelihood, rows),), (*remarks, *notes))
 
 
 def _belts(request: Request) -> list[Illustration]:
@@ -138,15 +143,14 @@ def coverage(request: Request) -> Content:
     if study.toys:
         error = Number(significant(100 * study.error.max(), 2, "up") + "%", "CoverageError")
         how = "from ", counted(study.toys, "toy", "CoverageToys"), " at each true value, with errors of up to ", error
-    least = Number(coverage_texts(study.worst, study.error[study.coverage.argmin()])[0] + "%", "LeastCoverage")
+    least = Number(quoted_percent(study.worst, study.error[study.coverage.argmin()])[0] + "%", "LeastCoverage")
     verdict = "undercovers" if study.undercovers else "shows no sign of undercoverage" if study.toys else "covers"
     paragraph = (
         f"A credible {INTERVAL_WORDS[interval]} need not hold the true value in the stated share of repeats. ",
         (f"Over the true values that were tried, this one {verdict}: its least coverage is ", least, ", ", how, "."),
     )
     caption = f"Coverage of the {level_text(study.level)} credible {INTERVAL_WORDS[interval]} against the true value."
-    drawn = Illustration("coverage", caption, figures.plot_coverage(study, look=request.look))
-    return Content((paragraph,), (drawn,), (coverage_table(study),), study.notes)
+    return _content(request, view_of(study), paragraph, caption)
 
 
 def _true_values(request: Request) -> Array:
@@ -173,9 +177,9 @@ def expected(request: Request) -> Content:
         progress=request.progress,
     )
     pairs = [(belief.posterior, level) for belief in request.outcome.beliefs for level in likelihood.model.study_levels]
-    observed = [posterior.limit(level)[0] for posterior, level in pairs]
+    observed = [posterior.limit(level) for posterior, level in pairs]
     first, side = results[0], parameter.limit_side
-    median = Number(expected_quoter(first, 2).limit(first.median, side), "ExpectedLimit")
+    median = Number(limit_text(first, first.median, first.errors[2]), "ExpectedLimit")
     averaged = _size(likelihood) > 0
     source = counted(first.toys, "toy", "ExpectedToys") if first.toys else FORM_WORDS[first.form]
     paragraph = (
@@ -183,8 +187,7 @@ def expected(request: Request) -> Content:
         (unit_of(parameter), ", from ", source, "." + " The nuisances are drawn from their priors." * averaged),
     )
     caption = "The observed limit against the limits that are expected without a signal."
-    drawn = Illustration("expected", caption, figures.plot_expected(results, observed, look=request.look))
-    return Content((paragraph,), (drawn,), (expected_table(results),), first.notes)
+    return _content(request, view_of(results, observed=observed), paragraph, caption)
 
 
 def impacts(request: Request) -> Content:
@@ -196,16 +199,15 @@ def impacts(request: Request) -> Content:
     study = studies.impacts(
         likelihood, cl=request.level, refit=refit, workers=None if is_full else 1, progress=request.progress
     )
-    notes = list(study.notes)
-    changes = (*study.nuisances, *study.groups, study.statistics_only, *study.channels)
-    for reason in dict.fromkeys(row.reason for row in changes if row.reason):
+    notes, changes = [], without_figure(study)
+    for reason in dict.fromkeys(row.reason for row in changes):
         names = [row.name for row in changes if row.reason == reason]
-        notes.append(f"No figure for {', '.join(names[:6])}{', and others' * (len(names) > 6)}: {reason}.")
-    if not refit and any(row.reason for row in changes):
+        listed = ", ".join(names[:_MOST_NAMES]) + ", and others" * (len(names) > _MOST_NAMES)
+        notes.append(f"No figure for {listed}: {reason}.")
+    if changes and not refit:
         notes.append("The option --full impacts makes those fits.")
     paragraph = (
         "A pull is the distance of a nuisance's posterior mean from its prior mean, in prior standard deviations. "
         "Its impact is the change of the limit when it is fixed."
     )
-    drawn = Illustration("impacts", "Pulls and impacts.", figures.plot_impacts(study, look=request.look))
-    return Content((paragraph,), (drawn,), tuple(impacts_tables(study)), tuple(notes))
+    return _content(request, view_of(study), paragraph, "Pulls and impacts.", notes)

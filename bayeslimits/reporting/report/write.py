@@ -7,16 +7,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError, unknown
 from bayeslimits.models.base import Model
-from bayeslimits.reporting.figures.style import PLAIN, Look
+from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.report import documents, result_sections, study_sections
 from bayeslimits.reporting.report.folder import check_folder, write_folder
 from bayeslimits.reporting.report.hepdata import submission_files
 from bayeslimits.reporting.report.sections import Content, Request, Section, TooCostly
 from bayeslimits.reporting.text.labels import label_parts
 from bayeslimits.reporting.text.prose import as_text
+from bayeslimits.reporting.views.as_json import model_json
+from bayeslimits.reporting.views.base import Facts, View, view_of
 from bayeslimits.results.draw_summary import nuisance_draws
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.studies.outcome import summarise
@@ -59,6 +62,23 @@ class Report:
     warning: str
     files: tuple[str, ...]
     missing: Mapping[str, str]
+
+
+@view_of.register(Report)
+class _ReportView(View[Report]):
+    def __init__(self, result: Report, model: Model | None = None) -> None:
+        super().__init__(result)
+        self._model = model
+
+    def findings(self) -> Facts:
+        report = self.result
+        facts = [("Result", report.headline), *[("Warning", report.warning)] * bool(report.warning)]
+        facts += [("Page", str(report.folder / PAGE)), ("Note", str(report.folder / NOTE))]
+        return facts + [(f"No {key}", reason) for key, reason in report.missing.items()]
+
+    def json(self) -> dict[str, Any]:
+        own = {name: getattr(self.result, name) for name in ("headline", "warning", "folder", "files", "missing")}
+        return (model_json(self._model) if self._model else {}) | own | {"folder": str(self.result.folder)}
 
 
 def check_report(folder: str | Path, model: Model, skip: Iterable[str] = (), full: Iterable[str] = ()) -> None:

@@ -4,10 +4,7 @@ import re
 from functools import cache
 
 from bayeslimits.errors import InputError
-from bayeslimits.models.parameter import Parameter
-from bayeslimits.priors.change_of_variable import Variable
-
-type Quantity = Parameter | Variable
+from bayeslimits.reporting.text.prose import Quantity
 
 
 def label_parts(quantity: Quantity) -> list[str]:

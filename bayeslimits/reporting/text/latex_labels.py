@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections import deque
 
-from bayeslimits.reporting.text.labels import Quantity, label_parts
+from bayeslimits.reporting.text.labels import label_parts
 from bayeslimits.reporting.text.latex import GREEK, MATH_CHARACTERS, escaped
+from bayeslimits.reporting.text.prose import Quantity
 
 
 def _commands(names: str) -> frozenset[str]:
@@ -25,6 +26,7 @@ WITH_ARGUMENT = _commands(
 )
 _PLAIN = re.compile(r"[A-Za-z0-9+\-=<>()\[\]|/*,.;:!~]")
 _DEEPEST = 20
+"""No real label nests its groups this deeply, and the limit bounds the recursion."""
 
 
 class _Unknown(Exception):

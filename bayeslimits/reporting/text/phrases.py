@@ -3,53 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.base import Prior
-from bayeslimits.priors.change_of_variable import Variable
+from bayeslimits.reporting.text.prose import Quantity
 from bayeslimits.reporting.text.rounding import Direction, last_place, rounded, significant, with_uncertainty
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.results.summary import Summary
+from bayeslimits.studies.goodness import GoodnessOfFit
 from bayeslimits.studies.outcome import Outcome
 
-MISSING = "-"
 
-# A value below this share of the width is rounding noise about zero, and gets no digits of its own.
-_NOISE = 1e-8
-
-
-@dataclass(frozen=True)
-class Digits:
-    """Prints figures to four digits of a `width`, or to fewer where the numerical `error` allows no more."""
-
-    width: float
-    error: float = 0.0
-    integer: bool = False
-
-    @classmethod
-    def spanning(cls, figures: Sequence[float], otherwise: float, error: float = 0.0) -> Digits:
-        return cls((max(figures) - min(figures) if figures else 0) or otherwise, error)
-
-    def number(self, value: float | None, direction: Direction = "nearest", *, error: float | None = None) -> str:
-        if value is None:
-            return MISSING
-        place = 0 if self.integer else last_place(self.width, self.error if error is None else error)
-        # An error of a few per cent must still leave two digits.
-        if not self.integer and error is not None and _NOISE * self.width < abs(value) < math.inf:
-            place = min(place, last_place(max(abs(value), 10 * error), digits=2))
-        return rounded(value, place, direction)
-
-    def interval(self, ends: Sequence[float] | None) -> str:
-        return MISSING if ends is None else f"[{', '.join(self.number(end) for end in ends)}]"
-
-    def pieces(self, pieces: Sequence[Sequence[float]] | None) -> str:
-        return " + ".join(map(self.interval, pieces or ())) or MISSING
-
-
-def named(quantity: Parameter | Variable) -> str:
+def named(quantity: Quantity) -> str:
     return f"{quantity.name} [{quantity.unit}]" if quantity.unit else quantity.name
 
 
@@ -71,7 +37,7 @@ def mean_and_sd(summary: Summary) -> tuple[str, str] | None:
 
 
 def bound_text(likelihood: Likelihood, bound: float, direction: Direction = "nearest") -> str:
-    """Two digits of its distance from where the likelihood changes, since only its rough place means anything."""
+    """A sensitivity bound to two digits of its distance from the insensitive value, since it is only a rough mark."""
     insensitive = likelihood.parameter.insensitive_value
     distance = abs(bound - insensitive) if math.isfinite(insensitive) else likelihood.width
     return rounded(bound, last_place(min(distance, abs(bound) or distance), digits=2), direction)
@@ -104,6 +70,11 @@ def engine_text(likelihood: Likelihood) -> str:
     return ": ".join(filter(None, [likelihood.engine, likelihood.diagnostics.describe()]))
 
 
+def p_value_text(fit: GoodnessOfFit) -> str:
+    """The p-value or, if no repeat deviated as much as the data, its 95% upper limit of 3 / draws."""
+    return significant(fit.p_value, 2) if fit.p_value else significant(3 / fit.draws, 1, "up")
+
+
 def checks_line(outcome: Outcome) -> str:
     lines = [f"engine {engine_text(outcome.likelihood)}; seed {outcome.likelihood.seed}"]
     if checks := [row.arviz for belief in outcome.beliefs for row in belief.rows]:
@@ -114,6 +85,6 @@ def checks_line(outcome: Outcome) -> str:
             f"draws of {source} match the curve within {worst:.1f} Monte Carlo errors (effective size {ess:.0f})"
         )
     if fit := outcome.goodness:
-        chance = f"< {significant(3 / fit.draws, 1, 'up')}" if not fit.p_value else f"= {significant(fit.p_value, 2)}"
+        chance = f"{'=' if fit.p_value else '<'} {p_value_text(fit)}"
         lines.append(f"goodness of fit: posterior predictive p {chance}{', FAILED' * fit.is_poor}")
     return "\n".join(lines)

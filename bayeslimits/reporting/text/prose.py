@@ -5,11 +5,13 @@ from __future__ import annotations
 import html
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from bayeslimits.reporting.text.labels import Quantity
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.priors.change_of_variable import Variable
 
+type Quantity = Parameter | Variable
+
+MISSING = "-"
 EXPONENT_IN_UNIT = re.compile(r"(?<=[A-Za-z)])\^(-?\d+)(?![\d./])")
 POWER_OF_TEN = re.compile(r"(?<=\d)e\+?(-?)0*(\d+)")
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -47,6 +49,15 @@ def unit_of(quantity: Quantity, form: str = " {}") -> str:
     """The unit within `form`, with `eV^2` as eV², or nothing if there is none."""
     unit = EXPONENT_IN_UNIT.sub(lambda match: match[1].translate(_RAISED), quantity.unit)
     return form.format(unit) if unit else ""
+
+
+def titled(quantity: Quantity) -> Prose:
+    """The symbol and the unit, for a caption."""
+    return Symbol(quantity), unit_of(quantity, ", in {}")
+
+
+def numbers(*texts: str) -> tuple[Prose, ...]:
+    return tuple(map(Number, texts))
 
 
 def counted(number: int, noun: str, macro: str = "") -> Prose:

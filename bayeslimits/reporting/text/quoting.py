@@ -1,24 +1,13 @@
-"""The figures that go into a note: three digits at most, and never rounded to look stronger."""
-
-from __future__ import annotations
+"""What a note quotes of a result, and the names of the LaTeX macros that hold those figures."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
 
 from bayeslimits._core.defaults import ONE_SIGMA
-from bayeslimits.reporting.text.phrases import MISSING, Digits, bound_text
-from bayeslimits.reporting.text.rounding import Direction
+from bayeslimits.models.parameter import Parameter
+from bayeslimits.reporting.text.digits import WEAKER, Side
+from bayeslimits.reporting.text.phrases import bound_text
+from bayeslimits.results.likelihood import Likelihood
 
-if TYPE_CHECKING:
-    from bayeslimits.models.parameter import Parameter
-    from bayeslimits.results.likelihood import Likelihood
-    from bayeslimits.results.summary import Summary
-
-type Side = Literal["upper", "lower"]
-
-WEAKER: dict[Side, Direction] = {"upper": "up", "lower": "down"}
 INTERVAL_WORDS = {
     "upper": "upper limit",
     "lower": "lower limit",
@@ -30,35 +19,9 @@ _UNITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight"
 _TENS = ("", "Ten", "Twenty", "Thirty", "Forty", "Fifty", "Sixty", "Seventy", "Eighty", "Ninety")
 
 
-@dataclass(frozen=True)
-class Quoter:
-    """Rounds figures of a distribution of about this `width`, whose numerical error is `error`."""
-
-    width: float
-    error: float = 0.0
-    integer: bool = False
-
-    def number(self, value: float | None, direction: Direction = "nearest") -> str:
-        # `Digits` keeps four digits of its width.
-        return Digits(10 * self.width, self.error, self.integer).number(value, direction, error=self.error)
-
-    def limit(self, value: float | None, side: Side) -> str:
-        return self.number(value, WEAKER[side])
-
-    def interval(self, ends: Sequence[float] | None) -> str:
-        return MISSING if ends is None else f"[{self.limit(ends[0], 'lower')}, {self.limit(ends[1], 'upper')}]"
-
-    def region(self, pieces: Sequence[Sequence[float]] | None) -> str:
-        return " ∪ ".join(map(self.interval, pieces or ())) or MISSING
-
-
 def relation(side: Side, integer: bool) -> str:
     """The sign between the parameter and its limit. An integer's limit is itself allowed."""
     return ("≤≥" if integer else "<>")[side == "lower"]
-
-
-def limit_of(summary: Summary, side: Side) -> float | None:
-    return summary.upper_limit if side == "upper" else summary.lower_limit
 
 
 def is_one_sided(parameter: Parameter) -> bool:
@@ -88,6 +51,15 @@ def level_name(level: float) -> str:
     return _TENS[tens] + _UNITS[units] * bool(units) + f"Point{fraction}" * bool(fraction)
 
 
-def ordinal_name(position: int) -> str:
+def case_name(level: float, prior: int) -> str:
+    """`Ninety` for the first prior at 90%, and `NinetyPriorTwo` for the second."""
+    return level_name(level) + f"Prior{_ordinal_name(prior)}" * bool(prior)
+
+
+def variable_suffix(position: int) -> str:
+    return f"Variable{_ordinal_name(position)}"
+
+
+def _ordinal_name(position: int) -> str:
     """`One` for the first of a list, `Two` for the second."""
     return "".join(_UNITS[int(digit)] for digit in str(position + 1))

@@ -5,18 +5,25 @@ from __future__ import annotations
 import csv
 import io
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from bayeslimits.reporting.text.latex import escaped, number_latex
 from bayeslimits.reporting.text.latex_labels import symbol_latex
-from bayeslimits.reporting.text.phrases import MISSING
-from bayeslimits.reporting.text.prose import Number, Piece, Prose, Symbol, as_html, as_text, pieces
+from bayeslimits.reporting.text.prose import MISSING, Number, Piece, Prose, Symbol, as_html, as_text, pieces
+
+type Row = dict[str, Prose]
+"""Every cell that a row can show, by its column's title. Each medium chooses its columns."""
 
 LONG_TABLE = 30
-# Classes that keep a notebook from typesetting what stands between a user's dollar signs.
+"""A table of more rows may not fit on a page."""
 NOT_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
-# About as many characters as fit across a page.
-_PAGE_WIDTH = 100
+"""Classes that keep a notebook from typesetting what stands between a user's dollar signs."""
+_PAGE_WIDTH, _COLUMN_GAP = 100, 3
+"""About as many characters as fit across a page, and between two columns."""
+_LONGEST_UNWRAPPED, _LEAST_SHARE = 20, 0.15
+"""Wrapping gains little in a column of fewer characters, and is hard to read in a smaller share of the page."""
 
 
 def as_latex(prose: Prose, *, macros: bool = False) -> str:
@@ -36,20 +43,87 @@ def macro_name(number: Number) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    """Rounded results. `name` is the stem of its files. Columns of numbers are aligned right."""
+    """Rounded results, which show themselves in a notebook. Get one from `tables_of`.
+
+    Attributes
+    ----------
+    name : str
+        The stem of its files in a report.
+    caption, header, rows
+        Text, in which numbers are marked so that each medium can typeset them and align them right.
+    paired : bool
+        Whether every second row only comments on the one above it. A terminal shows those faintly.
+    """
 
     name: str
     caption: Prose
     header: tuple[Prose, ...]
-    rows: tuple[tuple[Prose, ...], ...]
+    rows: Sequence[tuple[Prose, ...]]
+    paired: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        rows: Iterable[Row],
+        columns: Sequence[str],
+        name: str = "",
+        caption: Prose = "",
+        asides: Sequence[Row] = (),
+    ) -> Table:
+        """Make a table of some columns of rows that are dictionaries.
+
+        Parameters
+        ----------
+        rows : iterable of dict
+            Each row's cells, by their columns' titles. A cell that is left out stays blank.
+        columns : sequence of str
+            The titles of the columns to show.
+        name, caption : str
+            The attributes of those names.
+        asides : sequence of dict, optional
+            A comment to go under each row, such as its errors.
+
+        Returns
+        -------
+        Table
+        """
+        every = [row for pair in zip(rows, asides, strict=True) for row in pair] if asides else rows
+        cells = tuple(tuple(row.get(title, Number("")) for title in columns) for row in every)
+        return cls(name, caption, tuple(columns), cells, bool(asides))
+
+    def retitled(self, titles: Mapping[Any, str]) -> Table:
+        """Give some columns other titles.
+
+        Parameters
+        ----------
+        titles : mapping
+            The new titles, by the old ones.
+
+        Returns
+        -------
+        Table
+        """
+        return replace(self, header=tuple(titles.get(title, title) for title in self.header))
 
     @property
     def is_long(self) -> bool:
+        """Whether the table may not fit on a page."""
         return len(self.rows) > LONG_TABLE
 
+    @property
+    def numeric_columns(self) -> list[bool]:
+        """For each column, whether it holds only numbers."""
+        return [all(isinstance(row[place], Number) for row in self.rows) for place in range(len(self.header))]
+
     def to_latex(self) -> str:
-        """A booktabs `tabular`, or a `longtable` if it may not fit on a page."""
-        shares, numeric = self._wrapped_shares(), self._numeric()
+        """Write the table for LaTeX, without its caption.
+
+        Returns
+        -------
+        str
+            A booktabs `tabular`, or a `longtable` if it may not fit on a page.
+        """
+        shares, numeric = self._wrapped_shares(), self.numeric_columns
         columns = (f"p{{{x:.2f}\\linewidth}}" if x else "lr"[right] for x, right in zip(shares, numeric, strict=True))
 
         def line(cells: tuple[Prose, ...]) -> str:
@@ -62,11 +136,25 @@ class Table:
         return "\n".join(lines) + "\n"
 
     def to_markdown(self) -> str:
-        rule = ["---:" if right else ":---" for right in self._numeric()]
+        """Write the table as Markdown, without its caption.
+
+        Returns
+        -------
+        str
+            A pipe table, in which the characters of names are escaped.
+        """
+        rule = ["---:" if right else ":---" for right in self.numeric_columns]
         header, *rows = ([_markdown(cell) for cell in row] for row in (self.header, *self.rows))
         return "".join(f"| {' | '.join(cells)} |\n" for cells in (header, rule, *rows))
 
     def to_csv(self) -> str:
+        """Write the table as CSV.
+
+        Returns
+        -------
+        str
+            The header and the rows. A missing figure is an empty cell.
+        """
         file = io.StringIO()
         # Quoted throughout, since some spreadsheets also cut cells at semicolons.
         writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
@@ -74,7 +162,14 @@ class Table:
         return file.getvalue()
 
     def to_html(self) -> str:
-        styles = [f"text-align: {'right' if right else 'left'}" for right in self._numeric()]
+        """Write the table as HTML, without its caption.
+
+        Returns
+        -------
+        str
+            A `table` element.
+        """
+        styles = [f"text-align: {'right' if right else 'left'}" for right in self.numeric_columns]
 
         def line(tag: str, cells: tuple[Prose, ...]) -> str:
             inner = (f'<{tag} style="{x}">{as_html(cell)}</{tag}>' for x, cell in zip(styles, cells, strict=True))
@@ -89,18 +184,15 @@ class Table:
     def __repr__(self) -> str:
         return f"{as_text(self.caption)}\n\n{self.to_markdown()}"
 
-    def _numeric(self) -> list[bool]:
-        return [all(isinstance(row[place], Number) for row in self.rows) for place in range(len(self.header))]
-
     def _wrapped_shares(self) -> list[float]:
         """The share of the page for each column that must be wrapped to fit, and zero for the others."""
-        widths = [max(_width(cell) for cell in column) + 3 for column in zip(self.header, *self.rows, strict=True)]
-        wrapped = [not right and width > 20 for right, width in zip(self._numeric(), widths, strict=True)]
+        widths = [max(map(_width, column)) + _COLUMN_GAP for column in zip(self.header, *self.rows, strict=True)]
+        wrapped = [not right and x > _LONGEST_UNWRAPPED for right, x in zip(self.numeric_columns, widths, strict=True)]
         if sum(widths) <= _PAGE_WIDTH or not any(wrapped):
             return [0.0] * len(widths)
         wanted = [width**0.5 * wraps for width, wraps in zip(widths, wrapped, strict=True)]
-        room = _PAGE_WIDTH - sum(3 if wraps else width for width, wraps in zip(widths, wrapped, strict=True))
-        return [max(room / _PAGE_WIDTH * x / sum(wanted), 0.15) if x else 0.0 for x in wanted]
+        room = _PAGE_WIDTH - sum(_COLUMN_GAP if wraps else width for width, wraps in zip(widths, wrapped, strict=True))
+        return [max(room / _PAGE_WIDTH * x / sum(wanted), _LEAST_SHARE) if x else 0.0 for x in wanted]
 
 
 def _width(cell: Prose) -> int:

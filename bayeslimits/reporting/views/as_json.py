@@ -11,19 +11,22 @@ from typing import Any
 import numpy as np
 
 from bayeslimits.models.base import Model
+from bayeslimits.models.parameter import Parameter
 from bayeslimits.results.likelihood import Likelihood
-from bayeslimits.results.posterior import Posterior, numerics_of
-from bayeslimits.results.summary import Summary
-from bayeslimits.studies.outcome import Outcome
+from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 
-RATIOS = (0.5, 0.05, 0.01)
+RATIOS = (0.5, STANDARD_RATIO, 0.01)
+"""The values of R at which sensitivity bounds are listed, to show how steeply R falls."""
 
 
-def plain(value: Any) -> Any:
-    """Dataclasses, arrays and tuples as JSON's own types. JSON has no infinity or NaN, so those become null."""
+def plain(value: Any, *without: str) -> Any:
+    """Turn dataclasses, arrays and tuples into JSON's own types, `without` some of a dataclass's fields.
+
+    JSON has no infinity or NaN, so those become null.
+    """
     if is_dataclass(value):
-        named = ((part.name, getattr(value, part.name)) for part in fields(value) if not part.name.startswith("_"))
-        return {"cl" if name == "level" else name: plain(entry) for name, entry in named}
+        names = (part.name for part in fields(value) if not part.name.startswith("_") and part.name not in without)
+        return {"cl" if name == "level" else name: plain(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {str(key): plain(entry) for key, entry in value.items()}
     if isinstance(value, np.ndarray | np.generic):
@@ -31,6 +34,13 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(entry) for entry in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def sided(value: Any, parameter: Parameter, *without: str) -> dict[str, Any]:
+    """Do as `plain` does, but name the limit and its error by their side, as in `upper_limit_error`."""
+    side = f"{parameter.limit_side}_limit"
+    names = {"limit": side, "error": f"{side}_error", "limit_error": f"{side}_error"}
+    return {names.get(key, key): entry for key, entry in plain(value, *without).items()}
 
 
 def dumps(content: Mapping[str, Any]) -> str:
@@ -55,30 +65,3 @@ def likelihood_json(likelihood: Likelihood) -> dict[str, Any]:
             "sensitivity_bounds": [{"ratio": ratio, "below": x[0], "above": x[1]} for ratio, x in bounds.items()],
         },
     }
-
-
-def outcome_json(outcome: Outcome) -> dict[str, Any]:
-    rows = [plain(row) for row in outcome.classical]
-    for belief in outcome.beliefs:
-        extras: dict[str, Any] = {} if belief.bayes_factor is None else {"bayes_factor": belief.bayes_factor}
-        if outcome.likelihood.parameter.integer:
-            extras["probabilities"] = probabilities(belief.posterior)
-        for row in belief.rows:
-            others = {variable.name: _summary_json(summary) for variable, summary in row.in_variables}
-            rows.append(
-                {"method": "bayes", **_summary_json(row.summary), "arviz": row.arviz, "variables": others} | extras
-            )
-    rows.sort(key=lambda row: outcome.methods.index(row["method"]))
-    content = {"notes": outcome.notes, "goodness_of_fit": outcome.goodness, "results": rows}
-    return likelihood_json(outcome.likelihood) | content
-
-
-def _summary_json(summary: Summary) -> dict[str, Any]:
-    return {key: value for key, value in plain(summary).items() if key != "notes"}
-
-
-def probabilities(posterior: Posterior) -> dict[int, float]:
-    """An integer parameter's probabilities, for all but a millionth at either end."""
-    first, last = numerics_of(posterior).rough_quantile(np.array([1e-6, 1 - 1e-6]))
-    values = np.arange(first, last + 1)
-    return dict(zip(values.astype(int).tolist(), posterior.pdf(values).tolist(), strict=True))

@@ -1,21 +1,16 @@
-"""Where a command's results go."""
-
-from __future__ import annotations
+"""Checks the files that a command is asked to write."""
 
 import os
 from argparse import Namespace
-from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from bayeslimits.cli.streams import write_output
 from bayeslimits.errors import InputError
 
 _FIGURE_SUFFIXES = (".pdf", ".png", ".svg")
 
 
 def check_destinations(options: Namespace) -> None:
-    """Before any work, so that one bad path cannot leave the other files half updated."""
+    """Refuse a bad path before any work, so that it cannot leave the other files half updated."""
     given = vars(options)
     inputs = [given.get("file"), given.get("patchset"), *given.get("files", ())]
     taken = {Path(path).resolve(): "an input" for path in inputs if path}
@@ -30,21 +25,3 @@ def check_destinations(options: Namespace) -> None:
         if name == "plot" and path.suffix.lower() not in _FIGURE_SUFFIXES:
             raise InputError(f"--plot {text}: the name must end in {', '.join(_FIGURE_SUFFIXES)}")
         taken[path] = f"also given to --{name}"
-
-
-def emit(
-    options: Namespace,
-    as_json: Callable[[], Mapping[str, Any]],
-    as_text: Callable[[], Sequence[Any]],
-    plotted: object = None,
-) -> None:
-    """Writes the figure of `plotted` if one was asked for, then prints."""
-    from bayeslimits.reporting.render.terminal import rendered
-    from bayeslimits.reporting.views.as_json import dumps
-
-    content = dumps(as_json()) if options.json else as_text()
-    if vars(options).get("plot"):
-        from bayeslimits.reporting.figures import save_figure
-
-        save_figure(plotted, options.plot)
-    write_output(f"{content}\n" if isinstance(content, str) else rendered(*content))

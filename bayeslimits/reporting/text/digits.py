@@ -1,0 +1,108 @@
+"""How many digits a figure gets, and which way it is rounded.
+
+There are two precisions. A terminal shows up to four digits of a distribution's width, rounded to the nearest. A
+figure that is `quoted`, in a report or a notebook, has up to three, and a limit is rounded so that it never looks
+stronger than it is. Neither shows a digit that the numerical error puts in doubt.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from bayeslimits.reporting.text.prose import MISSING
+from bayeslimits.reporting.text.rounding import Direction, last_place, rounded, significant
+from bayeslimits.results.summary import Summary
+
+type Side = Literal["upper", "lower"]
+type Ends = Sequence[float]
+
+WEAKER: dict[Side, Direction] = {"upper": "up", "lower": "down"}
+BRIEF = 3
+"""The digits of a quoted figure, and of one in a table whose rows are only compared with each other."""
+_NOISE = 1e-8
+"""A value below this share of the width is rounding noise about zero, and gets no digits of its own."""
+
+
+@dataclass(frozen=True)
+class Digits:
+    """Formats the figures of a distribution of about this `width`, whose numerical error is `error`."""
+
+    width: float
+    error: float = 0.0
+    integer: bool = False
+    quoted: bool = False
+    most: int = 4
+
+    def number(self, value: float | None, side: Side | None = None, error: float | None = None) -> str:
+        """Format one figure. A limit has a `side`, and `error` is the figure's own, if that is known."""
+        if value is None:
+            return MISSING
+        own = self.error if error is None else error
+        place = last_place(self.width, own, BRIEF if self.quoted else self.most)
+        # A small value, or an error of a few per cent, must still leave two digits.
+        if (self.quoted or error is not None) and _NOISE * self.width < abs(value) < math.inf:
+            place = min(place, last_place(max(abs(value), 10 * own), digits=2))
+        return rounded(value, 0 if self.integer else place, WEAKER[side] if side and self.quoted else "nearest")
+
+    def interval(self, ends: Ends | None, errors: Sequence[float | None] | None = (None, None)) -> str:
+        if ends is None or errors is None:
+            return MISSING
+        return f"[{self.number(ends[0], 'lower', errors[0])}, {self.number(ends[1], 'upper', errors[1])}]"
+
+    def region(self, pieces: Sequence[Ends] | None, errors: Sequence[Ends] | None = None) -> str:
+        """Format a union of intervals."""
+        texts = map(self.interval, pieces or (), errors) if errors else map(self.interval, pieces or ())
+        return (" ∪ " if self.quoted else " + ").join(texts) or MISSING
+
+
+class SummaryText:
+    """The figures of a `Summary`, each to the digits that its own error supports."""
+
+    def __init__(self, summary: Summary, integer: bool = False, quoted: bool = True) -> None:
+        self._summary, self._errors = summary, summary.errors
+        self.digits = Digits(_width(summary), integer=integer, quoted=quoted)
+
+    def limit(self, side: Side) -> str:
+        return self.digits.number(limit_of(self._summary, side), side, limit_of(self._errors, side) or 0.0)
+
+    def central(self) -> str:
+        return self.digits.interval(self._summary.central, self._errors.central)
+
+    def symmetric(self) -> str:
+        return self.digits.interval(self._summary.symmetric, self._errors.symmetric)
+
+    def shortest(self) -> str:
+        return self.digits.region(self._summary.shortest_pieces, self._errors.shortest_pieces)
+
+    def moments(self) -> str:
+        found, errors, real = self._summary, self._errors, Digits(self._summary.sd or self.digits.width)
+        mode = self.digits.number(found.mode, error=errors.mode or 0.0)
+        median = self.digits.number(found.median, error=errors.median or 0.0)
+        mean, sd = real.number(found.mean, error=errors.mean), real.number(found.sd, error=errors.sd)
+        return f"mode {mode}, median {median}, mean {mean}, sd {sd}"
+
+
+def _width(summary: Summary) -> float:
+    """The width of the central interval or, if there are several peaks, of the region that they fill."""
+    pieces = summary.shortest_pieces or ()
+    if summary.central and len(pieces) < 2:
+        return summary.central[1] - summary.central[0]
+    return sum(end - start for start, end in pieces) or abs((summary.upper_limit or 0.0) - (summary.median or 0.0))
+
+
+def limit_of(figures: object, side: Side) -> float | None:
+    """The `upper_limit` or the `lower_limit` of anything that has both."""
+    return getattr(figures, f"{side}_limit")
+
+
+def spread(figures: Iterable[float | None]) -> float:
+    """The distance between the least and the greatest of the finite figures."""
+    finite = [x for x in figures if x is not None and math.isfinite(x)]
+    return max(finite, default=0.0) - min(finite, default=0.0)
+
+
+def error_text(error: float | None) -> str:
+    return MISSING if error is None else significant(error, 1, "up")

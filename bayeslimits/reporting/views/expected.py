@@ -1,0 +1,79 @@
+"""The view of expected limits and their bands."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from bayeslimits.reporting.look import Look
+from bayeslimits.reporting.text.digits import BRIEF, Digits, error_text, spread
+from bayeslimits.reporting.text.phrases import named
+from bayeslimits.reporting.text.prose import Number, numbers, titled
+from bayeslimits.reporting.text.quoting import case_name
+from bayeslimits.reporting.text.rounding import level_text
+from bayeslimits.reporting.text.tables import Row, Table
+from bayeslimits.reporting.views.as_json import plain
+from bayeslimits.reporting.views.base import Block, Heading, StudyView, view_of
+from bayeslimits.studies.expected.limits import Expected
+
+type Observed = tuple[float | None, float | None]
+"""An observed limit and its error."""
+
+UNSEEN: Observed = None, None
+FORM_WORDS = {
+    "exact": "an exact sum over the outcomes",
+    "toys": "{toys} toys",
+    "ranked": "full fits of {toys} ranked toys",
+    "asimov": "the Asimov approximation",
+}
+_BANDS = {"-2σ": "MinusTwo", "-1σ": "MinusOne", "Median": "Median", "+1σ": "PlusOne", "+2σ": "PlusTwo"}
+"""Each band's title, and its name in a macro."""
+
+
+@view_of.register(Expected)
+class ExpectedView(StudyView[Expected]):
+    """`observed` has an entry for each result, or none at all if the analysis is blind."""
+
+    def __init__(self, result: Any, observed: Sequence[Observed] = (), **context: Any) -> None:
+        super().__init__(result, **context)
+        self._pairs = list(zip(self.result, observed or [UNSEEN] * len(self.result), strict=True))
+
+    def tables(self) -> list[Table]:
+        parameter = self.result[0].parameter
+        caption = f"Expected credible {parameter.limit_side} limits on ", titled(parameter), "."
+        table = Table.of(self._rows(quoted=True), ("Prior", "Level", *_BANDS), "expected", caption)
+        return [table.retitled({band: band.replace("-", "−") for band in _BANDS})]
+
+    def details(self) -> Iterator[Block]:
+        first, parameter = self.result[0], self.result[0].parameter
+        is_null = first.signal == parameter.insensitive_value
+        truth = "background only" if is_null else f"{parameter.name} = {first.signal:g}"
+        lead: Row = {"Prior": " fit error" if first.form == "asimov" else " error"}
+        errors = [lead | dict(zip(_BANDS, numbers(*map(error_text, x.errors)), strict=True)) for x in self.result]
+        yield Heading(f"Expected {parameter.limit_side} limits on {named(parameter)}, {truth}")
+        yield Table.of(self._rows(quoted=False), ("Prior", "Level", *_BANDS, "Observed"), asides=errors)
+        yield f"from {FORM_WORDS[first.form].format(toys=first.toys)}"
+
+    def json(self) -> dict[str, Any]:
+        lead = {"method": "bayes", "side": self.result[0].parameter.limit_side}
+        rows = [lead | {"observed": seen[0]} | plain(result, "parameter", "notes") for result, seen in self._pairs]
+        return self._json(results=rows)
+
+    def figure(self, look: Look) -> Any:
+        from bayeslimits.reporting.figures.comparisons import plot_expected
+
+        return plot_expected(self.result, [seen[0] for _, seen in self._pairs], look=look)
+
+    def _rows(self, *, quoted: bool) -> Iterator[Row]:
+        priors = list(dict.fromkeys(result.prior for result in self.result))
+        for result, observed in self._pairs:
+            row: Row = {"Prior": result.prior, "Level": Number(level_text(result.level))}
+            case = case_name(result.level, priors.index(result.prior))
+            for (title, name), *figure in zip(_BANDS.items(), result.expected, result.errors, strict=True):
+                row[title] = Number(limit_text(result, *figure, quoted=quoted), f"Expected{name}{case}")
+            yield row | {"Observed": Number(limit_text(result, *observed, quoted=quoted))}
+
+
+def limit_text(result: Expected, limit: float | None, error: float | None, *, quoted: bool = True) -> str:
+    """Format a limit to three digits of the bands' width, or by its own size if all outcomes give the same limit."""
+    width, integer = spread(result.expected), result.parameter.integer
+    digits = Digits(width, 0.0, integer, quoted, BRIEF) if width else Digits(abs(result.median), 0.0, integer, quoted)
+    return digits.number(limit, result.parameter.limit_side, error)

@@ -95,7 +95,7 @@ def export_curve(likelihood: Likelihood, path: str | Path) -> None:
     bulk = values[log_l > _BULK_LOG]
     about_mean = np.eye(len(bulk)) - 1 / len(bulk)  # an error common to all values only changes the normalisation
     error = likelihood.curve.error_at(bulk) + np.linalg.norm(likelihood.curve.scatter_of(about_mean, bulk), axis=1)
-    profiled = isinstance(likelihood.model, Described) and likelihood.model.profiled
+    profiled = likelihood.model.profiled
     is_ratio = not profiled and likelihood.log(parameter.insensitive_value) > _LOWEST_LOG
     comments = [
         "bayeslimits",

@@ -19,10 +19,12 @@ _WORKER_ENVIRONMENT = {
     # loky restarts a worker that has grown by this many bytes; its default is less than one large fit takes.
     "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9",
 }
+_PARENT_CHECK_SECONDS = 0.5
+"""How often a worker checks that its parent is still there."""
 
 
 def packed(content: object) -> bytes:
-    """As bytes, so that any executor can carry a lambda or a function from a notebook."""
+    """The content as bytes, so that any executor can carry a lambda or a function from a notebook."""
     import cloudpickle  # type: ignore[import-untyped]
 
     try:
@@ -79,7 +81,7 @@ def _follow(parent: int) -> None:
 
     def watch() -> None:
         while os.getppid() == parent:
-            time.sleep(0.5)
+            time.sleep(_PARENT_CHECK_SECONDS)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

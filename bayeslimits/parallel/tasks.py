@@ -20,11 +20,19 @@ from typing import Any
 from bayeslimits.errors import InputError, NoAnswerError
 from bayeslimits.parallel.local_pool import Processes, packed
 
-# A new process imports for 1.3 s before it does any work.
 _WORTH_PROCESSES_SECONDS = 3.0
-_WORK_FIRST_SECONDS = 2.0
+"""Less remaining work than this stays in one process, since a new one imports for 1.3 s before it starts."""
+_WORK_FIRST_SECONDS, _WATCH_SECONDS = 2.0, 0.2
+"""How long work runs here before the rest is estimated, and how often the estimate is renewed."""
 _CONNECTION_SECONDS = 10
+_POLL_SECONDS = 2
+"""How often a pool is asked for its size while no task finishes, to notice workers that come or go."""
+_SPARE_TASKS = 16
+"""The tasks queued at a cluster beyond what it can run, so that an adaptive one sees a reason to grow."""
+_EXECUTOR_TASKS = 64
+"""The fewest tasks queued at a caller's executor, whose size may be unknown."""
 _ATTEMPTS = 2
+"""A worker may die for a passing reason, but a task that kills two will kill more."""
 _MOST_PROCESSES = 1024
 _DEATH = "its worker process died, twice; it may have run out of memory"
 
@@ -112,12 +120,16 @@ class _Run[T, R]:
                         future.cancel()
 
     def _while_quick(self, pool: _Pool) -> Iterator[tuple[int, R]]:
-        """Work in this process until a watcher has found the rest worth sharing, even in the middle of a long task."""
+        """Work in this process until the rest of the work is worth sharing.
+
+        A second thread decides that, so that the other cores can start in the middle of a long task. Deciding between
+        tasks would leave them idle for the whole first one, and would double the time of a scan with two slow points.
+        """
         start, lock, over = time.monotonic(), threading.Lock(), threading.Event()
         failures: list[Exception] = []
 
         def watch() -> None:
-            while not over.wait(0.2):
+            while not over.wait(_WATCH_SECONDS):
                 spent, begun = time.monotonic() - start, max(self._begun_here, 1)
                 if spent > _WORK_FIRST_SECONDS and spent / begun * (self._total - begun) > _WORTH_PROCESSES_SECONDS:
                     with lock:
@@ -146,13 +158,13 @@ class _Run[T, R]:
         had_workers = True
         while True:
             capacity = pool.capacity()
-            self._fill(pool, capacity or 16)
+            self._fill(pool, capacity or _SPARE_TASKS)
             if not self._running:
                 return
             if had_workers and not capacity:
                 self._progress("the Dask scheduler has no workers; waiting for one")
             had_workers = capacity > 0
-            for future in wait(self._running, timeout=2, return_when=FIRST_COMPLETED).done:
+            for future in wait(self._running, timeout=_POLL_SECONDS, return_when=FIRST_COMPLETED).done:
                 job = self._running.pop(future)
                 if future.cancelled():
                     raise NoAnswerError("the tasks were cancelled; the scheduler may have stopped")
@@ -197,7 +209,7 @@ def _opened(workers: Any) -> Iterator[_Pool]:
         if isinstance(workers, Integral):
             yield _Pool(stack.enter_context(Processes()), lambda: int(workers), (BrokenExecutor,))
         elif isinstance(workers, Executor):
-            yield _Pool(workers, lambda: max(64, 2 * getattr(workers, "_max_workers", 0)))
+            yield _Pool(workers, lambda: max(_EXECUTOR_TASKS, 2 * getattr(workers, "_max_workers", 0)))
         else:
             yield _cluster(stack.enter_context(_connected(workers)) if isinstance(workers, str) else workers)
 
@@ -225,8 +237,7 @@ def _cluster(client: Any) -> _Pool:
         try:
             if client.status == "running":
                 threads = sum(client.nthreads().values())
-                # More than can run, so that an adaptive cluster sees a reason to grow.
-                return threads and 2 * threads + 16
+                return threads and 2 * threads + _SPARE_TASKS
         except OSError:
             pass
         raise NoAnswerError("the connection to the Dask scheduler is closed")

@@ -8,8 +8,8 @@ from typing import Any
 
 from bayeslimits.parallel.tasks import cores
 
-# Less work than this is over before a second thread has started.
 _WORTH_THREADS = 3e8
+"""Less work than this is over before a second thread has started."""
 _MOST_THREADS = 8
 
 
@@ -23,7 +23,7 @@ def _controller() -> Any:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The matrices are small, so BLAS's own threads would only spin."""
+    """Keep BLAS to one thread. Our matrices are small, so its further threads would only spin."""
     with _controller().limit(limits=1, user_api="blas"):
         yield
 

@@ -11,32 +11,31 @@ import numpy as np
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.inference.engines.fitted_model import FittedModel
 from bayeslimits.inference.fit import fit
+from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Free, Gamma, Normal, Sideband
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.results.draws import NUISANCES
 from bayeslimits.results.posterior import Posterior, numerics_of
 
 if TYPE_CHECKING:
     import xarray as xr
 
-# A bound is tried if this share of the draws lie within half a standard deviation of it.
 _PRESSING = 0.03
-# The range of a floating mass defines the search, and is tried only if the draws pile up at its end.
+"""A bound is tried if this share of the draws lie within half a standard deviation of it."""
 _PILING_UP = 0.3
-# Each trial is a fit, so only the bounds that are pressed hardest get one, at a loose tolerance.
+"""The range of a floating mass defines the search, and is tried only if this share of the draws pile up at its end."""
 _MOST_TRIALS, _TRIAL_RTOL = 4, 3e-3
-# A bound is named if it moves the limit by this share of the posterior's width, and by more than the errors.
-_NOTABLE = 0.02
-# A trial moves a bound out by this many times the range. A mass or a phase far outside its range means nothing.
+"""Each trial is a fit, so only the bounds that are pressed hardest get one, at a loose tolerance."""
+_NOTABLE, _SIGNIFICANT = 0.02, 3
+"""A bound is named if it moves the limit by this share of the posterior's half-width, and by this many errors."""
 _FACTOR_REACH, _FORMULA_REACH = 9.0, 0.25
+"""A trial moves a bound out by this many times the range. A mass or a phase far outside its range means nothing."""
 
 
 def binding_bounds(posterior: Posterior, draws: xr.DataTree, level: float) -> list[str]:
     """A sentence for each bound that moves the limit, with the limit that a wider bound gives."""
     model = posterior.likelihood.model
-    if not (isinstance(model, Counting) and isinstance(posterior.likelihood.joint_source, FittedModel)):
-        return []
-    if NUISANCES not in draws["posterior"]:
+    is_fitted = isinstance(posterior.likelihood.joint_source, FittedModel)
+    if not (is_fitted and model.floating and NUISANCES in draws["posterior"]):
         return []
     pressed = []
     for nuisance, values in zip(model.floating, np.asarray(draws["posterior"][NUISANCES]).T, strict=True):
@@ -57,26 +56,21 @@ def binding_bounds(posterior: Posterior, draws: xr.DataTree, level: float) -> li
 
 
 def _wider_bounds(constraint: Constraint, in_formula: bool) -> dict[str, float]:
-    """For each finite bound but one at zero, which is physical, where a trial puts it."""
+    """Where a trial puts each finite bound. A bound at zero is physical, and is left alone."""
     if not isinstance(constraint, Free | Normal | Gamma | Sideband):
         return {}
     lower, upper = constraint.lower, constraint.upper
-    reach = (
-        (_FORMULA_REACH if in_formula else _FACTOR_REACH) * (upper - lower)
-        if isinstance(constraint, Free)
-        else math.inf
-    )
+    ranges = _FORMULA_REACH if in_formula else _FACTOR_REACH
+    reach = ranges * (upper - lower) if isinstance(constraint, Free) else math.inf
     wider = {"lower": max(lower - reach, 0.0) if lower > 0 else lower - reach, "upper": upper + reach}
     return {side: wider[side] for side, bound in (("lower", lower), ("upper", upper)) if 0 < abs(bound) < math.inf}
 
 
-def _outcome(posterior: Posterior, widened: Counting, level: float) -> str:
+def _outcome(posterior: Posterior, widened: Model, level: float) -> str:
     """What becomes of the limit in the widened model; nothing if it hardly moves, or if there is none to move."""
     try:
-        (before, error), width = (
-            posterior.limit(level),
-            float(np.ptp(numerics_of(posterior).rough_quantile(np.array([0.16, 0.84])))),
-        )
+        before, error = posterior.limit(level)
+        width = float(np.ptp(numerics_of(posterior).rough_quantile(np.array([0.16, 0.84]))))
     except NoAnswerError:
         return ""
     try:
@@ -86,6 +80,6 @@ def _outcome(posterior: Posterior, widened: Counting, level: float) -> str:
         after, other_error = likelihood.posterior().limit(level)
     except NoAnswerError:
         return "no limit can be given"
-    if abs(after - before) < max(_NOTABLE * width / 2, 3 * math.hypot(error, other_error)):
+    if abs(after - before) < max(_NOTABLE * width / 2, _SIGNIFICANT * math.hypot(error, other_error)):
         return ""
     return f"the {100 * level:.4g}% limit under the prior {posterior.prior.name} is {after:.3g} instead of {before:.3g}"

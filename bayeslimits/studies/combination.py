@@ -13,10 +13,10 @@ import numpy as np
 
 from bayeslimits._core.checks import level, listed
 from bayeslimits._core.defaults import DEFAULT_LEVELS, DEFAULT_RTOL, DEFAULT_SEED
+from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError, IntegrationError, NoAnswerError, located
 from bayeslimits.inference.fit import as_model, fit
 from bayeslimits.models.base import Model
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.joining import joined
 from bayeslimits.models.curve_only import Described
 from bayeslimits.models.parameter import Parameter
@@ -27,6 +27,9 @@ from bayeslimits.results.curve.piecewise import Product
 from bayeslimits.results.diagnostics import Diagnostics
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior, numerics_of
+
+_AIM_QUANTILES = 0.001, 0.999, 9
+"""The first, the last and the number of the quantiles that tell a refit where the combined posterior lies."""
 
 
 def combine(
@@ -40,10 +43,38 @@ def combine(
     seed: int = DEFAULT_SEED,
     **options: Any,
 ) -> Likelihood:
-    """The likelihood of several models or results together. `options` are those of `fit`.
+    """Combine several experiments on one parameter into one likelihood.
 
-    Where inputs use one name for a systematic, list it (or a pattern such as `*`) as `shared` or as `independent`.
-    `names` label the inputs in messages and in a joint fit.
+    Independent inputs multiply their curves. Inputs that share a systematic are fitted together. Where several inputs
+    use one name for a systematic, it must be listed as `shared` or as `independent`.
+
+    Parameters
+    ----------
+    inputs : iterable of Model or Likelihood
+        Models, fits, saved results or published curves.
+    shared, independent : iterable of str
+        Names of systematics, or patterns such as `*`.
+    names : sequence of str, optional
+        A label for each input, for messages and for the channels of a joint fit.
+    priors, levels : iterable, optional
+        The result's priors and levels. By default they are those of the inputs if all agree, and otherwise the
+        library's defaults.
+    seed : int
+        The seed of the fits.
+    **options
+        Further options of `fit`.
+
+    Returns
+    -------
+    Likelihood
+        The combined curve.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> both = combine([bl.Poisson(0), bl.Poisson(0)])
+    >>> round(both.posterior().upper_limit(0.9), 3)
+    1.151
     """
     given = [item if isinstance(item, Likelihood) else as_model(item) for item in inputs]
     labels = list(names or (f"input {number + 1}" for number in range(len(given))))
@@ -51,16 +82,15 @@ def combine(
     _refuse_repeats(models, labels)
     parameter = _common_parameter(models, labels)
     together = _shared_names(models, labels, listed(shared), listed(independent))
+    usual_levels = _agreed([m.levels for m in models], DEFAULT_LEVELS)
     settings: dict[str, Any] = {
         "priors": _agreed([m.priors for m in models], ("flat",)) if priors is None else tuple(listed(priors)),
-        "levels": _agreed([m.levels for m in models], DEFAULT_LEVELS)
-        if levels is None
-        else tuple(map(level, listed(levels))),
+        "levels": usual_levels if levels is None else tuple(map(level, listed(levels))),
         "notes": tuple(dict.fromkeys([*(note for m in models for note in m.notes), *_notes(models, parameter)])),
     }
     parts = list(zip(labels, given, strict=True))
     if sharing := [i for i, model in enumerate(models) if together & set(model.named_systematics())]:
-        joint = _joint([models[i] for i in sharing], [labels[i] for i in sharing], together, parameter)
+        joint = joined([models[i] for i in sharing], [labels[i] for i in sharing], together, parameter)
         parts = [("a joint fit", joint), *(part for i, part in enumerate(parts) if i not in sharing)]
         if len(parts) == 1:
             return fit(replace(joint, **settings), seed=seed, **options)
@@ -74,7 +104,7 @@ def combine(
     rtol, labels = options.pop("rtol", DEFAULT_RTOL), [label for label, _ in parts]
     fits = [fitted(number, [], rtol) for number in range(len(parts))]
     result = _product(fits, labels, parameter, settings, seed)
-    # Each input was refined where it lives alone, and together they may live elsewhere.
+    # Each curve is most accurate around its own posterior, and the combined posterior may lie elsewhere.
     if short := _short_of(result, rtol):
         for number in range(len(parts)):
             others = fits[:number] + fits[number + 1 :]
@@ -142,27 +172,18 @@ def _shared_names(models: list[Model], labels: list[str], shared: list[str], ind
         )
 
     if open_ := [name for name in repeated if rank(name, shared) == rank(name, independent)]:
-        more = f" (and {len(open_) - 8} more)" if len(open_) > 8 else ""
         raise InputError(
-            f"{' and '.join(users[open_[0]])} use the same name for a systematic: {', '.join(open_[:8])}{more}. "
+            f"{' and '.join(users[open_[0]])} use the same name for a systematic: {some(open_, 8)}. "
             "Declare each either shared (--shared NAME), which means a joint fit, or independent (--independent NAME)"
         )
     return {name for name in repeated if rank(name, shared) > rank(name, independent)}
-
-
-def _joint(models: list[Model], labels: list[str], shared: set[str], parameter: Parameter) -> Counting:
-    counting = [model for model in models if isinstance(model, Counting)]
-    for model, label in zip(models, labels, strict=True):
-        if not isinstance(model, Counting):
-            raise InputError(f"{label} cannot share a systematic: a joint fit needs its counting model, not a curve")
-    return joined(counting, labels, shared, parameter)
 
 
 def _product(parts: list[Likelihood], labels: list[str], parameter: Parameter, settings: Any, seed: int) -> Likelihood:
     curve = Product(tuple(factor for part in parts for factor in part.curve.factors))
     lines = [f"{label}: {part.model.describe()[0]}" for label, part in zip(labels, parts, strict=True)]
     systematics = tuple(dict.fromkeys(name for part in parts for name in part.model.named_systematics()))
-    profiled = any(isinstance(part.model, Described) and part.model.profiled for part in parts)
+    profiled = any(part.model.profiled for part in parts)
     headline = f"The product of {len(parts)} independent likelihoods"
     model = Described((headline, *lines), systematics, profiled, parameter=parameter, **settings)
     model = replace(model, priors=tuple(p if isinstance(p, str) else model.prior(p) for p in model.priors))
@@ -177,7 +198,7 @@ def _product(parts: list[Likelihood], labels: list[str], parameter: Parameter, s
 
 
 def _short_of(likelihood: Likelihood, rtol: float) -> list[Posterior]:
-    """The posteriors whose limits miss the goal."""
+    """The posteriors whose limits miss the accuracy target."""
     short = []
     for prior in likelihood.model.priors:
         try:
@@ -192,7 +213,7 @@ def _short_of(likelihood: Likelihood, rtol: float) -> list[Posterior]:
 
 def _aim(combined: Posterior, others: list[Likelihood]) -> Prior:
     """The prior under which the remaining input alone has the combined posterior."""
-    points = tuple(numerics_of(combined).rough_quantile(np.linspace(0.001, 0.999, 9)).tolist())
+    points = tuple(numerics_of(combined).rough_quantile(np.linspace(*_AIM_QUANTILES)).tolist())
     return LogDensity(
         lambda values: numerics_of(combined).log_prior(values) + sum(o.curve(values) for o in others), points=points
     )

@@ -45,6 +45,24 @@ class Belief:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
+    """The result of `summarise`: all that a run reports.
+
+    Attributes
+    ----------
+    likelihood : Likelihood
+        The fit.
+    methods : tuple of str
+        The methods that were tried.
+    beliefs : tuple of Belief
+        For each prior, its posterior, its draws and a row for each level.
+    classical : tuple of Classical
+        A row for each classical method and level.
+    goodness : GoodnessOfFit or None
+        None if the model has no such check, or `bayes` is not among the methods.
+    notes : tuple of str
+        Conventions and warnings, as sentences.
+    """
+
     _repr_html_ = notebook.html_of
 
     likelihood: Likelihood
@@ -56,7 +74,29 @@ class Outcome:
 
 
 def summarise(likelihood: Likelihood, methods: Iterable[str] = ("bayes",), *, bayes_factor: bool = False) -> Outcome:
-    """Results for the model's priors and levels, by each of `methods`; `"all"` is every one that applies."""
+    """Compute all that `bayeslimits run` reports, for the model's priors and levels.
+
+    Parameters
+    ----------
+    likelihood : Likelihood
+        A fit or a saved result.
+    methods : iterable of str
+        `bayes` and any classical methods. `all` stands for every method that applies, with a note on each other one.
+    bayes_factor : bool
+        Also compute each prior's Bayes factor.
+
+    Returns
+    -------
+    Outcome
+        The intervals, ArviZ's cross-check of them, the goodness of fit and the notes.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> outcome = summarise(bl.fit(bl.Poisson(3), levels=[0.9]), ["bayes", "garwood"])
+    >>> round(outcome.beliefs[0].rows[0].summary.upper_limit, 2), round(outcome.classical[0].upper_limit, 2)
+    (6.68, 6.68)
+    """
     asked = listed(methods)
     for method in set(asked) - {*METHODS, "all"}:
         raise unknown("method", method, [*METHODS, "all"])

@@ -12,8 +12,8 @@ import numpy as np
 
 from bayeslimits._core import notebook
 from bayeslimits._core.checks import level, listed
+from bayeslimits._core.defaults import DEFAULT_RTOL
 from bayeslimits.errors import BayesLimitsError, NoAnswerError, NotApplicableError
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import (
     Flat,
@@ -35,8 +35,17 @@ from bayeslimits.studies.variations import nuisance_variations
 type Group = Literal["priors", "exponents", "cut-offs", "nuisances"]
 
 EXPONENTS = (-0.9, -0.75, -0.5, -0.25, 0.0, 0.25, 0.5, 1.0)
+"""The powers K of the scan over priors mu^K."""
 _CUT_OFFS = ((1e-1, 1e1), (1e-2, 1e1), (1e-2, 1e3), (1e-4, 1e3), (1e-8, 1e3))
+"""The ranges of the scan over log-flat priors, in units of the power of ten nearest to the limit."""
 _SLIGHT, _MODERATE = 0.1, 0.3
+"""The shifts at which the verdict changes from little to moderately to strongly; a choice of wording."""
+_SCALE_DROP = 3.0
+"""The panel's priors take their scale from where log L has fallen by this much, which is near a 95% limit."""
+_TRIANGLE_SCALES, _LOG_NORMAL_WIDTH = 4, 1.15
+"""The triangular prior ends at this many scales, and the lognormal one has a width of half a decade."""
+_CHAINS_RTOL = 1e-2
+"""The accuracy of a refit where it needs Markov chains, which are slow."""
 
 
 @dataclass(frozen=True)
@@ -61,16 +70,30 @@ class PriorRow:
 
     @property
     def width(self) -> float | None:
-        """That of the central interval or, if there are several peaks, of the region that they fill."""
-        pieces = (
-            self.shortest_pieces if len(self.shortest_pieces or ()) > 1 else [self.central] if self.central else None
-        )
-        return sum(end - start for start, end in pieces) if pieces else None
+        """The length of the central interval or, if there are several peaks, of the region that they fill."""
+        if self.shortest_pieces and len(self.shortest_pieces) > 1:
+            return sum(end - start for start, end in self.shortest_pieces)
+        return self.central[1] - self.central[0] if self.central else None
 
 
 @dataclass(frozen=True)
 class PriorSensitivity:
-    """The first of `rows` is the baseline. Limits are on the side that `parameter.limit_side` names."""
+    """The result of `prior_sensitivity`.
+
+    Attributes
+    ----------
+    parameter : Parameter
+        The parameter of interest. The limits are on the side that its `limit_side` names.
+    level : float
+        The credibility of the limits and intervals.
+    rows : tuple of PriorRow
+        Each prior's limit, intervals and `shift` from the baseline, which is the first row. A prior that gives no
+        limit has a `reason`.
+    verdict : str
+        How strongly the limit depends on the prior, in words.
+    notes : tuple of str
+        Cautions.
+    """
 
     _repr_html_ = notebook.html_of
 
@@ -89,9 +112,36 @@ def prior_sensitivity(
     nuisances: bool = False,
     power_scaling: bool = False,
 ) -> PriorSensitivity:
-    """The limit under `priors`, or under the model's own and a standard panel, and under two scans of priors.
+    """Show how much a limit depends on the prior. All priors on the parameter share the one fit.
 
-    With `nuisances`, their priors are varied too, at the cost of a fit for each variation.
+    Besides the listed priors, a parameter that cannot be negative gets two scans: over the power K of mu^K, and over
+    the cut-offs of a log-flat prior.
+
+    Parameters
+    ----------
+    likelihood : Likelihood
+        A fit or a saved result.
+    priors : iterable of str or Prior, optional
+        The priors to compare, of which the first that gives a limit is the baseline. The default is the model's own.
+        A standard panel is added unless two or more are given.
+    cl : float or str
+        The credibility level.
+    nuisances : bool
+        Also vary the shapes and widths of the nuisances' priors, at the cost of a fit for each variation.
+    power_scaling : bool
+        Also compute ArviZ's power-scaling sensitivity for each prior.
+
+    Returns
+    -------
+    PriorSensitivity
+        A row for each prior, and a verdict.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> study = prior_sensitivity(bl.fit(bl.Poisson(3)), ["flat", "log-flat"], cl=0.9)
+    >>> [round(row.limit, 2) for row in study.rows[:2]]
+    [6.68, 5.32]
     """
     model, cl, notes = likelihood.model, level(cl), []
     chosen = list(model.default_priors() if priors is None else map(model.prior, listed(priors)))
@@ -128,25 +178,25 @@ def prior_sensitivity(
 
 
 def _scale(likelihood: Likelihood) -> float | None:
-    """Where a parameter that cannot be negative starts to be excluded."""
+    """The value at which the data start to exclude the parameter, or None if it is an integer or can be negative."""
     parameter = likelihood.parameter
     if parameter.lower < 0 or parameter.integer:
         return None
-    lower, upper = likelihood.within(3.0)
+    lower, upper = likelihood.within(_SCALE_DROP)
     end = upper if parameter.limit_side == "upper" else lower
     return float(f"{end:.1g}") if 0 < end < math.inf else None
 
 
 def _panel(likelihood: Likelihood) -> list[Prior]:
     panel: list[Prior] = [Flat(), Jeffreys()]
-    if isinstance(model := likelihood.model, Counting) and len(model.bins) == 1 and model.floating:
+    if len(likelihood.model.bins) == 1 and likelihood.model.floating:
         panel.append(Reference())
     if (scale := _scale(likelihood)) is not None:
         # D'Agostini's positive attitude: whoever built the experiment gave a signal in its reach a fair chance.
         hopeful = (
             HalfNormal(scale),
-            Triangular(0, 0, float(f"{4 * scale:.2g}")),
-            LogNormal(round(math.log(scale / 2), 2), 1.15),
+            Triangular(0, 0, float(f"{_TRIANGLE_SCALES * scale:.2g}")),
+            LogNormal(round(math.log(scale / 2), 2), _LOG_NORMAL_WIDTH),
         )
         panel += [InverseSqrt(), LogFlat(), *hopeful]
     return panel
@@ -181,14 +231,13 @@ def _power_scaling(posterior: Posterior) -> float:
 def _varied(likelihood: Likelihood, prior: Prior, cl: float) -> list[PriorRow]:
     from bayeslimits.inference.fit import fit
 
-    if not isinstance(likelihood.model, Counting) or not likelihood.model.floating:
-        raise NotApplicableError("there are no nuisance priors to vary: that needs a counting model with nuisances")
-    rows, rtol = [], 1e-2 if likelihood.diagnostics.uses_chains else 1e-3
+    if not likelihood.model.floating:
+        raise NotApplicableError("there are no nuisance priors to vary: that needs a model with named nuisances")
+    rows, rtol = [], _CHAINS_RTOL if likelihood.diagnostics.uses_chains else DEFAULT_RTOL
     for name, words, build in nuisance_variations(likelihood.model):
         try:
-            row = _row(
-                "nuisances", fit(build(), priors=[prior], levels=[cl], rtol=rtol, seed=likelihood.seed), prior, cl
-            )
+            varied = fit(build(), priors=[prior], levels=[cl], rtol=rtol, seed=likelihood.seed)
+            row = _row("nuisances", varied, prior, cl)
         except BayesLimitsError as error:
             row = PriorRow("nuisances", name, words, reason=str(error))
         rows.append(replace(row, prior=name, words=words))

@@ -1,41 +1,37 @@
-"""Other reasonable readings of a model's stated uncertainties."""
+"""Other reasonable priors for a model's nuisances: another shape, or another width."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from bayeslimits._core.defaults import SHAPES
+from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Gamma, LogNormal, Normal, Uniform, uncertain
-from bayeslimits.models.counting.description import Counting
 
 
-def nuisance_variations(model: Counting) -> Iterator[tuple[str, str, Callable[[], Counting]]]:
+def nuisance_variations(model: Model) -> Iterator[tuple[str, str, Callable[[], Model]]]:
     """A name, a description and a builder for each variation that changes something.
 
     A sideband's prior follows from its count, and a free factor has no width, so neither is varied.
     """
-    stated = {nuisance.name: nuisance.constraint for nuisance in model.floating}
+    stated = model.constraints
     # A Gaussian about zero is the argument of an effect, and no yield or factor that could take another shape.
     yields = {n: c for n, c in stated.items() if isinstance(c, LogNormal | Gamma | Normal) and c.lower >= 0 < c.mean}
     for shape in SHAPES:
-        if any(type(constraint).__name__.lower() != shape for constraint in yields.values()):
-            yield (
-                f"all {shape}",
-                f"every x ± e as a {shape} with that mean and sd",
-                partial(_reshaped, model, yields, shape),
-            )
+        if changed := {name: own for name, own in yields.items() if type(own).__name__.lower() != shape}:
+            words = f"every x ± e as a {shape} with that mean and sd"
+            yield f"all {shape}", words, partial(_reshaped, model, changed, shape)
     if any(_scaled(constraint, 2.0) != constraint for constraint in stated.values()):
         for name, factor in (("widths halved", 0.5), ("widths doubled", 2.0)):
-            yield name, f"every stated uncertainty times {factor:g}", partial(_rescaled, model, stated, factor)
+            yield name, f"every stated uncertainty times {factor:g}", partial(_rescaled, model, factor)
 
 
-def _reshaped(model: Counting, yields: dict[str, LogNormal | Gamma | Normal], shape: str) -> Counting:
-    changed = {name: own for name, own in yields.items() if type(own).__name__.lower() != shape}
+def _reshaped(model: Model, changed: dict[str, LogNormal | Gamma | Normal], shape: str) -> Model:
     return model.with_constraints({name: uncertain(own.mean, own.sd, shape) for name, own in changed.items()})  # type: ignore[misc]
 
 
-def _rescaled(model: Counting, stated: dict[str, Constraint], factor: float) -> Counting:
-    return model.with_constraints({name: _scaled(constraint, factor) for name, constraint in stated.items()})
+def _rescaled(model: Model, factor: float) -> Model:
+    return model.with_constraints({name: _scaled(own, factor) for name, own in model.constraints.items()})
 
 
 def _scaled(constraint: Constraint, factor: float) -> Constraint:

@@ -1,4 +1,8 @@
-"""Simulation-based calibration: where the truth comes from the prior, the posterior probability below it is uniform."""
+"""Simulation-based calibration of the engines.
+
+Draw the parameter mu from its prior, and counts n from the model. If the posterior is right, the rank
+P(parameter < mu | n) is uniform between 0 and 1, whatever the model. Kolmogorov's test looks for a departure.
+"""
 
 from __future__ import annotations
 
@@ -12,18 +16,22 @@ from bayeslimits._core.checks import MAX_COUNT, Array, check_seed
 from bayeslimits._core.defaults import DEFAULT_SEED, ENGINES
 from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError, unknown
 from bayeslimits.inference.fit import as_model, fit
-from bayeslimits.inference.toys.generate import CountingSimulator, Toys, as_counting
+from bayeslimits.inference.toys.generate import CountingSimulator, Toys
+from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Free
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.priors import Prior
 from bayeslimits.validation.prior_draws import prior_draws
 
 _FALSE_ALARM = 1e-3
+"""The chance that a sound engine fails the test."""
 _FEWEST, _MOST = 100, 10**6
 _MOST_REFUSED = 0.01
-# A limit's error of 0.5% moves a rank by about a thousandth, which takes a million simulations to see.
+"""An engine that gives no posterior for a larger share of the simulations fails."""
 _RTOL = 5e-3
+"""A limit's error of 0.5% moves a rank by about a thousandth, which takes a million simulations to see."""
+_MOST_ROUNDS = 20
+"""Draws with a negative expected count are replaced, in at most this many rounds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,44 +79,67 @@ def calibrate(
     seed: int = DEFAULT_SEED,
     workers: Any = None,
 ) -> Calibration:
-    """Test an engine on a counting model under a proper prior. Equal counts share one fit.
+    """Test an engine on a counting model, by simulating experiments from a proper prior.
 
     The parameter and the nuisances are drawn from their priors, by code that shares no density with the engines.
     A sound engine fails once in a thousand seeds.
 
+    Parameters
+    ----------
+    model : Model
+        A counting model without free factors. Its observed counts are not used.
+    prior : str or Prior
+        A prior with a finite integral.
+    engine : str
+        The engine to test.
+    simulations : int
+        The number of experiments, from 100 to a million. Those with equal counts share one fit.
+    seed : int
+        The seed of the simulations and of the fits.
+    workers : int, str, distributed.Client or Executor, optional
+        A number of processes, a Dask scheduler's address, or a pool. By default, long work takes all cores.
+
+    Returns
+    -------
+    Calibration
+        The ranks of the true values, and a verdict.
+
+    Examples
+    --------
     >>> import bayeslimits as bl
     >>> calibrate(bl.Poisson(None, 1.5), "gamma:2,1", simulations=500).passed
     True
     """
-    counting = as_counting(as_model(model), "calibration")
+    model = as_model(model)
+    model.require_bins("calibration")
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
     if not isinstance(simulations, Integral) or not _FEWEST <= simulations <= _MOST:
         raise InputError(f"simulations must be a whole number from {_FEWEST} to {_MOST}, not {simulations!r}")
-    if counting.parameter_constraint is not None:
-        raise NotApplicableError(f"calibration would not redraw the measurement of {counting.parameter.name} itself")
-    for nuisance in (n for n in counting.floating if isinstance(n.constraint, Free)):
+    if model.parameter_constraint is not None:
+        raise NotApplicableError(f"calibration would not redraw the measurement of {model.parameter.name} itself")
+    for nuisance in (n for n in model.floating if isinstance(n.constraint, Free)):
         raise NotApplicableError(
             f"calibration draws each nuisance from its prior, and the free factor {nuisance.name} is left to the "
             "counts; give it an uncertainty instead"
         )
-    chosen, rng = counting.prior(prior), np.random.default_rng(check_seed(seed))
-    truths, toys = _simulated(counting, chosen, simulations, rng)
+    chosen, rng = model.prior(prior), np.random.default_rng(check_seed(seed))
+    truths, toys = _simulated(model, chosen, simulations, rng)
     outcomes, which = toys.distinct()
     members = [np.flatnonzero(which == i) for i in range(len(outcomes))]
     tasks = [
-        _Fit(outcomes.model(counting, i), chosen, engine, int(rng.integers(2**31)), truths[own])
+        _Fit(outcomes.model(model, i), chosen, engine, int(rng.integers(2**31)), truths[own])
         for i, own in enumerate(members)
     ]
     ranks = np.empty(simulations)
     for i, found in completed(_Fit.ranks, tasks, workers):
         ranks[members[i]] = found
-    return _judged(engine, chosen, ranks, toys.observed[sorted(counting.signal_bins)].sum(axis=0), len(tasks))
+    return _judged(engine, chosen, ranks, toys.observed[sorted(model.signal_bins)].sum(axis=0), len(tasks))
 
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
-    model: Counting
+    model: Model
     prior: Prior
     engine: str
     seed: int
@@ -128,13 +159,13 @@ class _Fit:
         return ranks
 
 
-def _simulated(model: Counting, prior: Prior, number: int, rng: np.random.Generator) -> tuple[Array, Toys]:
+def _simulated(model: Model, prior: Prior, number: int, rng: np.random.Generator) -> tuple[Array, Toys]:
     """True values and their counts. A point with a negative expected count has no density, and is dropped whole."""
-    generator, truths, means = CountingSimulator(model), np.empty(0), np.empty((len(model.bins), 0))
-    for _ in range(20):
+    simulator, truths, means = CountingSimulator(model), np.empty(0), np.empty((len(model.bins), 0))
+    for _ in range(_MOST_ROUNDS):
         values = prior_draws(prior, model.parameter, number, rng)
-        nuisances = generator.at_quantiles(rng.random((len(generator.constraints), number)))
-        drawn = np.hstack([generator.expected(value, nuisances[:, [i]]) for i, value in enumerate(values)])
+        nuisances = simulator.at_quantiles(rng.random((len(simulator.constraints), number)))
+        drawn = np.hstack([simulator.expected(value, nuisances[:, [i]]) for i, value in enumerate(values)])
         allowed = ~np.isnan(drawn).any(axis=0)
         truths, means = np.append(truths, values[allowed]), np.hstack([means, drawn[:, allowed]])
         if means.max(initial=0) > MAX_COUNT / 2:

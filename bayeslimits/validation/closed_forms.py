@@ -19,9 +19,16 @@ from scipy.optimize.elementwise import find_root
 
 type Array = NDArray[np.float64]
 
-# Past this shape, SciPy's incomplete gamma function loses digits in its lower tail (4% at 1e7).
 LARGEST_COUNT = 1_000_000
+"""Past this shape, SciPy's incomplete gamma function loses digits in its lower tail (4% at 1e7)."""
 _NEGLIGIBLE_LOG = -70.0
+"""A term or a density whose log is this far below the rest is lost in rounding."""
+_LEGENDRE_NODES = 96
+"""Enough nodes to integrate a Gaussian down to that depth to rounding."""
+_NARROWEST_RANGE = 1e-6
+"""In sigmas. The area of a narrower range is a difference that has lost too many digits."""
+_SLOPE_POINTS = 257
+"""The quantiles at which a density is checked for a second peak."""
 
 
 class DivergenceError(ValueError):
@@ -217,7 +224,7 @@ class TruncatedGaussian(ClosedForm):
     def _moments(self) -> tuple[float, float]:
         # The textbook formulas cancel far outside the range; Gauss-Legendre is exact to rounding on so smooth a curve.
         low, high = self._reach(_NEGLIGIBLE_LOG)
-        nodes, weights = special.roots_legendre(96)
+        nodes, weights = special.roots_legendre(_LEGENDRE_NODES)
         offsets = low + (high - low) * (nodes + 1) / 2
         weights = weights * self._height(offsets)
         mean = np.average(offsets, weights=weights)
@@ -280,7 +287,7 @@ def truncated_gaussian(
     _require_positive(sigma=sigma)
     _require(math.isfinite(value), f"value must be finite, not {value}")
     _require(lower < upper, f"lower must be below upper, but they are {lower} and {upper}")
-    _require(upper - lower >= 1e-6 * sigma, "the range is too narrow, next to sigma, for its area to keep its digits")
+    _require(upper - lower >= _NARROWEST_RANGE * sigma, "the range is too narrow, next to sigma, to keep its digits")
     return TruncatedGaussian(float(value), float(sigma), float(lower), float(upper))
 
 
@@ -311,7 +318,7 @@ def shortest(posterior: ClosedForm, level: float) -> tuple[float, float]:
     """
     _require_level(level)
     if math.isinf(posterior.pdf(posterior.support[0])):
-        densities = posterior.pdf(posterior.quantile(np.linspace(0, 1, 257)[1:-1]))
+        densities = posterior.pdf(posterior.quantile(np.linspace(0, 1, _SLOPE_POINTS)[1:-1]))
         _require(bool(np.all(densities[1:] <= densities[:-1])), "the posterior has a second peak, at zero")
 
     def ends(share_below: float) -> Array:

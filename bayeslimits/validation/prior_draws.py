@@ -12,7 +12,7 @@ from bayeslimits.priors.wrapped import SciPyPrior
 
 
 def prior_draws(prior: Prior, parameter: Parameter, number: int, rng: np.random.Generator) -> Array:
-    """From the prior cut to the parameter's range."""
+    """Independent draws from the prior, cut to the parameter's range."""
     prior.check_range(parameter.lower, parameter.upper, integer=parameter.integer)
     return _within(prior, parameter.lower, parameter.upper, parameter.integer, number, rng)
 

@@ -20,7 +20,8 @@ from bayeslimits.reporting.views.expected import FORM_WORDS
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.studies.expected.bands import SIGMAS
 from bayeslimits.studies.scans.exclusion import Contour, End, Exclusion, Range
-from bayeslimits.studies.scans.result import INDEX, Line, Scan, ScanPoint
+from bayeslimits.studies.scans.point_limits import ScanPoint
+from bayeslimits.studies.scans.result import INDEX, Line, Scan
 
 _LINES: dict[str, Line] = {"Observed": "observed", "Expected": 0, "Expected -1σ": -1, "Expected +1σ": 1}
 _BANDS = ("-2σ", "-1σ", "Expected", "+1σ", "+2σ")

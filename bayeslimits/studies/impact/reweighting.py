@@ -1,4 +1,9 @@
-"""How a limit changes when a nuisance is held still or a channel dropped, from one set of weighted points."""
+"""How a limit changes when a nuisance is fixed or a channel is dropped, from one set of weighted points.
+
+Each point of the joint posterior is weighted by the ratio r of the changed density to the original one. The new
+cdf of the parameter is the curve's own, plus the sum of w (r - 1) over the points below, where w are the points'
+weights and r has mean one. The new limit is read from that, and its error from the scatter between blocks of points.
+"""
 
 import numpy as np
 from scipy.special import xlogy
@@ -6,10 +11,21 @@ from scipy.special import xlogy
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.engines.fitted_model import FittedModel
 from bayeslimits.inference.logdensity.outputs import Output
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.results.posterior import Posterior, numerics_of
 
 _POINTS, _BLOCKS = 8192, 32
+"""The number of points, and of the blocks whose scatter gives the errors; empirical choices."""
+_LEAST_SHARE_FIXED, _LEAST_SHARE_DROPPED = 0.25, 0.9
+"""The share of the effective points that reweighting must keep. The weights of a dropped channel have a long tail
+wherever the channel matters, so they must be nearly even to be believed."""
+_TREND_TERMS = 4
+"""Each nuisance's trend with the parameter is taken out as a cubic in the parameter's rank."""
+_CHUNK = 1024
+"""The expected counts are computed for this many points at a time, to bound the memory."""
+_NEARBY = 0.02
+"""The density at the new limit is corrected by the mean ratio of the points within this much probability of it."""
+_CDF_STRIDE, _NEARBY_STRIDE = 16, 4
+"""To save time, a first guess at the limit and that mean ratio use only every so many points."""
 
 
 class Conditioner:
@@ -28,7 +44,7 @@ class Conditioner:
         self._order = np.argsort(self._values)
 
         ranks = posterior.cdf(self._values)
-        trend, root = np.vander(ranks - 0.5, 4), np.sqrt(self.weights)[:, None]
+        trend, root = np.vander(ranks - 0.5, _TREND_TERMS), np.sqrt(self.weights)[:, None]
         self._residuals = self._z - (trend @ np.linalg.lstsq(trend * root, self._z.T * root)[0]).T
         self._covariance = (self._residuals * self.weights) @ self._residuals.T
         self._steering = self._covariance
@@ -50,25 +66,20 @@ class Conditioner:
         changes = []
         for j, target in enumerate(targets):
             moved = self._z + np.outer(self._steering[j] / self._steering[j, j], target - self._z[j])
-            log_ratio = (
-                self._log_density(moved) - self._log_joint - self._residuals[j] ** 2 / (2 * self._covariance[j, j])
-            )
-            changes.append(self._change(log_ratio, 0.25))
+            log_left = -(self._residuals[j] ** 2) / (2 * self._covariance[j, j])
+            log_ratio = self._log_density(moved) - self._log_joint + log_left
+            changes.append(self._change(log_ratio, _LEAST_SHARE_FIXED))
         return changes
 
     def dropping(self, groups: list[list[int]]) -> list[tuple[float, float] | None]:
         """The same for each group of bins left out."""
-        model = self._density.model
-        assert isinstance(model, Counting)
-        chunks = (slice(start, start + 1024) for start in range(0, len(self._values), 1024))
-        parts = [
-            self._density.evaluate(Output.EXPECTED, self._values[None, own], self.natural[:, own, None])[0]
-            for own in chunks
-        ]
-        means = np.concatenate(parts, axis=1)[:, :, 0]
-        surprise = means - xlogy(np.array(model.require_counts())[:, None], means)
-        # These weights have a long tail wherever the channel matters, so they must be nearly even to be believed.
-        return [self._change(surprise[bins].sum(axis=0), 0.9) for bins in groups]
+        if not groups:
+            return []
+        chunks = (slice(start, start + _CHUNK) for start in range(0, len(self._values), _CHUNK))
+        points = ((self._values[None, own], self.natural[:, own, None]) for own in chunks)
+        means = np.concatenate([self._density.evaluate(Output.EXPECTED, *own)[0] for own in points], axis=1)[:, :, 0]
+        surprise = means - xlogy(np.array(self._density.model.require_counts())[:, None], means)
+        return [self._change(surprise[bins].sum(axis=0), _LEAST_SHARE_DROPPED) for bins in groups]
 
     @np.errstate(all="ignore")
     def _change(self, log_ratio: Array, least_share: float) -> tuple[float, float] | None:
@@ -78,12 +89,11 @@ class Conditioner:
         ratio /= self.weights @ ratio
         if not 1 / (self.weights @ ratio**2) > least_share:
             return None
-        # The new cdf is the curve's own, plus the little that the reweighting moves.
         moved = self.weights * (ratio - 1)
         ordered, gained = self._values[self._order], np.cumsum(moved[self._order])
         before = float(numerics_of(self._posterior).rough_quantile(np.array([self._probability]))[0])
-        cdf = np.maximum.accumulate(self._posterior.cdf(ordered[::16]) + gained[::16])
-        limit = float(np.interp(self._probability, cdf, ordered[::16]))
+        cdf = np.maximum.accumulate(self._posterior.cdf(ordered[::_CDF_STRIDE]) + gained[::_CDF_STRIDE])
+        limit = float(np.interp(self._probability, cdf, ordered[::_CDF_STRIDE]))
         wanted = self._probability - np.interp(limit, ordered, gained)
         if not 0 < wanted < 1:
             return None
@@ -91,6 +101,7 @@ class Conditioner:
         below = self._values <= limit
         influence = self.weights * (ratio * (below - self._probability) - (below - wanted))
         scatter = np.bincount(self._block, influence, _BLOCKS).std(ddof=1) * _BLOCKS**0.5
-        nearby = np.abs(self._posterior.cdf(self._values[::4]) - wanted) < 0.02
-        local = float(np.average(ratio[::4][nearby], weights=self.weights[::4][nearby])) if nearby.any() else 1.0
+        values, ratio, weights = (x[::_NEARBY_STRIDE] for x in (self._values, ratio, self.weights))
+        nearby = np.abs(self._posterior.cdf(values) - wanted) < _NEARBY
+        local = float(np.average(ratio[nearby], weights=weights[nearby])) if nearby.any() else 1.0
         return limit - before, float(scatter / (local * self._posterior.pdf(limit)))

@@ -16,9 +16,8 @@ from bayeslimits._core.defaults import DEFAULT_RTOL
 from bayeslimits.errors import BayesLimitsError, NotApplicableError, unknown
 from bayeslimits.inference.engines.fitted_model import FittedModel
 from bayeslimits.inference.fit import fit
-from bayeslimits.inference.toys.generate import as_counting
+from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Fixed, Free
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.parallel.threads import one_blas_thread
@@ -26,6 +25,9 @@ from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.studies.impact.reweighting import Conditioner
 
 _SLOW_RTOL = 0.01
+"""The accuracy of a refit where it needs Markov chains, which are slow."""
+_PRIOR_SCORES = -7, 7, 281
+"""The first, the last and the number of the normal scores over which a prior's mean and sd are summed."""
 _FIXED_AT = {
     "nominal": "their stated values, and any free factors at their posterior medians",
     "posterior": "their posterior medians",
@@ -44,9 +46,10 @@ class Change:
 
 @dataclass(frozen=True, kw_only=True)
 class NuisanceImpact(Change):
-    """`pull` is (posterior mean - prior mean) / prior sd, and `constraint` the ratio of the two sds.
+    """What fixing one nuisance does to the limit, with its posterior `mean` and `sd`.
 
-    A free factor has neither.
+    `pull` is (posterior mean - prior mean) / prior sd, and `constraint` is the posterior sd over the prior sd. A free
+    factor has neither.
     """
 
     prior: str
@@ -59,7 +62,29 @@ class NuisanceImpact(Change):
 
 @dataclass(frozen=True)
 class Impacts:
-    """`nuisances` and `groups` are fixed and `channels` left out; each comes with the largest change first."""
+    """The result of `impacts`. Each table has the largest change first.
+
+    Attributes
+    ----------
+    parameter : Parameter
+        The parameter of interest.
+    prior : str
+        The name of its prior.
+    level : float
+        The credibility of the limit.
+    limit, limit_error : float
+        The limit of the whole model, and its numerical error.
+    nuisances : tuple of NuisanceImpact
+        The `change` of the limit when each nuisance is fixed, with its `pull` and `constraint`.
+    groups : tuple of Change
+        The change when each named group of nuisances is fixed.
+    statistics_only : Change
+        The change when all nuisances but the free factors are fixed.
+    channels : tuple of Change
+        The change when each channel is left out.
+    notes : tuple of str
+        The conventions that were applied.
+    """
 
     _repr_html_ = notebook.html_of
 
@@ -85,14 +110,45 @@ def impacts(
     workers: Any = None,
     progress: Callable[[str], None] | None = None,
 ) -> Impacts:
-    """Changes come from reweighting one set of points. Those that need a fit of their own get one if `refit`.
+    """Find how the limit changes when each nuisance or group is fixed, and when each channel is left out.
 
-    Nuisances are fixed at their stated values or at their posterior medians; free factors always at the latter.
+    Most changes come from reweighting one set of points, and take no further fit.
+
+    Parameters
+    ----------
+    likelihood : Likelihood
+        The fit of a model with counts or with named nuisances. A saved result is fitted again.
+    prior : str or Prior, optional
+        The default is the model's first.
+    cl : float or str
+        The credibility level of the limit.
+    fix_at : {"nominal", "posterior"}
+        Fix the nuisances at their stated values, or at their posterior medians. Free factors always take the latter.
+    refit : bool
+        Whether to fit the cases that reweighting cannot give. Otherwise their change is None.
+    workers : int, str, distributed.Client or Executor, optional
+        A number of processes, a Dask scheduler's address, or a pool. By default, long work takes all cores.
+    progress : callable, optional
+        Called with a line of text as the work advances.
+
+    Returns
+    -------
+    Impacts
+        The changes, with their errors.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> study = impacts(bl.fit(bl.Poisson(3, 1.2, bl.LogNormal(1, 0.2))))
+    >>> study.nuisances[0].name, study.nuisances[0].change < 0
+    ('sensitivity', True)
     """
     if fix_at not in _FIXED_AT:
         raise unknown("place to fix at", fix_at, _FIXED_AT)
-    model = replace(as_counting(likelihood.model, "a study of impacts"), levels=(level(cl),))
-    model = replace(model, priors=(model.prior(prior),))
+    model = likelihood.model.canonical()
+    if not model.floating:
+        model.require_bins("a study of impacts")
+    model = replace(model, levels=(level(cl),), priors=(model.prior(prior),))
     if model.parameter.integer:
         raise NotApplicableError(
             "the limit on an integer has no small changes; study the parameter as continuous, with integer: false"
@@ -106,8 +162,7 @@ def impacts(
             "That leaves no joint points to reweight, so it has no impacts"
         )
     posterior, (cl,) = likelihood.posterior(model.priors[0]), model.levels
-    stated = {nuisance.name: nuisance.constraint for nuisance in model.floating}
-    channels = _channels(model)
+    stated, channels = model.constraints, _channels(model)
     with one_blas_thread():
         probability = cl if model.parameter.limit_side == "upper" else 1 - cl
         points = Conditioner(posterior, probability, np.random.default_rng(likelihood.seed))
@@ -157,13 +212,13 @@ class _Case:
 
     name: str
     found: tuple[float, float] | None
-    build: Callable[[], Counting]
+    build: Callable[[], Model]
 
     def change(self) -> Change:
         return Change(self.name, *self.found) if self.found else Change(self.name, None, None, "needs a fit of its own")
 
 
-def _channels(model: Counting) -> dict[str, list[int]]:
+def _channels(model: Model) -> dict[str, list[int]]:
     """The bins of each channel, if there is more than one; a workspace's are called `channel[i]`."""
     channels: dict[str, list[int]] = {}
     for position, bin in enumerate(model.bins):
@@ -191,7 +246,7 @@ def _refitted(
     return changes
 
 
-def _refit(task: tuple[Callable[[], Counting], float, int]) -> tuple[float, float] | str:
+def _refit(task: tuple[Callable[[], Model], float, int]) -> tuple[float, float] | str:
     build, rtol, seed = task
     try:
         model = build()
@@ -214,7 +269,7 @@ def _impact(change: Change, constraint: Constraint, values: Array, weights: Arra
     mean = float(weights @ values)
     sd, pull, ratio = float(np.sqrt(weights @ (values - mean) ** 2)), None, None
     if not isinstance(constraint, Free):
-        scores = np.linspace(-7, 7, 281)
+        scores = np.linspace(*_PRIOR_SCORES)
         prior, density = constraint.quantiles(ndtr(scores)), np.exp(-(scores**2) / 2)
         prior_mean = np.average(prior, weights=density)
         prior_sd = np.sqrt(np.average((prior - prior_mean) ** 2, weights=density))

@@ -1,5 +1,9 @@
-"""The excluded part of a scan. A point's margin is the log of its limit over the threshold, signed so that it is
-negative where the point is excluded, and NaN where the point has no limit."""
+"""The excluded part of a scan, as ranges along one axis or contours over two.
+
+A point's margin is log(limit / threshold), with the sign that makes it negative where the point is excluded. It is
+NaN where the point has no limit. The margin is interpolated linearly between neighbours, or within Delaunay
+triangles, and the boundary lies where it is zero.
+"""
 
 from __future__ import annotations
 
@@ -17,13 +21,14 @@ type End = Literal["crossing", "edge", "failed"]
 type _Side = tuple[int, int]
 
 _DECADES_FOR_LOG = 2
-# Of a triangle, in a scan scaled to the unit square: anything smaller is three points in a line.
+"""An axis that spans fewer decades is always interpolated linearly."""
 _LEAST_AREA = 1e-10
+"""In a scan scaled to the unit square, a triangle with a smaller area is three points in a line."""
 
 
 @dataclass(frozen=True)
 class Range:
-    """Each end is a `crossing` of the threshold, or the last point before the scan's `edge` or a `failed` point."""
+    """An excluded stretch. Each end is a `crossing`, or the last point before the `edge` or a `failed` point."""
 
     lower: float
     upper: float
@@ -71,7 +76,7 @@ class Grid:
         self._even[:, self.logarithmic] = np.log(places[:, self.logarithmic])
 
     def along_line(self, names: tuple[str, ...], margins: Array) -> Exclusion:
-        """The points must be in rising order."""
+        """The excluded ranges. The points must be in rising order."""
         ranges = []
         for is_excluded, run in groupby(range(len(margins)), lambda point: margins[point] < 0):
             if is_excluded:
@@ -133,7 +138,7 @@ def _rim(triangles: Array) -> Array:
 
 
 def _chains(links: dict[_Side, list[_Side]]) -> Iterator[list[_Side]]:
-    """Uses up the links between crossed sides: first the lines with loose ends, then the loops."""
+    """Join the crossed sides into lines, which empties `links`: first the lines with loose ends, then the loops."""
     for start in sorted(links, key=lambda side: (len(links[side]), side)):
         chain = [start]
         while links[chain[-1]]:

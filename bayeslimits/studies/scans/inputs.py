@@ -17,21 +17,21 @@ from bayeslimits.models.base import Model
 type Names = str | Sequence[str] | None
 
 
-def points_of(given: Any, axes: Names, units: Names, blind: bool, **reading: Any) -> list[Point]:
-    """In rising order of their coordinates. `reading` holds the options of `load_points`."""
+def points_of(given: Any, axes: Names, units: Names, blind: bool, **options: Any) -> list[Point]:
+    """The points in rising order of their coordinates. `options` are those of `load_points`."""
     if isinstance(given, Mapping):
-        points = _mapped(given, axes, units, reading.pop("poi"))
+        points = _mapped(given, axes, units, options.pop("poi"))
     elif axes is not None or units is not None:
         raise InputError("axes and units go with a mapping from coordinates to models; other points have their own")
     else:
         items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         if all(isinstance(item, str | Path) for item in items):
-            points, reading = list(load_points(items, blind=blind, **reading)), {}
+            points, options = list(load_points(items, blind=blind, **options)), {}
         elif all(isinstance(item, Point) for item in items):
             points = items
         else:
             raise InputError("a scan takes file names, or a mapping from coordinates to models such as {100: model}")
-    for name in (name for name, value in reading.items() if value is not None):
+    for name in (name for name, value in options.items() if value is not None):
         raise InputError(f"the option {name} applies only to a scan of files; leave it out")
     if not points:
         raise InputError("a scan needs at least one point")
@@ -43,7 +43,7 @@ def points_of(given: Any, axes: Names, units: Names, blind: bool, **reading: Any
 
 
 def sound_models(points: Iterable[Point]) -> Iterator[Model]:
-    """Skips the points that have no model: they fail again, and are reported, when their turn comes."""
+    """The models of the points that have one. The others fail again, and are reported, when their turn comes."""
     for point in points:
         try:
             model = point.model().canonical()

@@ -11,13 +11,11 @@ from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError
 from bayeslimits.formats import Point
 from bayeslimits.formats.blinding import with_counts
 from bayeslimits.inference.fit import as_model, fit, with_choices
-from bayeslimits.inference.toys.generate import as_counting
 from bayeslimits.models.base import Model
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.posterior import numerics_of
 from bayeslimits.studies.expected.limits import expected_limits
-from bayeslimits.studies.scans.r_curve import RCurve
-from bayeslimits.studies.scans.result import PointLimits
+from bayeslimits.studies.scans.point_limits import PointLimits, RCurve
 
 
 @dataclass(frozen=True)
@@ -34,16 +32,17 @@ class Choices:
         if self.parameter_range:
             model = model.with_range(*self.parameter_range)
         if self.hidden is not None:
-            counting = as_counting(model, "a blind scan")
-            named = (position for position, bin in enumerate(counting.bins) if bin.name in self.hidden)
-            model = with_counts(counting, lambda position: counting.bins[position].observed, True, named)
+            model.require_bins("a blind scan")
+            bins = model.bins
+            named = (position for position, bin in enumerate(bins) if bin.name in self.hidden)
+            model = with_counts(model, lambda position: bins[position].observed, True, named)
         prior = model.priors[0] if self.prior is None else self.prior
         return with_choices(model, [prior], [self.level or model.study_levels[0]])
 
 
 @dataclass(frozen=True)
 class Settings:
-    """With the model, all that decides a point's result."""
+    """All that decides a point's result, besides its model."""
 
     observed: bool
     expected: bool
@@ -57,7 +56,7 @@ class Settings:
 
 
 def limits_at(choices: Choices, settings: Settings, point: Point) -> PointLimits:
-    """Never raises: a failure is a result, which keeps whichever limits were found."""
+    """The limits at one point. A failure is not raised, but is a result that keeps whichever limits were found."""
     if (own := version("bayeslimits")) != settings.version:
         return crashed(f"its worker has bayeslimits {own}, not {settings.version}; install the same version")
     limits, model = PointLimits(), cache(partial(choices.model_at, point))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -11,56 +12,54 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayeslimits._core.atomic_write import replacing
 from bayeslimits._core.checks import Array, positive
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.studies.expected.bands import SIGMAS
 from bayeslimits.studies.scans.exclusion import Exclusion, Grid
-from bayeslimits.studies.scans.r_curve import RCurve
+from bayeslimits.studies.scans.point_limits import ScanPoint
 
 if TYPE_CHECKING:
     import xarray as xr
 
-type Status = Literal["ok", "bad input", "no answer", "crashed"]
 type Line = Literal["observed", "expected"] | int
 
-# The axis of points that have no coordinates of their own.
 INDEX = "index"
+"""The axis of points that have no coordinates of their own."""
 _R_VALUES = 241
-
-
-@dataclass(frozen=True, kw_only=True)
-class PointLimits:
-    """A figure that was not asked for, or that failed, is None. `status` and `reason` tell the two apart."""
-
-    status: Status = "ok"
-    reason: str = ""
-    observed: float | None = None
-    observed_error: float | None = None
-    expected: tuple[float, ...] | None = None
-    """From -2 to +2 sigma."""
-    expected_error: tuple[float, ...] | None = None
-    form: str = ""
-    """Of the expected limits: exact, toys, ranked or asimov."""
-    toys: int = 0
-    sensitivity_bound: float | None = None
-    engine: str = ""
-    notes: tuple[str, ...] = ()
-    curve: RCurve | None = field(default=None, repr=False)
-
-
-@dataclass(frozen=True, kw_only=True)
-class ScanPoint(PointLimits):
-    name: str
-    at: tuple[float, ...]
-    """The place on each of the scan's axes."""
+_INSENSITIVE_MARGIN, _EXCLUDED_MARGIN = 100, 10
+"""By default R is tabulated this many times beyond the limits, towards the insensitive value and away from it."""
 
 
 @dataclass(frozen=True, repr=False)
 class Scan:
-    """Get one from `scan`. The limits are upper ones, or lower ones where `parameter.limit_side` says so.
+    """Observed and expected limits at many signal points. Get one from `scan`.
 
-    `points` are in rising order of their coordinates. `support` is the range that the prior allows at every point.
+    Attributes
+    ----------
+    parameter : Parameter
+        The parameter of interest. The limits are on the side that its `limit_side` names.
+    axes, units : tuple of str
+        The name and the unit of each axis.
+    points : tuple of ScanPoint
+        Each point's `observed` and `expected` limits and its `status`, in rising order of the coordinates.
+    prior : str
+        The name of the prior.
+    level : float
+        The credibility of the limits.
+    threshold : float
+        A point is excluded where its limit rules out this value of the parameter.
+    support : tuple of float
+        The range that the parameter and the prior allow at every point.
+    blind : bool
+        Whether the signal regions were left unread.
+    seed : int
+        The seed that every point used.
+    title : str
+        The models' title, if they share one.
+    notes : tuple of str
+        Conventions and warnings.
     """
 
     parameter: Parameter
@@ -81,6 +80,7 @@ class Scan:
 
     @property
     def failed(self) -> tuple[ScanPoint, ...]:
+        """The points that lack some limit. Each has a `reason`."""
         return tuple(point for point in self.points if point.status != "ok")
 
     @cached_property
@@ -102,11 +102,34 @@ class Scan:
         return self.support[0] < self.threshold < self.support[1]
 
     def coordinate(self, axis: str) -> Array:
+        """Give the place of each point on one axis.
+
+        Parameters
+        ----------
+        axis : str
+            One of `axes`.
+
+        Returns
+        -------
+        ndarray
+            One value for each point.
+        """
         place = self.axes.index(axis)
         return np.array([point.at[place] for point in self.points])
 
     def limits(self, line: Line = "observed") -> Array:
-        """Each point's limit, or NaN. `line` is "observed", "expected" (the median), or a band from -2 to 2."""
+        """Give the limit at each point.
+
+        Parameters
+        ----------
+        line : str or int
+            `"observed"`, `"expected"` for the median, or a band from -2 to 2.
+
+        Returns
+        -------
+        ndarray
+            One value for each point, which is NaN where there is no such limit.
+        """
         if line == "observed":
             return np.array([point.observed for point in self.points], dtype=float)
         if line != "expected" and line not in SIGMAS:
@@ -115,9 +138,18 @@ class Scan:
         return np.array([point.expected and point.expected[band] for point in self.points], dtype=float)
 
     def excluded(self, line: Line = "observed") -> Exclusion | None:
-        """Where the limit rules out the threshold, interpolated in the logarithm of the limit.
+        """Find where the limit rules out the threshold, interpolating in the logarithm of the limit.
 
-        None if the scan has no such line, or does not test the threshold.
+        Parameters
+        ----------
+        line : str or int
+            `"observed"`, `"expected"` for the median, or a band from -2 to 2.
+
+        Returns
+        -------
+        Exclusion or None
+            The excluded `points`, with `ranges` along one axis or `contours` over two. None if the scan has no such
+            line, or does not test the threshold.
         """
         if np.isnan(limits := self.limits(line)).all() or not self.tests_threshold:
             return None
@@ -131,7 +163,18 @@ class Scan:
         return (self._grid.along_line if len(self.dimensions) == 1 else self._grid.over_plane)(names, margins)
 
     def triangles(self, line: Line = "observed") -> Array:
-        """On a plane: the rows of three points within which this line is interpolated. None has a failed corner."""
+        """Give the triangles within which a scan over two axes is interpolated.
+
+        Parameters
+        ----------
+        line : str or int
+            `"observed"`, `"expected"` for the median, or a band from -2 to 2.
+
+        Returns
+        -------
+        ndarray
+            A row of three positions in `points` for each triangle that has a limit at every corner.
+        """
         if len(self.dimensions) != 2:
             raise NotApplicableError("only a scan over two axes has triangles")
         triangles = self._grid.triangles()
@@ -139,30 +182,56 @@ class Scan:
 
     @property
     def has_r_function(self) -> bool:
+        """Whether the scan runs along one axis and has observed counts, as `r_function` needs."""
         return len(self.dimensions) == 1 and any(point.curve for point in self.points)
 
     def r_function(self, values: ArrayLike | None = None) -> xr.DataArray:
-        """D'Agostini's R over the dimensions (point, value), with the scan's axis and `sensitivity_bound` alongside.
+        """Tabulate D'Agostini's R-function at each point of a scan along one axis.
 
-        The bounds trace the contour R = 0.05. R is NaN at a failed point and where a curve does not reach.
+        Parameters
+        ----------
+        values : array_like, optional
+            Values of the parameter. By default they reach well past the limits on both sides.
+
+        Returns
+        -------
+        xarray.DataArray
+            R over the dimensions (point, value), which is NaN at a failed point and where a curve does not reach. Its
+            coordinates include the scan's axis and `sensitivity_bound`, which traces the contour R = 0.05.
         """
         from bayeslimits.studies.scans.dataset import r_array
 
         if not self.has_r_function:
             raise NotApplicableError("the R-function needs a scan along one axis, with observed counts")
-        return r_array(self, self._r_values() if values is None else np.asarray(values, dtype=float).ravel())
+        values = self._r_values() if values is None else np.asarray(values, dtype=float).ravel()
+        return r_array(self.points, self.axes, self.units, self.parameter, values)
 
     def to_dataset(self) -> xr.Dataset:
-        """Every figure along the dimension `point`, with the expected limits also along `sigma`."""
+        """Gather the scan into labelled arrays.
+
+        Returns
+        -------
+        xarray.Dataset
+            Every figure along the dimension `point`, with the expected limits also along `sigma`.
+        """
         from bayeslimits.studies.scans.dataset import dataset
 
-        return dataset(self)
+        attrs = {name: getattr(self, name) for name in ("title", "prior", "level", "threshold", "seed")}
+        attrs |= {"blind": int(self.blind), "notes": json.dumps(self.notes)}
+        r = self.r_function() if self.has_r_function else None
+        return dataset(self.points, self.axes, self.units, self.parameter, r, attrs)
 
     def save(self, path: str | Path) -> None:
-        """Write the dataset as netCDF, which `xarray.load_dataset` reads."""
-        from bayeslimits.studies.scans.dataset import save_dataset
+        """Write `to_dataset()` as a netCDF file, which `xarray.load_dataset` reads.
 
-        save_dataset(self.to_dataset(), path)
+        Parameters
+        ----------
+        path : str or Path
+            The file to write. An existing one is replaced.
+        """
+        in_memory = self.to_dataset().to_netcdf(engine="h5netcdf")
+        with replacing(path) as scratch:
+            scratch.write_bytes(in_memory)
 
     def _r_values(self) -> Array:
         """From where every point is insensitive to past the weakest bound."""
@@ -171,7 +240,8 @@ class Scan:
         if lower < 0:
             far = 2 * max(map(abs, marks))
             return np.linspace(max(lower, -far), min(upper, far), _R_VALUES)
-        below, above = (100, 10) if self.parameter.limit_side == "upper" else (10, 100)
+        margins = _INSENSITIVE_MARGIN, _EXCLUDED_MARGIN
+        below, above = margins if self.parameter.limit_side == "upper" else margins[::-1]
         return np.geomspace(max(lower, min(marks) / below), min(upper, max(marks) * above), _R_VALUES)
 
     @cached_property

@@ -18,16 +18,16 @@ from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError, NoAnswerError, unknown
 from bayeslimits.formats import Point
 from bayeslimits.formats.text.input_file import FilePath
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.parallel.tasks import check_workers, completed
 from bayeslimits.studies.scans.inputs import Names, points_of, sound_models
 from bayeslimits.studies.scans.point import Choices, Settings, crashed, failure, limits_at
-from bayeslimits.studies.scans.result import PointLimits, Scan, ScanPoint
+from bayeslimits.studies.scans.point_limits import PointLimits, ScanPoint
+from bayeslimits.studies.scans.result import Scan
 from bayeslimits.studies.scans.store import Store, key_of
 
-# Where R at the threshold is above this, the data have hardly spoken against it.
 _WEAK_RATIO = 0.5
+"""Where R at the threshold is above this, the data have hardly spoken against it."""
 
 
 @dataclass(frozen=True)
@@ -67,14 +67,49 @@ def scan(
     workers: Any = None,
     progress: Callable[[str], None] | None = None,
 ) -> Scan:
-    """The limits of `fit` and `expected_limits` at each point, and where they exclude the `threshold`.
+    """Compute observed and expected limits at many signal points, and find where they exclude the signal.
 
-    `points` is an analysis file with a `scan`, a list of files, a workspace with a `patchset`, or a mapping from
-    coordinates to models, whose `axes` and `units` may be named. `prior` and `level` default to the models' first.
-    Each point is kept in the folder `store` as it finishes, and is not computed again while nothing changes.
-    `workers` is a number of processes, a Dask scheduler's address, a `distributed.Client` or an `Executor`.
-    A point that fails is listed in `Scan.failed`; only a scan without any limit raises.
+    A point that fails is listed in `Scan.failed`. Only a scan without any limit raises an error.
 
+    Parameters
+    ----------
+    points : path, list of paths or of Point, or mapping
+        An analysis file with a `scan`, several files, a workspace with a `patchset`, or a mapping from coordinates
+        to models.
+    axes, units : str or sequence of str, optional
+        The names and units of a mapping's coordinates.
+    patchset, poi, measurement
+        As in `load`.
+    prior : str or Prior, optional
+        The default is the models' first.
+    level : float or str, optional
+        The credibility. The default is the models' first, or 95% if they state none.
+    parameter_range : tuple of float, optional
+        The parameter's range, in place of the models' own.
+    threshold : float
+        A point is excluded where its limit rules out this value of the parameter.
+    expected : bool
+        Whether to compute expected limits.
+    toys, asimov, assume
+        As in `expected_limits`.
+    blind : bool
+        Compute only expected limits, and leave unread every channel that has signal at any point.
+    engine, rtol, seed
+        As in `fit`. Every point uses the same seed.
+    store : str or Path, optional
+        A folder that keeps each point as it finishes. A stored point is not computed again while nothing changes.
+    workers : int, str, distributed.Client or Executor, optional
+        A number of processes, a Dask scheduler's address, or a pool. By default, long work takes all cores.
+    progress : callable, optional
+        Called with a line of text as the work advances.
+
+    Returns
+    -------
+    Scan
+        The limits at each point.
+
+    Examples
+    --------
     >>> from bayeslimits import Poisson
     >>> models = {mass: Poisson(observed=0, sensitivity=events) for mass, events in [(100, 6.0), (200, 1.5)]}
     >>> round(scan(models, axes="mass", expected=False).excluded().ranges[0].upper)
@@ -89,7 +124,7 @@ def scan(
     rtol, seed = checks.positive(rtol, "rtol"), checks.check_seed(seed)
     choices = Choices(prior, None if level is None else checks.level(level), _range(parameter_range))
     listed = points_of(points, axes, units, blind, patchset=patchset, poi=poi, measurement=measurement)
-    if blind := blind or (expected and _lack_counts(listed)):
+    if blind := blind or (expected and all(model.is_blind for model in sound_models(listed))):
         choices = replace(choices, hidden=_signal_regions(listed))
     assumed = tuple((assume or {}).items())
     settings = Settings(not blind, expected, toys, asimov, engine, rtol, seed, version("bayeslimits"), assumed)
@@ -106,14 +141,9 @@ def _range(ends: Any) -> tuple[float, float] | None:
     return checks.ordered(ends[0], ends[1], "the parameter's range")
 
 
-def _lack_counts(points: Sequence[Point]) -> bool:
-    return all(isinstance(m, Counting) and any(bin.observed is None for bin in m.bins) for m in sound_models(points))
-
-
 def _signal_regions(points: Sequence[Point]) -> frozenset[str]:
     """A channel with signal at any point stays unread at all of them."""
-    countings = (model for model in sound_models(points) if isinstance(model, Counting))
-    return frozenset(model.bins[position].name for model in countings for position in model.signal_bins)
+    return frozenset(model.bins[position].name for model in sound_models(points) for position in model.signal_bins)
 
 
 class _Run:
@@ -205,7 +235,7 @@ class _Run:
         return replace(result, notes=(*self._notes(), *_weak_exclusions(result)))
 
     def _notes(self) -> Iterator[str]:
-        """Each once, with the points that it is about unless it is about all."""
+        """Each note once, with the points that it concerns unless it concerns all."""
         places: dict[str, list[str]] = defaultdict(list)
         for point, outline in self._outlines.items():
             for note in dict.fromkeys(outline.notes + self._limits[point].notes):

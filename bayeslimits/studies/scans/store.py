@@ -16,14 +16,13 @@ from bayeslimits.formats.saved_result import versions
 from bayeslimits.models.base import Model
 from bayeslimits.models.serialise import encode, is_built_in
 from bayeslimits.studies.scans.point import Settings
-from bayeslimits.studies.scans.r_curve import RCurve
-from bayeslimits.studies.scans.result import PointLimits
+from bayeslimits.studies.scans.point_limits import PointLimits, RCurve
 
 _COMPUTING_PARTS = ("models", "priors", "results", "inference", "studies")
 
 
 def key_of(model: Model, settings: Settings) -> str | None:
-    """None for a model or prior that holds the user's own code, in which a change could not be seen."""
+    """The hash that names a point's file, or None if a user's code in the model or prior could change unseen."""
     if not is_built_in(model) or not _is_plain(model.priors):
         return None
     # The file's hash would cover the other points, and the counts that a blind scan must leave alone.
@@ -42,7 +41,7 @@ def _is_plain(value: Any) -> bool:
 
 @cache
 def _software() -> dict[str, str]:
-    """With the code itself, since a checkout keeps its version number from one commit to the next."""
+    """The packages' versions and a hash of our code, since a checkout keeps its version from commit to commit."""
     package = Path(__file__).parents[2]
     files = sorted(file for part in _COMPUTING_PARTS for file in (package / part).rglob("*.py"))
     return versions() | {"code": _digest("".join(file.read_text(encoding="utf-8") for file in files))}
@@ -53,7 +52,7 @@ def _digest(text: str) -> str:
 
 
 class Store:
-    """Several scans may share a folder, even at the same time. Nothing is ever removed from it."""
+    """A folder of finished points. Several scans may share one, even at once, and nothing is ever removed from it."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
@@ -66,7 +65,7 @@ class Store:
             raise InputError(f"{folder}: cannot store the points, since the folder is not writable")
 
     def read(self, key: str) -> PointLimits | None:
-        """None for a file that is missing, damaged or another point's."""
+        """The stored limits, or None if the file is missing, damaged or another point's."""
         try:
             stored = json.loads(self._path(key).read_text(encoding="utf-8"))
             if stored["sha256"] != _seal(key, stored["limits"]):

@@ -1,4 +1,4 @@
-"""What the tables of `validate` share: fits by each engine, and figures with the tolerance that each has earned."""
+"""The checks that `validate` makes, and the tolerance of each kind of figure in them."""
 
 from __future__ import annotations
 
@@ -106,7 +106,7 @@ def log_ratio_error(likelihood: Likelihood, first: float, second: float) -> floa
 
 @dataclass(frozen=True)
 class Fits:
-    """One model by each engine, for any number of priors. An engine that refuses leaves its reason."""
+    """One model, fitted by each engine. An engine that refused has its error in place of a likelihood."""
 
     found: dict[str, Likelihood | NoAnswerError]
 
@@ -119,6 +119,7 @@ class Fits:
         published: Figure | None = None,
         note: str = "",
     ) -> Check:
+        """Compare the figure that `read` takes from each engine's fit with a closed form and a published value."""
         check = Check(source, quantity, published, None if closed_form is None else exact(closed_form), note=note)
         for engine, likelihood in self.found.items():
             try:

@@ -14,6 +14,7 @@ from bayeslimits._core.checks import Array
 from bayeslimits.classical.methods import classical
 from bayeslimits.classical.poisson_intervals import garwood_upper
 from bayeslimits.inference.toys.generate import Toys
+from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Gamma, Normal, Sideband
 from bayeslimits.models.counting.builders import Poisson
 from bayeslimits.models.measurements import Gaussian
@@ -34,12 +35,12 @@ from bayeslimits.validation.papers.checks import (
 
 _SENSITIVITY_ERROR = 0.1
 _PARADOX_TOYS = 400_000
-# Events; the single-event sensitivity with its statistical and systematic errors; the 90% limit on the branching ratio.
 _KOTO = {
     "2015 (arXiv:1810.09655)": (0, 1.30e-9, 0.01e-9, 0.14e-9, "3.0e-9"),
     "2016-2018 (arXiv:2012.07571)": (3, 7.20e-10, 0.05e-10, 0.66e-10, "4.9e-9"),
     "2021 (arXiv:2411.11237)": (0, 9.33e-10, 0.06e-10, 0.84e-10, "2.2e-9"),
 }
+"""For each run: the events, the single-event sensitivity, its statistical and systematic errors, and the 90% limit."""
 
 
 def neutrino_mass(bench: Bench) -> Iterator[Check]:
@@ -83,7 +84,7 @@ def _whole_probability(likelihood: Likelihood, whole: int) -> Figure:
     return numerical(posterior.pdf(whole), posterior.pdf(whole) * error)
 
 
-def _classical_limit(model: Gaussian | Poisson, method: str, level: float) -> Figure:
+def _classical_limit(model: Model, method: str, level: float) -> Figure:
     (row,) = classical(model, method, level)
     assert row.upper_limit is not None
     return numerical(row.upper_limit, row.error)
@@ -138,7 +139,7 @@ def koto(bench: Bench) -> Iterator[Check]:
 
 
 def nuisances(bench: Bench) -> Iterator[Check]:
-    """No paper prints these. They are the only rows in which the engines integrate a nuisance out."""
+    """Closed forms that no paper prints. They are the only rows in which the engines integrate a nuisance out."""
     source = "Closed forms with a nuisance: 90% upper limits for 3 events"
     cases: dict[str, tuple[Poisson, Callable[..., closed_forms.ClosedForm]]] = {
         "sideband of 4, tau = 2": (Poisson(3, Sideband(4, 2)), partial(closed_forms.sideband, 3, 4, 2)),

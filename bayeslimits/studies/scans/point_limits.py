@@ -1,15 +1,18 @@
-"""What a scan keeps of each point's likelihood: enough for the R-function at any value."""
+"""What a scan keeps of each point: its limits, and enough of its likelihood to give the R-function at any value."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.results.curve.piecewise import DEGREE, Curve
 from bayeslimits.results.likelihood import Likelihood
+
+type Status = Literal["ok", "bad input", "no answer", "crashed"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,3 +56,32 @@ class RCurve:
         with np.errstate(over="ignore"):
             r = np.where((values >= self.reach[0]) & (values <= self.reach[1]), np.exp(curve(values)), np.nan)
         return np.where(values == self.insensitive, 1.0, r)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointLimits:
+    """The limits at one point. A figure that was not asked for, or that failed, is None, and `status` tells which."""
+
+    status: Status = "ok"
+    reason: str = ""
+    observed: float | None = None
+    observed_error: float | None = None
+    expected: tuple[float, ...] | None = None
+    """From -2 to +2 sigma."""
+    expected_error: tuple[float, ...] | None = None
+    form: str = ""
+    """Of the expected limits: exact, toys, ranked or asimov."""
+    toys: int = 0
+    sensitivity_bound: float | None = None
+    engine: str = ""
+    notes: tuple[str, ...] = ()
+    curve: RCurve | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanPoint(PointLimits):
+    """A point's limits, with its name and its coordinates."""
+
+    name: str
+    at: tuple[float, ...]
+    """The place on each of the scan's axes."""

@@ -9,7 +9,7 @@ import pytest
 from bayeslimits import InputError, Parameter
 from bayeslimits.studies import Scan
 from bayeslimits.studies.scans.exclusion import Range
-from bayeslimits.studies.scans.result import ScanPoint
+from bayeslimits.studies.scans.point_limits import ScanPoint
 
 
 def scan_of(limits, **settings):

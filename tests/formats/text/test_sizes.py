@@ -9,7 +9,7 @@ from bayeslimits.formats import load
 
 ANALYSIS = "channels: {a: {observed: 3, signal: 1}}\nsystematics: {x: {size: %s, affects: a/signal}}"
 TABLE = "observed,signal,syst:x:signal\n3,1,%s"
-CARD = (Path(__file__).parent.parent / "cases" / "negative-rate.txt").read_text()
+CARD = (Path(__file__).parents[2] / "cases" / "negative-rate.txt").read_text()
 FORMS = [("a.yaml", ANALYSIS, "{{down: {}, up: {}}}"), ("a.csv", TABLE, "{}/{}")]
 
 

@@ -42,3 +42,19 @@ assert tracemalloc.get_traced_memory()[1] < 10_000_000
 assert "pytensor.sparse" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("exponent", [*range(10), -3, 2.5])
+def test_powers_agree_with_numpy(exponent):
+    base, points = pt.dscalar(), np.array([[-np.inf, -1.7, -1e-30, 0.0, 0.3, 41.0, 1e200, np.nan]])
+    (found,) = Program({base: np.ones(())}, [base**exponent])(points)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(np.broadcast_to(found, points.shape), points**exponent, rtol=1e-14)
+
+
+def test_in_a_slope_zero_times_anything_is_zero():
+    x, y = pt.dscalars("x", "y")
+    program = Program({x: np.ones(()), y: np.ones(())}, [x * y, x / y, x * np.inf, 0.0 * y, 3.0 * y], guarded_from=0)
+    found = program(np.array([[0.0, 0.0, 0.0, 2.0]]), np.array([[np.inf, np.nan, 0.0, np.nan]]))
+    expected = [[0, 0, 0, np.nan], [0, 0, 0, np.nan], [0, 0, 0, np.inf], [0, 0, 0, 0], [np.inf, np.nan, 0, np.nan]]
+    np.testing.assert_array_equal(np.concatenate(found), expected)

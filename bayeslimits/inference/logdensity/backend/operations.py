@@ -28,6 +28,8 @@ from bayeslimits.inference.logdensity.backend.steps import Same, Step, batch_of,
 
 _SPECIAL, _IN_PYTHON = 30, 1000
 """The rough cost of a special function, and of one computed number by number, in units of plain arithmetic."""
+_HIGHEST_PRODUCT = 8
+"""Whole powers up to this are products, which are many times faster than `np.power` and lose only a few bits."""
 _UNCHANGING = (SpecifyShape, ScalarFromTensor, TensorFromScalar, ViewOp, DeepCopyOp, ZeroGrad, DisconnectedGrad)
 """Operations whose result holds the same numbers as their first operand."""
 _REDUCERS: dict[type, Any] = {
@@ -130,10 +132,12 @@ def _elementwise(node: Any, values: list[Any], constant: list[bool]) -> Any:
             return Step(lambda value: value.astype(kind, copy=False), [0])
         case ps.Switch if constant[0] and (values[0].all() or not values[0].any()):
             return passed(1 if values[0].all() else 2)
-        case ps.Pow if always(1, 2) and values[0].shape == shape:
-            return Step(np.square, [0])
         case ps.Pow if always(1, 1):
             return passed(0)
+        case ps.Pow:
+            whole = [exponent for exponent in range(2, _HIGHEST_PRODUCT + 1) if always(1, exponent)]
+            if whole and values[0].shape == shape and (whole == [2] or values[0].dtype.kind == "f"):
+                return Step(partial(_whole_power, whole[0]), [0])
         case ps.Add | ps.Mul:
             ufunc = np.add if type(op) is ps.Add else np.multiply
             needed = [i for i in operands if not always(i, ufunc.identity)]
@@ -152,13 +156,18 @@ def _elementwise(node: Any, values: list[Any], constant: list[bool]) -> Any:
     spec = getattr(op, "nfunc_spec", None)
     if not spec or spec[1] != len(values):
         return Step(np.vectorize(op.impl, otypes=[node.outputs[0].dtype]), operands, _IN_PYTHON)
-    function = _numpy_function(spec[0])
+    function, slowness = _numpy_function(spec[0]), _SPECIAL if type(op) is ps.Pow else 1
     if is_real and values[-1].dtype.kind not in "fc":
-        return Step(lambda *terms: function(*terms[:-1], terms[-1].astype(float)), operands)
-    return Step(function, operands)
+        return Step(lambda *terms: function(*terms[:-1], terms[-1].astype(float)), operands, slowness)
+    return Step(function, operands, slowness)
 
 
-def keeping_zeros(node: Any, form: Any) -> Any:
+def _whole_power(exponent: int, base: Any) -> Any:
+    square = np.square(base if exponent < 4 else _whole_power(exponent // 2, base))
+    return square * base if exponent % 2 else square
+
+
+def keeping_zeros(node: Any, form: Any, constants: list[Any]) -> Any:
     """For a step of a gradient: a zero factor or numerator gives zero, whatever the other operand.
 
     The chain rule otherwise turns the infinite slope of a branch that was not taken, or of an empty bin, into NaN.
@@ -166,10 +175,14 @@ def keeping_zeros(node: Any, form: Any) -> Any:
     kind = type(getattr(node.op, "scalar_op", None))
     if kind not in (ps.Mul, ps.TrueDiv) or not isinstance(form, Step) or not node.outputs[0].dtype.startswith("float"):
         return form
+    if len(node.inputs) == 2 and any(np.isfinite(value).all() and value.all() for value in constants):
+        # With an ordinary number as one operand, a zero stays zero by itself.
+        return form
 
     def function(*operands: Any) -> Any:
         result = form.function(*operands)
-        if not np.isnan(result).any():
+        # The sum of squares is NaN only if an element is, and it takes one quick pass.
+        if not math.isnan(np.vdot(result, result)):
             return result
         zeros = (operand == 0 for operand in (operands if kind is ps.Mul else operands[:1]))
         return np.where(reduce(np.logical_or, zeros), 0.0, result)

@@ -8,6 +8,7 @@ takes milliseconds where PyTensor's rewrites and Numba take seconds.
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import compress
 from operator import itemgetter
 from typing import Any
 
@@ -208,7 +209,8 @@ def _forms(node: Any, operands: list[_Slot], guarded: bool) -> list[Any]:
         # Its shape may be all that is needed of it.
         return [_Unknown(example, node) for example in performed(node, values)]
     forms = batched_form(node, values, constant, required=not all(constant)) or performed(node, values)
-    return [keeping_zeros(node, form) if guarded else form for form in forms]
+    constants = list(compress(values, constant))
+    return [keeping_zeros(node, form, constants) if guarded else form for form in forms]
 
 
 def _with_lifetimes(steps: list[Any], outputs: list[int]) -> list[Any]:

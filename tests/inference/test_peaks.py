@@ -298,11 +298,17 @@ def test_a_profile_whose_maximum_lies_at_a_free_factors_bound():
         ("factor-at-bound", 70143),
         ("huge-counts", 70317),
         ("negative-signal", 5637011),
+        ("signed", 5636380),
+        ("signed", 712321695),
+        ("both-folded", 712321288),
+        ("bumps", 712321447),
     ],
 )
 def test_hard_models_that_each_need_a_safeguard(kind, seed):
     """In turn: thin arms, gaps in a mixture, a start far off a sheet, a cliff at a wall, a light peak among the draws,
-    a skew that changes with the parameter, a sheet beside a bound, and a wall that moves with the parameter.
+    a skew that changes with the parameter, a sheet beside a bound, a wall that moves with the parameter, a density
+    pressed against a wall, starts that all lie past a wall, a peak between the scan's last points, and draws beside
+    a narrow bump.
     """
     case = draw(seed, kind)
     verdict = judge(case, case.truth())

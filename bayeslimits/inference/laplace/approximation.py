@@ -1,4 +1,8 @@
-"""What is known about a model before integrating it: where it lives, and the modes of its nuisances."""
+"""Laplace's approximation to a model: where its likelihood lives, and the modes of its nuisances.
+
+With `z(mu)` a mode of the log-density `f(mu, z)`, and `H` minus the Hessian there,
+`log L(mu) = f(mu, z(mu)) - log det(H / 2 pi) / 2`. The engines start from this, and correct it.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,14 @@ from functools import cached_property
 import numpy as np
 
 from bayeslimits._core.checks import Array
-from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES, marginal_scan
+from bayeslimits.inference.laplace.coarse_scans import (
+    LIMIT_FALL,
+    MOST_NUISANCES,
+    depth_for,
+    interpolated_heights,
+    marginal_scan,
+)
+from bayeslimits.inference.laplace.valleys import valley_depths
 from bayeslimits.inference.logdensity.per_bin import Collapsed, Integrand
 from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.shear import shear_for
@@ -19,19 +30,26 @@ from bayeslimits.inference.proposals.recentred import Recentred, stiff_direction
 from bayeslimits.inference.proposals.single_mode import Proposal, Sampler
 from bayeslimits.results.curve.coarse_scan import BULK, CoarseScan
 
-# Stands for an infinite insensitive value; its square is still a number.
-_AT_INFINITY = 1e140
-# A valley this deep in the log-density is one that a Markov chain seldom crosses.
 DEEP_VALLEY = 6.0
+"""A Markov chain seldom crosses a valley this deep in the log-density of the nuisances."""
 _DEEPEST_CROSSED = 4.0
+"""Chains cross a dip of this much in log L itself, and their spline follows it."""
+_AT_INFINITY = 1e140
+"""This stands for an infinite insensitive value, since its square is still a number."""
+_REFERENCE_FALL, _BODY_FALL = 1.0, 4.0
+"""The reference value is the scanned one nearest to the first fall in log L, among those within the second."""
+_VALLEY_FALL = 5.0
+"""Valleys between modes are looked for wherever log L is within this of its peak."""
+_PER_BIN_SHARE = 0.2
+"""The share of the wanted error that the bin-by-bin integrals may use up."""
 
 
 @dataclass(frozen=True)
 class LaplaceApproximation:
     """`mode_paths` follow the weightiest modes. Where one mode is not enough, a `mixture` holds them all.
 
-    Importance sampling then needs the mixture, and Markov chains need ridges alone. `other_form` makes the terrain
-    of the other kind. It is missing if there is one mode, or if there are too many for ridges.
+    Importance sampling then needs the mixture, and Markov chains need the paths alone. `other_form` makes the
+    approximation of the other kind. It is missing if there is one mode, or if there are too many for paths.
     """
 
     density: Integrand
@@ -40,7 +58,7 @@ class LaplaceApproximation:
     mixture: Mixture | None = None
     other_form: Callable[[], LaplaceApproximation | None] | None = None
     combines_flips: bool = False
-    """Whether each further ridge differs from the first in one nuisance, and any combination of those is a mode."""
+    """Whether each further path differs from the first in one nuisance, and any combination of those is a mode."""
     folds: int = 0
     """The number of nuisances along which some mean turns round."""
     is_skewed: bool = False
@@ -51,29 +69,29 @@ class LaplaceApproximation:
     """For one nuisance of any shape: points that span it, between which the means are nearly straight."""
 
     def with_rule_for(self, rtol: float) -> LaplaceApproximation:
-        """With the bins of a collapsed density integrated finely enough, judged across the bulk."""
+        """Refine the bin-by-bin integrals of a collapsed density, judged at the peak and at the limits."""
         if not isinstance(self.density, Collapsed):
             return self
-        values = np.unique(
-            [self.coarse.centre, self.reference, *filter(None, (self.coarse.fall(s, 3.0) for s in (-1, 1)))]
-        )
+        values = np.unique([self.reference, *self.coarse.marks([LIMIT_FALL])])
         z = self.mode_paths[0].at(values).z[:, :, None] if self.mode_paths else np.empty((0, 1, 1))
-        density = self.density.refined(values[None], z, rtol / 5)
+        density = self.density.refined(values[None], z, rtol * _PER_BIN_SHARE)
         if not self.mode_paths:
-            return LaplaceApproximation(density, marginal_scan(density, [], self.coarse, 70.0), [])
+            return LaplaceApproximation(
+                density, marginal_scan(density, [], self.coarse, depth_for(density.full.size)), []
+            )
         return replace(self, density=density)
 
     @cached_property
     def reference(self) -> float:
-        """A surveyed value in the thick of the posterior, which lies a little way from the peak."""
+        """A scanned value in the thick of the posterior, which lies a little way from the peak."""
         coarse = self.coarse
-        wanted = coarse.fall(1 if coarse.centre < coarse.upper else -1, 1.0) or coarse.centre
-        usable = coarse.points[coarse.drops < 4]
+        wanted = coarse.fall(1 if coarse.centre < coarse.upper else -1, _REFERENCE_FALL) or coarse.centre
+        usable = coarse.points[coarse.drops < _BODY_FALL]
         return float(usable[np.abs(usable - wanted).argmin()])
 
     @cached_property
     def proposal(self) -> Proposal:
-        """About the first ridge alone."""
+        """The importance proposal about the first mode alone."""
         return Proposal(self.density, self.mode_paths[0], self.reference, is_wary=self.is_wary)
 
     @property
@@ -83,15 +101,15 @@ class LaplaceApproximation:
         return self.mixture or self.proposal
 
     def mixed(self) -> LaplaceApproximation:
-        """The form for importance sampling."""
+        """Give the form for importance sampling."""
         return (self.other_form() if self.other_form and not self.mixture else None) or self
 
     def for_chains(self) -> LaplaceApproximation | None:
-        """The form for Markov chains, if ridges can hold every mode."""
+        """Give the form for Markov chains, if paths can hold every mode."""
         return self if not self.mixture else self.other_form() if self.other_form else None
 
     def recentred(self) -> LaplaceApproximation | None:
-        """With a sampler that follows thin curved sheets, if the nuisances lie on one, or on a few far apart."""
+        """Give the form that follows thin curved sheets, if the nuisances lie on one, or on a few far apart."""
         # A formula can put a plateau between the modes, and a shallow valley is no place to divide them.
         if (self.mixture or self.other_form) and self.density.model.folding.has_wild:
             return None
@@ -100,7 +118,7 @@ class LaplaceApproximation:
             return None
         if laplace.other_form and not laplace.has_deep_valley and not laplace.straightened.stages:
             return None
-        stiff = max(stiff_directions(laplace.mode_paths[0], value) for value in laplace.coarse.marks([3.0]))
+        stiff = max(stiff_directions(laplace.mode_paths[0], value) for value in laplace.coarse.marks([LIMIT_FALL]))
         return replace(laplace, stiff=stiff) if stiff else None
 
     @cached_property
@@ -110,27 +128,11 @@ class LaplaceApproximation:
             return Straightened(self.density, shear)
 
     def rough(self, values: Array) -> Array:
-        """log L in Laplace's approximation, from the survey wherever that has been."""
-        from scipy.interpolate import PchipInterpolator
-
-        coarse, finite = self.coarse, np.isfinite(self.coarse.heights)
-
-        def place(x: Array) -> Array:
-            """Where L vanishes at a bound, its logarithm is straight in that of the distance."""
-            ends = ((1, coarse.lower, 0), (-1, coarse.upper, -1))
-            vanishing = [(side, bound) for side, bound, i in ends if coarse.points[i] == bound and not finite[i]]
-            with np.errstate(divide="ignore"):
-                logs = sum(side * np.log(np.abs(x - bound)) for side, bound in vanishing)
-            return np.arcsinh((x - coarse.centre) / coarse.width) + logs
-
-        places, first = np.unique(place(coarse.points[finite]), return_index=True)
-        heights = PchipInterpolator(places, coarse.heights[finite][first], extrapolate=False)(place(values))
-        if (unseen := np.isnan(heights)).any():
-            heights[unseen] = coarse.function(values[unseen])
-        return heights
+        """Give log L in Laplace's approximation, from the coarse scan wherever that has been."""
+        return interpolated_heights(self.coarse, values)
 
     def highest(self, values: Array) -> Array:
-        """The greatest density over the nuisances."""
+        """Give the greatest log-density over the nuisances at each value."""
         if self.mixture:
             return self.mixture.highest(values)
         if not self.mode_paths:
@@ -138,7 +140,7 @@ class LaplaceApproximation:
         return np.max([mode_path.at(values).value for mode_path in self.mode_paths], axis=0)
 
     def distances(self, value: float, z: Array) -> Array:
-        """The squared distance of each point (size, points) from the nearest known mode, in standard deviations."""
+        """Give the squared Mahalanobis distance of each point (size, points) from the nearest known mode."""
         if self.mixture:
             return self.mixture.distances(value, z)
         modes = [mode_path.at(np.array([value])) for mode_path in self.mode_paths]
@@ -146,19 +148,14 @@ class LaplaceApproximation:
         return np.min(squares, axis=0) if modes else np.zeros(z.shape[1])
 
     def flips(self, values: Array) -> list[Array]:
-        """The steps (size, values) from the first ridge to each further one."""
+        """Give the steps (size, values) from the first mode to each further one."""
         return [mode_path.at(values).z - self.mode_paths[0].at(values).z for mode_path in self.mode_paths[1:]]
 
     def valleys(self, values: Array, z: Array) -> Array:
-        """How far the log-density dips on the way from the first ridge to each point (size, values)."""
-        space = self.straightened
-        start, end = space.straight(values, self.mode_paths[0].at(values).z), space.straight(values, z)
-        paths = [np.linspace(0, 1, 33)]
-        if self.has_many_folds:
-            # Many shallow flips add up to a deep valley only if they are all made at once.
-            paths.append(np.clip(np.linspace(0, len(z), 4 * len(z) + 1) - np.arange(len(z))[:, None, None], 0, 1))
-        lines = [space.log(values[None], start[..., None] + (end - start)[..., None] * path) for path in paths]
-        return np.min([np.minimum(line[:, 0], line[:, -1]) - line.min(axis=1) for line in lines], axis=0)
+        """Say how far the log-density dips on the way from the first mode to each point (size, values)."""
+        return valley_depths(
+            self.straightened, values, self.mode_paths[0].at(values).z, z, one_by_one=self.has_many_folds
+        )
 
     @property
     def has_many_folds(self) -> bool:
@@ -166,9 +163,9 @@ class LaplaceApproximation:
 
     @cached_property
     def has_deep_valley(self) -> bool:
-        """Whether one lies between the first ridge and another, at a value where both have some weight."""
+        """Whether a deep valley parts the first mode from another, at a value where both have some weight."""
         coarse = self.coarse
-        values = coarse.points[coarse.drops < 5]
+        values = coarse.points[coarse.drops < _VALLEY_FALL]
         for modes in (mode_path.at(values) for mode_path in self.mode_paths[1:]):
             weighty = np.minimum(modes.log_mass, self.mode_paths[0].at(values).log_mass) > coarse.heights.max() - BULK
             if weighty.any() and self.valleys(values[weighty], modes.z[:, weighty]).max() > DEEP_VALLEY:

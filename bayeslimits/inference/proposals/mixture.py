@@ -22,22 +22,30 @@ from bayeslimits.inference.modes.widths import probed
 from bayeslimits.inference.proposals.mixture_components import Components, Offsets, freedom_for
 from bayeslimits.inference.proposals.quick_integrals import normal_points
 
-# The most nuisances in which the components may differ, and the most anchors that pilots may add.
-MOST_LEADING, _MOST_ADDED = 12, 300
-# The numbers that one Hessian for each added anchor may compute.
+MOST_LEADING, _MOST_ADDED, _ADDED_AT_ONCE = 12, 300, 8
+"""The most nuisances in which the components may differ, and the anchors that pilots may add in all and at first."""
 _GROWTH_BUDGET = 3e6
-# A component with less than this share of the largest one's mass, in the log, is left out.
+"""The numbers that one Hessian for each added anchor may compute."""
 _LOG_SHARE = -16.0
-# Anchors are added while a pilot's effective share is below this, at values where log L is within this of its peak.
-_GOOD_SHARE, _GROWTH_DEPTH, _MOST_ROUNDS = 0.6, 12.0, 12
-# A pilot point asks for an anchor if the density there is this many times the mixture's.
-_LACKING = 3.0
-# This share of the points is spread evenly over the components, in case the pilot has misjudged one.
-_SPREAD = 0.1
-# A pilot has far longer tails than the mixture, so that it visits the gaps which would give that rare huge weights.
+"""A component with less than this share of the largest one's mass, in the log, is left out."""
+_GOOD_SHARE, _GROWTH_DEPTH, _MOST_ROUNDS, _LEAST_GAIN = 0.6, 12.0, 12, 1.03
+"""Anchors are added while a pilot's effective share is below this, at values where log L is within this of its peak,
+for so many rounds, and while the share still grows by this factor."""
+_LACKING, _NOTICEABLE, _NEW_WINDOW = 3.0, 0.01, 0.6
+"""A pilot point asks for an anchor if the density there is this many times the mixture's, and it makes this much of
+the weights' mean square. Its window is a little narrower than the nearest component, or than the way to that."""
+_SPREAD, _EM_STEPS = 0.1, 4
+"""The weights are fitted by a few EM steps. This share stays as it was, in case the pilot has misjudged one."""
 _PILOT_PAIRS, _PILOT_FREEDOM = 2048, 1.2
-# The numbers that the pilot of a cheap model computes at least.
-_PILOT_WORK = 2e5
+"""A pilot has far longer tails than the mixture, so that it visits the gaps which would give that rare huge weights."""
+_PILOT_WORK, _PILOT_EACH, _SMALLEST_PILOT = 2e5, 32, 512
+"""A pilot computes at least so many numbers, with so many points for each component and in all."""
+_SKEW = 0.3
+"""The counts skew the nuisances that they narrow, so those get tails that are longer by up to this much."""
+_CENTRE_TOLERANCE, _MOST_SLIDE = 0.1, 0.5
+"""A component needs only a rough centre. One that has slid this share of its window starts from its anchor again."""
+_SAME_CENTRE, _SAME_VOLUME = 0.7, 0.5
+"""Two components repeat each other within this many standard deviations, and this much in the log of the volume."""
 
 
 class _Windowed:
@@ -93,7 +101,7 @@ class _Node:
 
 
 class Mixture:
-    """`leading` lists the nuisances in which the components differ. `mode_path` follows one of the components."""
+    """A `Sampler` whose components differ in the `leading` nuisances. `mode_path` follows one of the components."""
 
     def __init__(
         self, density: Integrand, mode_path: ModePath, reference: float, leading: Array, anchors: Anchors
@@ -105,8 +113,7 @@ class Mixture:
         self._top = -np.inf
         self._most_anchors = len(anchors) + min(int(_GROWTH_BUDGET / (density.cost * density.size)), _MOST_ADDED)
         narrowed = np.diagonal(mode_path.at(np.array([reference])).axes(self._order)[0])[len(leading) :]
-        # The counts skew the nuisances that they narrow.
-        self._skews = 0.3 * np.sqrt(np.clip(1 - narrowed**2, 0, 1))
+        self._skews = _SKEW * np.sqrt(np.clip(1 - narrowed**2, 0, 1))
         normal = normal_points(self.size, _PILOT_PAIRS, np.random.default_rng(0))
         paired = normal[:, np.arange(2 * _PILOT_PAIRS).reshape(2, -1).T.ravel()]
         self._pilot_offsets = Offsets.of(paired, len(leading), self._skews, _PILOT_FREEDOM)
@@ -117,7 +124,7 @@ class Mixture:
         return self.target.cost + 100 + components * (6 + 3 * len(self._leading))
 
     def log_mass(self, values: Array) -> Array:
-        """log L from the pilot samples, to a few percent."""
+        """Estimate log L from the pilot samples, to a few percent."""
         return np.array([node.log_mass for node in self._at(values)])
 
     def pilot_share(self, value: float) -> float:
@@ -127,7 +134,7 @@ class Mixture:
         return np.array([node.highest for node in self._at(values)])
 
     def distances(self, value: float, z: Array) -> Array:
-        """The squared distance of each point (size, points) from the nearest component, in its widths."""
+        """Give the squared distance of each point (size, points) from the nearest component, in its widths."""
         components, points = self._at(np.array([value]))[0].components, z[self._order]
         nearest = components.distances(points).argmin(axis=0)
         squares = np.empty(len(nearest))
@@ -140,18 +147,15 @@ class Mixture:
         self._at(values)
 
     def transformed(self, normal: Array) -> tuple[Offsets, Array]:
-        """Unit normal points (size, points) in the form that `place` takes. Their density is left to that."""
-        return Offsets.of(normal, len(self._leading), self._skews, freedom_for(len(self._leading))), np.zeros(
-            normal.shape[1]
-        )
+        """Leave the density to `place`, since it depends on the components."""
+        leading = len(self._leading)
+        return Offsets.of(normal, leading, self._skews, freedom_for(leading)), np.zeros(normal.shape[1])
 
     def place(self, values: Array, offsets: Offsets) -> tuple[Array, Array]:
-        """The points (size, values, points) at these offsets, and the log of what turns density into weight."""
         z, log_factors = zip(*(self._placed(node.components, offsets) for node in self._at(values)), strict=True)
         return np.stack(z, axis=1), np.array(log_factors)
 
     def place_each(self, values: Array, offsets: Offsets, knots: Array) -> tuple[Array, Array]:
-        """One point for each value, from the mixtures at the rising `knots` instead of one mixture each."""
         nodes, places = self._at(knots), np.interp(values, knots, np.arange(len(knots)))
         z, log_factor = np.empty((self.target.size, len(values))), np.empty(len(values))
         for knot in np.unique(np.rint(places)).astype(int):
@@ -169,7 +173,7 @@ class Mixture:
         return [self._nodes[value] for value in values.tolist()]
 
     def _built(self, values: Array) -> list[_Node]:
-        """Grows the anchors until the pilots are content, or gain nothing more."""
+        """Add anchors until the pilots' weights are even enough, or gain nothing more."""
         main = self._mode_path.at(values)
         modes = [joined([main[i : i + 1], own]) for i, own in enumerate(self._solved(values, 0))]
         nodes, best, idle = [self._node(*pair) for pair in zip(values.tolist(), modes, strict=True)], 0.0, 0
@@ -177,10 +181,9 @@ class Mixture:
             self._top = max(self._top, *(node.log_mass for node in nodes))
             needy = [n for n in nodes if n.share < _GOOD_SHARE and n.log_mass > self._top - _GROWTH_DEPTH]
             share = float(np.mean([min(node.share, _GOOD_SHARE) for node in nodes]))
-            best, idle = max(best, share), 0 if share > 1.03 * best else idle + 1
-            if idle > 1 or not self._grow(
-                [node.lacking for node in needy if node.lacking], first := len(self._anchors)
-            ):
+            best, idle = max(best, share), 0 if share > _LEAST_GAIN * best else idle + 1
+            first = len(self._anchors)
+            if idle > 1 or not self._grow([node.lacking for node in needy if node.lacking], first):
                 break
             modes = [joined(list(pair)) for pair in zip(modes, self._solved(values, first), strict=True)]
             nodes = [self._node(*pair) for pair in zip(values.tolist(), modes, strict=True)]
@@ -189,28 +192,28 @@ class Mixture:
     def _grow(self, wanted: list[Anchors], count: int) -> bool:
         if wanted and count < self._most_anchors:
             new = sum(wanted[1:], wanted[0])
-            self._anchors += new[packed(new, self._leading)[: min(8 + count, self._most_anchors - count)]]
+            self._anchors += new[packed(new, self._leading)[: min(_ADDED_AT_ONCE + count, self._most_anchors - count)]]
         return len(self._anchors) > count
 
     def _solved(self, values: Array, first: int) -> list[Modes]:
-        """At each value, the windowed modes of the anchors from `first` on."""
+        """Find the windowed modes at each value, for the anchors from `first` on."""
         anchors = self._anchors[first:]
         windows = np.vstack([anchors.z[self._leading], anchors.widths**-2.0])
         rows = np.vstack([np.repeat(values, len(anchors)), np.tile(windows, len(values))])
         starts = np.hstack([self._starts(value, first) for value in values.tolist()])
-        modes = find_modes(self._windowed, rows, feasible_start(self._windowed, rows, starts), tolerance=0.1)
+        modes = find_modes(self._windowed, rows, feasible_start(self._windowed, rows, starts), None, _CENTRE_TOLERANCE)
         modes = probed(self._windowed, rows, modes, self._order, len(self._leading))
         return [modes[i * len(anchors) : (i + 1) * len(anchors)] for i in range(len(values))]
 
     def _starts(self, value: float, first: int) -> Array:
-        """Each anchor itself, and its centre at the nearest known value unless that has slid out of its window."""
+        """Offer each anchor itself, and its centre at the nearest known value unless that has slid away."""
         anchors = self._anchors[first:]
         warm = anchors.z.copy()
         if self._nodes:
             known = self._nodes[min(self._nodes, key=lambda other: abs(other - value))].centres[:, 1 + first :]
             count = known.shape[1]
-            slid = np.abs((known - warm[:, :count])[self._leading] / anchors.widths[:, :count]).max(axis=0) > 0.5
-            warm[:, :count] = np.where(slid, warm[:, :count], known)
+            slides = np.abs((known - warm[:, :count])[self._leading] / anchors.widths[:, :count]).max(axis=0)
+            warm[:, :count] = np.where(slides > _MOST_SLIDE, warm[:, :count], known)
         return np.stack([anchors.z, warm], axis=2)
 
     def _node(self, value: float, modes: Modes) -> _Node:
@@ -228,57 +231,48 @@ class Mixture:
         return self.target.log(np.array([[value]]), points[np.argsort(self._order)][:, None])[0]
 
     def _piloted(self, value: float, node: _Node) -> _Node:
-        """With the weights that match a pilot sample, and the places where that finds the mixture lacking."""
+        """Fit the weights to a pilot sample, and note the places where that finds the mixture lacking."""
         components = node.components
-        count = int(
-            2
-            ** np.ceil(
-                np.log2(
-                    np.clip(max(32 * len(components.weights), _PILOT_WORK / self.target.cost), 512, 2 * _PILOT_PAIRS)
-                )
-            )
-        )
+        least = max(_PILOT_EACH * len(components.weights), _PILOT_WORK / self.target.cost, _SMALLEST_PILOT)
+        count = min(2 ** int(np.ceil(np.log2(least))), 2 * _PILOT_PAIRS)
         points, log_rest = components.drawn(self._pilot_offsets[np.arange(count)])
         distances, log_marginal = components.distances(points), self._heights(value, points) - log_rest
         if not np.isfinite(top := log_marginal.max()):
             return node
         marginal, weights = np.exp(log_marginal - top), components.weights
-        densities, shares = (
-            components.densities(distances, freedom_for(components.leading)),
-            marginal / (weights @ components.densities(distances, _PILOT_FREEDOM)),
-        )
+        densities = components.densities(distances, freedom_for(components.leading))
+        shares = marginal / (weights @ components.densities(distances, _PILOT_FREEDOM))
         mass, shares = shares.mean(), shares / shares.sum()
-        for _ in range(4):
+        for _ in range(_EM_STEPS):
             weights = weights * (densities @ (shares / (weights @ densities)))
         weights = (1 - _SPREAD) * weights + _SPREAD * components.weights
         excess = marginal / mass / (weights @ densities)
         wanted = np.argsort(-shares * excess)[: 4 + len(weights) // 2]
-        wanted = wanted[(excess[wanted] > _LACKING) & (shares[wanted] * excess[wanted] > 0.01)]
+        wanted = wanted[(excess[wanted] > _LACKING) & (shares[wanted] * excess[wanted] > _NOTICEABLE)]
         components = replace(components, weights=weights)
         lacking = self._anchors_at(components, points[:, wanted]) if wanted.size else None
         log_mass, share = float(top + np.log(mass)), float(1 / (shares @ excess))
         return replace(node, components=components, log_mass=log_mass, share=share, lacking=lacking)
 
     def _anchors_at(self, components: Components, points: Array) -> Anchors:
-        """With windows a little narrower than the nearest component, or than the distance to it."""
         leading, nearest = components.leading, components.distances(points).argmin(axis=0)
         widths = np.linalg.norm(components.axes[nearest, :leading], axis=2).T
         offsets = np.abs(points - components.centres[nearest].T)[:leading]
-        return Anchors(points[np.argsort(self._order)], 0.6 * np.maximum(widths, offsets))
+        return Anchors(points[np.argsort(self._order)], _NEW_WINDOW * np.maximum(widths, offsets))
 
 
-def packed(anchors: Anchors, leading: Array, reach: float = 1.0) -> Array:
-    """The positions of the anchors that lie outside the windows of those before them."""
+def packed(anchors: Anchors, leading: Array) -> Array:
+    """Give the positions of the anchors that lie outside the windows of those before them."""
     places = anchors.z[leading]
-    return _greedy(
-        len(anchors), lambda i: np.square((places - places[:, [i]]) / anchors.widths[:, [i]]).sum(axis=0) < reach**2
-    )
+    return _greedy(len(anchors), lambda i: np.square((places - places[:, [i]]) / anchors.widths[:, [i]]).sum(0) < 1)
 
 
 def _distinct(components: Components) -> Array:
-    """The positions of the components that do not repeat one before them."""
+    """Give the positions of the components that do not repeat one before them."""
     distances, volumes = components.distances(components.centres.T), components.log_volumes
-    repeats = (np.maximum(distances, distances.T) < 0.7**2) & (np.abs(volumes - volumes[:, None]) < 0.5)
+    repeats = (np.maximum(distances, distances.T) < _SAME_CENTRE**2) & (
+        np.abs(volumes - volumes[:, None]) < _SAME_VOLUME
+    )
     return _greedy(len(volumes), repeats.__getitem__)
 
 

@@ -16,10 +16,11 @@ from scipy.special import gammaincinv, gammaln, ndtr
 from bayeslimits._core.checks import Array
 
 _LARGEST_ARRAY = 2**19
+"""Larger arrays fall out of the processor's cache."""
 
 
 def freedom_for(leading: int) -> float:
-    """Tails long enough to reach the gaps between components, at a small loss on a true Gaussian."""
+    """Choose degrees of freedom whose tails reach the gaps between components, at a small loss on a true Gaussian."""
     return max(3.0, float(leading))
 
 
@@ -34,7 +35,7 @@ class Offsets:
 
     @classmethod
     def of(cls, normal: Array, leading: int, skews: Array, freedom: float) -> Offsets:
-        """From unit normal points (size + 2, points). The larger its skew, the longer a further coordinate's tails."""
+        """Transform unit normal points (size + 2, points). A larger skew gives a further coordinate longer tails."""
         squares = 2 * gammaincinv(freedom / 2, np.clip(ndtr(normal[1 + leading]), 1e-12, 1 - 1e-12))
         plain, skews = normal[2 + leading :], np.maximum(skews, 1e-6)[:, None]
         log_density = -(plain**2 + math.log(2 * math.pi)) / 2 - np.log(np.cosh(skews * plain))
@@ -59,7 +60,7 @@ class Components:
         return Components(self.centres[chosen], self.axes[chosen], weights / weights.sum(), self.leading)
 
     def drawn(self, offsets: Offsets) -> tuple[Array, Array]:
-        """The points (size, points), and the log-density of their further coordinates given the leading ones."""
+        """Give the points (size, points), and the log-density of their further coordinates given the leading ones."""
         which = np.minimum(np.searchsorted(np.cumsum(self.weights), offsets.choice), len(self.weights) - 1)
         order = np.argsort(which, kind="stable")
         standard = np.concatenate([offsets.first, offsets.rest]).T[order]
@@ -71,7 +72,7 @@ class Components:
         return points.T, offsets.log_density - log_volumes[which]
 
     def distances(self, points: Array) -> Array:
-        """The squared distance (components, points) in the leading coordinates, in each component's own widths."""
+        """Give the squared distance (components, points) in the leading coordinates, in each component's own widths."""
         inverse = np.linalg.inv(self.axes[:, : self.leading, : self.leading])
         whitened = inverse.reshape(-1, self.leading) @ points[: self.leading]
         whitened = whitened.reshape(len(inverse), self.leading, -1) - inverse @ self.centres[:, : self.leading, None]
@@ -79,17 +80,17 @@ class Components:
 
     @property
     def log_volumes(self) -> Array:
-        """Of each component, in the leading coordinates."""
+        """The log of each component's volume in the leading coordinates."""
         return np.log(np.diagonal(self.axes, 0, 1, 2)[:, : self.leading]).sum(axis=1)
 
     def densities(self, distances: Array, freedom: float) -> Array:
-        """Each component's density (components, points) in the leading coordinates, at these `distances`."""
+        """Give each component's density (components, points) in the leading coordinates, at these `distances`."""
         power = (freedom + self.leading) / 2
         log_peak = gammaln(power) - gammaln(freedom / 2) - self.leading / 2 * math.log(freedom * math.pi)
         return np.exp(log_peak - self.log_volumes[:, None] - power * np.log(1 + distances / freedom))
 
     def log_density(self, points: Array) -> Array:
-        """The mixture's, in the leading coordinates."""
+        """Give the log-density of the whole mixture in the leading coordinates."""
         step = max(1, _LARGEST_ARRAY // (len(self.weights) * self.leading))
         chunks = (points[:, i : i + step] for i in range(0, points.shape[1], step))
         parts = [self.weights @ self.densities(self.distances(chunk), freedom_for(self.leading)) for chunk in chunks]

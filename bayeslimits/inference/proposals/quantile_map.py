@@ -1,4 +1,8 @@
-"""Monotone maps that turn unit normal numbers into those of densities known along one slice each."""
+"""Monotone maps that turn unit normal numbers into draws from densities that are known along one slice each.
+
+Each map is `F^-1(Phi(n))`, with `F` the slice's distribution function, held as a piecewise cubic. Its slope is exact,
+so the density of the result is too.
+"""
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
@@ -6,12 +10,16 @@ from scipy.special import ndtr, ndtri
 
 from bayeslimits._core.checks import Array
 
-SLICE = 2 * np.sinh(np.linspace(-4.5, 4.5, 41))
-_FINE = 2 * np.sinh(np.linspace(-4.5, 4.5, 321))
+SLICE, _FINE = (2 * np.sinh(np.linspace(-4.5, 4.5, count)) for count in (41, 321))
+"""The places, in standard deviations, at which a slice is computed and at which it is summed. They reach 90."""
 _KNOTS = np.linspace(-4, 4, 11)
 _STEP = _KNOTS[1] - _KNOTS[0]
-# Beyond this the unit normal holds two millionths, which a wall that moves away may uncover.
 _FARTHEST_WALL = 4.7
+"""Beyond this the unit normal holds two millionths, which a wall that moves away may uncover."""
+_FARTHEST_CLIFF, _CLIFF_DEPTH, _FLOOR = 3.5, -60, -300
+"""A slice has a cliff if it falls this deep so near to its mode. Heights are cut off before they underflow."""
+_NORMAL_SHARE, _NORMAL_SHARE_AT_A_WALL = 0.02, 0.5
+"""The unit normal is mixed in at this weight. A wall or a cliff on one slice lies elsewhere on the next."""
 
 
 class QuantileMap:
@@ -20,11 +28,10 @@ class QuantileMap:
     def __init__(self, heights: Array) -> None:
         """`heights` holds a log-density at `SLICE` in each row."""
         has_wall = np.isneginf(heights[:, np.abs(SLICE) < _FARTHEST_WALL]).any(axis=1, keepdims=True)
-        heights = np.maximum(heights - heights.max(axis=1, keepdims=True), -300)
+        heights = np.maximum(heights - heights.max(axis=1, keepdims=True), _FLOOR)
         density = np.exp(PchipInterpolator(SLICE, heights, axis=1)(_FINE)) * np.gradient(_FINE)
-        # A wall or a cliff on one slice lies elsewhere on the next, so a share of the unit normal reaches past it.
-        has_cliff = heights[:, np.abs(SLICE) < 3.5].min(axis=1, keepdims=True) < -60
-        share = np.where(has_wall | has_cliff, 0.5, 0.02)
+        has_cliff = heights[:, np.abs(SLICE) < _FARTHEST_CLIFF].min(axis=1, keepdims=True) < _CLIFF_DEPTH
+        share = np.where(has_wall | has_cliff, _NORMAL_SHARE_AT_A_WALL, _NORMAL_SHARE)
         density = density / density.sum(axis=1, keepdims=True) + share * np.diff(ndtr(_FINE), prepend=0)
         below = (np.cumsum(density, axis=1) - density / 2) / density.sum(axis=1, keepdims=True)
         quantiles = np.array([np.interp(_KNOTS, row, _FINE) for row in ndtri(np.clip(below, 1e-15, 1 - 1e-15))])
@@ -36,7 +43,7 @@ class QuantileMap:
 
     @np.errstate(divide="ignore")
     def __call__(self, normal: Array) -> tuple[Array, Array]:
-        """The images of points (slices, points), and the log of the volume that each gains."""
+        """Give the images of points (slices, points), and the log of the volume that each gains."""
         inside = np.clip(normal, _KNOTS[0], _KNOTS[-1] - 1e-9)
         piece = ((inside - _KNOTS[0]) / _STEP).astype(int)
         t = inside - _KNOTS.take(piece)

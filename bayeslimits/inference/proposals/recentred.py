@@ -18,27 +18,30 @@ from bayeslimits.inference.logdensity.restricted import Restricted
 from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.newton import Modes, find_modes, joined
 
-# A direction crosses the sheet if the data raise its precision above this, which is one for a prior.
-_STIFF = 16.0
-_MOST_STIFF = 8
-# Points are spread this much wider than the Gaussians, shared out over the directions.
+_STIFF, _MOST_STIFF = 16.0, 8
+"""A direction crosses the sheet if the data raise its precision, which is one for a prior, above this. Newton's
+method in more directions than these would cost more than Markov chains do."""
 _WIDENING = 0.25
+"""Points are spread this much wider than the Gaussians, shared out over the directions."""
+_LEAST_PRECISION = 0.25
+"""Along the sheet its curvature can nearly cancel the prior's at the mode, but not further out."""
 _EVALUATIONS = 40
+"""Roughly what Newton's method costs for each direction, in evaluations of the density."""
 
 
 def stiff_directions(mode_path: ModePath, value: float) -> int:
-    """How many cross the sheet; zero if there is none, or if there are too many for this proposal."""
+    """Count the directions that cross the sheet. Give zero if there are too many for this proposal."""
     count = int((np.linalg.eigvalsh(mode_path.at(np.array([value])).precision[0]) > _STIFF).sum())
     return count if count <= _MOST_STIFF else 0
 
 
 def recentring_cost(stiff: int) -> int:
-    """In evaluations of the density for each point."""
+    """Give the cost of one point, in evaluations of the density."""
     return _EVALUATIONS * (1 + stiff)
 
 
 class Recentred:
-    """A `Sampler`. With several ridges, each has an equal share of the points, and keeps those nearest to it."""
+    """A `Sampler`. With several paths, each has an equal share of the points, and keeps those nearest to it."""
 
     def __init__(self, density: Integrand, mode_paths: list[ModePath], stiff: int) -> None:
         self.target, self.size, self._mode_paths, self._stiff = density, 1 + density.size, mode_paths, stiff
@@ -49,7 +52,7 @@ class Recentred:
             mode_path.at(values)
 
     def transformed(self, normal: Array) -> tuple[Array, Array]:
-        """The first row of the offsets picks a ridge."""
+        """The first row of the offsets picks a path."""
         size, count = self.target.size, len(self._mode_paths)
         scale = 1 + _WIDENING / math.sqrt(size)
         log_density = -(normal[1:] ** 2).sum(axis=0) / 2 - size * math.log(scale * math.sqrt(2 * math.pi))
@@ -73,10 +76,9 @@ class Recentred:
         return z, log_factors
 
     def _about(self, modes: Modes, owners: Array, values: Array, offsets: Array) -> tuple[Array, Array]:
-        """Each point from the mode that `owners` names."""
+        """Place each point about the mode that `owners` names."""
         stiff, (precisions, vectors) = self._stiff, np.linalg.eigh(modes.precision)
-        # Along the sheet its curvature can nearly cancel the prior's at the mode, but not further out.
-        widths = np.concatenate([np.maximum(precisions[:, :-stiff], 0.25), precisions[:, -stiff:]], axis=1) ** -0.5
+        widths = np.hstack([np.maximum(precisions[:, :-stiff], _LEAST_PRECISION), precisions[:, -stiff:]]) ** -0.5
         origins, across = np.empty(offsets.shape), np.empty((stiff, len(values)))
         for owner in np.unique(owners):
             # Turned back after scaling, so that the points do not depend on how the eigenvectors were chosen.

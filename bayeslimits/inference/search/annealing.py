@@ -1,8 +1,8 @@
 """A check on the search for modes that shares none of its assumptions: simulated annealing from the priors.
 
-Particles start all over the range of the parameter and the priors of the nuisances. The data are switched on
-gradually, while each particle makes Langevin steps. They know nothing of folds or of the modes found so far. They
-are not resampled, so a lesser peak keeps the particles that fall into it, and its weight is worked out afterwards.
+Particles start all over the range of the parameter and the priors of the nuisances. They make Metropolis-adjusted
+Langevin steps on `density^t * start^(1 - t)` while `t` rises to one, and know nothing of folds or of the modes found
+so far. They are not resampled, so a lesser peak keeps the particles that fall into it, and is weighed afterwards.
 """
 
 from __future__ import annotations
@@ -16,19 +16,21 @@ from bayeslimits.inference.logdensity.per_bin import Integrand
 from bayeslimits.inference.search.candidates import Points
 from bayeslimits.results.curve.coarse_scan import Extent
 
-# The numbers that one step of all particles may compute, and the fewest and most particles.
 _STEP_BUDGET, _FEWEST, _MOST = 3e5, 64, 768
-_STAGES = 40
-# The first stage barely feels the data, even where a million events are far from their mean.
-_FIRST_POWER = 1e-6
-# On an unbounded range, particles start out to this many widths of the known peak.
-_FARTHEST = 1e4
-_PRIOR_WIDTH = 1.5
+"""The numbers that one step of all particles may compute, and the fewest and most particles."""
+_STAGES, _FIRST_POWER = 40, 1e-6
+"""The first stage barely feels the data, even where a million events are far from their mean."""
+_FARTHEST, _PRIOR_WIDTH = 1e4, 1.5
+"""Particles start out to so many widths of the known peak on an unbounded range, and a little wider than the priors."""
+_PARAMETER_STEP = 0.2
+"""The first step in the parameter, as a share of its range."""
+_GROWTH, _SHRINKAGE, _LONGEST = 1.3, 0.5, 1.5
+"""A particle's step changes by these factors when it is accepted and rejected, so that about 70% are accepted."""
 
 
 @np.errstate(all="ignore")
 def annealed(density: Integrand, extent: Extent, rng: np.random.Generator) -> Points:
-    """Particles that have settled into the peaks of the density. `extent` only sets the parameter's range and unit."""
+    """Let particles settle into the peaks of the density. `extent` only sets the parameter's range and unit."""
     count = int(np.clip(_STEP_BUDGET / density.cost, _FEWEST, _MOST))
     ends = np.clip((np.array([extent.lower, extent.upper]) - extent.centre) / extent.width, -_FARTHEST, _FARTHEST)
     # Half of the particles move evenly in the parameter, if that is bounded, and the rest in its logarithm.
@@ -53,7 +55,7 @@ def annealed(density: Integrand, extent: Extent, rng: np.random.Generator) -> Po
 
     x = np.vstack([rng.random(count), _PRIOR_WIDTH * rng.standard_normal((density.size, count))])
     (values, heights, gradient), steps = state(x), np.ones(count)
-    units = np.append(0.2, np.full(density.size, (1 + density.size) ** (-1 / 6)))[:, None]
+    units = np.append(_PARAMETER_STEP, np.full(density.size, (1 + density.size) ** (-1 / 6)))[:, None]
     for power in np.geomspace(_FIRST_POWER, 1, _STAGES):
         # Each particle keeps its own step, since the peaks differ in width.
         step, noise = units * steps, rng.standard_normal(x.shape)
@@ -68,10 +70,10 @@ def annealed(density: Integrand, extent: Extent, rng: np.random.Generator) -> Po
             np.where(accepted, new, old)
             for new, old in zip((trial, *found), (x, values, heights, gradient), strict=True)
         )
-        steps = np.minimum(steps * np.where(accepted, 1.3, 0.5), 1.5)
+        steps = np.minimum(steps * np.where(accepted, _GROWTH, _SHRINKAGE), _LONGEST)
     return Points(values, x[1:], heights)[np.isfinite(heights)]
 
 
 def _capped(drift: Array) -> Array:
-    """Far from a peak the gradient is huge, and a step along all of it would only overshoot."""
+    """Limit the drift to twice the length of the noise. Far from a peak, the whole gradient would only overshoot."""
     return drift / np.maximum(1, np.linalg.norm(drift, axis=0) / (2 * math.sqrt(len(drift))))

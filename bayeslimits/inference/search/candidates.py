@@ -21,11 +21,17 @@ from bayeslimits.inference.modes.lbfgs import climb
 from bayeslimits.inference.modes.newton import Modes, find_modes
 from bayeslimits.inference.modes.straightened import Straightened
 
-# A second mode matters if it has this share of the first one's mass, and is this many standard deviations away.
 LOG_SHARE, SEPARATION = -16.0, 3.0
-# A mode with at least this share of the highest one's density is the start of further profiles.
+"""A second mode matters if it has this share of the first one's mass, and is this many standard deviations away."""
 _LOG_SHARE_TO_EXPAND = -12.0
+"""A mode with at least this share of the highest one's density is the start of further profiles."""
 _PROFILE_STEPS = 20
+"""A profile only has to show its maxima, so its climbs stop early."""
+_SPREADS, _RETREATS = (1.0, 2.0, 3.0), (1.0, 0.6, 0.3, 0.0)
+"""Starts are drawn at these multiples of the priors' widths. One past a wall is drawn in to these shares of the way."""
+_SHOULDER_DEPTH, _SKEW_FACTOR, _SKEW_MARGIN = 10, 3, 8
+"""A shoulder lies within this depth of its mode, yet the mode's Gaussian has fallen by more than this multiple of
+its drop, plus a margin. No peak that is merely skewed does that."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +62,9 @@ class Points:
 def from_prior_draws(
     space: Straightened, values: Array, main: Modes, rng: np.random.Generator, searches: int
 ) -> Points:
-    """Where climbs from wide prior draws end at these values, unless that is the `main` mode there."""
+    """Find where climbs from wide prior draws end at these values, unless that is the `main` mode there."""
     size, row = space.size, np.repeat(np.arange(len(values)), searches)
-    draws = rng.standard_normal((size, len(row) // 2)) * np.resize([1.0, 2.0, 3.0], len(row) // 2)
+    draws = rng.standard_normal((size, len(row) // 2)) * np.resize(_SPREADS, len(row) // 2)
     starts = np.stack([draws, -draws], axis=2).reshape(size, -1)
     if size <= 2:
         # Newton's method is cheap enough to make the whole climb.
@@ -71,8 +77,7 @@ def from_prior_draws(
         return np.square(root @ (y - homes[:, which])).sum(axis=0) < SEPARATION**2
 
     starts = space.settled(rows[0], starts)
-    # A start past a wall is drawn in towards the mode.
-    line = homes[..., None] + (starts - homes)[..., None] * np.array([1.0, 0.6, 0.3, 0.0])
+    line = homes[..., None] + (starts - homes)[..., None] * np.array(_RETREATS)
     starts = line[:, np.arange(len(row)), np.isfinite(space.guide(rows, line)).argmax(axis=1)]
     ends = climb(space, rows, starts, np.linalg.inv(precision), is_known=is_home)[0]
     return Points(rows[0], space.transformed(rows[0], ends), np.full(len(row), np.inf))[~is_home(ends, slice(None))]
@@ -81,7 +86,7 @@ def from_prior_draws(
 def along_folds(
     density: LogDensity, joint: Joint | None, values: Array, main: Modes, folds: Mapping[int, Fold], most: int
 ) -> tuple[Points, Points, bool]:
-    """Points near other modes, and points of the profiles that are far higher than the known Gaussians have them.
+    """Find points near other modes, and shoulders: points of the profiles far above the known modes' Gaussians.
 
     The parameter is held at each of `values`. It then moves freely, since another mode may prefer another value.
     The last result says whether the modes are complete. They are not if profiles through over `most` were needed.
@@ -110,7 +115,7 @@ def along_folds(
 def _expanded(
     density: LogDensity, joint: Joint | None, starts: Points, folds: Mapping[int, Fold], skipped: Array
 ) -> tuple[Points, Points, Array]:
-    """The profiles through the modes near `starts`, with the parameter free if it can move."""
+    """Profile through the modes near `starts`, with the parameter free if it can move."""
     if joint is None:
         return _profiled(density, starts.values, find_modes(density, starts.values[None], starts.z), folds, skipped)
     homes = find_modes(joint, starts.values[None], joint.points(starts.values, starts.z))
@@ -125,7 +130,7 @@ def _expanded(
 def _profiled(
     target: LogDensity, values: Array, homes: Modes, folds: Mapping[int, Fold], skipped: Array
 ) -> tuple[Points, Points, Array]:
-    """Profiles through each of `homes`, along every fold but the `skipped` one.
+    """Profile through each of `homes`, along every fold but the `skipped` one.
 
     Returns their further peaks, their shoulders, and the fold on which each peak lies.
     """
@@ -156,8 +161,9 @@ def _profiled(
         return squares
 
     drops = homes.value[home] - heights
-    # No skewed peak is this much higher than its Gaussian.
-    shoulders = (drops < 10) & (distances(z, home) / 2 > 3 * np.maximum(drops, 0) + 8)
+    shoulders = (drops < _SHOULDER_DEPTH) & (
+        distances(z, home) / 2 > _SKEW_FACTOR * np.maximum(drops, 0) + _SKEW_MARGIN
+    )
     last = np.isin(each, np.cumsum(lengths) - 1)
     rises = np.where(np.roll(last, 1), True, heights > np.roll(heights, 1))
     summits = np.flatnonzero(rises & (last | (heights >= np.roll(heights, -1))) & np.isfinite(heights))
@@ -171,7 +177,7 @@ def _profiled(
 
 
 def are_apart(first: Modes, second: Modes) -> Array:
-    """Row by row, whether either mode lies several of the other's standard deviations away."""
+    """Say for each row whether either mode lies several of the other's standard deviations away."""
     offsets = (first.z - second.z).T[:, :, None]
     squares = [(offsets * (own.precision @ offsets)).sum(axis=(1, 2)) for own in (first, second)]
     return np.maximum(*squares) > SEPARATION**2

@@ -23,14 +23,15 @@ from bayeslimits.inference.search.other_modes import Found, folds_of, search
 from bayeslimits.inference.search.representation import Forms
 
 MOST_DIMENSIONS = 1000
-# A mode whose mass exceeds the first one's by this much in the log takes its place.
+"""Past this many nuisances, the Hessians of the mode search take too long and too much memory."""
 _BETTER = 3.0
-# How often the search starts again from a better mode, and how often what the check finds is added.
+"""A mode whose mass exceeds the first one's by this much in the log takes its place."""
 _MOST_REPAIRS = 3
+"""How often the search starts again from a better mode, and how often what the check finds is added."""
 
 
 def explore(density: Integrand, depth: float, rng: np.random.Generator) -> LaplaceApproximation:
-    """`depth` is how far log L is followed down from its peak."""
+    """Approximate the likelihood about every mode that matters, down to `depth` below the peak of log L."""
     if density.size > MOST_DIMENSIONS:
         raise IntegrationError(
             f"{density.size} nuisances would have to be integrated together, past the limit of {MOST_DIMENSIONS}. "
@@ -69,7 +70,7 @@ def explore(density: Integrand, depth: float, rng: np.random.Generator) -> Lapla
 
 
 def _checked(forms: Forms, rng: np.random.Generator) -> LaplaceApproximation:
-    """With the modes that were found, and with any that annealing shows to be missing."""
+    """Approximate about the modes that were found, and about any that annealing shows to be missing."""
     laplace = forms.likeliest()
     if not laplace.can_have_several_peaks:
         return laplace

@@ -1,4 +1,7 @@
-"""The cross-check of the search: peaks that annealing from the priors reaches, and that a terrain does not hold."""
+"""The cross-check of the search: peaks that annealing from the priors reaches, and that the fit does not hold.
+
+Each particle climbs to its peak. One that no known mode explains is weighed by Laplace's approximation.
+"""
 
 from __future__ import annotations
 
@@ -18,13 +21,16 @@ from bayeslimits.inference.search.annealing import annealed
 from bayeslimits.inference.search.candidates import SEPARATION, Points
 from bayeslimits.results.curve.coarse_scan import Span
 
-# Between its points, a survey may be this much too low in the log without having missed anything.
 _SLACK = 3.5
-# A particle's density says little of its peak's mass, so it is weighed unless it is this far down.
+"""Between its points, a coarse scan may be this much too low in the log without having missed anything."""
 _HOPELESS = 25.0
-# In standard deviations. The long tails of a mixture still put hundreds of points into a peak this far away.
+"""A particle's density says little of its peak's mass, so it is weighed unless it is this far down."""
 _REACH_OF_A_MIXTURE = 6.0
+"""In standard deviations. The long tails of a mixture still put hundreds of points into a peak this far away."""
 _MOST_WEIGHED, _CLIMBING_STEPS = 32, 40
+"""These bound the cost of the check, which weighs the highest particles first."""
+_SAME_VALUE, _SAME_NUISANCE = 0.3, 0.15
+"""Particles are on one peak if they are this close, in widths of the likelihood and of the priors."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +42,8 @@ class Weight:
 
 
 WORTH_ADDING = Weight(-12.0, -7.0)
-# A peak of less than this moves no limit by its stated error.
 _WORTH_REFUSING = Weight(-7.0, -5.0)
+"""A lighter peak moves no limit by its stated error. The fit adds far lighter ones, so that it passes the check."""
 
 
 def require_no_lost_peak(
@@ -48,8 +54,9 @@ def require_no_lost_peak(
     log_l: Callable[[Array], Array] | None = None,
     by_chains: bool = False,
 ) -> None:
-    """`log_l` is a finished curve, relative to its peak, which may know more than the survey did.
+    """Refuse if annealing finds a peak that the fit lacks.
 
+    `log_l` is a finished curve, relative to its peak, which may know more than the coarse scan did.
     Markov chains reach a peak by themselves, unless it lies across a deep valley.
     """
     lost = lost_peaks(laplace, rng, _WORTH_REFUSING, within)
@@ -72,7 +79,7 @@ def require_no_lost_peak(
 def lost_peaks(
     laplace: LaplaceApproximation, rng: np.random.Generator, least: Weight, within: Span | None = None
 ) -> Points:
-    """The weightiest first, with the logs of their masses as heights. `within` confines the parameter."""
+    """Find the missing peaks, weightiest first, with their log-masses as heights. `within` confines the parameter."""
     density, coarse = laplace.density, laplace.coarse
     particles = _climbed(laplace, annealed(density, within or coarse, rng), held=within is not None)
     if laplace.combines_flips:
@@ -95,7 +102,7 @@ def lost_peaks(
 
 
 def _climbed(laplace: LaplaceApproximation, particles: Points, *, held: bool) -> Points:
-    """Carried to the nearest peak, in the parameter too unless that is `held`."""
+    """Carry each particle to the nearest peak, in the parameter too unless that is `held`."""
     density, values = laplace.density, np.rint(particles.values) if laplace.only_whole else particles.values
     covariance = np.eye(1 + density.size)
     if laplace.mode_paths:
@@ -110,7 +117,7 @@ def _climbed(laplace: LaplaceApproximation, particles: Points, *, held: bool) ->
 
 
 def _unflipped(laplace: LaplaceApproximation, particles: Points) -> Points:
-    """With every known flip undone, since the chains reach each combination of those."""
+    """Undo every known flip, since the chains reach each combination of those."""
     value, z = np.array([laplace.reference]), particles.z
     for flip in laplace.flips(value):
         z = z - flip * (((z - laplace.mode_paths[0].at(value).z) * flip).sum(axis=0) > np.square(flip).sum() / 2)
@@ -123,7 +130,7 @@ def _neighbours(points: Array, values: Array) -> tuple[Array, Array]:
 
 
 def _is_explained(laplace: LaplaceApproximation, particles: Points) -> Array:
-    """Whether each lies in a known mode at a neighbouring point of the survey, and is not much higher than that."""
+    """Say whether each lies in a known mode at a neighbouring scanned value, and is not much higher than that."""
     points, explained = laplace.coarse.points, np.zeros(len(particles), dtype=bool)
     for side in _neighbours(points, particles.values):
         for place in np.unique(side):
@@ -134,10 +141,10 @@ def _is_explained(laplace: LaplaceApproximation, particles: Points) -> Array:
 
 
 def _distinct(particles: Points, width: float) -> Points:
-    """The first few that are not at about the place of an earlier one."""
-    places, chosen = np.vstack([particles.values / width, 2 * particles.z]), list[int]()
+    """Keep the first few that are not at about the place of an earlier one."""
+    places, chosen = np.vstack([particles.values / (_SAME_VALUE * width), particles.z / _SAME_NUISANCE]), list[int]()
     left = np.ones(len(particles), dtype=bool)
     while left.any() and len(chosen) < _MOST_WEIGHED:
         chosen.append(int(left.argmax()))
-        left &= np.abs(places - places[:, chosen[-1:]]).max(axis=0) > 0.3
+        left &= np.abs(places - places[:, chosen[-1:]]).max(axis=0) > 1
     return particles[np.array(chosen, dtype=int)]

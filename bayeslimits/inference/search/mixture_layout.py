@@ -15,13 +15,15 @@ from bayeslimits.inference.proposals.mixture import MOST_LEADING, Anchors, Mixtu
 from bayeslimits.inference.search.candidates import Points
 from bayeslimits.inference.search.other_modes import Found
 
-# A mixture's components differ in the nuisances that tell its modes apart. The narrowest others fill up this number.
-_FEWEST_LEADING = 3
-# In cells of a fold's grid: the window about a mode, and the distance between the anchors on a plateau.
+_FEWEST_LEADING, _TELLING = 3, 2.0
+"""A mixture's components differ in the folded nuisances along which its modes lie so many widths apart. The
+narrowest others fill up the least number."""
 _MODE_WINDOW, _SHOULDER_SPACING = 3.0, 3.0
-# A mode this few standard deviations from a weightier one is the same mode.
+"""In cells of a fold's grid: the window about a mode, and the distance between the anchors on a plateau."""
 _MODE_EXTENT = 1.5
+"""A mode this few standard deviations from a weightier one is the same mode."""
 _MOST_ANCHORS = 2000
+"""Every point is weighed against every component, so more would take minutes."""
 
 
 def mixture_over(laplace: LaplaceApproximation, found: Found, folds: Mapping[int, Fold]) -> Mixture:
@@ -30,7 +32,7 @@ def mixture_over(laplace: LaplaceApproximation, found: Found, folds: Mapping[int
     leading, order = _leading(found.points + found.shoulders, main, folds), np.argsort(-found.modes.log_mass)
 
     def cells(z: Array) -> Array:
-        """Of a fold's grid, over which the means are straight. Elsewhere a cell is as wide as the prior."""
+        """Give the widths of the folds' cells, over which the means are straight, or else those of the priors."""
         return np.array([folds[i].spacing(z[i]) if i in folds else np.ones(z.shape[1]) for i in leading])
 
     z, covariances = found.modes.z[:, order], np.linalg.inv(found.modes.precision[order])
@@ -50,12 +52,12 @@ def mixture_over(laplace: LaplaceApproximation, found: Found, folds: Mapping[int
 
 
 def _leading(points: Points, main: ModePath, folds: Mapping[int, Fold]) -> Array:
-    """The nuisances in which these points differ most from the first ridge, the folded ones before the others."""
+    """Choose the nuisances in which these points differ most from the first mode, the folded ones first."""
     near = main.at(np.unique(points.values))
     own = np.searchsorted(np.unique(points.values), points.values)
     widths = np.sqrt(np.diagonal(np.linalg.inv(near.precision), axis1=1, axis2=2)).T
     distances = (np.abs(points.z - near.z[:, own]) / np.minimum(widths[:, own], 1)).max(axis=1)
     is_folded = np.isin(np.arange(len(distances)), list(folds))
-    telling = is_folded & (distances > 2)
+    telling = is_folded & (distances > _TELLING)
     order = np.lexsort((-distances / np.minimum(widths.min(axis=1), 1), ~telling))
     return order[: np.clip(telling.sum(), _FEWEST_LEADING, MOST_LEADING)]

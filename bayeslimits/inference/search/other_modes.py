@@ -1,4 +1,8 @@
-"""Searches a terrain for modes of the nuisances other than the one that it follows."""
+"""Searches for modes of the nuisances other than the one that is being followed.
+
+`candidates.py` supplies the starting points. Each is polished by Newton's method, and kept if it is distinct from
+the known mode and has some weight in Laplace's approximation.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
-from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
+from bayeslimits.inference.laplace.coarse_scans import LIMIT_FALL, MOST_NUISANCES
 from bayeslimits.inference.modes.folds import Fold, nuisance_folds
 from bayeslimits.inference.modes.joint_density import Joint
 from bayeslimits.inference.modes.mode_path import ModePath
@@ -17,13 +21,20 @@ from bayeslimits.inference.modes.newton import Modes, find_modes, joined
 from bayeslimits.inference.search.candidates import LOG_SHARE, Points, along_folds, are_apart, from_prior_draws
 from bayeslimits.results.curve.coarse_scan import BULK
 
-# A mode whose mass is this far below the likelihood's peak, in the log, matters under no prior.
 _DEEPEST = 200.0
-# Profiles that compute fewer numbers than this in one step are repeated far into the tails.
-_CHEAP_PROFILES = 1e6
-# The numbers that one step of the profiles through all further modes may compute, and the fewest and most modes.
-_EXPANSION_BUDGET, _FEWEST_EXPANDED, _MOST_EXPANDED = 1e8, 8, 300
-_MOST_EXPANDED_IF_WILD = 1000
+"""A mode whose mass is this far below the likelihood's peak, in the log, matters under no prior."""
+_TAIL_FALL, _FUNNEL_FALL, _PROFILE_FALLS = 7.0, 12.0, (2.0, 7.0, 20.0, 60.0)
+"""Another mode may take over only in a tail, so the search is repeated where log L has fallen by these amounts."""
+_CHEAP_PROFILES, _MOST_SUMMITS = 1e6, 4
+"""Profiles that compute fewer numbers in one step are made at all those falls. They go through so many peaks of L."""
+_EXPANSION_BUDGET, _FEWEST_EXPANDED, _MOST_EXPANDED, _MOST_EXPANDED_IF_WILD = 1e8, 8, 300, 1000
+"""The numbers that one step of the profiles through all further modes may compute, and the range of those modes.
+Chains cannot stand in where a formula gives one nuisance many modes, so those are followed further."""
+_PER_BIN_CLIMBS, _FEW_CLIMBS, _CLIMBS, _FEW_VALUES = 4, 12, 18, 24
+"""The climbs from prior draws at each value: bin by bin, with one or two nuisances (at so many values), and with
+more. These are empirical choices."""
+_FUNNEL_CLIMBS, _FUNNEL_BUDGET, _FUNNEL_SETS = 6, 1e5, (4, 32)
+"""A yield that can turn negative may hide a signal in a mode with a small basin. Sets of climbs then fill a budget."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +62,7 @@ class Found:
         return Found(values, modes, self.shoulders + other.shoulders, self.is_complete and other.is_complete)
 
     def mode_paths(self, main: ModePath, most: int) -> list[ModePath]:
-        """`main`, and ridges through the weightiest of the modes that differ from it and from each other."""
+        """Give `main`, and paths through the weightiest of the modes that differ from it and from each other."""
         mode_paths, left = [main], np.argsort(-self.modes.log_mass)
         while left.size:
             left = left[are_apart(self.modes[left], mode_paths[-1].at(self.values[left]))]
@@ -62,7 +73,7 @@ class Found:
         return mode_paths
 
     def single_flips(self, main: ModePath, folds: Mapping[int, Fold]) -> Found:
-        """The modes that differ from `main` along no more than one fold."""
+        """Keep the modes that differ from `main` along no more than one fold."""
         near = main.at(self.values).z
         flips = sum(fold.piece(self.modes.z[index]) != fold.piece(near[index]) for index, fold in folds.items())
         chosen = np.flatnonzero(flips + np.zeros(len(self.values)) <= 1)
@@ -70,7 +81,7 @@ class Found:
 
 
 def folds_of(laplace: LaplaceApproximation) -> dict[int, Fold]:
-    """By position among the nuisances that are not integrated bin by bin."""
+    """Find the folds, by position among the nuisances that are not integrated bin by bin."""
     density, coarse = laplace.density, laplace.coarse
     values = np.unique([laplace.reference, coarse.marks([BULK])[-1]])
     z = np.zeros(density.full.size)
@@ -83,22 +94,21 @@ def folds_of(laplace: LaplaceApproximation) -> dict[int, Fold]:
 def search(
     laplace: LaplaceApproximation, folds: Mapping[int, Fold], rng: np.random.Generator, earlier: Points | None = None
 ) -> Found:
-    """For modes other than the first ridge's, even those that only take over in a tail."""
+    """Find modes other than the first, even those that only take over in a tail. `earlier` adds starting points."""
     density, coarse, mode_path = laplace.density, laplace.coarse, laplace.mode_paths[0]
     values, searches = _search_plan(laplace)
     starts = from_prior_draws(laplace.straightened, values, mode_path.at(values), rng, searches)
     shoulders, is_complete = Points.none(density.size), True
     if folds:
         cost = density.cost * sum(len(fold.points) for fold in folds.values())
-        drops = [2.0, 7.0, 20.0, 60.0] if cost < _CHEAP_PROFILES else [7.0]
+        drops = _PROFILE_FALLS if cost < _CHEAP_PROFILES else (_TAIL_FALL,)
         most = int(np.clip(_EXPANSION_BUDGET / cost, _FEWEST_EXPANDED, _MOST_EXPANDED))
-        # Chains cannot stand in where a formula gives one nuisance many modes, so those are followed further.
         most = _MOST_EXPANDED_IF_WILD if density.model.folding.has_wild else most
-        values = np.unique([*coarse.marks(drops), *coarse.points[coarse.summits[:4]]])
+        values = np.unique([*coarse.marks(drops), *coarse.points[coarse.summits[:_MOST_SUMMITS]]])
         joint = None if laplace.only_whole else Joint(density, coarse)
         peaks, shoulders, is_complete = along_folds(density, joint, values, mode_path.at(values), folds, most)
         shares = peaks.heights - laplace.highest(peaks.values)
-        # Each mode is kept where it is highest, and where it counts for most beside the first ridge.
+        # Each mode is kept where it is highest, and where it counts for most beside the first one.
         chosen = np.union1d(*(_best_in_each_cell(peaks.z, scores, folds) for scores in (peaks.heights, shares)))
         starts += peaks[chosen[shares[chosen] > 2 * LOG_SHARE]]
         shoulders = shoulders[shoulders.heights > laplace.highest(values).max() - 2 * BULK]
@@ -114,20 +124,21 @@ def search(
 
 
 def _search_plan(laplace: LaplaceApproximation) -> tuple[Array, int]:
-    """The values at which to climb from prior draws, and from how many at each."""
+    """Choose the values at which to climb from prior draws, and from how many at each."""
     coarse, statement = laplace.coarse, laplace.density.full.graph.statement
     if laplace.is_collapsed:
-        return np.unique(coarse.marks([3.0])), 4
+        return np.unique(coarse.marks([LIMIT_FALL])), _PER_BIN_CLIMBS
+    values = np.unique(coarse.marks([LIMIT_FALL, _TAIL_FALL]))
     if laplace.density.size <= MOST_NUISANCES:
-        return np.union1d(coarse.marks([3.0, 7.0]), coarse.points[:: 1 + len(coarse.points) // 24]), 12
+        return np.union1d(values, coarse.points[:: 1 + len(coarse.points) // _FEW_VALUES]), _FEW_CLIMBS
     if statement.barrier is None and not statement.foreign:
-        return np.unique(coarse.marks([3.0, 7.0])), 18
-    # A yield that can turn negative may hide a signal, in a mode with a small basin.
-    return np.unique(coarse.marks([3.0, 7.0, 12.0])), 6 * int(np.clip(1e5 / laplace.straightened.cost, 4, 32))
+        return values, _CLIMBS
+    sets = int(np.clip(_FUNNEL_BUDGET / laplace.straightened.cost, *_FUNNEL_SETS))
+    return np.union1d(values, coarse.marks([_FUNNEL_FALL])), _FUNNEL_CLIMBS * sets
 
 
 def _best_in_each_cell(z: Array, scores: Array, folds: Mapping[int, Fold]) -> Array:
-    """The position of the point with the highest score in each cell of the folds' grids."""
+    """Give the position of the point with the highest score in each cell of the folds' grids."""
     order = np.argsort(-np.nan_to_num(scores, nan=-np.inf))
     cells = [np.searchsorted(fold.points, z[index, order]) for index, fold in folds.items()]
     return order[np.unique(cells, axis=1, return_index=True)[1]]

@@ -1,4 +1,8 @@
-"""The forms that a terrain with several modes can take, and which of them is likeliest to suit."""
+"""Chooses how to hold several modes: as a mixture for importance sampling, or as paths for Markov chains.
+
+A mixture weighs distant modes well, but no mixture of Gaussians follows a thin curved sheet. Chains follow sheets and
+cross shallow valleys, and can jump between a few known modes or combine flips of single nuisances.
+"""
 
 from __future__ import annotations
 
@@ -18,16 +22,19 @@ from bayeslimits.inference.search.mixture_layout import mixture_over
 from bayeslimits.inference.search.other_modes import Found
 from bayeslimits.results.curve.coarse_scan import CoarseScan
 
-# Markov chains jump between this many modes at most, or combine this many flips, in all and for each fold.
 _MOST_PATHS, _MOST_FLIPS, _MOST_FLIPS_OF_A_FOLD = 4, 100, 2
-# A mixture is always tried if a Hessian computes fewer numbers than this, and dropped below this effective share.
+"""Markov chains jump between this many modes at most, or combine this many flips, in all and for each fold."""
 _CHEAP_MIXTURE, _POOR_SHARE = 1e4, 0.1
+"""A mixture is always tried if a Hessian computes fewer numbers than this, and dropped below this effective share."""
+_ONE_SIDED_FALL = 2.0
+"""A mixture is also scanned two standard deviations from the peak, so that it grows where the limits lie."""
 _SHOULDERS_TRIED = 16
+"""Valleys are measured only on the way to so many of the highest points."""
 
 
 @dataclass(frozen=True)
 class Forms:
-    """`first` follows one mode, and `found` holds the rest. Each form surveys anew, from `rough` down to `depth`."""
+    """`first` follows one mode, and `found` holds the rest. Each form is scanned anew, from `rough` down to `depth`."""
 
     first: LaplaceApproximation
     found: Found
@@ -47,7 +54,6 @@ class Forms:
             return self._mixed
         if self.first.has_many_folds and not self.first.coarse.has_several_peaks and (chained := self._for_chains()):
             return chained
-        # No mixture of Gaussians follows a thin curved sheet.
         is_sheet = bool(self.first.straightened.stages)
         is_cheap = density.cost * density.size < _CHEAP_MIXTURE and not is_sheet
         if is_cheap or density.model.folding.has_wild or not self._are_few:
@@ -57,22 +63,22 @@ class Forms:
 
     @cached_property
     def _mixed(self) -> LaplaceApproximation:
-        """With a mixture, for importance sampling."""
+        """The form with a mixture, for importance sampling."""
         mixture = mixture_over(self.first, self.found, self.folds)
-        also = np.append(self._peak_values, self.first.coarse.marks([2.0]))
+        also = np.append(self._peak_values, self.first.coarse.marks([_ONE_SIDED_FALL]))
         coarse = coarse_scan_of(mixture.log_mass, self.first.density, self.rough, self.depth, also)
         laplace = replace(self.first, coarse=coarse, mode_paths=self._mode_paths, mixture=mixture)
         return replace(laplace, other_form=self._for_chains)
 
     @cached_property
     def _with_paths(self) -> LaplaceApproximation:
-        """With a ridge through each mode, for Markov chains."""
+        """The form with a path through each mode, for Markov chains."""
         laplace = self._along(self._mode_paths) if len(self.found.values) else self.first
         return replace(laplace, other_form=None if self._is_single else lambda: self._mixed)
 
     @cached_property
     def _combined(self) -> LaplaceApproximation | None:
-        """With a ridge through each flip of a single nuisance, for Markov chains that combine them."""
+        """The form with a path through each flip of a single nuisance, for Markov chains that combine them."""
         main, most = self.first.mode_paths[0], min(_MOST_FLIPS, _MOST_FLIPS_OF_A_FOLD * len(self.folds))
         mode_paths = self.found.single_flips(main, self.folds).mode_paths(main, most + 2)
         return replace(self._along(mode_paths), combines_flips=True) if most and len(mode_paths) <= most + 1 else None
@@ -80,7 +86,7 @@ class Forms:
     def _for_chains(self) -> LaplaceApproximation | None:
         if self._are_few:
             return self._with_paths
-        # Modes with no deep valley between them need no ridges of their own.
+        # Modes with no deep valley between them need no paths of their own.
         found = self.found.points.highest_first()[:_SHOULDERS_TRIED]
         are_shallow = self.first.valleys(found.values, found.z).max() < DEEP_VALLEY
         return self._combined or (self._with_paths if are_shallow and not self.first.straightened.stages else None)
@@ -106,14 +112,14 @@ class Forms:
 
     @property
     def _is_single(self) -> bool:
-        """Whether all that was found is the first mode, at values where the survey had not seen it."""
+        """Whether all that was found is the first mode, at values where the coarse scan had not seen it."""
         return len(self._mode_paths) == 1 and not self.found.shoulders
 
     @property
     def _is_mixture_poor(self) -> bool:
         laplace = self._mixed
         share = laplace.mixture.pilot_share(laplace.reference) if laplace.mixture else 1.0
-        # A poor mixture's own survey is too noisy to tell whether the parameter has several peaks.
+        # A poor mixture's own scan is too noisy to tell whether the parameter has several peaks.
         return share < _POOR_SHARE and self.first.coarse.deepest_valley < DEEP_VALLEY
 
     @property

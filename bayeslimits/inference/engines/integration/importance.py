@@ -1,99 +1,54 @@
-"""Many nuisances, integrated by importance sampling with the same quasi-random points at every node."""
+"""Many nuisances, integrated by importance sampling with the same quasi-random points at every node.
+
+`L(mu)` is the mean of the weights `p(mu, z) / q(z | mu)` over points from a proposal `q`. Sharing the points makes
+the errors at neighbouring nodes nearly equal, so most of them cancel in a quantile.
+"""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from bayeslimits._core.checks import Array
-from bayeslimits.inference.engines.integration.weights import REPLICATES, Sums, estimate_from
+from bayeslimits._core.defaults import DEFAULT_RTOL
+from bayeslimits.inference.engines.integration.sobol import SobolBlocks
+from bayeslimits.inference.engines.integration.weights import INFINITE_VARIANCE, REPLICATES, Health, Sums, estimate_from
 from bayeslimits.inference.proposals.single_mode import Sampler
 from bayeslimits.parallel.threads import in_parallel
 from bayeslimits.results.curve.adaptive_fit import Estimate
 
-_SOBOL_DIMENSIONS = 128
-_BITS = 30
-# Pareto's k is fitted to the largest weights at a node, as many as ArviZ takes from a sample of this size.
-_PARETO_SAMPLE = 2**14
-_LARGEST_WEIGHTS = 3 * 2**7 + 1
-# Weights whose tail looks heavier than this are either nearly equal, or refused.
+_PARETO_SAMPLE, _LARGEST_WEIGHTS = 2**14, 3 * 2**7 + 1
+"""Pareto's k is fitted to the largest weights at a node, as many as ArviZ takes from a sample of this size."""
 _HEAVIEST_TAIL = 0.75
+"""Weights whose tail looks heavier than this are either nearly equal, or refused."""
+_INTERPOLATION_SHARE = 0.2
+"""The share of the wanted error that interpolation between the nodes may use up."""
+_FIRST_WORK, _FEWEST_DOUBLINGS, _FEWEST_PER_BIN, _MOST_DOUBLINGS = 3e4, 4, 2, 7
+"""A cheap model starts with more points, since Python's overhead would dwarf fewer. Each replicate's first pairs
+compute about so many numbers, and their count lies between these powers of two."""
 _WARY_WORK, _WARY_DOUBLINGS = 2e5, 10
+"""The same where the density may have thin arms, which few points would miss altogether."""
 _LARGEST_ARRAY = 2**19
-
-
-@dataclass(frozen=True)
-class Health:
-    """Of some weights: their effective share, Pareto's k, and by what factor the scatter understates the error."""
-
-    effective_share: float = 1.0
-    pareto_k: float = 0.0
-    understatement: float = 1.0
-
-    @property
-    def is_sound(self) -> bool:
-        """Where the weights are mostly even, Pareto's k describes only a trace of them."""
-        return self.effective_share >= 0.5 or (self.effective_share >= 0.01 and self.pareto_k <= 0.7)
-
-    @property
-    def is_doubtful(self) -> bool:
-        """Whether the weights are uneven and have no variance, as far as can be told, but are not hopeless."""
-        return self.pareto_k > 0.5 and 0.05 < self.effective_share < 0.85
-
-    @property
-    def may_recover(self) -> bool:
-        """A tail can look heavy until more points reach its end."""
-        return not self.is_sound and self.effective_share > 0.1
-
-
-class Points:
-    """Blocks of unit normal points: one Sobol sequence under independent digital shifts, and its mirror image.
-
-    Each shift gives an unbiased estimate, so their scatter measures the error. Past a hundred or so dimensions
-    Sobol points gain nothing, and pseudo-random ones take over.
-    """
-
-    def __init__(self, size: int, rng: np.random.Generator) -> None:
-        from scipy.stats import qmc
-
-        self._size, self._seed = size, int(rng.integers(2**62))
-        self._sobol = qmc.Sobol(min(size, _SOBOL_DIMENSIONS), bits=_BITS, rng=rng)
-        self._shifts = rng.integers(2**_BITS, size=(self._sobol.d, REPLICATES, 1))
-        self._sequence = np.empty((self._sobol.d, 0), dtype=int)
-
-    def extend(self, pairs: int) -> None:
-        """Makes room for blocks up to this pair, which threads can then read."""
-        while (held := self._sequence.shape[1]) < pairs:
-            more = self._sobol.random(held or 64).T * 2**_BITS
-            self._sequence = np.concatenate([self._sequence, more.astype(int)], axis=1)
-
-    def block(self, start: int, stop: int) -> Array:
-        """Pairs `start` to `stop` of each replicate, with shape (size, replicates * 2 * pairs)."""
-        even = ndtri(((self._sequence[:, None, start:stop] ^ self._shifts) + 0.5) / 2**_BITS)
-        rest = np.random.default_rng([self._seed, start]).standard_normal((self._size - len(even), *even.shape[1:]))
-        half = np.concatenate([even, rest])
-        return np.concatenate([half, -half], axis=2).reshape(self._size, -1)
+"""Larger arrays fall out of the processor's cache."""
 
 
 class Importance:
+    """An `Integrator`. `work` counts the numbers that it has computed."""
+
     noisy = True
 
     def __init__(self, proposal: Sampler, rtol: float, rng: np.random.Generator, *, is_wary: bool = False) -> None:
-        """If the density may have thin arms, which few points would miss altogether, it `is_wary` and takes more."""
         self.proposal, self.target = proposal, proposal.target
-        self.tolerance = min(rtol, 1e-3) / 5
-        self.points = Points(proposal.size, rng)
-        cost = proposal.cost
-        self.work = 0
-        # A cheap model starts with more points, since Python's overhead would dwarf fewer.
-        self._first = 2 ** int(np.clip(math.log2(3e4 / cost), 4 if self.target.full is self.target else 2, 7))
+        self.tolerance = min(rtol, DEFAULT_RTOL) * _INTERPOLATION_SHARE
+        self.points = SobolBlocks(proposal.size, rng)
+        self.work, cost = 0, proposal.cost
+        fewest = _FEWEST_DOUBLINGS if self.target.full is self.target else _FEWEST_PER_BIN
+        self._first = 2 ** int(np.clip(math.log2(_FIRST_WORK / cost), fewest, _MOST_DOUBLINGS))
         if is_wary:
             self._first = max(self._first, 2 ** int(min(math.log2(_WARY_WORK / cost), _WARY_DOUBLINGS)))
         self._sums: dict[tuple[float, int], Sums] = {}
         self._largest: dict[float, Array] = {}
-        self._bent: dict[int, tuple[Any, Array]] = {}
+        self._offsets: dict[int, tuple[Any, Array]] = {}
 
     def pairs(self, effort: int) -> int:
         return self._first * 2 ** (effort - 1) if effort else 2
@@ -115,12 +70,10 @@ class Importance:
         return estimate_from([self._sums[key] for key in wanted])
 
     def log_weights(self, values: Array, start: int, stop: int) -> Array:
-        """Shape (values, points)."""
-        offsets, log_density = transformed = self._bent.get(start) or self.proposal.transformed(
-            self.points.block(start, stop)
-        )
+        """Weigh one block of points at each value, with shape (values, points)."""
+        offsets, log_density = self._offsets.get(start) or self.proposal.transformed(self.points.block(start, stop))
         if stop <= 2 * self._first:
-            self._bent[start] = transformed
+            self._offsets[start] = offsets, log_density
         step = max(1, _LARGEST_ARRAY // 4 // (self.target.size * len(log_density)))
 
         def weigh(own: Array) -> Array:
@@ -130,7 +83,7 @@ class Importance:
         return np.concatenate([weigh(values[i : i + step]) for i in range(0, len(values), step)])
 
     def health(self, values: Array) -> Health:
-        """The worst at the nodes nearest to these values."""
+        """Give the worst health at the nodes nearest to these values."""
         from arviz_stats.base import array_stats
 
         nodes = np.array([node for node, largest in self._largest.items() if np.ptp(largest) > 0])
@@ -142,7 +95,7 @@ class Importance:
             efficiency = min(efficiency, sums.effective / sums.count)
             weights = np.pad(np.exp(largest - largest.max()), (min(sums.count, _PARETO_SAMPLE) - len(largest), 0))
             shape = max(shape, own := float(array_stats.pareto_khat(weights[None], r_eff=1.0, tail="right")))
-            if (own := min(own, _HEAVIEST_TAIL)) > 0.5:
+            if (own := min(own, _HEAVIEST_TAIL)) > INFINITE_VARIANCE:
                 # The part of such a tail beyond the largest weight seen is k / (1 - k) times that weight.
                 unseen = own / (1 - own) * math.exp(largest.max() - np.logaddexp.reduce(sums.weights))
                 scatter = float(np.linalg.norm(estimate_from([sums]).scatter))
@@ -150,7 +103,7 @@ class Importance:
         return Health(efficiency, shape, understatement)
 
     def probe(self, value: float) -> float:
-        """The effective share of a first batch of points at one node."""
+        """Give the effective share of a first batch of points at one node."""
         self(np.array([value]), np.ones(1, dtype=int))
         sums = self._sums[value, self._first]
         return sums.effective / sums.count
@@ -160,7 +113,7 @@ class Importance:
         return min(2 if not start else max(2 * start, self._first), (start // longest + 1) * longest)
 
     def _summarised(self, block: tuple[Array, int, int]) -> tuple[list[Sums], Array]:
-        """A block's sums at each of its values, and its largest weights."""
+        """Give a block's sums at each of its values, and its largest weights."""
         with np.errstate(all="ignore"):
             log_weights = self.log_weights(*block)
         return Sums.of(log_weights), _largest(log_weights)

@@ -1,4 +1,9 @@
-"""One or two nuisances, integrated by the trapezoid rule about their mode until it has converged."""
+"""One or two nuisances, integrated by the trapezoid rule about their mode until it has converged.
+
+Along each axis of the mode's covariance the points lie at `3 sinh(t / 3)` standard deviations, with even steps in
+`t`, so they spread out exponentially and hold any tail. The rule is compared with those of twice and four times the
+step, and with its own rim, and is refined or widened accordingly.
+"""
 
 from functools import cache
 
@@ -11,21 +16,29 @@ from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.newton import Modes, find_modes
 from bayeslimits.results.curve.adaptive_fit import Estimate
 
-_FIRST_STEP, _FIRST_HALF = 0.45, 16
-# The most points on one axis, for one and for two nuisances.
-_MOST_HALF = {1: 2**15, 2: 256}
-_MOST_POINTS = 2**21
+TOLERANCE = 2e-7
+"""This error in log L keeps a limit within 1e-6 of the posterior's width."""
+_FIRST_STEP, _FIRST_HALF, _WIDEST = 0.45, 16, 100
+"""The first rule suffices for a Gaussian. No rule reaches past this `t`, which is 4e14 standard deviations."""
+_MOST_HALF, _MOST_POINTS = {1: 2**15, 2: 256}, 2**21
+"""The most points on half an axis, for one and for two nuisances, and the most in memory at once."""
+_MOST_SLACK, _WORST_ERROR = 11, 50
+"""In the log: how far the tolerance widens down a tail, and the error past which a value is simply unknown."""
+_LINE_TOLERANCE, _WIDEST_LINE = 1e-6, 100
+"""Each line of a curved grid is centred this precisely, so that the grid stays smooth, and widened at most so much."""
 
 
 @cache
 def _rule(step: float, half: int) -> tuple[Array, Array]:
-    """Points in standard deviations and their log-weights. They spread out exponentially, to hold any tail."""
+    """Give the points, in standard deviations, and their log-weights."""
     t = step * np.arange(-half, half + 1) / 3
     return 3 * np.sinh(t), np.log(step * np.cosh(t))
 
 
 class Quadrature:
-    tolerance, noisy = 2e-7, True
+    """An `Integrator` about one mode. `top` is the peak of log L."""
+
+    tolerance, noisy = TOLERANCE, True
 
     def __init__(self, mode_path: ModePath, top: float) -> None:
         self._mode_path, self._top = mode_path, top
@@ -33,7 +46,7 @@ class Quadrature:
 
     def __call__(self, values: Array, efforts: Array) -> Estimate:
         drops = self._top - self._mode_path.at(values).value
-        wanted = self.tolerance / 4 * np.where(efforts > 0, 1, np.exp(np.clip(drops / 2, 0, 11)))
+        wanted = self.tolerance / 4 * np.where(efforts > 0, 1, np.exp(np.clip(drops / 2, 0, _MOST_SLACK)))
         pairs = zip(values.tolist(), wanted.tolist(), strict=True)
         if new := dict(sorted(((x, aim) for x, aim in pairs if aim < self._known.get(x, [1])[0]), reverse=True)):
             points, aims = np.array(list(new)), np.array(list(new.values()))
@@ -44,7 +57,7 @@ class Quadrature:
 
 
 def integrate(target: LogDensity, rows: Array, modes: Modes, wanted: Array) -> tuple[Array, Array]:
-    """log of each row's integral and a bound on its error, which is below `wanted` if the rule allows."""
+    """Give the log of each row's integral and a bound on its error, which is below `wanted` if the rule allows."""
     log_l, errors = np.full(rows.shape[1], -np.inf), np.zeros(rows.shape[1])
     feasible = np.flatnonzero(np.isfinite(modes.value))
     pending = [(feasible, _FIRST_STEP, _FIRST_HALF)]
@@ -60,9 +73,9 @@ def integrate(target: LogDensity, rows: Array, modes: Modes, wanted: Array) -> t
                 # Halving the step gains at least as much as it did last time; a kink limits the gain to eight.
                 stepping = change * np.clip(2 * change / (before + 1e-300), 1 / 8, 1)
                 cut = np.nan_to_num(np.exp(rim - fine))
-            log_l[chosen], errors[chosen] = fine, np.minimum(stepping + cut, 50)
+            log_l[chosen], errors[chosen] = fine, np.minimum(stepping + cut, _WORST_ERROR)
             failing = errors[chosen] > wanted[chosen] + 1e-14 * np.abs(fine)
-            wider = failing & (cut > stepping) & (step * half < 100)
+            wider = failing & (cut > stepping) & (step * half < _WIDEST)
             if (grown := half + 4 * (half // 8)) <= _MOST_HALF[target.size]:
                 pending.append((chosen[wider], step, grown))
             if 2 * half <= _MOST_HALF[target.size]:
@@ -71,7 +84,7 @@ def integrate(target: LogDensity, rows: Array, modes: Modes, wanted: Array) -> t
 
 
 def _sums(target: LogDensity, rows: Array, mode: Modes, step: float, half: int) -> Array:
-    """log of the integral by the full rule, by every second and every fourth point, and of its rim alone."""
+    """Give the log of the sum over the full rule, over every second and every fourth point, and over its rim."""
     size = target.size
     u, log_weights = _rule(step, half)
     curvatures, vectors = np.linalg.eigh(mode.precision)
@@ -97,8 +110,8 @@ def _sums(target: LogDensity, rows: Array, mode: Modes, step: float, half: int) 
 
 
 def _straightened(target: LogDensity, rows: Array, centres: Array, across: Array) -> tuple[Array, Array, Array]:
-    """Recentres and rescales each line of the grid on its own mode, which follows a thin, curved valley."""
+    """Recentre and rescale each line of the grid on its own mode, which follows a thin, curved valley."""
     lines = Restricted.rows(np.repeat(rows, centres.shape[2], axis=1), centres.reshape(2, -1), across.reshape(1, 2, -1))
-    found = find_modes(Restricted(target, 1), lines, np.zeros((1, lines.shape[1])), tolerance=1e-6)
-    scale = np.minimum(found.precision[:, 0, 0] ** -0.5, 100).reshape(centres.shape[1:])
+    found = find_modes(Restricted(target, 1), lines, np.zeros((1, lines.shape[1])), tolerance=_LINE_TOLERANCE)
+    scale = np.minimum(found.precision[:, 0, 0] ** -0.5, _WIDEST_LINE).reshape(centres.shape[1:])
     return centres + across * found.z.reshape(scale.shape), across * scale, np.log(scale)

@@ -1,4 +1,8 @@
-"""Sums of importance weights in independent replicates, and the estimate and error that follow from them."""
+"""Sums of importance weights in independent replicates: the estimate, its error, and the weights' health.
+
+The effective share is `mean(w)^2 / mean(w^2)`. Pareto's k is the shape of the weights' upper tail, which has moments
+only below the order `1 / k`.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +14,21 @@ import numpy as np
 from bayeslimits._core.checks import Array
 from bayeslimits.results.curve.adaptive_fit import Estimate
 
-REPLICATES = 16
+REPLICATES, _STUDENT_WIDENING = 16, 1.1
+"""The replicates are few, so their scatter is widened as Student's t would."""
+_FEWEST_EFFECTIVE, _COLLAPSED_ERROR = 10, 3
+"""With fewer effective points the scatter means little, and the error is taken as so many of those points."""
+INFINITE_VARIANCE, _SOUND_K = 0.5, 0.7
+"""Past the first k, weights have no variance. Past the second, their mean converges too slowly to be used."""
+_LEAST_SHARE, _EVEN_SHARE = 0.01, 0.5
+"""Below the first effective share weights are refused. Above the second, Pareto's k describes only a trace of them."""
+_DOUBTFUL_SHARES, _RECOVERABLE_SHARE = (0.05, 0.85), 0.1
+"""The shares at which a proposal with longer tails may help, and above which more points may. These are empirical."""
 
 
 @dataclass(frozen=True)
 class Sums:
-    """log of the sum of the weights in each replicate and of all their squares, and how many there are."""
+    """The log of the sum of the weights in each replicate, that of all their squares, and their number."""
 
     weights: Array
     squares: float
@@ -23,7 +36,7 @@ class Sums:
 
     @classmethod
     def of(cls, log_weights: Array) -> list[Sums]:
-        """One for each row, whose points are ordered by replicate."""
+        """Sum each row, whose points are ordered by replicate."""
         top = np.maximum(log_weights.max(axis=1, keepdims=True), -1e300)
         weights = np.exp(log_weights - top)
         with np.errstate(divide="ignore"):
@@ -42,12 +55,35 @@ class Sums:
         return math.exp(2 * total - self.squares) if math.isfinite(total) else math.inf
 
 
+@dataclass(frozen=True)
+class Health:
+    """The effective share of some weights, Pareto's k, and the factor by which their scatter understates the error."""
+
+    effective_share: float = 1.0
+    pareto_k: float = 0.0
+    understatement: float = 1.0
+
+    @property
+    def is_sound(self) -> bool:
+        return self.effective_share >= (_LEAST_SHARE if self.pareto_k <= _SOUND_K else _EVEN_SHARE)
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether the weights are uneven and have no variance, as far as can be told, but are not hopeless."""
+        return self.pareto_k > INFINITE_VARIANCE and _DOUBTFUL_SHARES[0] < self.effective_share < _DOUBTFUL_SHARES[1]
+
+    @property
+    def may_recover(self) -> bool:
+        """A tail can look heavy until more points reach its end."""
+        return not self.is_sound and self.effective_share > _RECOVERABLE_SHARE
+
+
 def estimate_from(sums: list[Sums]) -> Estimate:
     replicates = np.array([own.weights for own in sums])
     totals = np.logaddexp.reduce(replicates, axis=1)
     with np.errstate(invalid="ignore"):
         scatter = np.nan_to_num(REPLICATES * np.exp(replicates - totals[:, None]) - 1)
-    # The replicates are few, so their scatter is widened as Student's t would; collapsed weights hide more.
-    scatter *= 1.1 / math.sqrt(REPLICATES * (REPLICATES - 1))
+    scatter *= _STUDENT_WIDENING / math.sqrt(REPLICATES * (REPLICATES - 1))
     effective = np.array([own.effective for own in sums])
-    return Estimate(totals - np.log([own.count for own in sums]), np.where(effective < 10, 3 / effective, 0.0), scatter)
+    errors = np.where(effective < _FEWEST_EFFECTIVE, _COLLAPSED_ERROR / effective, 0.0)
+    return Estimate(totals - np.log([own.count for own in sums]), errors, scatter)

@@ -1,10 +1,14 @@
-"""One nuisance, integrated over its whole range by adaptive Clenshaw-Curtis quadrature. It needs no modes."""
+"""One nuisance, integrated over its whole range by adaptive Clenshaw-Curtis quadrature. It needs no modes.
+
+Each piece is integrated as a Chebyshev series, and is halved while the last terms of that series are too large.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
 from bayeslimits._core.checks import Array
+from bayeslimits.inference.engines.integration.quadrature import TOLERANCE
 from bayeslimits.inference.logdensity.density import LogDensity
 from bayeslimits.results.curve import chebyshev
 from bayeslimits.results.curve.adaptive_fit import Estimate
@@ -13,16 +17,16 @@ _DEGREE = 12
 _NODES = chebyshev.nodes(_DEGREE, ends=True)
 _FITTING = chebyshev.fitting(_DEGREE, ends=True)
 _WEIGHTS = _FITTING @ chebyshev.integration(_DEGREE).sum(axis=1)
-_MOST_HALVINGS = 45
-# A step in the log-density between neighbouring nodes that could hide a peak, and how far down that still matters.
+_MOST_HALVINGS, _EACH_PIECE, _VALUES_AT_ONCE = 45, 1 / 16, 64
+"""Halving stops near rounding. Each piece may use this share of the tolerance, and a batch bounds the memory."""
 _STEEP, _DEPTH = 4.0, 25.0
-_VALUES_AT_ONCE = 64
+"""A step in the log-density between neighbouring nodes that could hide a peak, and how far down that matters."""
 
 
 class WholeRange:
     """An `Integrator`. The means must be nearly straight between the rising `edges`, which span the nuisance."""
 
-    tolerance, noisy = 2e-7, True
+    tolerance, noisy = TOLERANCE, True
 
     def __init__(self, target: LogDensity, edges: Array) -> None:
         self._target, self._edges = target, edges
@@ -37,7 +41,7 @@ class WholeRange:
         return Estimate(log_l, errors, np.zeros((len(values), 0)))
 
     def _integrated(self, values: Array) -> tuple[Array, Array]:
-        """log of each value's integral, and a bound on its error."""
+        """Give the log of each value's integral, and a bound on its error."""
         count, first = len(values), _between(self._edges[:-1], self._edges[1:])
         heights = self._target.log(values[None], first.reshape(1, 1, -1)).reshape(-1, _DEGREE + 1)
         row = np.repeat(np.arange(count), len(first))
@@ -50,7 +54,7 @@ class WholeRange:
             misfits = half * np.abs(density @ _FITTING[:, -2:]).sum(axis=1)
             totals = np.bincount(row, half * (density @ _WEIGHTS), count)
             # The last digits of a large log-density are noise, which no splitting removes.
-            allowed = (self.tolerance / 16 + 1e-15 * np.abs(tops)) * totals
+            allowed = (self.tolerance * _EACH_PIECE + 1e-15 * np.abs(tops)) * totals
             failing = ((misfits > allowed[row]) | _may_hide_peak(relative)) & (half > 1e-13 * np.abs(left))
             if not failing.any() or halvings == _MOST_HALVINGS:
                 break
@@ -70,7 +74,7 @@ def _between(left: Array, right: Array) -> Array:
 
 
 def _may_hide_peak(heights: Array) -> Array:
-    """A needle is a parabola in the log. Beside one, a node is a summit, and the next one lies far below it."""
+    """Say whether a narrow peak could lie between nodes: one is a local maximum, and its neighbour is far lower."""
     with np.errstate(invalid="ignore"):
         steps = np.nan_to_num(np.diff(heights, axis=1), nan=0, posinf=0, neginf=0)
     rises, falls = np.pad(steps, ((0, 0), (1, 0))), np.pad(-steps, ((0, 0), (0, 1)))

@@ -38,11 +38,11 @@ def located(place: object) -> Iterator[None]:
         raise type(error)(f"{place}: {error}") from None
 
 
-def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that is not among `known`, with the nearest one."""
+def unknown(what: str, name: str, known: Iterable[str], most: int = 16) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one, or else the first `most` of them."""
     names = list(known)
     by_folded = {candidate.casefold(): candidate for candidate in names}
     if nearest := get_close_matches(name.casefold(), by_folded, n=1):
         return InputError(f"unknown {what} {name!r}; did you mean {by_folded[nearest[0]]!r}?")
-    listed = ", ".join(names[:16]) + (", ..." if len(names) > 16 else "")
+    listed = ", ".join(names[:most]) + (", ..." if len(names) > most else "")
     return InputError(f"unknown {what} {name!r}; " + (f"choose from {listed}" if names else "there are none"))

@@ -5,8 +5,9 @@ function or an earlier posterior will do as well.
 """
 
 from bayeslimits.priors.base import Prior
-from bayeslimits.priors.composite import InVariable, Mixture
+from bayeslimits.priors.change_of_variable import InVariable
 from bayeslimits.priors.families import Exponential, Gamma, HalfNormal, LogNormal, Normal, Triangular
+from bayeslimits.priors.mixture import Mixture
 from bayeslimits.priors.objective import Flat, InverseSqrt, Jeffreys, LogFlat, Power, Reference
 from bayeslimits.priors.wrapped import LogDensity, Tabulated
 

@@ -22,16 +22,31 @@ class Context(Protocol):
 
 
 class Prior(ABC):
-    """A density on the parameter, up to a constant. It is cut to the parameter's range wherever it is used."""
+    """A density on the parameter, up to a constant. It is cut to the parameter's range wherever it is used.
+
+    A subclass defines `log_density`, `name` and `words`, and must be hashable. If its density has narrow peaks or jumps,
+    it also defines `landmarks` or `is_opaque`. For a single function, `LogDensity` is simpler.
+    """
 
     _repr_html_ = notebook.html_of
 
     error: ClassVar[float] = 0.0
-    """Of the log-density, where that is itself a numerical result."""
+    """The error of the log-density, where that is itself a numerical result."""
 
     @abstractmethod
     def log_density(self, values: Array) -> Array:
-        """The log-density at a flat array of values inside `support`."""
+        """Give the log of the density, up to a constant.
+
+        Parameters
+        ----------
+        values : array
+            A flat array of values inside `support`.
+
+        Returns
+        -------
+        array
+            One log-density for each value.
+        """
 
     @property
     @abstractmethod
@@ -45,6 +60,7 @@ class Prior(ABC):
 
     @property
     def support(self) -> tuple[float, float]:
+        """The lower and upper end of the range outside which the density is zero."""
         return -math.inf, math.inf
 
     @property
@@ -58,14 +74,46 @@ class Prior(ABC):
         return False
 
     def check_range(self, lower: float, upper: float, *, integer: bool) -> None:  # noqa: B027
-        """Raise an `InputError` if this prior makes no sense for such a parameter."""
+        """Raise an `InputError` if this prior makes no sense for such a parameter.
+
+        Parameters
+        ----------
+        lower, upper : float
+            The parameter's range.
+        integer : bool
+            Whether the parameter takes only whole values.
+        """
 
     def bind(self, context: Context) -> Prior:
-        """This prior as it is for one likelihood."""
+        """Complete a prior that depends on the model. `Likelihood.posterior` calls this.
+
+        Parameters
+        ----------
+        context : Likelihood
+            The source of the Fisher information and of the parameter's range.
+
+        Returns
+        -------
+        Prior
+            A prior whose density can be evaluated. Most priors return themselves.
+        """
         return self
 
     def to_pymc(self, name: str, lower: float, upper: float) -> Any:
-        """Add the parameter, under this prior and within these bounds, to the PyMC model in context."""
+        """Add the parameter, under this prior, to the PyMC model in context.
+
+        Parameters
+        ----------
+        name : str
+            The name of the new variable.
+        lower, upper : float
+            The parameter's range.
+
+        Returns
+        -------
+        TensorVariable
+            The parameter.
+        """
         from bayeslimits.priors.pymc_forms import NumericalDensity, with_density
 
         return with_density(name, lower, upper, NumericalDensity(self.log_density))

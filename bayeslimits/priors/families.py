@@ -86,6 +86,7 @@ class Family(SciPyPrior):
 
     @cached_property
     def distribution(self) -> Any:
+        """An object with the methods of the matching frozen SciPy distribution."""
         family = FAMILIES[self.family]
         return _Frozen(family.scipy, family.scipy_arguments(*self.arguments))
 
@@ -108,32 +109,99 @@ class Family(SciPyPrior):
 
 
 class Gamma(Family):
+    """A gamma distribution, with the mean `shape / rate`.
+
+    The density is proportional to `mu^(shape - 1) exp(-rate mu)`. The text form is `"gamma:SHAPE,RATE"`.
+
+    Parameters
+    ----------
+    shape, rate : float
+        Both are positive. `rate` is in the inverse of the parameter's unit.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> prior = bl.priors.Gamma(2, 1)
+    >>> round(bl.fit(bl.Poisson(observed=0)).posterior(prior).upper_limit(0.9), 3)
+    1.945
+    """
+
     def __init__(self, shape: float, rate: float) -> None:
         super().__init__("gamma", (shape, rate))
 
 
 class Exponential(Family):
+    """An exponential distribution, with the mean `1 / rate`.
+
+    The density is `rate exp(-rate mu)`, for mu from zero up. The text form is `"exponential:RATE"`.
+
+    Parameters
+    ----------
+    rate : float
+        A positive number, in the inverse of the parameter's unit.
+    """
+
     def __init__(self, rate: float) -> None:
         super().__init__("exponential", (rate,))
 
 
 class Normal(Family):
+    """A Gaussian, cut to the parameter's range.
+
+    The density is proportional to `exp(-(mu - mean)^2 / (2 sd^2))`. The text form is `"normal:MEAN,SD"`.
+
+    Parameters
+    ----------
+    mean, sd : float
+        The mean and the standard deviation before the cut.
+    """
+
     def __init__(self, mean: float, sd: float) -> None:
         super().__init__("normal", (mean, sd))
 
 
 class HalfNormal(Family):
+    """The half of a Gaussian that lies above its peak at zero.
+
+    The density is proportional to `exp(-mu^2 / (2 sd^2))`. The text form is `"half-normal:SD"`.
+
+    Parameters
+    ----------
+    sd : float
+        The standard deviation of the whole Gaussian.
+    """
+
     def __init__(self, sd: float) -> None:
         super().__init__("half-normal", (sd,))
 
 
 class LogNormal(Family):
-    """The natural logarithm of the parameter is normal, with this mean and standard deviation."""
+    """A distribution under which log mu is Gaussian.
+
+    The density is proportional to `exp(-(log mu - log_mean)^2 / (2 log_sd^2)) / mu`. The text form is
+    `"lognormal:LOGMEAN,LOGSD"`. The constraint `bayeslimits.LogNormal` is different: it takes the mean and the standard
+    deviation of the quantity itself.
+
+    Parameters
+    ----------
+    log_mean, log_sd : float
+        The mean and the standard deviation of the natural logarithm of the parameter.
+    """
 
     def __init__(self, log_mean: float, log_sd: float) -> None:
         super().__init__("lognormal", (log_mean, log_sd))
 
 
 class Triangular(Family):
+    """A density that rises in a straight line from zero at `lower` to its `peak`, and falls to zero at `upper`.
+
+    The text form is `"triangular:LOWER,PEAK,UPPER"`, or `"triangular:UPPER"` for a peak at zero.
+
+    Parameters
+    ----------
+    lower, peak, upper : float
+        Values of the parameter, in rising order. The peak may lie on either end.
+    """
+
     def __init__(self, lower: float, peak: float, upper: float) -> None:
         super().__init__("triangular", (lower, peak, upper))

@@ -16,7 +16,22 @@ from bayeslimits.priors.base import Context, Prior, spelled
 
 @dataclass(frozen=True, repr=False)
 class Flat(Prior):
-    """Constant over the parameter's range, or over the part of it within [lower, upper]."""
+    """A constant density. It is the default, and the convention for limits.
+
+    The text form is `"flat"` or `"flat:LOWER,UPPER"`.
+
+    Parameters
+    ----------
+    lower, upper : float, optional
+        The density is zero outside these.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> prior = bl.priors.Flat()
+    >>> round(bl.fit(bl.Poisson(observed=0)).posterior(prior).upper_limit(0.9), 3)
+    2.303
+    """
 
     lower: float = -math.inf
     upper: float = math.inf
@@ -47,7 +62,24 @@ class Flat(Prior):
 
 @dataclass(frozen=True, repr=False)
 class Power(Prior):
-    """Proportional to the parameter to the power `exponent`, within [lower, upper]."""
+    """A density proportional to `mu^exponent`, for mu above zero.
+
+    The text form is `"power:EXPONENT"` or `"power:EXPONENT,LOWER,UPPER"`.
+
+    Parameters
+    ----------
+    exponent : float
+        Zero is flat. At -1 or below, the weight near zero is infinite.
+    lower, upper : float, optional
+        The density is zero outside these. `lower` must not be negative.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> prior = bl.priors.Power(1)
+    >>> round(bl.fit(bl.Poisson(observed=0)).posterior(prior).upper_limit(0.9), 3)
+    3.89
+    """
 
     exponent: float
     lower: float = 0.0
@@ -93,14 +125,31 @@ class Power(Prior):
 
 
 class LogFlat(Power):
-    """Proportional to one over the parameter, which Cousins calls Jeffreys's prior."""
+    """A density proportional to `1 / mu`, which is flat in log mu. Cousins calls it Jeffreys's prior.
+
+    If the data allow mu = 0, the posterior is improper unless `lower` is above zero, and the limit then depends on
+    that choice. The text form is `"log-flat"` or `"log-flat:LOWER,UPPER"`.
+
+    Parameters
+    ----------
+    lower, upper : float, optional
+        The density is zero outside these. `lower` must not be negative.
+    """
 
     def __init__(self, lower: float = 0.0, upper: float = math.inf) -> None:
         super().__init__(-1.0, lower, upper)
 
 
 class InverseSqrt(Power):
-    """Proportional to one over the root of the parameter."""
+    """A density proportional to `1 / sqrt(mu)`. For one count without background, it equals `Jeffreys`.
+
+    The text form is `"inverse-sqrt"` or `"inverse-sqrt:LOWER,UPPER"`.
+
+    Parameters
+    ----------
+    lower, upper : float, optional
+        The density is zero outside these. `lower` must not be negative.
+    """
 
     def __init__(self, lower: float = 0.0, upper: float = math.inf) -> None:
         super().__init__(-0.5, lower, upper)
@@ -108,7 +157,23 @@ class InverseSqrt(Power):
 
 @dataclass(frozen=True, repr=False)
 class Jeffreys(Prior):
-    """The root of the Fisher information, with the nuisances at their nominal values."""
+    """The square root of the Fisher information, with the nuisances at their nominal values.
+
+    For one count with mean mu + b, the density is proportional to `1 / sqrt(mu + b)`. Limits under this prior do not
+    depend on the variable in which the model is written. The text form is `"jeffreys"`.
+
+    Parameters
+    ----------
+    log_information : callable, optional
+        The log of the information. Leave it out: it is filled in when the prior is applied to a likelihood.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> prior = bl.priors.Jeffreys()
+    >>> round(bl.fit(bl.Poisson(observed=0)).posterior(prior).upper_limit(0.9), 3)
+    1.353
+    """
 
     marginal: ClassVar[bool] = False
     log_information: Callable[[Array], Array] | None = field(default=None, compare=False, kw_only=True)
@@ -134,6 +199,10 @@ class Jeffreys(Prior):
 
 
 class Reference(Jeffreys):
-    """The root of the Fisher information of the model with its nuisances integrated out."""
+    """The square root of the Fisher information of the model with its nuisances integrated out.
+
+    Without nuisances it equals `Jeffreys`. With them, it is offered for one channel without negative yields. The text
+    form is `"reference"`.
+    """
 
     marginal, error = True, 2e-4

@@ -1,83 +1,26 @@
-"""Reading a prior from its text form, or from any object that can serve as one."""
+"""Turns whatever a user gives as a prior into a `Prior`."""
 
 import re
 from collections.abc import Iterable
 from typing import Any
 
 from bayeslimits._core.checks import parse_number
-from bayeslimits.errors import InputError, located, unknown
+from bayeslimits.errors import InputError, located
 from bayeslimits.priors.base import Prior
-from bayeslimits.priors.change_of_variable import Variable, find_variable
-from bayeslimits.priors.composite import InVariable, Mixture
-from bayeslimits.priors.families import FAMILIES, Family
-from bayeslimits.priors.objective import Flat, Jeffreys, Power, Reference
-from bayeslimits.priors.wrapped import FromPyMC, FromSciPy, LogDensity, Tabulated
+from bayeslimits.priors.change_of_variable import Variable
+from bayeslimits.priors.mixture import Mixture
+from bayeslimits.priors.single_forms import parse_single, single_prior
 
-_FORMS = {
-    "flat": "flat or flat:LOWER,UPPER",
-    "uniform": "uniform:LOWER,UPPER",
-    "log-flat": "log-flat or log-flat:LOWER,UPPER",
-    "inverse-sqrt": "inverse-sqrt or inverse-sqrt:LOWER,UPPER",
-    "power": "power:K or power:K,LOWER,UPPER",
-    "jeffreys": "jeffreys",
-    "reference": "reference",
-    "points": "points:X1,DENSITY1,X2,DENSITY2,...",
-}
 _BEFORE_WEIGHT = re.compile(r"(?<![\d.][eE])\+(?=[^+*]*\*)")
+"""The plus sign between two parts of a mixture, as opposed to that in a number such as 1e+3."""
 
 
 def as_prior(prior: Any, variables: Iterable[Variable] = (), parameter: str = "mu") -> Prior:
     """A `Prior` from text, a posterior, a SciPy or PyMC distribution, or a log-density function."""
-    if isinstance(prior, Prior):
-        return prior
-    if isinstance(prior, str):
-        with located(f"prior {prior!r}"):
-            return _parse(prior.strip(), tuple(variables), parameter)
-    if hasattr(prior, "as_prior"):
-        return prior.as_prior()
-    if hasattr(prior, "support") and hasattr(prior, "median") and not callable(prior):
-        return FromSciPy(prior)
-    if hasattr(prior, "owner") and hasattr(prior, "dtype"):
-        return FromPyMC(prior)
-    if callable(prior) and not isinstance(prior, type) and not hasattr(prior, "freeze"):
-        return LogDensity(prior)
-    raise InputError(
-        f"{prior!r} cannot serve as a prior; give text such as 'flat', an instance such as priors.Flat(), "
-        "a SciPy or PyMC distribution with its arguments, or a log-density function"
-    )
-
-
-def _parse(text: str, variables: tuple[Variable, ...], parameter: str) -> Prior:
-    if "*" in text:
-        parts = [part.split("*") for part in _BEFORE_WEIGHT.split(text)]
+    if not (isinstance(prior, str) and "*" in prior):
+        return single_prior(prior, variables, parameter)
+    parts, known = [part.split("*") for part in _BEFORE_WEIGHT.split(prior.strip())], tuple(variables)
+    with located(f"prior {prior!r}"):
         if any(len(part) != 2 for part in parts):
             raise InputError("a mixture is written WEIGHT*PRIOR+WEIGHT*PRIOR")
-        return Mixture([(parse_number(w, "a weight"), _parse(p.strip(), variables, parameter)) for w, p in parts])
-    text, _, variable = (part.strip() for part in text.partition("@"))
-    if variable and variable != parameter:
-        return InVariable(_parse(text, (), parameter), find_variable(variable, variables, parameter), variable)
-    family, colon, listed = text.partition(":")
-    family = family.strip().lower().replace("_", "-")
-    numbers = tuple(parse_number(part, "an argument") for part in listed.split(",")) if colon else ()
-    match family, len(numbers):
-        case ("flat", 0 | 2) | ("uniform", 2):
-            return Flat(*numbers)
-        case "log-flat", 0 | 2:
-            return Power(-1.0, *numbers)
-        case "inverse-sqrt", 0 | 2:
-            return Power(-0.5, *numbers)
-        case "power", 1 | 3:
-            return Power(*numbers)
-        case "jeffreys", 0:
-            return Jeffreys()
-        case "reference", 0:
-            return Reference()
-        case "points", _:
-            return Tabulated(numbers[::2], numbers[1::2])
-        case "triangular", 1:
-            return Family(family, (0.0, 0.0, *numbers))
-    if family in FAMILIES:
-        return Family(family, numbers)
-    if family in _FORMS:
-        raise InputError(f"it is written {_FORMS[family]}")
-    raise unknown("prior", family, [*_FORMS, *FAMILIES])
+        return Mixture([(parse_number(w, "a weight"), parse_single(p.strip(), known, parameter)) for w, p in parts])

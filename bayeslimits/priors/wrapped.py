@@ -15,6 +15,9 @@ from bayeslimits.errors import InputError
 from bayeslimits.priors.base import Prior, spelled
 
 _LANDMARK_PROBABILITIES = np.array([1e-15, 1e-9, 1e-5, 1e-2, 0.2, 0.5, 0.8, 1 - 1e-2, 1 - 1e-5, 1 - 1e-9, 1 - 1e-15])
+"""A distribution's quantiles at these probabilities mark out its peak and both of its tails."""
+_MOST_SPELLED = 6
+"""A table with more points is named by its length, since its text form would not fit in a column."""
 
 
 def _require_integer(prior: Prior, integer: bool) -> None:
@@ -29,6 +32,10 @@ class _Opaque(Prior):
     def is_opaque(self) -> bool:
         return True
 
+    @property
+    def words(self) -> str:
+        return f"the distribution {self.name}"
+
 
 class SciPyPrior(Prior):
     """A prior whose density is that of `distribution`, in either of SciPy's two interfaces."""
@@ -37,6 +44,7 @@ class SciPyPrior(Prior):
 
     @cached_property
     def is_discrete(self) -> bool:
+        """Whether the distribution gives probabilities of whole numbers, and not a density."""
         # In the newer interface every distribution has both methods, and a continuous one has no mass anywhere.
         return hasattr(self.distribution, "pmf") and bool(self.distribution.pmf(self.distribution.median()) > 0)
 
@@ -61,6 +69,8 @@ class SciPyPrior(Prior):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class FromSciPy(SciPyPrior, _Opaque):
+    """A user's own SciPy distribution."""
+
     distribution: Any
 
     def __post_init__(self) -> None:
@@ -74,10 +84,6 @@ class FromSciPy(SciPyPrior, _Opaque):
         frozen = self.distribution
         arguments = [*map(str, frozen.args), *(f"{key}={value}" for key, value in frozen.kwds.items())]
         return f"scipy.{frozen.dist.name}({', '.join(arguments)})"
-
-    @property
-    def words(self) -> str:
-        return f"the distribution {self.name}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -113,17 +119,31 @@ class FromPyMC(_Opaque):
 
         return "pm." + str_for_dist(self.distribution).split(" ~ ")[-1]
 
-    @property
-    def words(self) -> str:
-        return f"the distribution {self.name}"
-
 
 @dataclass(frozen=True, repr=False)
 class LogDensity(_Opaque):
-    """A function that returns the log-density, up to a constant, at one value or at an array of them.
+    """A prior given by a function that returns its log-density, up to a constant.
 
-    A dense scan finds its jumps and peaks. Give `points` across any peak that is narrower than 1e-3 of the
-    likelihood's width, or of its distance from the likelihood's centre.
+    A dense scan finds the function's jumps and peaks. It can miss a peak that is narrower than 1e-3 of the likelihood's
+    width, or of its distance from the likelihood's centre, unless `points` mark it.
+
+    Parameters
+    ----------
+    function : callable
+        Takes one value of the parameter, or an array of them.
+    lower, upper : float, optional
+        The density is zero outside these.
+    points : sequence of float, optional
+        Values across any narrow peak.
+    label : str, optional
+        The prior's name in tables.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> prior = bl.priors.LogDensity(lambda mu: -mu)
+    >>> round(bl.fit(bl.Poisson(observed=0)).posterior(prior).upper_limit(0.9), 3)
+    1.151
     """
 
     function: Callable[[Any], Any]
@@ -165,7 +185,17 @@ class LogDensity(_Opaque):
 
 @dataclass(frozen=True, repr=False)
 class Tabulated(Prior):
-    """Densities at rising points, joined by straight lines, and zero outside them."""
+    """A density given at some points, joined by straight lines, and zero outside them.
+
+    The text form is `"points:X1,DENSITY1,X2,DENSITY2,..."`.
+
+    Parameters
+    ----------
+    points : sequence of float
+        Two or more rising values of the parameter.
+    densities : sequence of float
+        The density at each point, in any normalisation.
+    """
 
     points: Sequence[float]
     densities: Sequence[float]
@@ -192,7 +222,7 @@ class Tabulated(Prior):
 
     @property
     def name(self) -> str:
-        if len(self.points) > 6:
+        if len(self.points) > _MOST_SPELLED:
             return f"table of {len(self.points)} points"
         return spelled("points", *np.column_stack([self.points, self.densities]).ravel())
 

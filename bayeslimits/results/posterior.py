@@ -44,6 +44,11 @@ class Posterior[L: LikelihoodCurve]:
     `ImproperPosteriorError` if the figure depends on where a long tail is cut off, or an `IntegrationError` if its
     numerical error is too large.
 
+    Parameters
+    ----------
+    likelihood, numerics, candidates
+        The curve, the computations on it and the source of joint draws, which `Likelihood.posterior` supplies.
+
     Examples
     --------
     >>> import bayeslimits as bl

@@ -1,4 +1,4 @@
-"""Priors made from other priors: mixtures, and a prior on another variable."""
+"""A weighted sum of priors."""
 
 from __future__ import annotations
 
@@ -11,20 +11,37 @@ import numpy as np
 from bayeslimits._core.checks import Array, positive
 from bayeslimits.errors import InputError
 from bayeslimits.priors.base import Context, Prior
-from bayeslimits.priors.change_of_variable import Variable
+from bayeslimits.priors.single_forms import single_prior
 
 
 @dataclass(frozen=True, repr=False)
 class Mixture(Prior):
-    """Pairs of a weight and a proper prior. A weight is that prior's share within the parameter's range."""
+    """A weighted sum of proper priors, each normalised over the parameter's range.
+
+    The density is the sum of `weight * p(mu) / Z`, where Z is the integral of p over that range. The text form is
+    `"0.7*half-normal:1+0.3*flat:0,20"`.
+
+    Parameters
+    ----------
+    parts : sequence of (float, prior)
+        Positive weights, which need not add up to 1, and their priors. A prior may also be its text form, a SciPy or
+        PyMC distribution, or a log-density function.
+    log_masses : tuple of float, optional
+        Each part's log Z. Leave it out: it is filled in when the prior is applied to a likelihood.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> prior = bl.priors.Mixture([(0.7, bl.priors.Exponential(1)), (0.3, "flat:0,20")])
+    >>> round(bl.fit(bl.Poisson(observed=0)).posterior(prior).upper_limit(0.9), 3)
+    1.209
+    """
 
     parts: Sequence[tuple[float, Prior]]
     log_masses: tuple[float, ...] | None = field(default=None, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        from bayeslimits.priors.parsing import as_prior
-
-        parts = tuple((positive(weight, "a mixture's weight"), as_prior(prior)) for weight, prior in self.parts)
+        parts = tuple((positive(weight, "a mixture's weight"), single_prior(prior)) for weight, prior in self.parts)
         object.__setattr__(self, "parts", parts)
         if not parts:
             raise InputError("a mixture needs at least one prior")
@@ -66,52 +83,3 @@ class Mixture(Prior):
     @property
     def words(self) -> str:
         return "a mixture of " + " and ".join(f"({prior.words}; weight {weight:g})" for weight, prior in self.parts)
-
-
-@dataclass(frozen=True, repr=False)
-class InVariable(Prior):
-    """`prior` as a density in another variable: `InVariable(Flat(), Variable("m", 0.5))` is flat in the root."""
-
-    prior: Prior
-    variable: Variable
-    spelling: str = field(default="", compare=False)
-
-    def check_range(self, lower: float, upper: float, *, integer: bool) -> None:
-        if integer:
-            raise InputError("an integer parameter has probabilities, not a density in another variable")
-        self.variable.require_one_to_one(lower)
-        low, high = sorted(self.variable.of([lower, upper]))
-        self.prior.check_range(low, high, integer=False)
-
-    def bind(self, context: Context) -> Prior:
-        if self.prior.bind(context) is not self.prior:
-            raise InputError(
-                f"{self.prior.name} cannot be put in another variable: the jeffreys and reference priors are the "
-                "same in every variable, and a mixture takes the variable in each of its parts"
-            )
-        return self
-
-    def log_density(self, values: Array) -> Array:
-        with np.errstate(invalid="ignore"):
-            return self.prior.log_density(self.variable.of(values)) + self.variable.log_slope(values)
-
-    @property
-    def support(self) -> tuple[float, float]:
-        lower, upper = sorted(self.variable.parameter(self.prior.support))
-        return float(lower), float(upper)
-
-    @property
-    def landmarks(self) -> tuple[float, ...]:
-        return tuple(self.variable.parameter(self.prior.landmarks))
-
-    @property
-    def is_opaque(self) -> bool:
-        return self.prior.is_opaque
-
-    @property
-    def name(self) -> str:
-        return f"{self.prior.name}@{self.spelling or self.variable.name}"
-
-    @property
-    def words(self) -> str:
-        return f"{self.prior.words}, in {self.variable.name}"

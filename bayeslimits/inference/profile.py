@@ -1,4 +1,7 @@
-"""The profile likelihood: the nuisances maximised over, as classical methods have it."""
+"""The profile likelihood, which classical methods use: L(mu) is the maximum over the nuisances, not the integral.
+
+The highest of all the modes that a search finds is followed along the parameter, and held in the usual curve.
+"""
 
 import numpy as np
 
@@ -17,18 +20,21 @@ from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.curve.adaptive_fit import Exactly, Panels, lay_out
 from bayeslimits.results.likelihood import Likelihood
 
-_DEPTH = 25.0
+_DEPTH, _CHECKED_DEPTH = 25.0, 8
+"""The curve follows log L down to 7 sigma of a Gaussian. Down to 4 sigma, every maximisation must have converged."""
 TOLERANCE, _LOOSE = 1e-8, 1e-5
+"""The squared distance to a maximum, in standard deviations, that is aimed at, and that is accepted near a bound."""
+_FEW = 8
+_WITHOUT, _WITH_FEW, _WITH_MANY = (1e-11, 60), (1e-6, 8), (1e-3, 2)
+"""The curve's tolerance and the most splits of a panel, by the number of nuisances, which make each node costly."""
 
 
 def _is_settled(mode_path: ModePath, values: Array) -> Array:
-    """A maximum at a nuisance's bound is approached for ever, and counts once next to nothing is left to gain."""
+    """Whether each maximum was found. One on a nuisance's bound is never reached, so a looser test applies too."""
     modes = mode_path.at(values)
     settled = modes.converged.copy()
-    if not settled.all():
-        settled[~settled] = find_modes(
-            mode_path.target, values[None, ~settled], modes.z[:, ~settled], tolerance=_LOOSE
-        ).converged
+    if (left := ~settled).any():
+        settled[left] = find_modes(mode_path.target, values[None, left], modes.z[:, left], tolerance=_LOOSE).converged
     return settled
 
 
@@ -51,15 +57,13 @@ def profile(model: Model) -> Likelihood:
 
         def height(values: Array) -> Array:
             heights = coarse.function(values)
-            high = values[heights > coarse.heights.max() - 8]
+            high = values[heights > coarse.heights.max() - _CHECKED_DEPTH]
             if mode_paths and not np.any([_is_settled(mode_path, high) for mode_path in mode_paths], axis=0).all():
                 raise IntegrationError("the likelihood has no clear maximum in the nuisances, so it cannot be profiled")
             return heights
 
-        function = Exactly(height, 1e-11 if not mode_paths else 1e-6 if density.size <= 8 else 1e-3)
-        layout = lay_out(coarse, _DEPTH, model.landmarks())
-        curve = Panels(
-            function, layout, coarse, most_splits=60 if not mode_paths else 8 if density.size <= 8 else 2
-        ).resolve()
+        tolerance, splits = _WITHOUT if not mode_paths else _WITH_FEW if density.size <= _FEW else _WITH_MANY
+        function = Exactly(height, tolerance)
+        curve = Panels(function, lay_out(coarse, _DEPTH, model.landmarks()), coarse, most_splits=splits).resolve()
         laplace = LaplaceApproximation(density, coarse, mode_paths)
         return finished(laplace, curve, function, "profile", DEFAULT_SEED)

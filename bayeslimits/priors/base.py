@@ -24,8 +24,8 @@ class Context(Protocol):
 class Prior(ABC):
     """A density on the parameter, up to a constant. It is cut to the parameter's range wherever it is used.
 
-    A subclass defines `log_density`, `name` and `words`, and must be hashable. If its density has narrow peaks or jumps,
-    it also defines `landmarks` or `is_opaque`. For a single function, `LogDensity` is simpler.
+    A subclass defines `log_density`, `name` and `words`, and must be hashable. If its density has narrow peaks or
+    jumps, it also defines `landmarks` or `is_opaque`. For a single function, `LogDensity` is simpler.
     """
 
     _repr_html_ = notebook.html_of

@@ -34,7 +34,7 @@ class Mixture(Prior):
     >>> import bayeslimits as bl
     >>> prior = bl.priors.Mixture([(0.7, bl.priors.Exponential(1)), (0.3, "flat:0,20")])
     >>> round(bl.fit(bl.Poisson(observed=0)).posterior(prior).upper_limit(0.9), 3)
-    1.209
+    1.197
     """
 
     parts: Sequence[tuple[float, Prior]]

@@ -1,4 +1,8 @@
-"""A posterior's intervals as ArviZ finds them from draws, set against the curve's more exact ones."""
+"""A posterior's intervals as ArviZ finds them from draws, set against the curve's more exact ones.
+
+If the draws' p-quantile is q, the curve's cdf(q) should equal p within sqrt(p (1 - p) / n), where n is the effective
+number of draws. The deviation is the largest miss in those units.
+"""
 
 from __future__ import annotations
 
@@ -16,8 +20,10 @@ from bayeslimits.results.posterior import Posterior
 if TYPE_CHECKING:
     import xarray as xr
 
-_TOLERATED = 5.0
+_TOLERATED, _SECOND_DRAWS = 5.0, 4000
+"""Past this deviation the check is repeated with so many draws in a chain, and fails if it is past it again."""
 _FEWEST_BEYOND = 10
+"""A quantile with fewer effective draws beyond it is not judged, since its error is far from Gaussian."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ def cross_check(posterior: Posterior, levels: Sequence[float], seed: int) -> tup
     The draws test the curve wherever the fit has looked. Annealing from the priors tests that it looked everywhere.
     """
     posterior.likelihood.joint_source.require_every_peak(posterior, np.random.default_rng([seed, 1]))
-    for attempt, draws in enumerate((None, 4000)):
+    for attempt, draws in enumerate((None, _SECOND_DRAWS)):
         tree = posterior.draws(draws=draws, seed=seed + attempt)
         summaries = _summarise(posterior, tree, levels)
         if (worst := max(summary.deviation for summary in summaries)) <= _TOLERATED:

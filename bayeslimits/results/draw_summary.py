@@ -42,9 +42,8 @@ def summarise_draws(draws: xr.DataTree, parameter: Parameter) -> list[DrawSummar
     """The parameter first. A figure that ArviZ cannot give, as for draws that never move, is NaN."""
     from arviz_stats.base import array_stats as az
 
-    named = {parameter.name: draws["posterior"][variable_name(parameter.name)].values} | nuisance_draws(
-        draws, parameter
-    )
+    own = draws["posterior"][variable_name(parameter.name)].values
+    named = {parameter.name: own} | nuisance_draws(draws, parameter)
     values = np.array(list(named.values()), dtype=float)
     means, spans = values.mean(axis=(1, 2), keepdims=True), np.ptp(values, axis=(1, 2), keepdims=True)
     # ArviZ takes draws that differ by less than 1e-15 for constant, whatever their unit.

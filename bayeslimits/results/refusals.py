@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.messages import some
 from bayeslimits.errors import ImproperPosteriorError, IntegrationError, NoAnswerError, NotApplicableError
 from bayeslimits.models.constraints import Constraint, Free, Gamma, LogNormal, Sideband
 from bayeslimits.priors import Prior
@@ -18,16 +19,16 @@ from bayeslimits.results.univariate.propriety import MOMENTS, Shape, Unsettled
 
 TABLE_ENGINE = "interpolation of a table"
 
-# The exponent of a tail is read over this factor in distance, which is that between the two cut-offs.
 _LEVER = 1e3
-# An exponent that is smaller than this is taken for zero.
+"""The exponent of a tail is read over this factor in distance, which is that between the two cut-offs."""
 _LEVEL = 0.05
-# A density must fall faster than the first of these powers to have an integral, and the second gives it sound limits.
+"""An exponent that is smaller than this is taken for zero."""
 _INTEGRABLE, _STEEP = -1.005, -2.5
-# Every engine follows log L down at least this far, so a curve that ends higher up has a long tail.
+"""A density must fall faster than the first of these powers to have an integral. The second gives sound limits."""
 _FOLLOWED = 60.0
-# Between two peaks, a density below this share of the lower one is a gap.
+"""Every engine follows log L down at least this far, so a curve that ends higher up has a long tail."""
 _GAP = 0.01
+"""Between two peaks, a density below this share of the lower one is a gap."""
 _MOST_NAMED = 4
 _BOUND = "bound the range with --range, or use a prior such as normal:MEAN,SD; the result then depends on that choice"
 
@@ -38,15 +39,15 @@ class GapError(IntegrationError):
 
 @dataclass(frozen=True)
 class Refusals:
-    """Words the errors of one posterior."""
+    """Makes the exceptions of one posterior, each with its cause and its cure."""
 
     likelihood: LikelihoodCurve
     prior: Prior
 
-    def long_tail(self, found: Unsettled, main: Shape, competitor: Shape) -> NoAnswerError:
-        """`main` and `competitor` are the posterior of the parameter with its far and its nearer cut-off."""
-        below, above = main.cdf(np.array([np.nextafter(competitor.lower, -np.inf), competitor.upper]))
-        ends = np.array([competitor.lower, main.lower] if below > 1 - above else [competitor.upper, main.upper])
+    def long_tail(self, found: Unsettled, far: Shape, near: Shape) -> NoAnswerError:
+        """`far` and `near` are the posterior of the parameter with its far and its nearer cut-off."""
+        below, above = far.cdf(np.array([np.nextafter(near.lower, -np.inf), near.upper]))
+        ends = np.array([near.lower, far.lower] if below > 1 - above else [near.upper, far.upper])
         if self._has_table and abs(self.likelihood.parameter.insensitive_value) != math.inf:
             return self._table_ends(found.what, is_upper=ends[1] > ends[0])
         of_curve, of_prior = self._exponents(ends)
@@ -126,10 +127,8 @@ class Refusals:
     @property
     def is_aimed_at(self) -> bool:
         """Whether the fit refined the curve for this prior."""
-        model = self.likelihood.model
-        return self.likelihood.diagnostics.rtol is not None and self.prior.name in [
-            p.name for p in model.default_priors()
-        ]
+        found = self.likelihood
+        return found.diagnostics.rtol is not None and self.prior.name in [p.name for p in found.model.default_priors()]
 
     @property
     def _name(self) -> str:
@@ -151,7 +150,7 @@ class Refusals:
         return f"The counts fix only the product of {self._name} and {_names(free)}. {_confine(free)}" if free else ""
 
     def _exponents(self, points: Array) -> tuple[float, float]:
-        """Of the likelihood and the prior as powers of a distance, from two points a factor of `_LEVER` apart in it."""
+        """The exponents of the likelihood and the prior, as power laws between two points `_LEVER` times apart."""
         with np.errstate(all="ignore"):
             rises = np.diff([self.likelihood.curve(points), self.prior.log_density(points)]).ravel()
         return float(rises[0]) / math.log(_LEVER), float(rises[1]) / math.log(_LEVER)
@@ -200,8 +199,7 @@ def gap_error(what: str, shape: Shape, start: float, end: float) -> GapError | N
 
 
 def _names(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-    return ", ".join(map(repr, names[:_MOST_NAMED])) + more
+    return some(map(repr, names), _MOST_NAMED)
 
 
 def _it(names: Sized) -> str:

@@ -20,28 +20,31 @@ from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.results.curve.coarse_scan import CoarseScan
 
-# Takes points on a line, and with `trace` returns every step of the model's arithmetic in place of the means.
 type Line = Callable[..., Array]
+"""Gives the means at points on one coordinate. With `trace`, it gives the model's intermediate results instead."""
 
-# A change of the means below this many standard deviations cannot make or hide a peak.
 _FELT = 0.4
-# A smooth turn that wins back less than this within 4 sigma of the prior leaves a valley that sampling crosses.
-_SMOOTH_FELT = 2.0
-# An interval is split where its middle is further from the chord than this share of the change across it.
-_BENT = 0.12
-# Off centre, so that neither a symmetric bump nor a wave can look straight.
+"""A change of the means below this many standard deviations cannot make or hide a peak."""
+_SMOOTH_FELT, _SMOOTH_REACH, _SMOOTH_POINTS = 2.0, 4, 13
+"""A smooth turn that wins back less than 2 within 4 sigma of the prior leaves a valley that sampling can cross."""
+_BENT, _FADED = 0.12, 0.01
+"""An interval is split if its middle is off the chord by 12% of the change across it. An intermediate result is
+ignored below 1% of its largest size (or of 1), since those computed from it then show the shape."""
 _MIDDLE = 0.4655
-_MOST_HALVINGS = 40
-# The numbers that one round of halving may compute, and the most intervals that it may split.
-_ROUND_BUDGET, _MOST_INTERVALS = 3e7, 20_000
-# A nuisance is followed until its prior has fallen by this much in the log, which is 11 sigma of a Gaussian.
-_PRIOR_DEPTH = 60.0
-# An integral over one nuisance goes further, since far out in the parameter the data may pull it that hard.
-_FAR_PRIOR_DEPTH = 3000.0
-# Past that, a stretch this far below the highest log-density may stay unresolved.
+"""Intervals are split off centre, so that neither a symmetric bump nor a wave can look straight."""
+_MOST_HALVINGS, _ROUND_BUDGET, _INTERVALS = 40, 3e7, (500, 20_000)
+"""The rounds of splitting, the numbers that one may compute, and bounds on the intervals that this budget allows."""
+_PRIOR_DEPTH, _FAR_PRIOR_DEPTH = 60.0, 3000.0
+"""A nuisance is followed until its log-prior has fallen by 60, which is 11 sigma of a Gaussian. An integral over one
+nuisance goes further, since far out in the parameter the data may pull it that hard."""
 _NEGLIGIBLE = 30.0
-_OUTER = 6 * 1.6 ** np.arange(1, 36)
-_STANDARD_POINTS = np.concatenate([-_OUTER[::-1], np.linspace(-6, 6, 17), _OUTER])
+"""When the budget runs out, a stretch this far below the highest log-density may stay unresolved."""
+_LONGEST_STEP, _KEPT_STEP, _FLAT_STEP = 10 * _FELT, 3 * _FELT, 1e-3 * _FELT
+"""Changes of the means: the most that one step counts for, that between two points kept, and what counts as none."""
+_CORE = 6
+_OUTER = _CORE * 1.6 ** np.arange(1, 36)
+_STANDARD_POINTS = np.concatenate([-_OUTER[::-1], np.linspace(-_CORE, _CORE, 17), _OUTER])
+"""The first points on a standardised nuisance: even within 6 sigma, and ever further apart beyond."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Fold:
 
 
 def parameter_fold(density: Density, coarse: CoarseScan, z: Array) -> Fold:
-    """With the nuisances held at `z`. `coarse` has looked at every order of magnitude of the parameter."""
+    """The fold along the parameter, with the nuisances held at `z`. `coarse` must span all its magnitudes."""
 
     def height(points: Array) -> Array:
         return density.log(points[None], z[:, None, None])[:, 0]
@@ -73,7 +76,7 @@ def parameter_fold(density: Density, coarse: CoarseScan, z: Array) -> Fold:
 
 
 def nuisance_folds(density: Density, values: Array, z: Array) -> dict[int, Fold]:
-    """By position among the nuisances, on the lines through `z` at these values of the parameter."""
+    """The fold of each nuisance that has one, by its position, on lines through `z` at these parameter values."""
     folding, folds = density.model.folding, {}
     for index, name in enumerate(density.names):
         is_wild = folding.wild is None or name in folding.wild
@@ -90,36 +93,34 @@ def spanning_points(density: Density, value: float, fold: Fold | None) -> Array:
 
 
 def _nuisance_fold(density: Density, values: Array, z: Array, index: int, is_wild: bool) -> Fold | None:
+    """A wild nuisance enters through a formula or a table, and may do anything. Any other bends only smoothly."""
+
     def moved(points: Array) -> Array:
         return np.where(np.arange(len(z))[:, None] == index, points, z[:, None])
 
     def line(points: Array, *, trace: bool = False) -> Array:
-        means = density.means(
-            np.repeat(values, len(points)), moved(np.tile(points, len(values))), moving=index, trace=trace
-        )
-        return means.reshape(-1, len(points))
+        rows, places = np.repeat(values, len(points)), moved(np.tile(points, len(values)))
+        return density.means(rows, places, moving=index, trace=trace).reshape(-1, len(points))
 
     def height(points: Array) -> Array:
         return density.log(values[None], moved(points)[:, None]).max(axis=0)
 
     def allowed(points: Array) -> Array:
-        priors, here = np.split(
-            density.log_priors(values[None, :1], moved(np.append(points, z[index]))[:, None])[0], [-1]
-        )
-        return points[priors >= min(priors.max() - _PRIOR_DEPTH, here[0])]
+        priors = density.log_priors(values[None, :1], moved(np.append(points, z[index]))[:, None])[0]
+        return points[priors[:-1] >= min(priors[:-1].max() - _PRIOR_DEPTH, priors[-1])]
 
     name = density.names[index]
     if is_wild:
         points = np.union1d(_STANDARD_POINTS, z[index])
         traced = allowed(_traced(line, height, points if name in density.graph.odd_priors else allowed(points), name))
-        points = np.union1d(allowed(points[np.abs(points) <= 6]), _thinned(traced, line(traced)))
+        points = np.union1d(allowed(points[np.abs(points) <= _CORE]), _thinned(traced, line(traced)))
         # Means that rise in steep steps can make several peaks without turning.
         valleys = np.concatenate([_valleys(points, own) for own in density.log(values[None], moved(points)[:, None])])
         if valleys.size:
             points = _straightened(line, height, points, name)
             return Fold(points, np.union1d(valleys, _turns(points, line(points))))
     else:
-        points = np.linspace(-1, 1, 13) * (4 + abs(z[index]))
+        points = np.linspace(-1, 1, _SMOOTH_POINTS) * (_SMOOTH_REACH + abs(z[index]))
     if len(points) < 3 or not _turns(points, line(points), 2 * _FELT if is_wild else _SMOOTH_FELT).size:
         return None
     points = _straightened(line, height, points, name)
@@ -127,9 +128,9 @@ def _nuisance_fold(density: Density, values: Array, z: Array, index: int, is_wil
 
 
 def _traced(line: Line, height: Callable[[Array], Array], points: Array, name: str) -> Array:
-    """Points on which every step of the arithmetic is nearly straight.
+    """Points between which every intermediate result of the model is nearly straight.
 
-    A bump exp(-u²) is zero at nearly every point that one might try, but u² is not, and leads to it.
+    A bump exp(-u²) is zero at nearly every point that one might try. But u² is not, and refining it finds the bump.
     """
     largest = np.zeros(())
 
@@ -137,8 +138,7 @@ def _traced(line: Line, height: Callable[[Array], Array], points: Array, name: s
         nonlocal largest
         size = np.maximum(np.maximum(np.abs(left), np.abs(right)), np.abs(middle))
         largest = np.maximum(largest, size.max(axis=1, keepdims=True))
-        # Once a step is this small, the steps that follow from it have taken over the lead.
-        return (departure > _BENT * size + 0.01 * np.minimum(largest, 1)).any(axis=0)
+        return (departure > _BENT * size + _FADED * np.minimum(largest, 1)).any(axis=0)
 
     return _refined(partial(line, trace=True), height, points, is_bent, name)
 
@@ -162,38 +162,34 @@ def _refined(
     """Splits each interval for as long as it `is_bent`, given the function at its ends and middle."""
     found, numbers = [points], _bounded(function(points))
     left, right, at_left, at_right = points[:-1], points[1:], numbers[:, :-1], numbers[:, 1:]
-    most = int(np.clip(_ROUND_BUDGET / max(len(numbers), 1), 500, _MOST_INTERVALS))
+    most = int(np.clip(_ROUND_BUDGET / max(len(numbers), 1), *_INTERVALS))
     for _ in range(_MOST_HALVINGS):
         if not left.size or not len(numbers):
             break
         middle = left + _MIDDLE * (right - left)
         at_middle = _bounded(function(middle))
-        transformed = is_bent(
-            at_left, at_middle, at_right, np.abs(at_middle - at_left - _MIDDLE * (at_right - at_left))
-        )
-        transformed &= right - left > 1e-12 * np.abs(middle)
-        if 2 * transformed.sum() > most:
-            heights = np.where(transformed, height(middle), -np.inf)
+        bent = is_bent(at_left, at_middle, at_right, np.abs(at_middle - at_left - _MIDDLE * (at_right - at_left)))
+        bent &= right - left > 1e-12 * np.abs(middle)
+        if 2 * bent.sum() > most:
+            heights = np.where(bent, height(middle), -np.inf)
             cut = np.sort(heights)[-(most // 2)]
-            transformed &= heights > cut
+            bent &= heights > cut
             if cut > max(heights.max(), height(points).max()) - _NEGLIGIBLE:
                 raise IntegrationError(
                     f"the model goes up and down thousands of times as {name} changes, which is too often to "
                     f"follow. Give {name} a narrower range"
                 )
-        found.append(middle := middle[transformed])
-        left, right = np.append(left[transformed], middle), np.append(middle, right[transformed])
-        at_left, at_right = (
-            np.hstack([at_left[:, transformed], at_middle[:, transformed]]),
-            np.hstack([at_middle[:, transformed], at_right[:, transformed]]),
-        )
+        found.append(middle := middle[bent])
+        left, right = np.append(left[bent], middle), np.append(middle, right[bent])
+        at_left = np.hstack([at_left[:, bent], at_middle[:, bent]])
+        at_right = np.hstack([at_middle[:, bent], at_right[:, bent]])
     return np.unique(np.concatenate(found))
 
 
 def _thinned(points: Array, means: Array) -> Array:
     """Without the points across which the means hardly move."""
-    steps = np.minimum(_length(np.diff(_bounded(means))), 10 * _FELT)
-    marks = np.flatnonzero(np.diff(np.cumsum(np.append(0, steps)) // (3 * _FELT)))
+    steps = np.minimum(_length(np.diff(_bounded(means))), _LONGEST_STEP)
+    marks = np.flatnonzero(np.diff(np.cumsum(np.append(0, steps)) // _KEPT_STEP))
     # Both sides of a long step are kept, since a flat stretch ends or begins there.
     long = np.flatnonzero(steps > _FELT)
     return points[np.unique(np.concatenate([[0, len(points) - 1], marks + 1, long, long + 1]))]
@@ -206,7 +202,7 @@ def _turns(points: Array, means: Array, least: float = 2 * _FELT) -> Array:
     if not np.linalg.norm(reversals) > least:
         return np.empty(0)
     changes = changes[reversals > min(_FELT, reversals.max() / 10)]
-    signs = np.sign(changes) * (np.abs(changes) > 1e-3 * _FELT)
+    signs = np.sign(changes) * (np.abs(changes) > _FLAT_STEP)
     # A flat stretch keeps the direction that went before it.
     latest = np.maximum.accumulate(np.abs(signs) * np.arange(signs.shape[1]), axis=1).astype(int)
     signs = np.take_along_axis(signs, latest, axis=1)

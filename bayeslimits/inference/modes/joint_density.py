@@ -10,9 +10,10 @@ from bayeslimits.results.curve.coarse_scan import Extent
 
 
 class Joint:
-    """A `LogDensity` under a flat prior. Its first coordinate is the parameter in widths, bent away from any bound.
+    """A `LogDensity` of the parameter and the nuisances, under a flat prior on the parameter.
 
-    The rows only say how many points there are.
+    The first coordinate is (value - centre) / width, stretched near a bound so that it has no ends, and the density
+    includes that Jacobian. The `rows` arguments are not used.
     """
 
     def __init__(self, density: Integrand, extent: Extent) -> None:
@@ -25,7 +26,7 @@ class Joint:
         return self._map(points[None, :1]).values[0, 0]
 
     def points(self, values: Array, z: Array) -> Array:
-        """The inverse of `values`, apart from the bend near a bound."""
+        """The points for these values and nuisances. It inverts `values` only away from the bounds."""
         return np.vstack([(values - self._centre) / self._scale, z])
 
     def log(self, rows: Array, z: Array) -> Array:

@@ -1,4 +1,9 @@
-"""Limited-memory BFGS for many starts at once, at one gradient a step, for searches that Hessians would slow down."""
+"""Limited-memory BFGS for many starts at once, for searches that Hessians would slow down.
+
+Each step costs one gradient g, and moves along C g. C is a given covariance, corrected by the two-loop recursion so
+that it maps the latest changes of the gradient to the moves that caused them. There is no line search: a step that
+fails is undone, and the next one is shorter.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -11,8 +16,13 @@ from bayeslimits.inference.logdensity.density import LogDensity
 from bayeslimits.inference.modes.newton import bounded_step, gradient_at
 
 _MEMORY, _MOST_STEPS = 16, 200
-# The squared distance to a mode, in standard deviations, that is near enough for Newton's method to take over.
+"""The moves that are remembered, and the steps allowed by default. Both are empirical choices."""
 _NEAR = 1e-2
+"""The squared distance to a mode, in standard deviations, that is near enough for Newton's method to take over."""
+_GROWTH, _SHRINKAGE, _SHORTEST = 4, 5, 1e-6
+"""The factors by which a step changes after a success and after a failure, and the length at which a start stops."""
+_PATIENCE, _PATIENCE_EACH = 30, 8
+"""The climb ends after 30 steps plus 8 for each start still moving, since Newton's method serves a few better."""
 
 
 @np.errstate(all="ignore")
@@ -26,10 +36,10 @@ def climb(
     held: Any = None,
     most_steps: int = _MOST_STEPS,
 ) -> tuple[Array, Array]:
-    """Where each start ends, and its height there.
+    """Climb from the starts `z` (size, starts). Returns where each ends, and its log-density there.
 
-    A start stops early once `is_known`, which is given some points and their positions. `held` names one coordinate
-    of each start that does not move.
+    `is_known` takes some points and the numbers of their starts, and says which may stop early. `held` gives, for each
+    start, one coordinate that does not move.
     """
     active: Any = np.arange(z.shape[1])
     length: Array = np.ones(len(active))
@@ -47,11 +57,10 @@ def climb(
 
     for taken in range(most_steps):
         direction = _direction(gradient, spread, history)
-        going = ((direction * gradient).sum(axis=0) > _NEAR) & (length > 1e-6)
+        going = ((direction * gradient).sum(axis=0) > _NEAR) & (length > _SHORTEST)
         if is_known:
             going &= ~is_known(z, active)
-        # Hessians serve a few stragglers better.
-        if not going.any() or taken > 30 + 8 * going.sum():
+        if not going.any() or taken > _PATIENCE + _PATIENCE_EACH * going.sum():
             break
         if not going.all():
             active, z, value, gradient, direction, length = (
@@ -66,7 +75,7 @@ def climb(
         history.append((move, change, (agreement > 1e-12) / np.maximum(agreement, 1e-12)))
         z, value, gradient = z + move, np.where(better, reached, value), gradient - change
         ends[:, active], heights[active] = z, value
-        length = np.where(better, np.minimum(4 * length, 1), length / 5)
+        length = np.where(better, np.minimum(_GROWTH * length, 1), length / _SHRINKAGE)
     return ends, heights
 
 

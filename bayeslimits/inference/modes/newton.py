@@ -1,4 +1,10 @@
-"""Newton's method to the conditional mode of the nuisances, for a whole batch of rows at once."""
+"""Newton's method to the mode of the nuisances, for a whole batch of rows (values of the parameter) at once.
+
+With g the gradient of the log-density and P minus its Hessian, each step searches along P^-1 g. It stops when
+g' P^-1 g, the squared distance to the mode in standard deviations, is below a tolerance. P comes from differences of
+the gradient, and is made positive definite. Laplace's approximation to the log of the integral is then
+log p(mode) - log det(P / 2 pi) / 2. A kink is a jump in the gradient, and a wall a place where the density ends.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,20 +15,33 @@ from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.density import LogDensity
 
 _STEP_LENGTHS = np.array([1.0, 3.0, 0.5, 0.15, 0.03, 3e-3, 1e-4])
-_DIFFERENCE = 1e-5
-# Where there may be kinks, a search that has not ended after this many steps takes differences over this many widths.
-_SMOOTH_STEPS, _SECANT = 3, 0.5
-# A point is far off a thin sheet at this many thicknesses, if the curvature across it is this many times a prior's.
+"""The multiples of Newton's step that a line search tries, all in one evaluation."""
+_LONGEST_STEP = 10
+"""No step is longer, in any standardised coordinate, than this plus the distance from the origin."""
+_FEW, _UPDATES = 8, 8
+"""A Hessian costs a gradient for each nuisance. With more than a few, so many BFGS steps are taken between two."""
+_MOST_HESSIANS, _MOST_LARGE_HESSIANS = 80, 20
+"""The Hessians after which a search gives up, with few nuisances and with many."""
+_DIFFERENCE, _DIFFERENCE_WIDTHS = 1e-5, 30
+"""The step for differences of the gradient. It shrinks in proportion for a nuisance narrower than 1/30."""
+_SMOOTH_STEPS, _SECANT, _KINK = 3, 0.5, 0.05
+"""Where there may be kinks, a search that has not ended after 3 steps takes differences over half a width. A jump in
+the slope that changes the log-density by 0.05 over that distance counts as a kink."""
 _FAR_OFF, _THIN = 10.0, 1e3
-# The tolerance stops widening this far below the best, where a plateau would otherwise pass for a mode.
-_MOST_SLACK = 200.0
-# Standardised nuisances have a prior precision near one, so less than this is a flat direction.
-FLATTEST = 1e-6
+"""Steps are damped this many widths away from a valley floor whose curvature is this many times a prior's."""
+_SLACK_START, _SLACK_RATE, _MOST_SLACK = 20, 10, 200.0
+"""From 20 below the best log-density, the tolerance grows by ten times its size for each unit. It stops growing 200
+further down, where a plateau would otherwise pass for a mode."""
+_NO_GAIN = 1e-3
+"""A line search that gains less than this share of the tolerance has stalled."""
+FLATTEST, _LEAST_FLIPPED, _STIFFEST = 1e-6, 0.1, 1e8
+"""Curvatures, where a prior's is near 1. Below the first a direction is flat. A negative one becomes positive, and
+at least the second. A coordinate above the third is rescaled, or it would leave the other eigenvalues no digits."""
 
 
 @dataclass(frozen=True)
 class Modes:
-    """`z` has shape (size, rows) and `precision`, which is positive definite, (rows, size, size)."""
+    """One mode for each row: its place `z` (size, rows), its log-density, and its `precision` (rows, size, size)."""
 
     z: Array
     value: Array
@@ -48,6 +67,7 @@ class Modes:
 
 
 def joined(parts: list[Modes]) -> Modes:
+    """The rows of all the parts, in order."""
     return Modes(
         np.concatenate([part.z for part in parts], axis=1),
         np.concatenate([part.value for part in parts]),
@@ -64,28 +84,28 @@ def find_modes(
     tolerance: float = 1e-3,
     best: float = -np.inf,
 ) -> Modes:
-    """`tolerance` bounds the squared distance to the mode in standard deviations; `precision` is a first guess.
+    """Climb from `start` (size, rows) to the nearest mode of each row.
 
-    Rows whose density is far below `best` matter little, and get a wider tolerance.
+    `tolerance` bounds the squared distance to the mode in standard deviations, and `precision` is a first guess.
+    Rows whose log-density is far below `best` matter little, and get a wider tolerance.
     """
     size, count = start.shape
     z, value = start.copy(), np.full(count, -np.inf)
     found = np.broadcast_to(np.eye(size) if precision is None else precision, (count, size, size)).copy()
     converged = np.zeros(count, dtype=bool)
-    # A Hessian costs a gradient for each nuisance, so with many of them it is updated, not recomputed.
-    steps = 1 if size <= 8 else 8
+    steps = 1 if size <= _FEW else _UPDATES
     if precision is not None and steps > 1:
         height, gradient = gradient_at(target, rows, z)
         inverse = _damped(precision, np.linalg.inv(precision), gradient)
         z = _descend(target, rows, z, height, gradient, inverse, steps, tolerance)[0]
     active = np.arange(count)
-    for number in range(80 if steps == 1 else 20):
+    for number in range(_MOST_HESSIANS if steps == 1 else _MOST_LARGE_HESSIANS):
         curvature = _secant_curvature if target.kinked and number >= _SMOOTH_STEPS else _curvature
         value[active], gradient, found[active] = curvature(target, rows[:, active], z[:, active], found[active])
         inverse = np.linalg.inv(found[active])
         decrement = np.einsum("ik,kij,jk->k", gradient, inverse, gradient)
         with np.errstate(invalid="ignore"):
-            allowed = tolerance * (1 + 10 * np.clip(best - value[active] - 20, 0, _MOST_SLACK))
+            allowed = tolerance * (1 + _SLACK_RATE * np.clip(best - value[active] - _SLACK_START, 0, _MOST_SLACK))
         converged[active] = (decrement < allowed + 1e-13 * np.abs(value[active])) & np.isfinite(value[active])
         going = ~converged[active] & np.isfinite(value[active])
         active = active[going]
@@ -94,7 +114,7 @@ def find_modes(
             state = z[:, active], value[active], gradient[:, going], inverse
             z[:, active], reached = _descend(target, rows[:, active], *state, steps, tolerance)
             # No step gains anything at a kink, which is then as good a centre as there is.
-            stuck = reached - value[active] <= tolerance * 1e-3
+            stuck = reached - value[active] <= tolerance * _NO_GAIN
             if target.kinked:
                 stuck = (reached - value[active] <= tolerance) & (number > _SMOOTH_STEPS + 1)
             value[active], converged[active] = reached, stuck
@@ -105,9 +125,9 @@ def find_modes(
 
 
 def _damped(precision: Array, inverse: Array, gradient: Array) -> Array:
-    """The inverse with Levenberg's damping, for rows that are far off a thin sheet.
+    """The inverse with Levenberg's damping, for rows that are far from the floor of a very narrow valley.
 
-    There the gradient is huge, and the least error in the Hessian would turn it into a long step along the sheet.
+    There the gradient is huge, and the least error in the Hessian would turn it into a long step along the valley.
     """
     with np.errstate(all="ignore"):
         squares = (gradient * gradient).sum(axis=0)
@@ -119,12 +139,14 @@ def _damped(precision: Array, inverse: Array, gradient: Array) -> Array:
 
 
 def gradient_at(target: LogDensity, rows: Array, z: Array) -> tuple[Array, Array]:
+    """The log-density and its gradient at one point for each row. A slope that is not finite counts as zero."""
     value, gradient = target.gradient(rows, z[:, :, None])
     return value[:, 0], np.where(np.isfinite(gradient[:, :, 0]), gradient[:, :, 0], 0.0)
 
 
 def bounded_step(direction: Array, z: Array) -> Array:
-    return direction / np.maximum(1, np.abs(direction).max(axis=0) / (10 + np.abs(z).max(axis=0)))
+    """The step from `z`, shortened if a nearly flat direction has made it absurdly long."""
+    return direction / np.maximum(1, np.abs(direction).max(axis=0) / (_LONGEST_STEP + np.abs(z).max(axis=0)))
 
 
 def _descend(
@@ -158,6 +180,7 @@ def _descend(
 
 
 def _updated(inverse: Array, move: Array, change: Array) -> Array:
+    """The BFGS update of an inverse precision, from a `move` and the fall in the gradient over it."""
     agreement = (move * change).sum(axis=1, keepdims=True)
     weight = np.where(agreement > 1e-12, 1 / agreement, 0.0)
     pulled = (inverse @ change[:, :, None])[:, :, 0]
@@ -166,9 +189,9 @@ def _updated(inverse: Array, move: Array, change: Array) -> Array:
 
 
 def _curvature(target: LogDensity, rows: Array, z: Array, guess: Array) -> tuple[Array, Array, Array]:
-    """By differences of the gradient, over steps that stay small beside the widths that `guess` implies."""
+    """The log-density, gradient and precision, by steps that are small beside the widths that `guess` implies."""
     size = len(z)
-    steps = _DIFFERENCE * np.clip(30 / np.sqrt(np.diagonal(guess, axis1=1, axis2=2)), 1e-7, 1)
+    steps = _DIFFERENCE * np.clip(_DIFFERENCE_WIDTHS / np.sqrt(np.diagonal(guess, axis1=1, axis2=2)), 1e-7, 1)
     values, gradients = target.gradient(rows, z[:, :, None] + steps.T[:, :, None] * np.eye(size, size + 1, 1)[:, None])
     gradients = np.where(np.isfinite(gradients), gradients, 0.0)
     hessian = (gradients[:, :, :1] - gradients[:, :, 1:]).transpose(1, 0, 2) / (2 * steps[:, None])
@@ -176,7 +199,7 @@ def _curvature(target: LogDensity, rows: Array, z: Array, guess: Array) -> tuple
 
 
 def _secant_curvature(target: LogDensity, rows: Array, z: Array, guess: Array) -> tuple[Array, Array, Array]:
-    """By differences over a good part of a width, in which a kink counts as the curvature that it amounts to."""
+    """Like `_curvature`, by steps of a good part of a width. A kink then counts as its average curvature."""
     size = len(z)
     steps = _SECANT / np.sqrt(np.maximum(np.diagonal(guess, axis1=1, axis2=2), 1)).T
     stencil = np.hstack([np.zeros((size, 1)), np.eye(size), -np.eye(size)])[:, None]
@@ -189,7 +212,7 @@ def _secant_curvature(target: LogDensity, rows: Array, z: Array, guess: Array) -
     # On a kink the slope on either side is no reason to move.
     jumps = np.abs(np.einsum("iki->ik", ahead + behind - 2 * here))
     slopes = here[:, :, 0]
-    slopes = np.where(jumps * steps > 0.05, np.sign(slopes) * np.maximum(np.abs(slopes) - jumps, 0), slopes)
+    slopes = np.where(jumps * steps > _KINK, np.sign(slopes) * np.maximum(np.abs(slopes) - jumps, 0), slopes)
     return values[:, 0], slopes, positive_definite(hessian + hessian.mT)
 
 
@@ -202,12 +225,11 @@ def positive_definite(matrices: Array) -> Array:
             return matrices
     except np.linalg.LinAlgError:
         pass
-    if len(matrices) > 1 and matrices.shape[1] > 8:
+    if len(matrices) > 1 and matrices.shape[1] > _FEW:
         return np.concatenate([positive_definite(matrix[None]) for matrix in matrices])
-    # One very narrow nuisance would leave the others' eigenvalues no digits.
-    scales = np.sqrt(np.maximum(np.abs(np.diagonal(matrices, axis1=1, axis2=2)) / 1e8, 1))[:, :, None]
+    scales = np.sqrt(np.maximum(np.abs(np.diagonal(matrices, axis1=1, axis2=2)) / _STIFFEST, 1))[:, :, None]
     values, vectors = np.linalg.eigh(matrices / scales / scales.mT)
     vectors = scales * vectors
-    values = np.where(values < 0, np.maximum(-values, 0.1), values)
+    values = np.where(values < 0, np.maximum(-values, _LEAST_FLIPPED), values)
     values = np.maximum(values, FLATTEST + 1e-13 * values.max(axis=1, keepdims=True))
     return (vectors * values[:, None]) @ vectors.mT

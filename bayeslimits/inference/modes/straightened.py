@@ -1,4 +1,8 @@
-"""A density in the coordinates that Markov chains and mode searches move in."""
+"""A density in the coordinates that Markov chains and mode searches move in.
+
+Large counts can confine the nuisances z to a thin curved sheet. A `Shear` z = S(y) makes that sheet flat in y. It
+keeps volumes, so the density of y is p(S(y)) with no Jacobian, and gradients follow by the chain rule.
+"""
 
 import numpy as np
 
@@ -7,6 +11,7 @@ from bayeslimits.inference.logdensity.per_bin import Integrand
 from bayeslimits.inference.modes.shear import Shear
 
 _CHUNK = 192
+"""Points are sheared this many at a time, which bounds the memory of the intermediate arrays."""
 
 
 class Straightened:
@@ -38,18 +43,16 @@ class Straightened:
         """The straight coordinates of points near these, which are on the sheet if there is one."""
         return self._shear.straight(values, self._shear.settled(values, z)) if self._shear else z
 
-    def _all_bent(self, rows: Array, y: Array) -> Array:
-        return (
-            self.transformed(np.repeat(rows[0], y.shape[2]), y.reshape(len(y), -1)).reshape(y.shape)
-            if self._shear
-            else y
-        )
+    def _all_transformed(self, rows: Array, y: Array) -> Array:
+        if not self._shear:
+            return y
+        return self.transformed(np.repeat(rows[0], y.shape[2]), y.reshape(len(y), -1)).reshape(y.shape)
 
     def log(self, rows: Array, y: Array) -> Array:
-        return self._density.log(rows, self._all_bent(rows, y))
+        return self._density.log(rows, self._all_transformed(rows, y))
 
     def guide(self, rows: Array, y: Array) -> Array:
-        return self._density.guide(rows, self._all_bent(rows, y))
+        return self._density.guide(rows, self._all_transformed(rows, y))
 
     def gradient(self, rows: Array, y: Array) -> tuple[Array, Array]:
         if not self._shear:
@@ -60,6 +63,7 @@ class Straightened:
         return heights, pulled_back(0 * values, gradient.reshape(z.shape))[1].reshape(y.shape)
 
     def force(self, values: Array, y: Array) -> tuple[Array, Array, Array]:
+        """The log-density, and its slopes in the parameter and in `y`, for one point at each value."""
         if not self._shear:
             return self._density.force(values, y)
         z, pulled_back = self._shear.transformed(values, y)

@@ -1,7 +1,8 @@
 """Corrects a mode's widths where its curvature misleads.
 
-On a kink the curvature is huge, on a straight flank it is zero, and along a thin curved ridge it promises a length
-that a straight line does not have. A finite step shows all three.
+The curvature is huge on a kink and zero on a straight flank. Along a thin curved valley it promises more room than a
+straight line has. So each axis is tested by a step of k standard deviations, over which a Gaussian's log-density
+falls by k^2 / 2, and is rescaled until the true fall is of that order.
 """
 
 from dataclasses import replace
@@ -12,16 +13,17 @@ from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.density import LogDensity
 from bayeslimits.inference.modes.newton import Modes, positive_definite
 
-# The step in standard deviations, and how far a Gaussian falls over it.
 _STEP = 1.5
 _EXPECTED = _STEP**2 / 2
-# Falls between these are left alone, since any skewed peak has them.
 _LEAST, _MOST = _EXPECTED / 12, 4 * _EXPECTED
-_ROUNDS = 10
+"""Falls between these are left alone, since any skewed peak has them."""
+_ROUNDS, _WIDENING, _SMALLEST_RATIO = 10, 3.0, 1e-4
+"""Each round widens an axis by 3, or narrows it by the cube root of the expected over the true fall. That ratio has
+a floor, since the fall past a wall is infinite."""
 
 
 def probed(target: LogDensity, rows: Array, modes: Modes, order: Array, count: int) -> Modes:
-    """With the first `count` axes, in this order of the coordinates, scaled until the density falls as it should."""
+    """The modes with their first `count` axes corrected. The axes are triangular in this `order` of coordinates."""
     axes = modes.axes(order)
     steps = _STEP * axes[:, np.argsort(order), :count].transpose(1, 0, 2)
     scales, active = np.ones(steps.shape[1:]), np.flatnonzero(np.isfinite(modes.value))
@@ -32,8 +34,8 @@ def probed(target: LogDensity, rows: Array, modes: Modes, order: Array, count: i
         heights = target.guide(rows[:, active], modes.z[:, active, None] + np.concatenate([own, -own], axis=2))
         falls = modes.value[active, None] - heights.reshape(len(active), 2, count).max(axis=1)
         # A density that rises is on its way to another mode, or has not reached its own.
-        factors = np.where(np.abs(falls) < _LEAST, 3.0, 1.0)
-        factors[falls > _MOST] = np.maximum(_EXPECTED / falls[falls > _MOST], 1e-4) ** (1 / 3)
+        factors = np.where(np.abs(falls) < _LEAST, _WIDENING, 1.0)
+        factors[falls > _MOST] = np.maximum(_EXPECTED / falls[falls > _MOST], _SMALLEST_RATIO) ** (1 / 3)
         scales[active] *= factors
         active = active[(factors != 1).any(axis=1)]
     if not (changed := np.flatnonzero((scales != 1).any(axis=1))).size:

@@ -1,4 +1,10 @@
-"""Lays panels over a surveyed likelihood, and refines them until a `Curve` holds it to a tolerance."""
+"""Lays panels over a scanned likelihood, and refines them until a `Curve` holds log L to a tolerance.
+
+On each panel, log L is interpolated at Chebyshev nodes. The last two coefficients estimate the error, called the
+misfit. A panel whose misfit is too large first doubles its degree, and is then split in two. A panel with an anchor
+uses log|mu - anchor| as its coordinate, in which a power-law tail is a straight line. A panel's drop is how far it
+lies below the peak, and a deeper one gets a looser tolerance. The thresholds are empirical choices.
+"""
 
 from __future__ import annotations
 
@@ -13,13 +19,24 @@ import numpy as np
 from bayeslimits._core.checks import Array
 from bayeslimits.results.curve import chebyshev
 from bayeslimits.results.curve.coarse_scan import BULK, FARTHEST, CoarseScan, Extent, Span
-from bayeslimits.results.curve.piecewise import DEGREE, Curve, between, coordinate
+from bayeslimits.results.curve.piecewise import DEGREE, UNKNOWN, Curve, between, coordinate
 
-_LONGEST_SPAN = 4.0
-# A fall in log L past which a stretch that defies so many splittings is only levelled.
-_ABYSS, _ABYSS_SPLITS = 1e3, 3
-# The panels that a curve may have, in all and for each that it starts with, if its nodes are cheap and if not.
+_LONGEST_SPAN, _WIDEST_BULK = 4.0, 30
+"""The most that a first panel spans in the log of the distance to its anchor, and the bulk's reach in widths."""
+_ANCHOR_RATIO = 15
+"""When a panel at a bound is split, the outer half's anchor lies its length over this beyond the bound."""
+_ABYSS, _DEEP_SPLITS, _RINGING = 1e3, 3, 4
+"""A panel more than 1000 below the peak is an abyss if its series may be off by that much, taken as 4 misfits. After
+3 splits it is replaced by a constant. Remote panels with costly nodes get no more splits either."""
 _MOST_PANELS, _MOST_SAMPLED_PANELS, _MOST_FOR_EACH = 600, 40, 12
+"""The panels that a curve may have if its nodes are cheap and if not, and how many more for each first panel."""
+_FINE = 1e-6
+"""Below this tolerance, the panels of the bulk start at the full degree."""
+_PROMOTED, _REMOTE, _TAIL_SLACK = BULK / 3, 3 * BULK, 100
+"""A tail panel with a drop below the first gets the normal effort, and one past the second is remote. Its tolerance
+grows as exp(drop), up to 100 (1 + drop) times."""
+_TABLE_TOLERANCE, _TABLE_SPLITS = 1e-9, 45
+"""For `tabulated`. That many splits narrow a jump down to near rounding."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +53,8 @@ class Estimate:
 
 
 class Integrator(Protocol):
+    """Gives log L, with the nuisances integrated out, at the nodes that the panels ask for."""
+
     tolerance: float
     """The interpolation error in log L that is wanted in the bulk."""
     noisy: bool
@@ -47,7 +66,7 @@ class Integrator(Protocol):
 
 @dataclass
 class Exactly:
-    """The integrator of a function that needs none."""
+    """An `Integrator` for a function that is known exactly."""
 
     function: Callable[[Array], Array]
     tolerance: float = 1e-11
@@ -59,6 +78,8 @@ class Exactly:
 
 @dataclass(frozen=True, eq=False)
 class Panel:
+    """A stretch of the parameter with one series. `anchor` is as in `coordinate`, and `effort` as in `Integrator`."""
+
     left: float
     right: float
     anchor: float
@@ -76,9 +97,9 @@ class Panel:
         second = replace(first, left=middle, right=self.right)
         # Structure at a bound is usually on a logarithmic scale.
         if self.left == lower and self.anchor < lower:
-            return [replace(first, anchor=lower - (middle - lower) / 15), replace(second, anchor=lower)]
+            return [replace(first, anchor=lower - (middle - lower) / _ANCHOR_RATIO), replace(second, anchor=lower)]
         if self.right == upper and self.anchor > upper:
-            return [replace(first, anchor=upper), replace(second, anchor=upper + (upper - middle) / 15)]
+            return [replace(first, anchor=upper), replace(second, anchor=upper + (upper - middle) / _ANCHOR_RATIO)]
         return [first, second]
 
 
@@ -95,7 +116,7 @@ def lay_out(
     ]
     summits = coarse.summits[1:]
     if not (coarse.is_exact or coarse.has_several_peaks):
-        # Ripples in the bulk of a rough survey are its noise.
+        # Ripples in the bulk of a rough scan are its noise.
         summits = summits[coarse.drops[summits] > BULK]
     peaks = [] if bulk else coarse.points[summits].tolist()
     if peaks:
@@ -124,19 +145,20 @@ class _Side:
             end = bound if room < FARTHEST * width else centre + side * FARTHEST * width
         if edge is None:
             edge = end if (fallen := coarse.fall(side, BULK)) is None else fallen
-            edge = edge if abs(edge - centre) < 30 * width else centre + side * 30 * width
+            edge = edge if abs(edge - centre) < _WIDEST_BULK * width else centre + side * _WIDEST_BULK * width
         end = side * max(side * end, side * edge)
         if coarse.points[last] == bound and math.isinf(coarse.heights[last]) and room > 0:
             # L vanishes at the bound, as a power of the distance to it.
             gap = min(max(1e-15 * room, 1e-11 * abs(bound)), room / 4)
             edge, end = (x if abs(bound - x) > gap else bound - side * gap for x in (edge, end))
-            return cls(edge, end, bound if room < 30 * width else math.nan, bound)
+            return cls(edge, end, bound if room < _WIDEST_BULK * width else math.nan, bound)
         if edge == bound or (movable and (abs(bound - edge) < abs(edge - centre) / 4 or room <= width)):
             return cls(bound, bound, bound + side * max(width, room) / 2, centre)
         return cls(edge, bound if abs(bound - end) < abs(end - centre) / 4 else end, math.nan, centre)
 
 
 def _pieces(panel: Panel, cuts: list[float]) -> list[Panel]:
+    """The panel, divided at the cuts and into spans that are not too long."""
     # A cut that differs from an end only by rounding would leave a panel of no width.
     left, right = panel.left + 1e-14 * abs(panel.left), panel.right - 1e-14 * abs(panel.right)
     edges = {panel.left, panel.right, *(cut for cut in cuts if left < cut < right)}
@@ -149,6 +171,12 @@ def _pieces(panel: Panel, cuts: list[float]) -> list[Panel]:
 
 @dataclass(frozen=True)
 class _Fit:
+    """A panel's series, its highest node, and four errors in log L.
+
+    `misfit` is that of interpolation, `rounding` that of arithmetic, and `node_error` that of the worst node. `noise`
+    is the misfit that the nodes' errors alone could cause.
+    """
+
     coefficients: Array
     scatter: Array
     highest: float
@@ -161,8 +189,8 @@ class _Fit:
 
     @property
     def error(self) -> float:
-        """Where L ends inside a panel, the highest value stands for all of it."""
-        return 1.0 if math.isinf(self.misfit) else min(self.misfit + self.node_error, 50.0)
+        """The panel's error in log L. If L ends inside the panel, it is known only to a factor e."""
+        return 1.0 if math.isinf(self.misfit) else min(self.misfit + self.node_error, UNKNOWN)
 
     @property
     def is_sheer(self) -> bool:
@@ -171,24 +199,24 @@ class _Fit:
 
 
 def _levelled(fit: _Fit) -> _Fit:
-    return replace(fit, coefficients=fit.highest * np.eye(DEGREE + 1)[0], scatter=0 * fit.scatter, misfit=50.0)
+    """The panel as a constant at its highest node, marked as unknown."""
+    return replace(fit, coefficients=fit.highest * np.eye(DEGREE + 1)[0], scatter=0 * fit.scatter, misfit=UNKNOWN)
 
 
 def _is_abyss(fit: _Fit, drop: float) -> bool:
-    """Whether a panel lies so deep that it cannot matter, as beside a pole of a mean, while its series rings."""
-    return _ABYSS < drop < 4 * fit.misfit
+    """Whether a panel lies too deep to matter, as beside a pole of a mean, while its series oscillates."""
+    return _ABYSS < drop < _RINGING * fit.misfit
 
 
 class Panels:
-    """The working state of a curve."""
+    """A curve under construction. It keeps the panels' fits, so that refining evaluates only what is new."""
 
     def __init__(self, integrator: Integrator, panels: list[Panel], coarse: Extent, most_splits: int = 60) -> None:
         self.integrator, self.coarse, self._most_splits = integrator, coarse, most_splits
-        fine = integrator.tolerance < 1e-6
+        fine = integrator.tolerance < _FINE
         self.panels = [replace(panel, degree=DEGREE) if fine and panel.effort else panel for panel in panels]
-        self._most_panels = (
-            _MOST_SAMPLED_PANELS if integrator.noisy and not fine else _MOST_PANELS
-        ) + _MOST_FOR_EACH * len(panels)
+        most = _MOST_SAMPLED_PANELS if integrator.noisy and not fine else _MOST_PANELS
+        self._most_panels = most + _MOST_FOR_EACH * len(panels)
         self._fits: dict[Panel, _Fit] = {}
 
     def strengthen(self, values: Array, steps: int) -> bool:
@@ -202,6 +230,7 @@ class Panels:
         return changed
 
     def resolve(self) -> Curve:
+        """Refines until every panel meets its tolerance or a limit of work, and gives the curve."""
         centre, width = self.coarse.centre, self.coarse.width
         while True:
             self._fit([panel for panel in self.panels if panel not in self._fits])
@@ -216,26 +245,23 @@ class Panels:
             self.panels = refined
 
     def _refined(self, panel: Panel, drop: float) -> list[Panel]:
+        """What replaces a panel in the next round: itself, a finer version, or its two halves."""
         fit, wanted = self._fits[panel], self.integrator.tolerance
-        if not panel.effort and drop < BULK / 3:
+        if not panel.effort and drop < _PROMOTED:
             return [replace(panel, effort=1)]
         if not panel.effort and math.isfinite(drop):
-            wanted = min(wanted * math.exp(min(drop, 40.0)), 100 * wanted * (1 + drop))
+            wanted = min(wanted * math.exp(min(drop, 40.0)), _TAIL_SLACK * wanted * (1 + drop))
         narrow = panel.right - panel.left < 1e-12 * max(abs(panel.left), abs(panel.right))
         wanted += fit.rounding + (fit.noise if self.integrator.noisy else fit.node_error / 10)
-        # Costly nodes far down the tail are not worth a chase; the error there is recorded instead.
-        remote = self.integrator.noisy and not panel.effort and drop > 3 * BULK
-        # Between two peaks, though, a series that rings could rise from the depths as a third.
-        remote &= not drop - 3 * BULK < 4 * fit.misfit < math.inf
+        # Far down the tail, costly nodes are not worth adding. The error there is recorded instead.
+        remote = self.integrator.noisy and not panel.effort and drop > _REMOTE
+        # But a series that oscillates widely could rise from a valley as a false peak.
+        remote &= not drop - _REMOTE < _RINGING * fit.misfit < math.inf
         # No splitting mends nodes that are themselves unknown.
         remote |= fit.node_error > 1 and not fit.is_sheer
-        if _is_abyss(fit, drop) and panel.splits >= _ABYSS_SPLITS:
-            return [panel]
-        if (
-            (fit.misfit <= wanted and not (fit.is_sheer and fit.node_error > 1 and drop < _ABYSS))
-            or narrow
-            or panel.splits >= (3 if remote else self._most_splits)
-        ):
+        is_good = fit.misfit <= wanted and not (fit.is_sheer and fit.node_error > 1 and drop < _ABYSS)
+        is_given_up = (_is_abyss(fit, drop) or remote) and panel.splits >= _DEEP_SPLITS
+        if is_good or narrow or is_given_up or (not remote and panel.splits >= self._most_splits):
             return [panel]
         if panel.degree < DEGREE and math.isfinite(fit.misfit):
             return [replace(panel, degree=DEGREE)]
@@ -245,9 +271,8 @@ class Panels:
     def _fit(self, panels: list[Panel]) -> None:
         if not panels:
             return
-        nodes = [panel.nodes for panel in panels]
         efforts = np.concatenate([np.full(panel.degree + 1, panel.effort) for panel in panels])
-        estimate = self.integrator(np.concatenate(nodes), efforts)
+        estimate = self.integrator(np.concatenate([panel.nodes for panel in panels]), efforts)
         start = 0
         for panel in panels:
             own = slice(start, start := start + panel.degree + 1)
@@ -283,7 +308,9 @@ def tabulated(function: Callable[[Array], Array], span: Span, landmarks: Sequenc
         left, right = sorted([middle + side * width, end])
         panels.insert(0 if side < 0 else 2, Panel(left, right, anchor))
     pieces = [piece for panel in panels for piece in _pieces(panel, sorted(landmarks))]
-    return Panels(Exactly(function, 1e-9), pieces, replace(span, centre=middle), most_splits=45).resolve()
+    return Panels(
+        Exactly(function, _TABLE_TOLERANCE), pieces, replace(span, centre=middle), most_splits=_TABLE_SPLITS
+    ).resolve()
 
 
 def _fitted(panel: Panel, values: Array, errors: Array, scatter: Array) -> _Fit:
@@ -317,19 +344,15 @@ def continued(curve: Curve, coarse: Extent, walls: Sequence[bool] = (False, Fals
             continue
         anchor = bound if curve.anchors[side] == bound else coarse.centre
         inner = curve.edges[1 if side == 0 else -2]
-        points = between(
-            min(end, inner), max(end, inner), curve.anchors[side], np.array([-1, -0.9] if side == 0 else [0.9, 1])
-        )
+        outermost = np.array([-1, -0.9] if side == 0 else [0.9, 1])
+        points = between(min(end, inner), max(end, inner), curve.anchors[side], outermost)
         if curve.errors[side] > 1 and anchor == coarse.centre:
             # The last slope is only noise, so the fall of the whole tail is continued instead.
             points = np.sort([end, anchor + (end - anchor) / 3])
         first, last = curve(points)
         series = np.zeros(DEGREE + 1)
-        series[:2] = (
-            ((first + last) / 2, (last - first) / 2)
-            if math.isfinite(first + last) and not walls[side]
-            else (-math.inf, 0)
-        )
+        is_alive = math.isfinite(first + last) and not walls[side]
+        series[:2] = ((first + last) / 2, (last - first) / 2) if is_alive else (-math.inf, 0)
         added = (bound, anchor, coordinate(points, anchor), series, math.inf, curve.scatter[side] * 0)
         for values, value in zip(parts.values(), added, strict=True):
             values.insert(0 if side == 0 else len(values), value)

@@ -1,4 +1,4 @@
-"""Chebyshev series on [-1, 1], with the coefficients along the last axis."""
+"""Chebyshev series sum(c_k T_k(x)) on [-1, 1], with T_k(x) = cos(k arccos x) and the c_k along the last axis."""
 
 from functools import cache
 
@@ -6,6 +6,12 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from bayeslimits._core.checks import Array
+
+_MANY = 100
+"""From this many points on, the recurrence is quicker than the cosines."""
+_MOST_STEPS, _LAST_NEWTON_STEP, _LAST_BISECTION = 60, 1e-9, 1e-15
+"""A root is at full precision after a step this small, since Newton's method squares the error. Bisection alone
+gets there within 60 steps."""
 
 
 @cache
@@ -17,31 +23,31 @@ def nodes(degree: int, *, ends: bool) -> Array:
 
 @cache
 def fitting(degree: int, *, ends: bool) -> Array:
-    """values at the nodes @ this = coefficients."""
+    """The matrix that turns a row of values at the nodes into coefficients."""
     return np.linalg.inv(chebyshev.chebvander(nodes(degree, ends=ends), degree)).T
 
 
 @cache
 def integration(degree: int) -> Array:
-    """coefficients @ this = coefficients of the integral from -1."""
+    """The matrix that turns a row of coefficients into those of the integral from -1."""
     return chebyshev.chebint(np.eye(degree + 1), lbnd=-1, axis=1)
 
 
 @cache
 def differentiation(degree: int) -> Array:
-    """coefficients @ this = coefficients of the derivative, padded to the same length."""
+    """The matrix that turns a row of coefficients into those of the derivative, padded to the same length."""
     return np.pad(chebyshev.chebder(np.eye(degree + 1), axis=1), ((0, 0), (0, 1)))
 
 
 def basis(x: Array, length: int) -> Array:
-    if x.size < 100:
+    """T_k(x) for each k below `length`, along a new last axis."""
+    if x.size < _MANY:
         return np.cos(np.arccos(x)[..., None] * np.arange(length))
-    # For many points the recurrence beats the cosines.
     return chebyshev.chebvander(x, length - 1)
 
 
 def evaluate(coefficients: Array, x: Array) -> Array:
-    """One series for each x."""
+    """The value of each series at its own x."""
     return np.vecdot(coefficients, basis(x, coefficients.shape[-1]))
 
 
@@ -51,7 +57,7 @@ def solve(coefficients: Array, targets: Array, lower: Array, upper: Array, start
     x, lower, upper = start.copy(), lower.copy(), upper.copy()
     active = np.arange(len(x))
     with np.errstate(all="ignore"):
-        for _ in range(60):
+        for _ in range(_MOST_STEPS):
             here = x[active]
             terms = basis(here, coefficients.shape[-1])
             excess = np.vecdot(coefficients[active], terms) - targets[active]
@@ -59,7 +65,7 @@ def solve(coefficients: Array, targets: Array, lower: Array, upper: Array, start
             newton = here - np.where(excess == 0, 0.0, excess / np.vecdot(derivative[active], terms))
             inside = (newton >= lower[active]) & (newton <= upper[active])
             x[active] = np.where(inside, newton, (lower[active] + upper[active]) / 2)
-            active = active[np.abs(x[active] - here) > np.where(inside, 1e-9, 1e-15)]
+            active = active[np.abs(x[active] - here) > np.where(inside, _LAST_NEWTON_STEP, _LAST_BISECTION)]
             if not active.size:
                 break
     return x

@@ -1,4 +1,8 @@
-"""A likelihood from its values at some points."""
+"""A likelihood from a table of its values.
+
+log L is interpolated by cubics. Each kind of cubic is tried with every second point left out, and the kind that best
+predicts those points is used. Its misses give the curve's error.
+"""
 
 from __future__ import annotations
 
@@ -16,19 +20,21 @@ from bayeslimits.models.base import Model
 from bayeslimits.results.curve import chebyshev
 from bayeslimits.results.curve.adaptive_fit import continued
 from bayeslimits.results.curve.coarse_scan import CoarseScan, Span
-from bayeslimits.results.curve.piecewise import DEGREE, Curve, coordinate
+from bayeslimits.results.curve.piecewise import DEGREE, UNKNOWN, Curve, coordinate
 from bayeslimits.results.diagnostics import Diagnostics
 from bayeslimits.results.likelihood import JointSource, Likelihood
 from bayeslimits.results.posterior import Posterior
 from bayeslimits.results.refusals import TABLE_ENGINE
 
-# Four points of a Poisson likelihood leave a third of all limits wrong by more than 2%.
 _FEWEST_POINTS = 5
+"""Four points of a Poisson likelihood leave a third of all limits wrong by more than 2%."""
+_NEAR_ONE = 0.7
+"""R = 1 is added at an insensitive lower bound if the first row's |log R| is below this, which is a factor of two."""
 
 
 @dataclass(frozen=True)
 class CurveOnly(JointSource):
-    """The backing of a likelihood that has no nuisances to draw. It is the product of the likelihoods `parts`."""
+    """The joint source of a likelihood that has no nuisances to draw. It may be the product of several `parts`."""
 
     parts: tuple[Likelihood, ...] = ()
 
@@ -59,7 +65,7 @@ def interpolated(model: Model, values: Array, log_l: Array, *, is_ratio: bool, e
         )
     vanishes = held[0] > 0
     values, log_l = values[held], log_l[held]
-    if is_ratio and parameter.insensitive_value == parameter.lower < values[0] and abs(log_l[0]) < 0.7:
+    if is_ratio and parameter.insensitive_value == parameter.lower < values[0] and abs(log_l[0]) < _NEAR_ONE:
         values, log_l = np.append(parameter.lower, values), np.append(0.0, log_l)
     # A likelihood that rises steeply from a bound is a power of the distance to it.
     anchors = [math.nan, *[parameter.lower] * bool(-math.inf < parameter.lower < values[0])]
@@ -88,7 +94,6 @@ def _best_curve(values: Array, log_l: Array, anchors: list[float], error: float)
     at_nodes = spline(spans[:, :1] + np.diff(spans) * (chebyshev.nodes(3, ends=True) + 1) / 2)
     coefficients = np.pad(at_nodes @ chebyshev.fitting(3, ends=True), ((0, 0), (0, DEGREE - 3)))
     # With the held-out points back in, the spacing halves, which gains at least a factor of four.
-    errors = np.minimum(np.maximum(misses[1:], misses[:-1]) / 4 + error, 50)
-    return Curve(
-        values, np.full(len(spans), anchor), spans, coefficients, errors, np.zeros((len(spans), 0, DEGREE + 1))
-    )
+    errors = np.minimum(np.maximum(misses[1:], misses[:-1]) / 4 + error, UNKNOWN)
+    no_scatter = np.zeros((len(spans), 0, DEGREE + 1))
+    return Curve(values, np.full(len(spans), anchor), spans, coefficients, errors, no_scatter)

@@ -10,6 +10,9 @@ from bayeslimits._core.checks import Array
 from bayeslimits.results.curve import chebyshev
 
 DEGREE = 16
+"""The degree of every panel's series. It is part of the saved format."""
+UNKNOWN = 50.0
+"""The largest finite error of log L. It says that nothing is known, and its exponential does not overflow."""
 
 
 def coordinate(values: Array, anchors: Array | float) -> Array:
@@ -20,13 +23,21 @@ def coordinate(values: Array, anchors: Array | float) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Chebyshev series on the panels between `edges`.
+    """A function held as Chebyshev series on panels. It is minus infinity outside them.
 
-    anchors, spans: a panel's series lives on the `coordinate` from spans[0] to spans[1], and goes on straight.
-    coefficients: (panels, 17). A first coefficient of minus infinity marks a panel where L is zero.
-    errors: a bound on each panel's interpolation and quadrature error. Infinite where the panel was not
-        computed, and only continues the slope of its neighbour.
-    scatter: (panels, replicates, 17), series whose squares add up to the sampling variance.
+    Attributes
+    ----------
+    edges : array (panels + 1)
+        The panels' ends, in rising order.
+    anchors, spans : arrays (panels) and (panels, 2)
+        A series covers the `coordinate` from `spans[0]` to `spans[1]`, and goes on in a straight line beyond.
+    coefficients : array (panels, 17)
+        A first coefficient of minus infinity marks a panel where L is zero.
+    errors : array (panels)
+        Bounds on the error of interpolation and quadrature. Infinity marks a panel that was not computed, and only
+        continues the slope of its neighbour.
+    scatter : array (panels, replicates, 17)
+        Series whose squares add up to the sampling variance.
     """
 
     edges: Array
@@ -134,11 +145,12 @@ def between(left: Array | float, right: Array | float, anchor: Array | float, x:
 
 
 def stepped_curve(edges: Array, heights: Array, errors: Array, scatter: Array) -> Curve:
-    """Constant on each panel."""
+    """A curve that is constant on each panel."""
     first = np.eye(DEGREE + 1, dtype=bool)[0]
     anchors, spans = np.full(len(heights), np.nan), np.tile([-1e300, 1e300], (len(heights), 1))
     return Curve(edges, anchors, spans, np.where(first, heights[:, None], 0.0), errors, scatter[..., None] * first)
 
 
 def flat_curve(lower: float, upper: float) -> Curve:
+    """log L = 0 over a range, as for an experiment without data."""
     return stepped_curve(np.array([lower, upper]), np.zeros(1), np.zeros(1), np.zeros((1, 0)))

@@ -1,4 +1,10 @@
-"""A one-dimensional density on a finite range, normalised and inverted to near machine precision."""
+"""A one-dimensional density on a finite range, normalised and inverted to near machine precision.
+
+The density is interpolated by Chebyshev series on panels, which are halved until the last terms are negligible.
+Integrating the series gives the cdf, and Newton's method on that gives quantiles. Where the density goes as
+d^(a - 1) in the distance d to an end, the last sliver, called a cap, is integrated exactly: it holds d p(d) / a.
+There is no integral if a is not positive.
+"""
 
 from __future__ import annotations
 
@@ -15,12 +21,23 @@ from bayeslimits.results.curve import chebyshev
 type Pieces = tuple[tuple[float, float], ...]
 
 _DEGREE = 19
-_TOLERANCE = 2e-12
-_MOST_PANELS = 20_000
+_TOLERANCE, _LIGHTEST = 2e-12, 1e-3
+"""The relative error allowed in a panel's probability. A panel with under 1e-3 of the total is judged against that."""
+_MOST_PANELS, _MOST_ROUNDS, _NARROWEST = 20_000, 80, 1e14
+"""Limits on halving. A panel 1e14 times narrower than its distance from zero has nodes that rounding merges."""
+_STEEP, _STEEPEST, _NEGLIGIBLE = 10, 1e5, 30
+"""A summit between nodes that differ by 10 in the log may hide a narrow peak. It is split unless one more such step,
+of at most 1e5, would leave it 30 below the top."""
+_CONTINUOUS, _LEAST_EXPONENT, _POWER_LIKE = 1e-3, 1e-6, 0.75
+"""An end needs no cap if the log-density changes by under 1e-3 beside it. Exponents within 1e-6 count as equal. At
+each halving of the distance a power rises by as much again and a finite density by half, so 0.75 tells them apart."""
+_SHALLOW, _SLIGHT, _EMPTY = 1e-3, 1e-2, 1e-9
+"""A gap in a densest region is a ripple, and is closed, if it dips by under 0.1% and holds under 1%, or holds 1e-9."""
 _NODES = chebyshev.nodes(_DEGREE, ends=False)
 _FITTING = chebyshev.fitting(_DEGREE, ends=False)
 _WEIGHTS = _FITTING @ chebyshev.integration(_DEGREE).sum(axis=1)
 _STEPS = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45])
+"""The distances from a peak, in widths, at which the first panels end."""
 
 
 class Divergence(ImproperPosteriorError):
@@ -39,13 +56,18 @@ def ladder(centre: float, width: float, lower: float, upper: float) -> Array:
 
 
 def checked(log_density: Array, values: Array) -> Array:
+    """The log-density at these values, unless it is NaN at any of them."""
     if np.isnan(log_density).any():
         raise InputError(f"the prior's log-density is NaN at {values[np.isnan(log_density)][0]:g}; give it a range")
     return log_density
 
 
 class Distribution:
-    """Chebyshev series on panels that are split until each holds the density. `nodes` and `weights` integrate it."""
+    """A normalised density. The first panels end at the `landmarks`, which must mark any narrow peak.
+
+    `weights @ f(nodes)` is the mean of f. `log_total` is the log of the integral before normalising, and `error` is
+    its relative error.
+    """
 
     def __init__(self, log_density: Callable[[Array], Array], lower: float, upper: float, landmarks: Array) -> None:
         self._log_density, self.lower, self.upper = log_density, lower, upper
@@ -77,27 +99,27 @@ class Distribution:
         self.weights = np.concatenate([self._caps[:1], inner, self._caps[1:]])
 
     def _cap(self, end: float, neighbour: float) -> tuple[float, float, float]:
-        """Where panels stop short of an end with a power-law density: its exponent plus one, and the log-mass."""
+        """The cap at one end: where the panels stop, the exponent a, and the log of the cap's integral."""
         gap = neighbour - end
         tiny = math.copysign(max(1e-14 * abs(gap), 4 * math.ulp(end)), gap)
         depth = math.copysign(min(max(abs(tiny), 1e-9 * abs(end)), abs(gap) / 4), gap)
         with np.errstate(all="ignore"):
             steps = np.array([0, tiny, depth / 4, depth / 2, depth])
             at_end, beside, quarter, half_way, inner = self._log_density(end + steps)
-            if abs(at_end - beside) < 1e-3 or not math.isfinite(half_way + inner):
+            if abs(at_end - beside) < _CONTINUOUS or not math.isfinite(half_way + inner):
                 return end, 1.0, -math.inf
         exponent = 1 + (inner - half_way) / math.log(2)
-        if exponent < 1e-6:
-            # A power rises by as much at each halving of the distance. A steep but finite density rises by half.
-            if math.isfinite(at_end) and quarter - half_way < 0.75 * (half_way - inner):
+        if exponent < _LEAST_EXPONENT:
+            if math.isfinite(at_end) and quarter - half_way < _POWER_LIKE * (half_way - inner):
                 return end, 1.0, -math.inf
             raise Divergence(end)
         return end + depth, exponent, inner + math.log(abs(depth) / exponent)
 
     def _resolve(self, edges: Array) -> tuple[Array, Array, Array, float]:
+        """The final panels' left and right ends, the log-density at their nodes, and the relative error."""
         left, right = _by_magnitude(edges)
         heights = self._heights(left, right)
-        for _ in range(80):
+        for _ in range(_MOST_ROUNDS):
             top, half = max(heights.max(), -1e300), (right - left) / 2
             density = np.exp(heights - top)
             masses = half * (density @ _WEIGHTS)
@@ -105,13 +127,12 @@ class Distribution:
             bounded = np.maximum(heights, top - 1e6)
             spacing = np.maximum(np.abs(left), np.abs(right)) / half
             rounding = 1e-15 * (min(abs(top), 1e9) + np.minimum(np.ptp(bounded, axis=1), 50) * spacing)
-            failing = misfit > _TOLERANCE * (masses + 1e-3 * masses.sum()) + rounding * masses
-            # A summit between steep slopes may hide a narrow peak.
+            failing = misfit > _TOLERANCE * (masses + _LIGHTEST * masses.sum()) + rounding * masses
             summit = bounded.argmax(axis=1)
             steepest = np.abs(np.diff(bounded, axis=1)).max(axis=1)
-            inside = (summit > 0) & (summit < _DEGREE) & (steepest > 10)
-            failing |= inside & (bounded.max(axis=1) + np.minimum(steepest, 1e5) > top - 30)
-            failing &= spacing < 1e14
+            inside = (summit > 0) & (summit < _DEGREE) & (steepest > _STEEP)
+            failing |= inside & (bounded.max(axis=1) + np.minimum(steepest, _STEEPEST) > top - _NEGLIGIBLE)
+            failing &= spacing < _NARROWEST
             if not failing.any() or len(left) > _MOST_PANELS:
                 break
             middle = (left + right)[failing] / 2
@@ -171,7 +192,7 @@ class Distribution:
     @cached_property
     def mode(self) -> float:
         for end, exponent in zip((self.lower, self.upper), self._exponents, strict=True):
-            if exponent < 1 - 1e-6:
+            if exponent < 1 - _LEAST_EXPONENT:
                 return end
         places, heights = self._profile
         for end, height in ((self.lower, heights[0, 0]), (self.upper, heights[-1, -1])):
@@ -202,20 +223,18 @@ class Distribution:
             low, high = 0.0, 2 * self._profile[1].max()
         height = brentq(lambda share: excess(share * high), low / high, 1, xtol=1e-14, rtol=1e-13) * high
         ends = self._crossings(height)
-        probabilities = self.cdf(ends)
-        # Ripples far below any meaningful size must not cut the region up.
-        slight = self.pdf((ends[1:-1:2] + ends[2::2]) / 2) > height * (1 - 1e-3)
-        gaps = np.flatnonzero(slight & (np.diff(probabilities)[1::2] < 1e-2) | (np.diff(probabilities)[1::2] < 1e-9))
+        in_gaps = np.diff(self.cdf(ends))[1::2]
+        shallow = self.pdf((ends[1:-1:2] + ends[2::2]) / 2) > height * (1 - _SHALLOW)
+        gaps = np.flatnonzero(shallow & (in_gaps < _SLIGHT) | (in_gaps < _EMPTY))
         ends = np.delete(ends, np.append(2 * gaps + 1, 2 * gaps + 2))
-        if not ends.size or abs(np.diff(self.cdf(ends))[::2].sum() - level) > 1e-2:
+        if not ends.size or abs(np.diff(self.cdf(ends))[::2].sum() - level) > _SLIGHT:
             # The density is level at this height, so any part of the plateau will do: take the lowest.
             ends = self._crossings(height * (1 - 1e-8))
         probabilities = self.cdf(ends)
         if abs(surplus := np.diff(probabilities)[::2].sum() - level) > 1e-11:
             moved = 0 if ends[-1] == self.upper and ends[0] != self.lower else -1
-            ends[moved] = self.quantile(np.clip(probabilities[[moved]] + (surplus if moved == 0 else -surplus), 0, 1))[
-                0
-            ]
+            wanted = probabilities[[moved]] + (surplus if moved == 0 else -surplus)
+            ends[moved] = self.quantile(np.clip(wanted, 0, 1))[0]
         return tuple((float(start), float(end)) for start, end in ends.reshape(-1, 2) if end > start)
 
     def _crossings(self, height: float) -> Array:

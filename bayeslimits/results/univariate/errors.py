@@ -1,4 +1,9 @@
-"""The numerical errors of a posterior's figures, from those of the curve."""
+"""The numerical errors of a posterior's figures, from those of the curve.
+
+A small change e(mu) of log L changes a figure by the posterior mean of influence(mu) e(mu). For the probability
+below q, the influence is 1[mu <= q] - cdf(q), and for the mean it is mu - mean. Bounds on e add up with |influence|.
+Sampling errors keep their signs within each replicate, and the replicates add in quadrature.
+"""
 
 from __future__ import annotations
 
@@ -9,19 +14,25 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.priors import Prior
+from bayeslimits.results.curve.piecewise import UNKNOWN
 from bayeslimits.results.likelihood_curve import LikelihoodCurve
 from bayeslimits.results.univariate.integer import Lattice
 from bayeslimits.results.univariate.propriety import Shape
 
 WORST_ERROR = 0.02
+"""No figure is given whose relative numerical error is larger."""
 _ROUGH = 0.2
-# Of more quantiles than this, the errors are interpolated.
-_MOST_QUANTILES = 64
+"""An error of log L from this size on marks a tail that Markov chains left to Laplace's approximation."""
+_MOST_QUANTILES, _PICKED = 64, 33
+"""The errors of more than 64 quantiles are interpolated between those of 33."""
+_WEIGHTLESS, _TAIL_FACTOR = 1e-15, 1e3
+"""Nodes with less probability than the first are skipped. In a tail thinner than one over the second, the
+quadrature's error shrinks in proportion."""
 
 
 @dataclass(frozen=True)
 class Propagation:
-    """`in_parameter` turns values of a shape's variable into those of the curve's."""
+    """Carries a curve's errors to figures. `in_parameter` turns a shape's variable into the curve's."""
 
     likelihood: LikelihoodCurve
     prior: Prior
@@ -29,17 +40,17 @@ class Propagation:
 
     def response(self, shape: Shape, influence: Array, *, bounds: bool = True) -> Array:
         """The error of each figure that changes by the mean of influence * (change in log L)."""
-        held = np.flatnonzero(shape.weights > 1e-15)
+        held = np.flatnonzero(shape.weights > _WEIGHTLESS)
         weighted = influence[:, held] * shape.weights[held]
         curve, places = self.likelihood.curve, self.in_parameter(shape.nodes[held])
         errors = curve.error_at(places) + self.prior.error
-        bound = bounds * np.abs(weighted) @ np.where(np.isinf(errors), 1.0, np.expm1(np.minimum(errors, 50)))
+        bound = bounds * np.abs(weighted) @ np.where(np.isinf(errors), 1.0, np.expm1(np.minimum(errors, UNKNOWN)))
         return bound + np.linalg.norm(curve.scatter_of(weighted, places), axis=1) if curve.is_sampled else bound
 
     def of_quantiles(self, shape: Shape, values: Array, *, bounds: bool = True) -> Array:
-        """Without `bounds`, the part that comes from sampling."""
+        """The error of each of these quantiles. Without `bounds`, only the part that comes from sampling."""
         if len(values) > _MOST_QUANTILES:
-            picked = np.quantile(values, np.linspace(0, 1, 33))
+            picked = np.quantile(values, np.linspace(0, 1, _PICKED))
             return np.interp(values, picked, self.of_quantiles(shape, picked))
         if isinstance(shape, Lattice):
             return self.of_places(shape, values, bounds=bounds)
@@ -52,7 +63,7 @@ class Propagation:
         return shape.quantile(np.clip(np.concatenate([below - shifts, below + shifts]), 0, 1)).reshape(2, -1)
 
     def of_places(self, shape: Shape, values: Array, *, bounds: bool = True) -> Array:
-        """For a peak, or an end of a densest region, which stays where the density is high."""
+        """The error of a mode or of a densest region's end: that of the probability below it, over the density."""
         _, shifts = self._probabilities(shape, values, bounds)
         if isinstance(shape, Lattice):
             return np.where(shifts < WORST_ERROR / 4, 0.0, 1.0)
@@ -67,7 +78,7 @@ class Propagation:
         """The probability below each value, and its error."""
         below = shape.cdf(values)
         shifts = self.response(shape, below[:, None] - (shape.nodes <= values[:, None]), bounds=bounds)
-        return below, shifts + shape.error * np.minimum(1, 1e3 * np.minimum(below, 1 - below))
+        return below, shifts + shape.error * np.minimum(1, _TAIL_FACTOR * np.minimum(below, 1 - below))
 
     def uncharted(self, shape: Shape) -> tuple[Array, Array]:
         """The values of the parameter at which the curve only continues its last slope, and their probabilities."""
@@ -78,9 +89,8 @@ class Propagation:
     def is_rough(self, values: Array) -> bool:
         """Whether Markov chains have left the curve to an approximation at any of these values."""
         errors = self.likelihood.curve.error_at(self.in_parameter(values))
-        return self.likelihood.diagnostics.tail_is_approximate and bool(
-            np.any(np.isfinite(errors) & (errors >= _ROUGH))
-        )
+        is_large = np.isfinite(errors) & (errors >= _ROUGH)
+        return self.likelihood.diagnostics.tail_is_approximate and bool(is_large.any())
 
 
 def allowed_error(values: Array, spread: float) -> Array:

@@ -9,28 +9,31 @@ from bayeslimits._core.checks import Array
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.results.univariate.continuous import Divergence, Pieces, checked
 
+_ALL_LISTED, _DEPTH, _MOST_VALUES = 1000, 45, 2_000_000
+"""A range of over 1000 values is cut to where the log-probability is within 45 of its peak, and must then fit."""
+_ROUNDING = 1e-13
+"""A sum of probabilities that misses a level by less than this has reached it."""
+
 
 class TooManyValuesError(NoAnswerError):
     """The distribution is too wide to be listed."""
 
 
 class Lattice:
-    """Offers what `Distribution` does. Intervals hold at least their level."""
+    """A list of probabilities, with the methods of `Distribution`. An interval holds at least its level."""
 
     error = 1e-14
-    _MOST_VALUES = 2_000_000
 
     def __init__(self, log_density: Callable[[Array], Array], lower: float, upper: float, landmarks: Array) -> None:
         lower, upper = math.ceil(lower), math.floor(upper)
-        if upper - lower > 1000:
+        if upper - lower > _ALL_LISTED:
             probes = np.unique(np.clip(np.rint(np.append(landmarks, [lower, upper])), lower, upper))
             weights = checked(log_density(probes), probes) + np.log(np.gradient(probes))
-            held = np.flatnonzero(weights >= weights.max() - 45)
+            held = np.flatnonzero(weights >= weights.max() - _DEPTH)
             ends = int(probes[max(held[0] - 1, 0)]), int(probes[min(held[-1] + 1, len(probes) - 1)])
-            if ends[1] - ends[0] > self._MOST_VALUES:
+            if ends[1] - ends[0] > _MOST_VALUES:
                 raise TooManyValuesError(
-                    f"the posterior spreads over more than {self._MOST_VALUES:,} integers; "
-                    "treat the parameter as continuous"
+                    f"the posterior spreads over more than {_MOST_VALUES:,} integers; treat the parameter as continuous"
                 )
             lower, upper = ends
         self.lower, self.upper = float(lower), float(upper)
@@ -53,13 +56,13 @@ class Lattice:
         return np.append(0, self._below)[np.searchsorted(self.nodes, values, side="right")]
 
     def quantile(self, probabilities: Array) -> Array:
-        return self.nodes[np.searchsorted(self._below[:-1], np.maximum(probabilities - 1e-13, 1e-300))]
+        return self.nodes[np.searchsorted(self._below[:-1], np.maximum(probabilities - _ROUNDING, 1e-300))]
 
     def at_least(self, probability: float) -> float:
-        return float(self.nodes[np.searchsorted(self._below[:-1], 1 - probability + 1e-13, side="right")])
+        return float(self.nodes[np.searchsorted(self._below[:-1], 1 - probability + _ROUNDING, side="right")])
 
     def densest(self, level: float) -> Pieces:
         order = np.argsort(-self.weights, kind="stable")
-        chosen = np.sort(self.nodes[order[: np.searchsorted(np.cumsum(self.weights[order]), level - 1e-13) + 1]])
+        chosen = np.sort(self.nodes[order[: np.searchsorted(np.cumsum(self.weights[order]), level - _ROUNDING) + 1]])
         runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1)
         return tuple((float(run[0]), float(run[-1])) for run in runs)

@@ -13,19 +13,19 @@ from bayeslimits._core.checks import Array
 from bayeslimits.priors import Prior
 from bayeslimits.results.curve.coarse_scan import Span
 
-# Steps of the grid: even within a width of the likelihood's centre, and in proportion to the distance beyond.
 _STEPS, _FARTHEST = 2**17, 1e6
-# Steps, even in the logarithm, of a second grid that closes in on an end of the range from one width away.
+"""Steps of the grid: even within a width of the likelihood's centre, and in proportion to the distance beyond."""
 _STEPS_AT_END, _NEAREST = 2**14, 1e-14
-# Stretches of the grid are halved, from the first of these numbers of steps down to the second.
+"""Steps, even in the logarithm, of a second grid that closes in on an end of the range from one width away."""
 _LONGEST, _SHORTEST = 1024, 16
+"""Stretches of the grid are halved, from the first of these numbers of steps down to the second."""
 _DEGREE = 8
-# A stretch is smooth if the polynomial misses the log-density by no more than this, and its rounding.
 _MISFIT, _ROUNDING = 1e-7, 1e-11
-# A density that is rough in more stretches than this is noisy, and halving them would never end.
+"""A stretch is smooth if the polynomial misses the log-density by no more than this, and its rounding."""
 _MOST_STRETCHES = 1024
-# Stands in for the logarithm of zero.
+"""A density that is rough in more stretches than this is noisy, and halving them would never end."""
 _FLOOR = -1e9
+"""Stands in for the logarithm of zero."""
 
 
 def landmarks_of(prior: Prior, span: Span) -> tuple[float, ...]:

@@ -1,4 +1,9 @@
-"""A posterior on an unbounded range is cut off at two distances. A figure stands only if they agree on it."""
+"""The practical test of whether a posterior on an unbounded range is proper.
+
+The posterior is cut off at a far and at a near distance, which are large multiples of its limit. A figure stands
+only if the two agree on it, and their difference joins its error. Each figure is tested on its own, since a tail can
+leave a limit sound and the mean undefined.
+"""
 
 from __future__ import annotations
 
@@ -18,12 +23,13 @@ from bayeslimits.results.univariate.integer import Lattice
 type Shape = Distribution | Lattice
 type Pairs = Callable[[], Iterator[tuple[Shape, Shape]]]
 
-# The share by which the cut-off may move a figure.
-SHIFT = 1e-3
-# The same where the tail is itself known only roughly, as past the range of Markov chains.
-_ROUGH_SHIFT = 5e-3
-# In multiples of the limit.
+SHIFT, _ROUGH_SHIFT, _NO_SHIFT = 1e-3, 5e-3, 1e-9
+"""The share by which the cut-off may move a figure; the same where the tail is itself known only roughly, as past the
+range of Markov chains; and a share so small that further cut-offs need not be tried."""
 _PRACTICAL, _DISTANT = (1e6, 1e3), (1e13, 1e9)
+"""Two pairs of a far and a near cut-off, in multiples of the limit."""
+_TAIL_START, _NO_TAIL = 100, 1e-13
+"""One cut-off is enough if what lies beyond 100 widths adds less than this to the second moment."""
 MOMENTS = ("mean", "standard deviation", "integral")
 
 
@@ -48,10 +54,11 @@ def pairs_of(build: Callable[[float, float], Shape], lower: float, upper: float,
         )
 
     first = cut(_PRACTICAL[0])
-    far = np.abs(first.nodes - origin) / unit
+    distances = np.abs(first.nodes - origin) / unit
+    in_tail = distances > _TAIL_START
     is_cut = first.lower > lower, first.upper < upper
     is_open = math.isinf(lower) or math.isinf(upper)
-    if not is_open or first.weights[far > 100] @ far[far > 100] ** 2 < 1e-13:
+    if not is_open or first.weights[in_tail] @ distances[in_tail] ** 2 < _NO_TAIL:
         return lambda: iter([(first, first)])
     if isinstance(first, Lattice):
         # Farther cut-offs would hold too many values.
@@ -63,12 +70,15 @@ def pairs_of(build: Callable[[float, float], Shape], lower: float, upper: float,
         unit = float(np.abs(ends - origin).max())
     kept = cache(cut)
     # A tail that is heavy but has an integral settles at the second pair.
-    return lambda: ((kept(main), kept(competitor)) for main, competitor in (_PRACTICAL, _DISTANT))
+    return lambda: ((kept(far), kept(near)) for far, near in (_PRACTICAL, _DISTANT))
 
 
 @dataclass(frozen=True)
 class CutOffs:
-    """`is_rough` says whether the curve is known only roughly at some values. `refusal` words the error."""
+    """Reads figures from `pairs` of shapes with a far and a near cut-off, and refuses those that disagree.
+
+    `is_rough` says whether the curve is known only roughly at some values. `refusal` words the error.
+    """
 
     pairs: Pairs
     refusal: Callable[[Unsettled], NoAnswerError]
@@ -76,7 +86,7 @@ class CutOffs:
 
     @cached_property
     def shape(self) -> Shape:
-        """The one that gives a sound median. If that lies in a gap between peaks, a quantile beside it stands in."""
+        """The shape that gives a sound median. If that lies in a gap between peaks, a quantile beside it stands in."""
         try:
             return self.figure("median", lambda shape: shape.quantile(np.array([0.5])))[2]
         except IntegrationError:
@@ -95,15 +105,15 @@ class CutOffs:
     def figure(self, what: str, figure: Callable[[Shape], Any]) -> tuple[Array, float, Shape]:
         """The figure, how far the cut-off moves it, and the distribution that it was read from."""
         found = []
-        for main, competitor in self.pairs():
-            values = np.asarray(figure(main), dtype=float)
-            if competitor is main:
-                return values, 0.0, main
-            others = np.asarray(figure(competitor), dtype=float)
+        for far, near in self.pairs():
+            values = np.asarray(figure(far), dtype=float)
+            if near is far:
+                return values, 0.0, far
+            others = np.asarray(figure(near), dtype=float)
             shifts = np.abs(values - others)
             share = float((shifts / np.maximum(np.abs(others), self.spread)).max())
-            found.append(Unsettled(what, share, main, values, others))
-            if share < 1e-9:
+            found.append(Unsettled(what, share, far, values, others))
+            if share < _NO_SHIFT:
                 break
         best = min(found, key=lambda own: own.share)
         if not best.share <= self._allowed_shift:
@@ -112,13 +122,13 @@ class CutOffs:
 
     def total(self) -> tuple[Shape, float]:
         """The shape whose integral is best settled, and how far the cut-off moves the log of that."""
-        main, competitor = min(self.pairs(), key=lambda pair: abs(pair[0].log_total - pair[1].log_total))
-        if (shift := abs(main.log_total - competitor.log_total)) > SHIFT:
-            totals = np.array([[main.log_total], [competitor.log_total]])
-            raise self.refusal(Unsettled("integral", shift, main, *totals))
-        return main, shift
+        far, near = min(self.pairs(), key=lambda pair: abs(pair[0].log_total - pair[1].log_total))
+        if (shift := abs(far.log_total - near.log_total)) > SHIFT:
+            totals = np.array([[far.log_total], [near.log_total]])
+            raise self.refusal(Unsettled("integral", shift, far, *totals))
+        return far, shift
 
     @cached_property
     def _allowed_shift(self) -> float:
-        competitor = next(self.pairs())[1]
-        return _ROUGH_SHIFT if self.is_rough(np.array([competitor.lower, competitor.upper])) else SHIFT
+        near = next(self.pairs())[1]
+        return _ROUGH_SHIFT if self.is_rough(np.array([near.lower, near.upper])) else SHIFT

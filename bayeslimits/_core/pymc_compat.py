@@ -93,7 +93,8 @@ def copy_of(model: pm.Model, without: Collection[str] = ()) -> pm.Model:
     vars(bare).update(vars(model), _parent=None, rvs_to_initial_values={})
     for kind in ("free_RVs", "potentials", "deterministics"):
         vars(bare)[kind] = list(filter(is_kept, getattr(model, kind)))
-    bare.rvs_to_values = {variable: value for variable, value in model.rvs_to_values.items() if is_kept(variable)}
+    for kind in ("rvs_to_values", "rvs_to_transforms"):
+        vars(bare)[kind] = {variable: own for variable, own in getattr(model, kind).items() if is_kept(variable)}
     bare.named_vars = {name: variable for name, variable in model.named_vars.items() if is_kept(variable)}
     with warnings.catch_warnings():
         # This warns against using a GP object on the copy, which the user never sees.

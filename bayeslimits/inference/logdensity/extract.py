@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.util import UNSET
 from pytensor.graph import graph_replace
 
-from bayeslimits._core.pymc_compat import random_parents
+from bayeslimits._core.pymc_compat import random_parents, rewrite_pregrad, set_transform
 from bayeslimits.inference.logdensity.backend.program import Program
 from bayeslimits.inference.logdensity.gradients import gradient
 from bayeslimits.inference.logdensity.outputs import Output
@@ -75,7 +74,7 @@ class Graph:
         """With every random variable replaced by the value that stands for it."""
         if not self.statement.foreign:
             return graph_replace(list(expressions), self._values, strict=False)
-        return pm.pytensorf.rewrite_pregrad(with_values(list(expressions), self._values))
+        return rewrite_pregrad(with_values(list(expressions), self._values))
 
     def shapes(self, model: Model) -> list[list[Constraint]]:
         """For each block, constraints that resemble its prior."""
@@ -88,9 +87,7 @@ class Graph:
         """Give a copy of a user's model the transforms that the blocks have, so that a sampler moves their values."""
         for block in self.blocks:
             if block.transform is not None:
-                variable = model[block.variable.name]
-                del model.values_to_rvs[model.rvs_to_values[variable]]
-                model.create_value_var(variable, default_transform=block.transform, transform=UNSET)
+                set_transform(model, model[block.variable.name], block.transform)
 
     def program(self, output: Output, inputs: tuple[str, ...]) -> Program:
         if (output, inputs) not in self._programs:

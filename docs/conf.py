@@ -14,7 +14,10 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "docs/reference/*.md"]
+exclude_patterns = [".*", "build"]
 myst_heading_anchors = 4
+# Dashes only: curly quotes would spoil the strings that the reference lists.
+smartquotes_action = "D"
 
 # Docstrings mark code with single backticks.
 default_role = "literal"
@@ -27,12 +30,15 @@ add_module_names = False
 python_maximum_signature_line_length = 80
 toc_object_entries_show_parents = "hide"
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+# Listed as parameters are, since only that style lets two names share an entry.
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_param = False
 napoleon_use_rtype = False
 
 html_theme = "furo"
 html_title = project
+html_static_path = ["site.css"]
+html_css_files = ["site.css"]
 html_show_copyright = False
 html_copy_source = False
 

@@ -71,10 +71,15 @@ def total(terms: Sequence[float]) -> float:
     return 0.0 if abs(result) < _CANCELLED * max(map(abs, terms), default=0.0) else result
 
 
+def whole(value: object, what: str, least: int, most: int) -> int:
+    """`value` as an int within these bounds. A float is refused, even if it is whole."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{what} must be a whole number from {least} to {most}, not {value!r}")
+    return int(value)
+
+
 def check_seed(seed: int) -> int:
-    if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= seed < 2**63:
-        raise InputError(f"the seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
-    return int(seed)
+    return whole(seed, "the seed", 0, 2**63 - 1)
 
 
 def listed(given: Any) -> list[Any]:
@@ -87,11 +92,16 @@ def plain_minus(text: str) -> str:
     return text.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
 
 
+def is_number(text: str) -> bool:
+    """Whether `parse_number` accepts the text."""
+    return bool(_NUMBER.fullmatch(plain_minus(text).strip()))
+
+
 def parse_number(text: str, what: str) -> float:
     """A decimal number or `inf`, with an ASCII or a typographic minus."""
-    if not _NUMBER.fullmatch(plain := plain_minus(text).strip()):
+    if not is_number(text):
         raise InputError(f"{what} must be a number such as 1.5 or 2e-3, not {text!r}")
-    return float(plain)
+    return float(plain_minus(text).strip())
 
 
 def level(value: float | str) -> float:

@@ -1,9 +1,9 @@
 """Pieces of error messages and notes that several packages share."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from bayeslimits.errors import InputError
+from bayeslimits.errors import InputError, unknown
 
 _LONGEST_VALUE = 60
 """A value with more characters is cut short, so that the message stays readable."""
@@ -15,6 +15,12 @@ def shown(value: object) -> str:
         return "a mapping" if isinstance(value, dict) else "a list"
     text = "an empty value" if value is None else repr(value)
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - len("...")] + "..."
+
+
+def require_known(what: str, name: object, known: Collection[str]) -> None:
+    """Raise an `InputError` that offers the nearest name, unless `name` is among `known`."""
+    if name not in known:
+        raise unknown(what, str(name), known)
 
 
 def refuse_repeats(what: str, names: Iterable[object]) -> None:

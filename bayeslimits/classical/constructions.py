@@ -13,7 +13,8 @@ from scipy import special
 from bayeslimits._core.checks import Array
 from bayeslimits.classical.base import ROUNDING, Classical, Method, Side
 from bayeslimits.classical.feldman_cousins import feldman_cousins_gaussian, feldman_cousins_poisson
-from bayeslimits.classical.root_finding import Intervals, two_sided_sigmas
+from bayeslimits.classical.inputs import two_sided_sigmas
+from bayeslimits.classical.root_finding import Intervals
 from bayeslimits.classical.setups import known_yields, observed_data, one_measurement, whole_counts
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.inference.toys.generate import Toys

@@ -10,16 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from bayeslimits._core.checks import Array
+from bayeslimits.classical.inputs import counts, require_resolvable, tail_chance
 from bayeslimits.classical.poisson_tails import chance_outside
-from bayeslimits.classical.root_finding import (
-    Intervals,
-    counts,
-    first_integer,
-    require_resolvable,
-    root,
-    shaped_like,
-    tail_chance,
-)
+from bayeslimits.classical.root_finding import Intervals, first_integer, root, shaped_like
 
 
 def crow_gardner(n: ArrayLike, level: float) -> Intervals:

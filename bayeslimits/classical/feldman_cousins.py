@@ -16,18 +16,9 @@ from scipy import special
 
 from bayeslimits._core import checks
 from bayeslimits._core.checks import Array
+from bayeslimits.classical.inputs import counts, numbers, require_resolvable, tail_chance, two_sided_sigmas
 from bayeslimits.classical.poisson_tails import chance_outside
-from bayeslimits.classical.root_finding import (
-    Intervals,
-    counts,
-    first_integer,
-    numbers,
-    require_resolvable,
-    root,
-    shaped_like,
-    tail_chance,
-    two_sided_sigmas,
-)
+from bayeslimits.classical.root_finding import Intervals, first_integer, root, shaped_like
 from bayeslimits.errors import NoAnswerError
 
 

@@ -8,7 +8,8 @@ from scipy.optimize.elementwise import bracket_root
 
 from bayeslimits._core import checks
 from bayeslimits._core.checks import Array
-from bayeslimits.classical.root_finding import counts, root, tail_chance
+from bayeslimits.classical.inputs import counts, tail_chance
+from bayeslimits.classical.root_finding import root
 from bayeslimits.errors import NoAnswerError
 
 _STRIDES = 6

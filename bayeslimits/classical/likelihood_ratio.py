@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 
 from bayeslimits.classical.base import ROUNDING, Classical, Method, Side
-from bayeslimits.classical.root_finding import two_sided_sigmas
+from bayeslimits.classical.inputs import two_sided_sigmas
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.inference.profile import profile
 from bayeslimits.inference.toys.interval_rules import IntervalRule

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from bayeslimits._core import checks
+from bayeslimits._core.messages import require_known
 from bayeslimits.classical import constructions
 from bayeslimits.classical.base import Classical, Method, Side, speaking_of
 from bayeslimits.classical.constructions import Construction, on_the_mean
@@ -16,7 +17,7 @@ from bayeslimits.classical.crow_gardner import crow_gardner
 from bayeslimits.classical.hybrid import Hybrid
 from bayeslimits.classical.likelihood_ratio import LikelihoodRatio
 from bayeslimits.classical.poisson_intervals import garwood, garwood_limits, root_n
-from bayeslimits.errors import InputError, NoAnswerError, unknown
+from bayeslimits.errors import InputError, NoAnswerError
 from bayeslimits.inference.fit import as_model
 from bayeslimits.models.parameter import Parameter
 
@@ -78,8 +79,7 @@ def classical(
     >>> round(classical(bl.Poisson(3), "garwood", 0.9)[0].upper_limit, 2)
     6.68
     """
-    if method not in CLASSICAL_METHODS:
-        raise unknown("classical method", method, CLASSICAL_METHODS)
+    require_known("classical method", method, CLASSICAL_METHODS)
     stated = as_model(model, poi)
     chosen = [checks.level(level) for level in checks.listed(stated.levels if levels is None else levels)]
     if not chosen:

@@ -6,8 +6,9 @@ from scipy import special
 
 from bayeslimits._core import checks
 from bayeslimits._core.checks import Array
+from bayeslimits.classical.inputs import counts, tail_chance, two_sided_sigmas
 from bayeslimits.classical.poisson_tails import log_poisson_cdf, log_poisson_sf
-from bayeslimits.classical.root_finding import Intervals, counts, root, shaped_like, tail_chance, two_sided_sigmas
+from bayeslimits.classical.root_finding import Intervals, root, shaped_like
 
 
 def root_n(n: ArrayLike, level: float) -> Intervals:
@@ -26,36 +27,22 @@ def garwood(n: ArrayLike, level: float) -> Intervals:
     >>> [round(float(end), 2) for end in garwood(3, 0.6827)]
     [1.37, 5.92]
     """
-    observed, tail = counts(n), tail_chance(level) / 2
-    return Intervals(_lower_limit(observed, tail), _upper_limit(observed, tail))
-
-
-def garwood_lower(n: ArrayLike, level: float) -> Array:
-    """The mean at which `n` counts or more have the chance 1 - level; zero for n = 0."""
-    return _lower_limit(counts(n), tail_chance(level))
-
-
-def garwood_upper(n: ArrayLike, level: float) -> Array:
-    """The mean at which `n` counts or fewer have the chance 1 - level."""
-    return _upper_limit(counts(n), tail_chance(level))
+    return _equal_tails(counts(n), tail_chance(level) / 2)
 
 
 def garwood_limits(n: ArrayLike, level: float) -> Intervals:
     """Both one-sided limits, each at the level."""
-    return Intervals(garwood_lower(n, level), garwood_upper(n, level))
+    return _equal_tails(counts(n), tail_chance(level))
 
 
-def _lower_limit(n: Array, tail: float) -> Array:
-    # SciPy's inverse only starts the search: it shares the fault of its forward function at large n.
+def _equal_tails(n: Array, tail: float) -> Intervals:
+    """The means at which `n` counts or more, and `n` counts or fewer, have the chance `tail`. For n = 0, from zero."""
+    # SciPy's inverses only start the searches: they share the fault of its forward functions at large n.
     some = np.maximum(n, 1)
-    guess = special.gammaincinv(some, tail)
-    limit = root(lambda mean, k: log_poisson_sf(k - 1, mean) - np.log(tail), guess / 2, guess * 2, some)
-    return np.where(n > 0, limit, 0.0)[()]
-
-
-def _upper_limit(n: Array, tail: float) -> Array:
-    guess = special.gammainccinv(n + 1, tail)
-    return root(lambda mean, k: log_poisson_cdf(k, mean) - np.log(tail), guess / 2, guess * 2, n)
+    low, high = special.gammaincinv(some, tail), special.gammainccinv(n + 1, tail)
+    lower = root(lambda mean, k: log_poisson_sf(k - 1, mean) - np.log(tail), low / 2, low * 2, some)
+    upper = root(lambda mean, k: log_poisson_cdf(k, mean) - np.log(tail), high / 2, high * 2, n)
+    return Intervals(np.where(n > 0, lower, 0.0)[()], upper)
 
 
 def poisson_likelihood_ratio(n: ArrayLike, b: float, threshold: float) -> Intervals:

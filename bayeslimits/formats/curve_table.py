@@ -5,11 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bayeslimits._core.checks import finite, non_negative, parse_number
+from bayeslimits._core.checks import finite, is_number, non_negative, parse_number
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.text.csv_grid import Grid, Row, count_numbers, find_header, read_grid
 from bayeslimits.formats.text.input_file import FilePath, InputFile
-from bayeslimits.formats.text.quantities import is_number
 from bayeslimits.models.base import Source
 
 _LIKELIHOOD = re.compile(r"(?P<ratio>r)|(?P<log>ln\(?r\)?)|(?P<profiled>-2d?ln\(?l\)?|2d?nll|dchi2)")

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from bayeslimits._core.messages import some
-from bayeslimits.errors import InputError, located, unknown
+from bayeslimits._core.messages import require_known, some
+from bayeslimits.errors import InputError, located
 from bayeslimits.formats.pyhf.patchset import Patch, read_patchset
 from bayeslimits.formats.readers import Options, format_of
 from bayeslimits.formats.text.input_file import FilePath, InputFile
@@ -67,8 +67,7 @@ def load(
     with located(patchset):
         if patch is None:
             raise InputError(f"choose a patch with --patch, or use `bayeslimits scan` for all: {some(patches)}")
-        if patch not in patches:
-            raise unknown("patch", patch, patches)
+        require_known("patch", patch, patches)
     return read_model(file, blind, options, patches[patch])
 
 

@@ -155,26 +155,19 @@ def format_of(file: InputFile) -> Format:
         if file.content.startswith(magic):
             raise InputError(f"this is {finding}")
     rows, json_rows = _by_suffix(file.path), _by_suffix("any.json")
-    if rows == json_rows or (not rows and file.text().lstrip().startswith("{")):
-        return _json_format(file, json_rows)
-    for row in rows or (row for row in FORMATS if row not in json_rows):
+    is_json = rows == json_rows or (not rows and file.text().lstrip().startswith("{"))
+    if is_json and "patches" in file.json:
+        raise InputError("this is a patchset; give the background-only workspace, and this file as --patchset")
+    for row in json_rows if is_json else rows or (row for row in FORMATS if row not in json_rows):
         if row.recognises(file):
             return row
+    if is_json:
+        offered = " nor ".join(row.described for row in json_rows)
+        raise InputError(f"this is neither {offered}; its keys are: {some(file.json) or 'none'}")
     if rows:
-        # The reader that the suffix promises can best say what is wrong with the file.
-        return rows[0]
+        return rows[0]  # The reader that the suffix promises can best say what is wrong.
     *others, last = (row.described for row in FORMATS if row.read)
     raise InputError(f"the format is not recognised; give {', '.join(others)} or {last}")
-
-
-def _json_format(file: InputFile, rows: list[Format]) -> Format:
-    if "patches" in file.json:
-        raise InputError("this is a patchset; give the background-only workspace, and this file as --patchset")
-    for row in rows:
-        if row.recognises(file):
-            return row
-    offered = " nor ".join(row.described for row in rows)
-    raise InputError(f"this is neither {offered}; its keys are: {some(file.json) or 'none'}")
 
 
 def _is_result(path: FilePath, start: bytes) -> bool:

@@ -1,10 +1,9 @@
 """Results as netCDF files. Opening one imports no PyMC and runs nothing from the file."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from importlib.metadata import version
 from io import BytesIO
@@ -115,10 +114,8 @@ def open_result(path: str | Path) -> Likelihood:
 
 def _first_draws(likelihood: Likelihood) -> xr.DataTree:
     for prior in likelihood.model.priors:
-        try:
+        with suppress(NoAnswerError):
             return likelihood.posterior(prior).draws(seed=likelihood.seed)
-        except NoAnswerError:
-            continue
     return xr.DataTree()
 
 
@@ -141,11 +138,9 @@ def _prior_text(likelihood: Likelihood, prior: str | Prior, tree: xr.DataTree, g
     """The prior's text form, or the name of a group that now holds its log-density."""
     if isinstance(prior, str):
         return prior
-    try:
+    with suppress(InputError):
         if likelihood.model.prior(prior.name).words == prior.words:
             return prior.name
-    except InputError:
-        pass
     bound, span = prior.bind(likelihood), likelihood.span
     span = replace(span, lower=max(span.lower, prior.support[0]), upper=min(span.upper, prior.support[1]))
     if likelihood.parameter.integer:

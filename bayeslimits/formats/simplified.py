@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from bayeslimits._core.checks import Array, non_negative
-from bayeslimits._core.messages import shown
-from bayeslimits.errors import InputError, located, unknown
+from bayeslimits._core.messages import require_known, shown
+from bayeslimits.errors import InputError, located
 from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.text.ceilings import MAX_CORRELATED_BINS, at_most
 from bayeslimits.formats.text.input_file import InputFile
@@ -74,8 +74,7 @@ def read_simplified(file: InputFile, blind: bool) -> Counting:
 def _check_keys(tree: dict[str, Any], blind: bool) -> int:
     """Return the number of bins."""
     for key in tree:
-        if key not in _KEYS:
-            raise unknown("key", key, _KEYS)
+        require_known("key", key, _KEYS)
     for key in _REQUIRED[1 if blind else 0 :]:
         if key not in tree:
             raise InputError(f"the key {key!r} is missing; a simplified likelihood needs {', '.join(_REQUIRED)}")

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import islice
@@ -17,6 +17,7 @@ from numbers import Integral
 from operator import length_hint
 from typing import Any
 
+from bayeslimits._core.checks import whole
 from bayeslimits.errors import InputError, NoAnswerError
 from bayeslimits.parallel.local_pool import Processes, packed
 
@@ -66,8 +67,7 @@ def completed[T, R](
 
 def check_workers(workers: Any) -> None:
     if isinstance(workers, Integral) and not isinstance(workers, bool):
-        if not 1 <= int(workers) <= _MOST_PROCESSES:
-            raise InputError(f"the number of workers must be from 1 to {_MOST_PROCESSES}, not {workers}")
+        whole(workers, "the number of workers", 1, _MOST_PROCESSES)
     elif not (workers is None or isinstance(workers, str | Executor) or hasattr(workers, "get_executor")):
         raise InputError(
             f"workers must be a whole number, a scheduler's address, a Dask Client or an Executor, not {workers!r}"
@@ -234,12 +234,10 @@ def _cluster(client: Any) -> _Pool:
     from distributed import KilledWorker
 
     def capacity() -> int:
-        try:
+        with suppress(OSError):
             if client.status == "running":
                 threads = sum(client.nthreads().values())
                 return threads and 2 * threads + _SPARE_TASKS
-        except OSError:
-            pass
         raise NoAnswerError("the connection to the Dask scheduler is closed")
 
     return _Pool(client.get_executor(pure=False), capacity, (KilledWorker,))

@@ -1,7 +1,5 @@
 """Several experiments as one: the product of their curves, or a joint fit where they share systematics."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """How much a limit depends on the prior, from one fit."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Iterable

@@ -4,17 +4,15 @@ Draw the parameter mu from its prior, and counts n from the model. If the poster
 P(parameter < mu | n) is uniform between 0 and 1, whatever the model. Kolmogorov's test looks for a departure.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from bayeslimits._core.checks import MAX_COUNT, Array, check_seed
+from bayeslimits._core.checks import MAX_COUNT, Array, check_seed, whole
 from bayeslimits._core.defaults import DEFAULT_SEED, ENGINES
-from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError, unknown
+from bayeslimits._core.messages import require_known
+from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError
 from bayeslimits.inference.fit import as_model, fit
 from bayeslimits.inference.toys.generate import CountingSimulator, Toys
 from bayeslimits.models.base import Model
@@ -112,10 +110,8 @@ def calibrate(
     """
     model = as_model(model)
     model.require_bins("calibration")
-    if engine not in ENGINES:
-        raise unknown("engine", engine, ENGINES)
-    if not isinstance(simulations, Integral) or not _FEWEST <= simulations <= _MOST:
-        raise InputError(f"simulations must be a whole number from {_FEWEST} to {_MOST}, not {simulations!r}")
+    require_known("engine", engine, ENGINES)
+    whole(simulations, "simulations", _FEWEST, _MOST)
     if model.parameter_constraint is not None:
         raise NotApplicableError(f"calibration would not redraw the measurement of {model.parameter.name} itself")
     for nuisance in (n for n in model.floating if isinstance(n.constraint, Free)):

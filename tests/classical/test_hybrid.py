@@ -8,7 +8,7 @@ import pytest
 from scipy import special
 
 from bayeslimits.classical.hybrid_solver import upper_limits
-from bayeslimits.classical.poisson_intervals import garwood_upper
+from bayeslimits.classical.poisson_intervals import garwood_limits
 from bayeslimits.classical.poisson_tails import log_poisson_cdf
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.validation.closed_forms import known_background
@@ -57,7 +57,7 @@ def test_cls_with_a_known_background_is_the_flat_prior_limit(b, level):
 @pytest.mark.parametrize("b", [0, 7.5, 800])
 def test_cousins_highland_with_a_known_background_is_garwood_or_nothing(b):
     n = np.array([[0, 3, 4], [20, 500, 10**6]])
-    classical = garwood_upper(n, 0.9) - b
+    classical = garwood_limits(n, 0.9).upper - b
     limits = cousins_highland(known(b), n, 0.9, scale=1)
     np.testing.assert_allclose(limits, np.where(classical > 0, classical, np.nan), rtol=1e-10)
 
@@ -71,7 +71,7 @@ def test_any_units_and_a_poor_scale_take_few_calls(scale):
         return known(0, 1e45)(n, mu)
 
     limits = cls(counted, np.arange(501), 0.95, scale=scale)
-    assert limits * 1e45 == pytest.approx(garwood_upper(np.arange(501), 0.95), rel=1e-10)
+    assert limits * 1e45 == pytest.approx(garwood_limits(np.arange(501), 0.95).upper, rel=1e-10)
     assert len(sizes) < 45
     assert all(n == mu and len(n) == 1 for n, mu in sizes)
 
@@ -90,7 +90,7 @@ def test_a_log_chance_that_underflows_beyond_the_limit_does_no_harm():
         with np.errstate(divide="ignore"):
             return np.log(special.pdtr(n, mu))
 
-    assert cls(underflowing, 3, 0.9, scale=1e-9) == pytest.approx(garwood_upper(3, 0.9), rel=1e-10)
+    assert cls(underflowing, 3, 0.9, scale=1e-9) == pytest.approx(garwood_limits(3, 0.9).upper, rel=1e-10)
     with pytest.raises(NoAnswerError, match="no chance at all"):
         cls(lambda n, mu: underflowing(n, mu + 800), 0, 0.9, scale=1)
 

@@ -8,8 +8,7 @@ from bayeslimits._core.defaults import ONE_SIGMA
 from bayeslimits.classical.crow_gardner import crow_gardner
 from bayeslimits.classical.poisson_intervals import (
     garwood,
-    garwood_lower,
-    garwood_upper,
+    garwood_limits,
     poisson_likelihood_ratio,
     root_n,
 )
@@ -27,7 +26,7 @@ def test_classical_rows_of_cousins_table_one():
 
 
 def test_classical_rows_of_cousins_tables_two_and_three():
-    assert (garwood_lower(3, 0.9), garwood_upper(3, 0.9)) == pytest.approx((1.1020653, 6.6807831), rel=1e-7)
+    assert tuple(garwood_limits(3, 0.9)) == pytest.approx((1.1020653, 6.6807831), rel=1e-7)
     assert poisson_likelihood_ratio(3, 0, special.ndtri(0.9) ** 2) == pytest.approx((1.2905456, 5.7977709), rel=1e-7)
 
 
@@ -47,7 +46,7 @@ def test_garwood_leaves_its_share_in_each_tail(level):
 def test_garwood_holds_where_scipy_does_not():
     # The Wilson-Hilferty approximation is good to 1e-7 sigma at this count; SciPy's inverse is 0.2 sigma off.
     n, z = 1e9, special.ndtri(1 - 1e-7)
-    assert garwood_lower(n, 1 - 1e-7) == pytest.approx(n * (1 - 1 / (9 * n) - z / (3 * n**0.5)) ** 3, abs=0.01)
+    assert garwood_limits(n, 1 - 1e-7).lower == pytest.approx(n * (1 - 1 / (9 * n) - z / (3 * n**0.5)) ** 3, abs=0.01)
 
 
 @pytest.mark.parametrize("b", [0, 0.4, 3.2, 1e4])

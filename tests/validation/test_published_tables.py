@@ -10,7 +10,7 @@ import pytest
 from scipy import special, stats
 
 from bayeslimits.classical.feldman_cousins import feldman_cousins_gaussian, feldman_cousins_poisson
-from bayeslimits.classical.poisson_intervals import garwood, garwood_lower, garwood_upper
+from bayeslimits.classical.poisson_intervals import garwood, garwood_limits
 from bayeslimits.validation.closed_forms import known_background, shortest
 
 # Upper ends, as (level, n, b, printed), that the paper's grid cut short of the exact value's rounding.
@@ -75,7 +75,7 @@ def test_gehrels_table(misses):
 
 def test_pdg_table(misses):
     def limits(row):
-        return garwood_lower(row["n"], row["cl"]), garwood_upper(row["n"], row["cl"])
+        return garwood_limits(row["n"], row["cl"])
 
     assert misses("pdg2024_poisson_one_sided.csv", 22, limits) == []
 

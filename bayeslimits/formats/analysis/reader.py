@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from bayeslimits._core.checks import count, parse_number
+from bayeslimits._core.checks import count, is_number, parse_number
 from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.analysis import schema
@@ -15,7 +15,7 @@ from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.prior_files import resolve_prior
 from bayeslimits.formats.text.ceilings import MAX_BINS, at_most
 from bayeslimits.formats.text.input_file import InputFile
-from bayeslimits.formats.text.quantities import is_number, parse_measurement, parse_sigma, parse_signed_yield
+from bayeslimits.formats.text.quantities import parse_measurement, parse_sigma, parse_signed_yield
 from bayeslimits.formats.text.sizes import parse_factors, parse_size
 from bayeslimits.formats.text.yaml_tree import Key, parse_yaml, place
 from bayeslimits.models.base import Model

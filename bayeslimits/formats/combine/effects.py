@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bayeslimits._core.checks import count, finite, non_negative, parse_number, positive
+from bayeslimits._core.checks import count, finite, is_number, non_negative, parse_number, positive
 from bayeslimits.errors import InputError
 from bayeslimits.formats.combine.header import Header
-from bayeslimits.formats.text.quantities import is_number
 from bayeslimits.models.constraints import Constraint, Gamma, Normal, Sideband, Uniform
 from bayeslimits.models.counting.effects import Effect, LogScale, Scale
 

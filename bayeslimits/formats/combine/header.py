@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from bayeslimits._core.checks import count, finite, non_negative, parse_number, plain_minus
-from bayeslimits._core.messages import refuse_repeats
-from bayeslimits.errors import InputError, located, unknown
+from bayeslimits._core.checks import count, finite, is_number, non_negative, parse_number, plain_minus
+from bayeslimits._core.messages import refuse_repeats, require_known
+from bayeslimits.errors import InputError, located
 from bayeslimits.formats.text.ceilings import MAX_BINS, at_most
-from bayeslimits.formats.text.quantities import is_number
 from bayeslimits.models.counting.data import Sample
 
 EFFECT_TYPES = ("lnN", "lnU", "gmN", "gmM", "trG", "unif")
@@ -143,8 +142,7 @@ def _columns(channels: Sequence[str], bins: Line, processes: Sequence[Line], rat
     positions = {name: position for position, name in enumerate(channels)}
     with located(bins):
         for name in bins.entries:
-            if name not in positions:
-                raise unknown("channel", name, channels)
+            require_known("channel", name, positions)
         for name in positions.keys() - set(bins.entries):
             raise InputError(f"the channel {name!r} has no column")
         refuse_repeats("channel and process", zip(bins.entries, names.entries, strict=True))

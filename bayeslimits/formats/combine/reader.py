@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from bayeslimits._core.checks import total
-from bayeslimits._core.messages import some
+from bayeslimits._core.messages import require_known, some
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.combine.effects import EffectRows
@@ -148,9 +148,8 @@ class _Card:
         groups: dict[str, list[str]] = {}
         for group, members in self.groups.items():
             for member, line in members.items():
-                if member not in self.defined:
-                    with located(f"{line}, {group!r}"):
-                        raise unknown("nuisance", member, self.defined)
+                with located(f"{line}, {group!r}"):
+                    require_known("nuisance", member, self.defined)
                 groups.setdefault(member, []).append(group)
         return groups
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from bayeslimits._core.checks import non_negative
-from bayeslimits._core.messages import refuse_repeats, some
+from bayeslimits._core.messages import refuse_repeats, require_known, some
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.pyhf.channels import Channels
@@ -85,8 +85,7 @@ def _measurement(measurements: list[dict[str, Any]], name: str | None, notes: li
         name, *others = configs
         if others:
             notes.append(f"The first measurement, {name}, is used; the workspace also has {some(others)}.")
-    if name not in configs:
-        raise unknown("measurement", name, configs)
+    require_known("measurement", name, configs)
     return configs[name]
 
 

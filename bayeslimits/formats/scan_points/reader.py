@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from bayeslimits._core.checks import finite, parse_number
+from bayeslimits._core.checks import finite, is_number, parse_number
 from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.loading import patches_for, read_model
@@ -14,8 +14,6 @@ from bayeslimits.formats.readers import Options, format_of
 from bayeslimits.formats.scan_points.file_names import Axis, axes_from, short_names
 from bayeslimits.formats.text.ceilings import MAX_POINTS, at_most
 from bayeslimits.formats.text.input_file import FilePath, InputFile
-from bayeslimits.formats.text.quantities import is_number
-from bayeslimits.models.base import Model
 
 
 def load_points(
@@ -95,9 +93,5 @@ def _recipe(path: str, blind: bool, options: Options) -> Recipe:
     with located(path):
         row = format_of(replace(file))  # A copy, so that the point does not keep the parsed content.
     if row.names_other_files:
-        return partial(_ready, read_model(file, blind, options))
+        return read_model(file, blind, options).canonical
     return partial(read_model, file, blind, options)
-
-
-def _ready(model: Model) -> Model:
-    return model

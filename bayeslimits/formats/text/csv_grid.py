@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+from bayeslimits._core.checks import is_number
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.text.ceilings import MAX_TITLE_LINES
 from bayeslimits.formats.text.input_file import InputFile
-from bayeslimits.formats.text.quantities import is_number
 
 _DELIMITERS = ",;\t|"
 _NUMERIC_CELL = re.compile(r"[\d\s.,eE%±+/\N{MINUS SIGN}\N{EN DASH}-]+")

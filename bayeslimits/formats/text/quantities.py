@@ -93,14 +93,6 @@ def parse_sigma(text: str) -> tuple[float, float | None]:
     return by_sign["+"], by_sign["-"]
 
 
-def is_number(text: str) -> bool:
-    try:
-        parse_number(text, "a value")
-    except InputError:
-        return False
-    return True
-
-
 def fraction_or_number(text: str, what: str, whole: float = 1.0) -> float:
     """A plain number, or so many per cent of `whole`."""
     if (text := text.strip()).endswith("%"):

@@ -1,7 +1,5 @@
 """What each nuisance, each group of them and each channel does to the limit."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -13,7 +11,8 @@ import numpy as np
 from bayeslimits._core import notebook
 from bayeslimits._core.checks import Array, level
 from bayeslimits._core.defaults import DEFAULT_RTOL
-from bayeslimits.errors import BayesLimitsError, NotApplicableError, unknown
+from bayeslimits._core.messages import require_known
+from bayeslimits.errors import BayesLimitsError, NotApplicableError
 from bayeslimits.inference.engines.fitted_model import FittedModel
 from bayeslimits.inference.fit import fit
 from bayeslimits.models.base import Model
@@ -143,8 +142,7 @@ def impacts(
     >>> study.nuisances[0].name, study.nuisances[0].change < 0
     ('sensitivity', True)
     """
-    if fix_at not in _FIXED_AT:
-        raise unknown("place to fix at", fix_at, _FIXED_AT)
+    require_known("place to fix at", fix_at, _FIXED_AT)
     model = likelihood.model.canonical()
     if not model.floating:
         model.require_bins("a study of impacts")

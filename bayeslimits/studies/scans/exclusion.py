@@ -5,8 +5,6 @@ NaN where the point has no limit. The margin is interpolated linearly between ne
 triangles, and the boundary lies where it is zero.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass

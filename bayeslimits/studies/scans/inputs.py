@@ -1,7 +1,5 @@
 """The points of a scan, from any of the forms in which a caller may give them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The work at one point of a scan."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.metadata import version

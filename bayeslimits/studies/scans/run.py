@@ -1,7 +1,5 @@
 """Observed and expected limits over many signal points."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +12,8 @@ import numpy as np
 
 from bayeslimits._core import checks
 from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED, ENGINES
-from bayeslimits._core.messages import some
-from bayeslimits.errors import InputError, NoAnswerError, unknown
+from bayeslimits._core.messages import require_known, some
+from bayeslimits.errors import InputError, NoAnswerError
 from bayeslimits.formats import Point
 from bayeslimits.formats.text.input_file import FilePath
 from bayeslimits.models.parameter import Parameter
@@ -117,8 +115,7 @@ def scan(
     """
     if not expected and (blind or asimov or assume or toys is not None):
         raise InputError("blind, toys, asimov and assume are for expected limits, which were turned off")
-    if engine not in ENGINES:
-        raise unknown("engine", engine, ENGINES)
+    require_known("engine", engine, ENGINES)
     check_workers(workers)
     checks.positive(threshold, "the threshold")
     rtol, seed = checks.positive(rtol, "rtol"), checks.check_seed(seed)

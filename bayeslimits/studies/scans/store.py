@@ -1,7 +1,5 @@
 """Finished points on disk, one JSON file each, named by a hash of all that decides the result."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

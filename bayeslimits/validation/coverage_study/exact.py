@@ -6,8 +6,6 @@ Each region is computed once and serves every true value. For a Gaussian measure
 interpolated linearly between nodes in x, so that the integral is a sum of differences of the Gaussian's cdf.
 """
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from typing import Any

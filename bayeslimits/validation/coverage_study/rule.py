@@ -14,9 +14,11 @@ from numpy.typing import ArrayLike
 from bayeslimits._core import checks
 from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED, METHODS
+from bayeslimits._core.messages import require_known
 from bayeslimits.classical.base import Method, Side, speaking_of
+from bayeslimits.classical.inputs import counts, numbers
 from bayeslimits.classical.methods import CLASSICAL_METHODS
-from bayeslimits.classical.root_finding import Intervals, counts, numbers
+from bayeslimits.classical.root_finding import Intervals
 from bayeslimits.errors import InputError, NotApplicableError, unknown
 from bayeslimits.inference.toys.generate import Toys
 from bayeslimits.inference.toys.interval_rules import IntervalRule, Kind, fitted_for, joined
@@ -54,8 +56,7 @@ class Rule:
     def of(cls, model: Any, method: str | Function, kind: str, level: float | str, prior: Any) -> Rule:
         if not callable(method) and method not in METHODS:
             raise unknown("method", str(method), METHODS)
-        if kind not in KINDS:
-            raise unknown("interval", str(kind), KINDS)
+        require_known("interval", kind, KINDS)
         experiment, way = _repeatable(model), method if callable(method) else CLASSICAL_METHODS.get(method)
         is_credible = way is None and kind != "bound"
         if prior is not None and not is_credible:

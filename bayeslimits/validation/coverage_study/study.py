@@ -1,20 +1,17 @@
 """How often an interval holds the true value."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayeslimits._core.checks import Array, check_seed
+from bayeslimits._core.checks import Array, check_seed, whole
 from bayeslimits._core.defaults import DEFAULT_SEED
 from bayeslimits._core.messages import some
-from bayeslimits.classical.root_finding import numbers
+from bayeslimits.classical.inputs import numbers
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
 from bayeslimits.inference.toys.free_factors import factor_notes, free_factors, with_factors
@@ -101,8 +98,7 @@ def coverage(
     """
     rule = Rule.of(model, method, interval, level, prior)
     values = _true_values(true, rule.model.parameter)
-    if toys is not None and (isinstance(toys, bool) or not isinstance(toys, Integral) or not 1 <= toys <= MOST_TOYS):
-        raise InputError(f"the number of toys must be a whole number from 1 to {MOST_TOYS}, not {toys!r}")
+    toys = None if toys is None else whole(toys, "the number of toys", 1, MOST_TOYS)
     seed = check_seed(seed)
     check_workers(workers)
     factors = free_factors(model.canonical(), [values.min(), values.max()], controls_first=False, assume=assume)
@@ -116,7 +112,7 @@ def coverage(
             "number to go ahead, as in --toys 200"
         )
     simulation = Simulation(rule, average, not obstacle, seed)
-    found = _simulated(simulation, values, int(toys or DEFAULT_TOYS), workers, progress or (lambda _: None))
+    found = _simulated(simulation, values, toys or DEFAULT_TOYS, workers, progress or (lambda _: None))
     return replace(found, notes=(*found.notes, *factor_notes(factors)), free_factors=factors)
 
 
@@ -179,12 +175,12 @@ def _exact(ensemble: Ensemble, true: Array) -> Coverage:
 def _simulated(
     simulation: Simulation, true: Array, toys: int, workers: Any, progress: Callable[[str], None]
 ) -> Coverage:
-    rule, totals = simulation.rule, simulation.totals(true, toys, workers, progress)
-    shares, lowest = totals.covered / toys, int(totals.covered.argmin())
+    rule, (covered, missing, total_length) = simulation.rule, simulation.totals(true, toys, workers, progress)
+    shares, lowest = covered / toys, int(covered.argmin())
     # Half a toy on each side keeps the error above zero where every toy covers.
-    softened = (totals.covered + 0.5) / (toys + 1)
+    softened = (covered + 0.5) / (toys + 1)
     errors = np.sqrt(softened * (1 - softened) / toys)
-    undercovers = bool(special.bdtr(totals.covered[lowest], toys, rule.level) * len(true) < _FALSE_ALARM)
+    undercovers = bool(special.bdtr(covered[lowest], toys, rule.level) * len(true) < _FALSE_ALARM)
     least = (
         f"the least coverage is {_percent(shares[lowest])} ± {100 * errors[lowest]:.2g}%, "
         f"at {rule.model.parameter.name} = {true[lowest]:.5g}"
@@ -196,21 +192,21 @@ def _simulated(
         tries = f" among {len(true)} true values" * (len(true) > 1)
         verdict += f", which chance can explain{tries}." if shares[lowest] < rule.level else "."
     with np.errstate(invalid="ignore"):
-        length = totals.length / (toys - totals.missing)
+        length = total_length / (toys - missing)
     return Coverage(
         *_subject(rule),
         true=true,
         coverage=shares,
         error=errors,
         mean_length=length,
-        without_interval=totals.missing / toys,
+        without_interval=missing / toys,
         worst=float(shares[lowest]),
         worst_at=float(true[lowest]),
         undercovers=undercovers,
         verdict=verdict,
         toys=toys,
         curve=None,
-        notes=(*_toy_notes(simulation), *_rule_notes(rule, totals.missing / toys)),
+        notes=(*_toy_notes(simulation), *_rule_notes(rule, missing / toys)),
     )
 
 

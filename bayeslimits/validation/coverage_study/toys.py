@@ -1,7 +1,5 @@
 """Coverage from seeded toys, in chunks of which only the totals are kept."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,15 +17,6 @@ the memory, and slow full fits come in small chunks so that all workers get some
 """
 
 
-@dataclass(frozen=True, eq=False)
-class Totals:
-    """For each true value: the toys that cover, those without an interval, and the sum of the others' lengths."""
-
-    covered: Array
-    missing: Array
-    length: Array
-
-
 @dataclass(frozen=True)
 class Simulation:
     """How toys are made and read. `average` is as in `coverage`, and `in_batches` is False if each takes a full fit."""
@@ -37,7 +26,8 @@ class Simulation:
     in_batches: bool
     seed: int
 
-    def totals(self, true: Array, toys: int, workers: Any, progress: Callable[[str], None]) -> Totals:
+    def totals(self, true: Array, toys: int, workers: Any, progress: Callable[[str], None]) -> Array:
+        """For each true value: the toys that cover, those without an interval, and the others' summed lengths."""
         size = _WITHOUT_FITS if not self.rule.needs_fits else _IN_A_BATCH if self.in_batches else _WITH_FULL_FITS
         chunks = -(-toys // size)
         tasks = [
@@ -51,7 +41,7 @@ class Simulation:
             sums[index] = found
             if len(tasks) >= 10 and 10 * done // len(tasks) > 10 * (done - 1) // len(tasks):
                 progress(f"coverage of {self.rule.name}: {done / len(tasks):.0%} of {toys * len(true)} toys")
-        return Totals(*sums.reshape(len(true), chunks, 3).sum(axis=1).T)
+        return sums.reshape(len(true), chunks, 3).sum(axis=1).T
 
     def _chunk(self, task: tuple[float, int, int, int]) -> tuple[float, float, float]:
         value, point, chunk, number = task

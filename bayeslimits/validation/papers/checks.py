@@ -1,7 +1,5 @@
 """The checks that `validate` makes, and the tolerance of each kind of figure in them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal

@@ -1,7 +1,5 @@
 """Cousins's examples: bounded Gaussians (his Sec. IV), and an uncertain sensitivity (Sec. VI), with KOTO's limits."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,7 +10,7 @@ from scipy import special
 
 from bayeslimits._core.checks import Array
 from bayeslimits.classical.methods import classical
-from bayeslimits.classical.poisson_intervals import garwood_upper
+from bayeslimits.classical.poisson_intervals import garwood_limits
 from bayeslimits.inference.toys.generate import Toys
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Gamma, Normal, Sideband
@@ -117,7 +115,7 @@ def _paradox(model: Poisson, for_no_events: float, true: float, seed: int) -> tu
 
     def in_events(counts: Array) -> Array:
         distinct, which = np.unique(counts, return_inverse=True)
-        return np.where(distinct == 0, for_no_events, garwood_upper(distinct, 0.9))[which]
+        return np.where(distinct == 0, for_no_events, garwood_limits(distinct, 0.9).upper)[which]
 
     def quoted(toys: Toys) -> tuple[float, Array]:
         return 0.0, in_events(toys.observed[0]) / toys.auxiliary["sensitivity"]

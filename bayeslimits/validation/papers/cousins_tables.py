@@ -1,7 +1,5 @@
 """Tables I to III of R. D. Cousins, Am. J. Phys. (1995): three events by every method, and who covers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -10,9 +8,9 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import ONE_SIGMA
+from bayeslimits.classical.inputs import two_sided_sigmas
 from bayeslimits.classical.methods import CLASSICAL_METHODS, classical
 from bayeslimits.classical.poisson_intervals import poisson_likelihood_ratio
-from bayeslimits.classical.root_finding import two_sided_sigmas
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.inference.fit import fit
 from bayeslimits.inference.toys.generate import Toys
@@ -92,7 +90,11 @@ def _intervals(fits: Fits) -> Iterator[Check]:
             published = printed(text, plus=printed(text).tolerance * (part == "length")) if text else None
             quantity = f"{name}: {part}"
             if prior is None:
-                yield _classical_part(source, quantity, published, method, weights)
+                (row,) = classical(_MODEL, method, ONE_SIGMA)
+                assert row.interval
+                closed = np.dot(weights, _closed_likelihood_ratio(ONE_SIGMA)) if method == "likelihood-ratio" else None
+                found = numerical(np.dot(weights, row.interval), row.error)
+                yield _classical_check(source, quantity, published, found, closed)
             else:
                 read = partial(_credible_part, prior=prior, kind=kind, weights=weights)
                 closed = np.dot(weights, _closed_interval(prior, kind))
@@ -119,15 +121,6 @@ def _limits(fits: Fits) -> Iterator[Check]:
 
 def _closed_likelihood_ratio(level: float) -> tuple[Array, Array]:
     return poisson_likelihood_ratio(_EVENTS, 0, two_sided_sigmas(level) ** 2)
-
-
-def _classical_part(
-    source: str, quantity: str, published: Figure | None, method: str, weights: tuple[int, int]
-) -> Check:
-    (row,) = classical(_MODEL, method, ONE_SIGMA)
-    assert row.interval
-    closed = np.dot(weights, _closed_likelihood_ratio(ONE_SIGMA)) if method == "likelihood-ratio" else None
-    return _classical_check(source, quantity, published, numerical(np.dot(weights, row.interval), row.error), closed)
 
 
 def _classical_check(

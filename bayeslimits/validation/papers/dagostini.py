@@ -1,7 +1,5 @@
 """G. D'Agostini, "Confidence limits: what is the problem? Is there the solution?" (2000), and his kaon mass."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

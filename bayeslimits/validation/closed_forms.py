@@ -23,8 +23,6 @@ LARGEST_COUNT = 1_000_000
 """Past this shape, SciPy's incomplete gamma function loses digits in its lower tail (4% at 1e7)."""
 _NEGLIGIBLE_LOG = -70.0
 """A term or a density whose log is this far below the rest is lost in rounding."""
-_LEGENDRE_NODES = 96
-"""Enough nodes to integrate a Gaussian down to that depth to rounding."""
 _NARROWEST_RANGE = 1e-6
 """In sigmas. The area of a narrower range is a difference that has lost too many digits."""
 _SLOPE_POINTS = 257
@@ -41,16 +39,6 @@ class ClosedForm(ABC):
     @property
     def support(self) -> tuple[float, float]:
         return 0.0, math.inf
-
-    @property
-    @abstractmethod
-    def mean(self) -> float:
-        """Infinite where the tail is too heavy for a mean."""
-
-    @property
-    @abstractmethod
-    def sd(self) -> float:
-        """Infinite where the tail is too heavy for a variance."""
 
     def pdf(self, x: ArrayLike) -> Array:
         inside = np.clip(np.asarray(x, dtype=float), *self.support)
@@ -98,22 +86,10 @@ class _Mixture(ClosedForm):
         with np.errstate(over="ignore"):
             return np.minimum(x / self.scale, np.finfo(float).max)[..., None]
 
-    def _shape_moments(self) -> tuple[float, float]:
-        mean = float(self.weights @ self.shapes)
-        return mean, float(self.weights @ (self.shapes - mean) ** 2)
-
 
 @dataclass(frozen=True, eq=False)
 class GammaMixture(_Mixture):
     """Gamma distributions of ascending `shapes` and one `scale`."""
-
-    @property
-    def mean(self) -> float:
-        return self.scale * self._shape_moments()[0]
-
-    @property
-    def sd(self) -> float:
-        return self.scale * math.sqrt(sum(self._shape_moments()))
 
     def _density(self, x: Array) -> Array:
         y = self._standard(x)
@@ -132,18 +108,6 @@ class BetaPrimeMixture(_Mixture):
     """Beta-prime distributions of ascending `shapes` and one `scale`, whose tails fall as x**-tail_index."""
 
     tail_index: float
-
-    @property
-    def mean(self) -> float:
-        return self.scale * self._shape_moments()[0] / (self.tail_index - 1) if self.tail_index > 1 else math.inf
-
-    @property
-    def sd(self) -> float:
-        if self.tail_index <= 2:
-            return math.inf
-        mean, variance = self._shape_moments()
-        spread = (mean + variance + mean**2 / (self.tail_index - 1)) / (self.tail_index - 1) / (self.tail_index - 2)
-        return self.scale * math.sqrt(spread)
 
     def _density(self, x: Array) -> Array:
         y = self._standard(x)
@@ -189,14 +153,6 @@ class TruncatedGaussian(ClosedForm):
         return min(max(self.value, self.lower), self.upper)
 
     @property
-    def mean(self) -> float:
-        return self.mode + self.sigma * self._moments()[0]
-
-    @property
-    def sd(self) -> float:
-        return self.sigma * math.sqrt(self._moments()[1])
-
-    @property
     def _overshoot(self) -> float:
         return abs(self.value - self.mode) / self.sigma
 
@@ -220,15 +176,6 @@ class TruncatedGaussian(ClosedForm):
         """The two offsets at which `_height` falls to exp(log_height), or the range ends."""
         reach = -2 * log_height / (self._overshoot + math.hypot(self._overshoot, math.sqrt(-2 * log_height)))
         return np.clip(self._offset(self.support), -reach, reach)
-
-    def _moments(self) -> tuple[float, float]:
-        # The textbook formulas cancel far outside the range; Gauss-Legendre is exact to rounding on so smooth a curve.
-        low, high = self._reach(_NEGLIGIBLE_LOG)
-        nodes, weights = special.roots_legendre(_LEGENDRE_NODES)
-        offsets = low + (high - low) * (nodes + 1) / 2
-        weights = weights * self._height(offsets)
-        mean = np.average(offsets, weights=weights)
-        return float(mean), float(np.average((offsets - mean) ** 2, weights=weights))
 
     def _density(self, x: Array) -> Array:
         return self._height(self._offset(x)) / (self.sigma * self._area(*self.support))

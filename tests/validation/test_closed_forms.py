@@ -83,10 +83,6 @@ def test_agrees_with_quadrature(case):
     assert [area(density, x) / total for x in points] == pytest.approx(probabilities, rel=1e-8, abs=0)
     assert posterior.cdf(points) == pytest.approx(probabilities, rel=1e-9, abs=0)
     assert posterior.pdf(points) == pytest.approx([density(x) / total for x in points], rel=1e-8, abs=0)
-    mean = area(lambda mu: mu * density(mu)) / total
-    assert posterior.mean == pytest.approx(mean, rel=1e-8, abs=0)
-    variance = area(lambda mu: (mu - mean) ** 2 * density(mu)) / total
-    assert posterior.sd == pytest.approx(math.sqrt(variance), rel=1e-8, abs=0)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -157,12 +153,11 @@ def test_symmetric_is_none_where_it_would_cross_a_bound():
     assert symmetric(known_background(0, 0), 0, 0.5) is None
 
 
-def test_a_heavy_tail_has_quantiles_but_no_moments():
+def test_a_heavy_tail_keeps_the_digits_of_its_quantiles():
     # With no counts the tail is (1 + mu/rate)**(1 - shape), and here shape = rate = 1.5625.
     posterior = gamma_sensitivity(0, 1, 1, 0.8)
     tail = 2.0**-24
     assert posterior.quantile(1 - tail) == pytest.approx(1.5625 * (tail ** (-1 / 0.5625) - 1), rel=1e-10)
-    assert posterior.mean == posterior.sd == math.inf
 
 
 @pytest.mark.parametrize("posterior", [known_background(2, 1), gamma_sensitivity(2, 1, 1, 0.2)])

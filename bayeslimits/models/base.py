@@ -267,7 +267,18 @@ class Model(Structure, ABC):
         return None
 
     def require_bins(self, purpose: str) -> None:
-        """Raise `NotApplicableError`, which names `purpose`, unless the data are Poisson counts."""
+        """Refuse a model whose data are not Poisson counts.
+
+        Parameters
+        ----------
+        purpose : str
+            What needs the counts, for the message.
+
+        Returns
+        -------
+        None
+            Otherwise it raises `NotApplicableError`.
+        """
         if not self.bins:
             raise self._lacks(f"{purpose} needs a counting model")
 
@@ -346,7 +357,17 @@ class Model(Structure, ABC):
         return as_prior(prior, self.parameter.variables, self.parameter.name)
 
     def settings(self, **changed: Any) -> dict[str, Any]:
-        """Return the fields that all models share, with those in `changed` replaced, for another description."""
+        """Collect the fields that all models share, to hand them on to another description.
+
+        Parameters
+        ----------
+        **changed
+            Other values for some of them.
+
+        Returns
+        -------
+        dict
+        """
         return {shared.name: getattr(self, shared.name) for shared in fields(Model)} | changed
 
     def _lacks(self, need: str) -> NotApplicableError:

@@ -1,13 +1,8 @@
 """What is known about a nuisance before the data are seen.
 
 A constraint is the nuisance's prior. Most come from an auxiliary measurement: the `x` of `x +- e`, or a sideband's
-count. Every constraint has a `nominal` value, a range from `lower` to `upper`, and these:
-
-- `quantiles(probabilities)`: the quantiles of the prior.
-- `redrawn(truth, rng)`: the auxiliary measurement in a repeat at each true value, or None if there is none.
-- `with_auxiliary(measured)`: the constraint that another auxiliary measurement gives.
-- `family`: the name that it shares with the constraints that can be in one vector of the PyMC model.
-- `arguments(measured)`: the two arguments of the family's density, for the stated or for other measurements.
+count. Every constraint has a `nominal` value and a range from `lower` to `upper`. Those of one `family` share one
+vector in the PyMC model.
 """
 
 from __future__ import annotations
@@ -31,8 +26,78 @@ _NARROW_GAMMA = 1e4
 """From this shape on, PyMC's own gamma density loses its digits to cancellation."""
 
 
+class _Base:
+    """The methods of every constraint, as they are for one that has no auxiliary measurement."""
+
+    def quantiles(self: Any, probabilities: Array) -> Array:
+        """Give the quantiles of the prior.
+
+        Parameters
+        ----------
+        probabilities : numpy.ndarray
+            Each between 0 and 1.
+
+        Returns
+        -------
+        numpy.ndarray
+            The quantiles. Where there is no proper prior to draw from, each is the nominal value.
+        """
+        return np.full(probabilities.shape, self.nominal)
+
+    def redrawn(self, truth: Array, rng: np.random.Generator) -> Array | None:
+        """Repeat the auxiliary measurement.
+
+        Parameters
+        ----------
+        truth : numpy.ndarray
+            The nuisance's true value in each repeat.
+        rng : numpy.random.Generator
+            The source of all random numbers.
+
+        Returns
+        -------
+        numpy.ndarray or None
+            What is measured in each repeat; None if there is no such measurement.
+        """
+        return None
+
+    def with_auxiliary(self, measured: float) -> Self:
+        """Give the constraint that another outcome of the auxiliary measurement leads to.
+
+        Parameters
+        ----------
+        measured : float
+            One entry of `redrawn`.
+
+        Returns
+        -------
+        Constraint
+        """
+        return self
+
+    def arguments(self, measured: Array | None = None) -> tuple[Any, Any]:
+        """Give the two arguments of the family's density.
+
+        Parameters
+        ----------
+        measured : numpy.ndarray, optional
+            Outcomes of the auxiliary measurement, in place of the stated one.
+
+        Returns
+        -------
+        tuple
+            Two numbers or arrays. A flat density never reads them.
+        """
+        return 0.0, 0.0
+
+    @property
+    def family(self) -> str:
+        """The name of the vector that holds this nuisance in the PyMC model."""
+        return "flat"
+
+
 @dataclass(frozen=True)
-class LogNormal:
+class LogNormal(_Base):
     """A lognormal prior on a positive quantity, which is the default meaning of `mean +- sd`.
 
     Parameters
@@ -70,7 +135,6 @@ class LogNormal:
         return math.log(self.mean) - self.log_sd**2 / 2
 
     def quantiles(self, probabilities: Array) -> Array:
-        """Return the prior's quantile at each of the `probabilities`."""
         return np.exp(self.log_mean + self.log_sd * scipy.special.ndtri(probabilities))
 
     def redrawn(self, truth: Array, rng: np.random.Generator) -> Array:
@@ -89,7 +153,7 @@ class LogNormal:
         return f"{self.mean:.6g} ± {self.sd:.6g} (lognormal)"
 
 
-class _GammaLaw:
+class _GammaLaw(_Base):
     """What the constraints share whose prior is a gamma distribution of some `shape` and `rate`, cut to a range."""
 
     @property
@@ -98,7 +162,6 @@ class _GammaLaw:
         return "gamma" if (self.lower, self.upper) == (0, math.inf) and self.shape < _NARROW_GAMMA else "cut_gamma"
 
     def quantiles(self: Any, probabilities: Array) -> Array:
-        """Return the prior's quantile at each of the `probabilities`."""
         ends = np.array([self.lower, self.upper])
         first, last = scipy.special.gammainc(self.shape, ends * self.rate)
         return np.clip(scipy.special.gammaincinv(self.shape, first + (last - first) * probabilities) / self.rate, *ends)
@@ -221,7 +284,7 @@ class Sideband(_GammaLaw):
 
 
 @dataclass(frozen=True)
-class Normal:
+class Normal(_Base):
     """A Gaussian prior, cut to a range. When it is used as a yield, it is cut at zero at least.
 
     Parameters
@@ -258,7 +321,6 @@ class Normal:
         return "normal" if (self.lower, self.upper, self.sd_below) == (-math.inf, math.inf, None) else "cut_normal"
 
     def quantiles(self, probabilities: Array) -> Array:
-        """Return the prior's quantile at each of the `probabilities`."""
         special, above, below = scipy.special, self.sd, self.sd_below or self.sd
         ends = np.array([self.lower, self.upper])
         offsets = ends - self.mean
@@ -290,29 +352,8 @@ class Normal:
         return f"{self.mean:.6g} {error} (normal{_range_words(self.lower, self.upper, -math.inf)})"
 
 
-class _Unmeasured:
-    """What the constraints share that have no auxiliary measurement."""
-
-    family = "flat"
-
-    def quantiles(self: Any, probabilities: Array) -> Array:
-        """Return the nominal value for each of the `probabilities`, since there is no proper prior to draw from."""
-        return np.full(probabilities.shape, self.nominal)
-
-    def redrawn(self, truth: Array, rng: np.random.Generator) -> None:
-        """Return None, since there is no measurement to repeat."""
-
-    def with_auxiliary(self, measured: float) -> Self:
-        """Return the same constraint."""
-        return self
-
-    def arguments(self, measured: Array | None = None) -> tuple[Any, Any]:
-        """Return two zeros, which a flat density never reads."""
-        return 0.0, 0.0
-
-
 @dataclass(frozen=True)
-class Uniform(_Unmeasured):
+class Uniform(_Base):
     """A prior that is equally likely anywhere within a range.
 
     Parameters
@@ -333,7 +374,6 @@ class Uniform(_Unmeasured):
         return (self.lower + self.upper) / 2
 
     def quantiles(self, probabilities: Array) -> Array:
-        """Return the prior's quantile at each of the `probabilities`."""
         return self.lower + (self.upper - self.lower) * probabilities
 
     def __str__(self) -> str:
@@ -341,7 +381,7 @@ class Uniform(_Unmeasured):
 
 
 @dataclass(frozen=True)
-class Free(_Unmeasured):
+class Free(_Base):
     """A nuisance that only the data constrain, under a flat prior. `nominal` is where a fit starts."""
 
     nominal: float = 1.0
@@ -358,7 +398,7 @@ class Free(_Unmeasured):
 
 
 @dataclass(frozen=True)
-class Fixed(_Unmeasured):
+class Fixed(_Base):
     """A nuisance that is held at one value."""
 
     nominal: float

@@ -9,7 +9,10 @@ from bayeslimits.models.base import Model
 
 @dataclass(frozen=True, repr=False)
 class Described(Model):
-    """`systematics` are the names that another input might share. A `profiled` curve was maximised over them."""
+    """The model's `lines`, and the `systematics` that another input might share.
+
+    A `profiled` curve was maximised over some of its nuisances, and not integrated over them.
+    """
 
     lines: tuple[str, ...]
     systematics: tuple[str, ...] = ()

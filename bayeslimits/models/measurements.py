@@ -14,25 +14,38 @@ from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.models.base import Measurement, Model, Truth
 from bayeslimits.models.parameter import Parameter
 
-# D'Agostini's choice for s²/sigma², which gives sigma/s a mean and a standard deviation near 1.
 SCEPTICAL_SHAPE, SCEPTICAL_RATE = 1.3, 0.6
-
-
-def _unbounded() -> Parameter:
-    return Parameter(lower=-math.inf)
+"""D'Agostini's choice for (stated / true)², which gives true / stated a mean and a standard deviation near 1."""
+_UNBOUNDED = Parameter(lower=-math.inf)
+_LARGEST_SIGMA, _FINEST = 1e100, 1e-11
+"""An error must be safe to square, and must span many rounding steps of its value."""
 
 
 @dataclass(frozen=True, repr=False)
 class Gaussian(Model):
-    """`value +- sigma`, with the physical bounds in `parameter` (none by default).
+    """One Gaussian measurement of the parameter.
 
-    With `sigma_below`, the likelihood is a split normal: of that width below `value`, and `sigma` above.
+    The physical bounds, such as zero for a squared mass, belong in `parameter`. By default there are none.
+
+    Parameters
+    ----------
+    value, sigma : float
+        The measured value, which may lie outside the bounds, and its error.
+    sigma_below : float, optional
+        Another error below `value`. The likelihood is then a split normal that is continuous at its peak.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> measured = bl.Gaussian(0.0, 1.0, parameter=bl.Parameter("m2", lower=0))
+    >>> round(bl.fit(measured).posterior().upper_limit(0.95), 2)
+    1.96
     """
 
     value: float
     sigma: float
     sigma_below: float | None = None
-    parameter: Parameter = field(default_factory=_unbounded, kw_only=True)
+    parameter: Parameter = field(default=_UNBOUNDED, kw_only=True)
 
     def __post_init__(self) -> None:
         finite(self.value, "the measured value")
@@ -88,17 +101,29 @@ class Gaussian(Model):
 
 @dataclass(frozen=True, repr=False)
 class Measurements(Model):
-    """Independent measurements of one quantity.
+    """Several independent Gaussian measurements of one quantity.
 
-    If `sceptical`, each true error sigma is itself uncertain, with (stated / sigma)² ~ Gamma(1.3, rate 0.6).
-    Otherwise the result is the weighted mean.
+    Parameters
+    ----------
+    values, sigmas : sequence of float
+        The measured values and their stated errors.
+    sceptical : bool
+        If true, each true error is itself uncertain, with (stated / true)² ~ Gamma(1.3, rate 0.6), so that an outlier
+        pulls less. Otherwise the result is the weighted mean.
+    names : sequence of str
+        Names for the measurements in a report.
+
+    Examples
+    --------
+    >>> Measurements([1.0, 2.0], [0.5, 0.5]).weighted_mean[0]
+    1.5
     """
 
     values: Sequence[float]
     sigmas: Sequence[float]
     sceptical: bool = False
     names: Sequence[str] = ()
-    parameter: Parameter = field(default_factory=_unbounded, kw_only=True)
+    parameter: Parameter = field(default=_UNBOUNDED, kw_only=True)
 
     def __post_init__(self) -> None:
         for name in ("values", "sigmas", "names"):
@@ -161,9 +186,9 @@ class Measurements(Model):
 
 
 def _check_resolved(value: float, sigma: float) -> None:
-    if not 1e-100 <= positive(sigma, "sigma") <= 1e100:
+    if not 1 / _LARGEST_SIGMA <= positive(sigma, "sigma") <= _LARGEST_SIGMA:
         raise InputError(f"sigma = {sigma:g} lies outside 1e-100 to 1e100; use another unit")
-    if sigma < 1e-11 * abs(value):
+    if sigma < _FINEST * abs(value):
         raise InputError(
             f"sigma = {sigma:g} is too small beside {value:g} for double precision; subtract a reference value first"
         )

@@ -13,11 +13,30 @@ from bayeslimits.priors.change_of_variable import Variable
 
 @dataclass(frozen=True)
 class Parameter:
-    """What the limit is set on.
+    """The parameter of interest: what the limit is set on.
 
-    `label` is for plots, and may hold mathematics between dollar signs. `insensitive` is the value at
-    which the experiment sees nothing: by default zero, or the bound nearest to it; `math.inf` for a
-    mass or a scale. Results are also quoted in each of `variables`.
+    Parameters
+    ----------
+    name : str
+        Its name in formulas, tables and draws.
+    lower, upper : float
+        Its physical range.
+    unit : str
+        Its unit, for tables and plots.
+    label : str
+        Its name in plots, which may hold mathematics between dollar signs.
+    integer : bool
+        Whether it takes only whole values.
+    insensitive : float, optional
+        The value at which the experiment sees nothing. By default that is zero, or the bound nearest to zero. Use
+        `math.inf` for a mass or a scale.
+    variables : tuple of Variable
+        Functions of the parameter in which results are quoted too.
+
+    Examples
+    --------
+    >>> Parameter("Lambda", lower=1, unit="TeV", insensitive=math.inf).limit_side
+    'lower'
     """
 
     name: str = "mu"
@@ -41,6 +60,7 @@ class Parameter:
 
     @property
     def insensitive_value(self) -> float:
+        """The value at which the experiment sees nothing, whether stated or by default."""
         return min(max(0.0, self.lower), self.upper) if self.insensitive is None else self.insensitive
 
     @property
@@ -49,6 +69,18 @@ class Parameter:
         return "lower" if self.insensitive_value >= self.upper else "upper"
 
     def require_same_unit(self, other: Parameter) -> None:
+        """Refuse a parameter that has another unit.
+
+        Parameters
+        ----------
+        other : Parameter
+            That of another input.
+
+        Returns
+        -------
+        None
+            Otherwise it raises `InputError`.
+        """
         if self.unit.strip() != other.unit.strip():
             first, second = (repr(p.unit) if p.unit else "no unit" for p in (self, other))
             raise InputError(f"{other.name} has {second}, but {self.name} has {first}; express both in one unit")

@@ -129,7 +129,18 @@ class Structure:
         return {}
 
     def reach_of(self, name: str) -> frozenset[int]:
-        """Return the positions of the bins whose mean may depend on the nuisance or the parameter called `name`."""
+        """Find the counts whose mean may depend on a nuisance or on the parameter.
+
+        Parameters
+        ----------
+        name : str
+            The name of the nuisance or of the parameter.
+
+        Returns
+        -------
+        frozenset of int
+            Positions in `bins`.
+        """
         return frozenset(range(len(self.bins)))
 
     @property

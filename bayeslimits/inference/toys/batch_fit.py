@@ -28,7 +28,7 @@ from bayeslimits.inference.toys.free_factors import nominal_values
 from bayeslimits.inference.toys.generate import Toys
 from bayeslimits.inference.toys.interval_rules import Grid, IntervalRule
 from bayeslimits.models.base import Model
-from bayeslimits.models.constraints import Free
+from bayeslimits.models.constraints import Free, Sideband
 from bayeslimits.priors import Jeffreys
 from bayeslimits.results.curve import chebyshev
 from bayeslimits.results.curve.adaptive_fit import Exactly, Panel, Panels, lay_out
@@ -128,7 +128,7 @@ class Batch:
         self._laplace = self._pilot(plain) if is_profile else laplace
         if plain.size and not is_profile and not _is_tame(self._laplace, rng):
             raise Unsuitable("its nuisances are too far from Gaussian")
-        inputs = toys.inputs(plain)
+        inputs = _inputs_of(toys, plain)
         self._density, self._data = plain.varying(inputs)
         blank = flat_curve(model.parameter.lower, model.parameter.upper)
         self._typical = finished(self._laplace, blank, Exactly(blank))
@@ -270,7 +270,7 @@ class Batch:
         """A prior from the information follows each toy's measurements of the nuisances, unlike the grid's."""
         density, edges = self._laplace.density.full, self._nodes.edges
         toys, stated = self._toys[own], nominal_values(density.model)
-        each = toys.nominal(density)
+        each = _nominal_of(toys, density)
         if self._free:
             rows = [density.names.index(name) for name in self._free]
             models = map(density.model.with_observed, toys.observed.T.tolist())
@@ -315,3 +315,26 @@ class Batch:
                 ends[i, 0, own], ends[i, 1, own], held = rule.of_grid(grid, at_edges, at_middles)
                 sound[own] &= held
         return ends, sound
+
+
+def _nominal_of(toys: Toys, density: Density) -> Array:
+    """The nuisances' stated values (nuisances, toys) as each toy's experimenter would have them."""
+    stated = density.model.constraints
+    nominal = np.repeat(density.nominal[:, None], len(toys), axis=1)
+    for name, measured in toys.auxiliary.items():
+        constraint = stated[name]
+        values = measured / constraint.tau if isinstance(constraint, Sideband) else measured
+        nominal[density.names.index(name)] = np.clip(values, constraint.lower, constraint.upper)
+    return nominal
+
+
+def _inputs_of(toys: Toys, density: Density) -> dict[str, Array]:
+    """The graph's inputs that differ between the toys, each with a trailing axis over them."""
+    model, statement, inputs = density.model, density.graph.statement, {"observed": toys.observed}
+    stated = model.constraints
+    for variable, names in statement.names.items():
+        if toys.auxiliary.keys() & set(names):
+            arguments = inputs[variable.name.removesuffix("_nuisances")] = np.empty((2, len(names), len(toys)))
+            for i, name in enumerate(names):
+                arguments[0, i], arguments[1, i] = stated[name].arguments(toys.auxiliary.get(name))
+    return inputs

@@ -1,4 +1,8 @@
-"""Pseudo-experiments of a counting model."""
+"""Pseudo-experiments, or toys: data that a model might produce at a true value of its parameter.
+
+There are two ensembles. For expected limits the true nuisances are drawn from their priors, and the auxiliary
+measurements stay. For coverage the true nuisances are the stated ones, and the auxiliary measurements are redrawn.
+"""
 
 from __future__ import annotations
 
@@ -14,15 +18,27 @@ from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.models.base import Model
-from bayeslimits.models.constraints import Sideband
 from bayeslimits.models.counting.description import Counting
+
+_CHUNK = 2048
+"""The points that are evaluated at once, which bounds the memory for many bins."""
+_LARGEST_VALUE = 1e140
+"""This stands in for an infinite parameter, whose product with a zero would be undefined."""
+_FEWEST_DRAWN, _MOST_ROUNDS = 64, 1000
+"""Draws that make a mean negative are rejected. These bound the size and the number of the rounds."""
 
 
 @dataclass(frozen=True, eq=False)
 class Toys:
-    """Data sets: `observed` (channels, toys), and for each redrawn nuisance its auxiliary measurements (toys).
+    """Many simulated data sets of one model. Indexing picks some of them.
 
-    An auxiliary measurement is a sideband's count, or the `x` of `x +- e`.
+    Parameters
+    ----------
+    observed : numpy.ndarray
+        The data, shape (channels, toys).
+    auxiliary : mapping
+        For each nuisance whose auxiliary measurement was redrawn, its outcome in each toy: a sideband's count, or the
+        `x` of `x +- e`.
     """
 
     observed: Array
@@ -41,37 +57,36 @@ class Toys:
         return Toys(self.observed[:, chosen], {name: values[chosen] for name, values in self.auxiliary.items()})
 
     def distinct(self) -> tuple[Toys, Array]:
-        """The toys that differ, and where each of the original ones is among them."""
+        """Drop the repeats.
+
+        Returns
+        -------
+        toys : Toys
+            The toys that differ.
+        positions : numpy.ndarray
+            Where each of the original toys is among them.
+        """
         columns, which = np.unique(np.vstack([self.observed, *self.auxiliary.values()]), axis=1, return_inverse=True)
         channels = len(self.observed)
         return Toys(columns[:channels], dict(zip(self.auxiliary, columns[channels:], strict=True))), which
 
     def model[M: Model](self, model: M, index: int) -> M:
-        """The model as an experimenter with this toy's data would write it down."""
+        """Write the model down as an experimenter with one toy's data would.
+
+        Parameters
+        ----------
+        model : Model
+            The model that the toys came from.
+        index : int
+            The toy's position.
+
+        Returns
+        -------
+        Model
+        """
         stated = model.constraints
         changed = {name: stated[name].with_auxiliary(float(x[index])) for name, x in self.auxiliary.items()}
         return model.with_observed(self.observed[:, index].tolist()).with_constraints(changed)
-
-    def nominal(self, density: Density) -> Array:
-        """The nuisances' stated values (nuisances, toys) as each toy's experimenter would have them."""
-        stated = density.model.constraints
-        nominal = np.repeat(density.nominal[:, None], len(self), axis=1)
-        for name, measured in self.auxiliary.items():
-            constraint = stated[name]
-            values = measured / constraint.tau if isinstance(constraint, Sideband) else measured
-            nominal[density.names.index(name)] = np.clip(values, constraint.lower, constraint.upper)
-        return nominal
-
-    def inputs(self, density: Density) -> dict[str, Array]:
-        """The graph's inputs that differ between the toys, each with a trailing axis over them."""
-        model, statement, inputs = density.model, density.graph.statement, {"observed": self.observed}
-        stated = model.constraints
-        for variable, names in statement.names.items():
-            if self.auxiliary.keys() & set(names):
-                arguments = inputs[variable.name.removesuffix("_nuisances")] = np.empty((2, len(names), len(self)))
-                for i, name in enumerate(names):
-                    arguments[0, i], arguments[1, i] = stated[name].arguments(self.auxiliary.get(name))
-        return inputs
 
 
 def as_counting(model: Model, purpose: str) -> Counting:
@@ -130,8 +145,11 @@ class CountingSimulator(Simulator):
     def expected(self, value: float, nuisances: Array) -> Array:
         """Shape (channels, points); NaN at a point of zero density, as where some expected count is negative."""
         parts = []
-        for start in range(0, nuisances.shape[1], 2048):
-            arguments = np.array([[np.clip(value, -1e140, 1e140)]]), nuisances[:, None, start : start + 2048]
+        for start in range(0, nuisances.shape[1], _CHUNK):
+            arguments = (
+                np.array([[np.clip(value, -_LARGEST_VALUE, _LARGEST_VALUE)]]),
+                nuisances[:, None, start : start + _CHUNK],
+            )
             (expected,), (allowed,) = (
                 self._density.evaluate(output, *arguments) for output in (Output.EXPECTED, Output.ALLOWED)
             )
@@ -149,8 +167,10 @@ class CountingSimulator(Simulator):
 
     def _from_priors(self, value: float, number: int, rng: np.random.Generator) -> Array:
         means = np.empty((len(self.model.bins), 0))
-        for _ in range(1000):
-            drawn = self.expected(value, self.at_quantiles(rng.random((len(self.constraints), max(number, 64)))))
+        for _ in range(_MOST_ROUNDS):
+            drawn = self.expected(
+                value, self.at_quantiles(rng.random((len(self.constraints), max(number, _FEWEST_DRAWN))))
+            )
             means = np.hstack([means, drawn[:, ~np.isnan(drawn).any(axis=0)]])
             if means.shape[1] >= number:
                 return _counts(means[:, :number], rng)

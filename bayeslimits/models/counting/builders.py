@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import Any
 
 from bayeslimits._core.checks import count, finite, non_negative, total
 from bayeslimits.errors import InputError, located, unknown
@@ -18,11 +18,9 @@ from bayeslimits.models.counting.data import Sample
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import Derived, Effect, LogScale, Scale, Table
 from bayeslimits.models.counting.formula import Formula
+from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.structure import Bin, Nuisance
 from bayeslimits.priors.base import Prior
-
-if TYPE_CHECKING:
-    from bayeslimits.models.pymc.statement import Statement
 
 type Size = float | tuple[float, float]
 
@@ -46,10 +44,19 @@ def check_signs(signal: float, background: float) -> None:
 
 @dataclass(frozen=True)
 class Channel:
-    """One count; `observed` is None while it is blind.
+    """One count of an `Experiment`, with its signal and its backgrounds.
 
-    `signal` is the number of events per unit of the parameter. As a `Table` or `Formula` of the parameter,
-    it is the number of events itself. A signal or a single background may be negative.
+    Parameters
+    ----------
+    name : str
+        The channel's name, which patterns such as `"run1/signal"` refer to.
+    observed : int or None
+        The count; None while it is blind.
+    signal : float, constraint, Table or Formula
+        The events per unit of the parameter. A `Table` or a `Formula` of the parameter gives the events themselves.
+    backgrounds : mapping
+        The expected events of each background, by name: a number, or a constraint such as `LogNormal`. The signal or a
+        single background may be negative.
     """
 
     name: str
@@ -66,11 +73,18 @@ class Channel:
 
 @dataclass(frozen=True)
 class Systematic:
-    """One nuisance, wherever it acts.
+    """One named nuisance that scales several yields together.
 
-    `sizes` maps patterns such as `"*/signal"` or `"run1/kaons"` to a size. A number is the standard
-    deviation of a lognormal factor of mean 1, and anticorrelates if negative. A pair `(down, up)` is
-    Combine's lnN, whose median is 1.
+    Parameters
+    ----------
+    name : str
+        The nuisance's name. Inputs that are combined can share it by this name.
+    sizes : mapping
+        From patterns such as `"*/signal"` or `"run1/kaons"` to a size. A number is the standard deviation of a
+        lognormal factor of mean 1, and anticorrelates if negative. A pair `(down, up)` is Combine's lnN, whose
+        median is 1.
+    groups : tuple of str
+        The groups that it belongs to in a study of impacts.
     """
 
     name: str
@@ -86,7 +100,17 @@ class Systematic:
 
 @dataclass(frozen=True)
 class Normalisation:
-    """A factor, left to the counts, on the samples that match any of the patterns in `affects`."""
+    """A free factor on some yields, which only the counts determine. Its prior is flat.
+
+    Parameters
+    ----------
+    name : str
+        The factor's name.
+    affects : str or sequence of str
+        Patterns, such as `"*/top"`, of the samples that it multiplies.
+    lower, upper : float
+        Its range.
+    """
 
     name: str
     affects: Sequence[str]
@@ -104,6 +128,9 @@ class _Typed(Model):
     def __post_init__(self) -> None:
         self.canonical()
 
+    def canonical(self: Any) -> Counting:
+        return self._counting
+
     def describe(self) -> tuple[str, ...]:
         return self.canonical().describe()
 
@@ -113,18 +140,30 @@ class _Typed(Model):
 
 @dataclass(frozen=True, repr=False)
 class Poisson(_Typed):
-    """One count with mean `parameter * sensitivity + background`.
+    """One count with the mean `parameter * sensitivity + background`.
 
-    >>> Poisson(3, background=LogNormal(1.22, 0.26)).describe()[0]
+    Parameters
+    ----------
+    observed : int or None
+        The count; None while it is blind.
+    background : float or constraint
+        The expected background events: a number, or a `LogNormal`, `Gamma`, `Normal`, `Sideband` or `Uniform`.
+    sensitivity : float or constraint
+        The expected signal events per unit of the parameter, in the same forms.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> search = bl.Poisson(3, background=bl.LogNormal(1.22, 0.26))
+    >>> search.describe()[0]
     'Poisson counts in 1 channel (3 observed), 1 nuisance'
+    >>> round(bl.fit(search).posterior().upper_limit(0.9), 1)
+    5.5
     """
 
     observed: int | None
     background: Yield = 0.0
     sensitivity: Yield = 1.0
-
-    def canonical(self) -> Counting:
-        return self._counting
 
     @cached_property
     def _counting(self) -> Counting:
@@ -137,7 +176,24 @@ class Poisson(_Typed):
 
 @dataclass(frozen=True, repr=False)
 class Experiment(_Typed):
-    """Several channels, with systematics and free normalisations that may act across them."""
+    """Several counts, with systematics and free normalisations that may act across them.
+
+    Parameters
+    ----------
+    channels : sequence of Channel
+        The counts.
+    systematics : sequence of Systematic
+        The nuisances that have a stated size.
+    normalisations : sequence of Normalisation
+        The factors that are left to the counts.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> runs = [bl.Channel("run1", 3, 1.4, {"kaons": 1.2}), bl.Channel("run2", 0, 1.1, {"kaons": 0.25})]
+    >>> bl.Experiment(runs, [bl.Systematic("flux", {"*/signal": 0.05})]).describe()[0]
+    'Poisson counts in 2 channels (3 observed), 1 nuisance'
+    """
 
     channels: Sequence[Channel]
     systematics: Sequence[Systematic] = ()
@@ -147,9 +203,6 @@ class Experiment(_Typed):
         for name in ("channels", "systematics", "normalisations"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
         super().__post_init__()
-
-    def canonical(self) -> Counting:
-        return self._counting
 
     @cached_property
     def _counting(self) -> Counting:
@@ -189,14 +242,8 @@ class _Parts:
         self.notes: list[str] = []
 
     def counting(self, model: Model) -> Counting:
-        return Counting(
-            tuple(self.bins),
-            tuple(self.samples),
-            tuple(self.nuisances),
-            tuple(self.effects),
-            tuple(self.derived),
-            **model.settings(notes=tuple(dict.fromkeys([*model.notes, *self.notes]))),
-        )
+        parts = tuple(self.bins), tuple(self.samples), tuple(self.nuisances), tuple(self.effects), tuple(self.derived)
+        return Counting(*parts, **model.settings(notes=tuple(dict.fromkeys([*model.notes, *self.notes]))))
 
     def add_bin(self, name: str, observed: int | None) -> None:
         self.bins.append(Bin(name, None if observed is None else count(observed, "the observed count")))

@@ -15,13 +15,7 @@ from bayeslimits._core.checks import finite
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Fixed
-from bayeslimits.models.counting.effects import (
-    CorrelatedShift,
-    Derived,
-    Effect,
-    Shift,
-    sources_of,
-)
+from bayeslimits.models.counting.effects import CorrelatedShift, Derived, Effect, Shift, sources_of
 from bayeslimits.models.structure import Bin, Nuisance
 
 

@@ -11,11 +11,7 @@ from functools import cached_property
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.models.constraints import Constraint, Fixed, Free
 from bayeslimits.models.counting.data import CountingData
-from bayeslimits.models.counting.effects import (
-    Scale,
-    Table,
-    restricted,
-)
+from bayeslimits.models.counting.effects import Scale, Table, restricted
 from bayeslimits.models.counting.folding import folding_of
 from bayeslimits.models.counting.positivity import effective_constraints, rough_shapes
 from bayeslimits.models.counting.vanishing import vanishing_factors

@@ -91,7 +91,17 @@ def restricted(effect: Effect, positions: Mapping[int, int]) -> Effect:
 
 @dataclass(frozen=True)
 class Table:
-    """Values against one argument, joined by straight lines, and zero outside the table."""
+    """Values against one argument, joined by straight lines, and zero outside the table.
+
+    Parameters
+    ----------
+    argument : str
+        The name of the parameter, or of a nuisance.
+    points : tuple of float
+        Two or more rising values of the argument.
+    values : tuple of float
+        The value at each point.
+    """
 
     argument: str
     points: tuple[float, ...]
@@ -111,10 +121,12 @@ class Table:
 
     @property
     def arguments(self) -> tuple[str, ...]:
+        """The one argument, in the form that a `Formula` has it."""
         return (self.argument,)
 
     @property
     def used(self) -> frozenset[str]:
+        """The arguments that the value depends on."""
         return frozenset(self.arguments)
 
     def __str__(self) -> str:

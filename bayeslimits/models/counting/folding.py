@@ -1,4 +1,9 @@
-"""What in a counting model's description can give its likelihood a second peak."""
+"""What in a counting model's description can give its likelihood a second peak.
+
+If every bin's mean is monotonic in a nuisance, a count is matched at no more than one value of it. A mean that turns
+round, or folds, can match the count on either side of the turn. So this looks for variations that go the same way, for
+effects that pull one bin both ways, for formulas of unknown shape, and for yields that can change sign.
+"""
 
 from __future__ import annotations
 

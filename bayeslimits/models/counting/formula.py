@@ -15,6 +15,7 @@ from bayeslimits.errors import InputError, unknown
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 150
+"""These keep a formula within what Python can parse and walk without running out of stack."""
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -25,7 +26,6 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
     ast.UAdd: lambda value: value,
 }
-# Name in a formula: name in NumPy and PyTensor, and number of arguments.
 _FUNCTIONS = {
     **{name: (name, 1) for name in ("exp", "log", "log10", "sqrt", "abs", "sin", "cos", "tan", "tanh")},
     "fabs": ("abs", 1),
@@ -35,11 +35,26 @@ _FUNCTIONS = {
     "min": ("minimum", 2),
     "max": ("maximum", 2),
 }
+"""For each name in a formula, its name in NumPy and PyTensor, and its number of arguments."""
 
 
 @dataclass(frozen=True)
 class Formula:
-    """`text` may refer to its arguments by position (`@0`) or by name."""
+    """An arithmetic formula in ROOT's syntax.
+
+    Parameters
+    ----------
+    text : str
+        Numbers, arguments, `+ - * / ^` and common functions. It may refer to an argument by name or by position (`@0`).
+    arguments : tuple of str
+        The names of the parameter, the nuisances and the other formulas that it uses.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> float(Formula("2 * g^2", ("g",)).evaluate({"g": 3.0}, np))
+    18.0
+    """
 
     text: str
     arguments: tuple[str, ...]
@@ -48,9 +63,20 @@ class Formula:
         self._check(self.tree, depth=0)
 
     def evaluate(self, values: Mapping[str, Any], xp: Any, numbers: Sequence[Any] | None = None) -> Any:
-        """The value for these arguments, built with the functions of `xp` (NumPy or PyTensor).
+        """Compute the formula's value.
 
-        Other `numbers` may stand in for the formula's own. As arrays, they evaluate many formulas of one `form`.
+        Parameters
+        ----------
+        values : mapping
+            The value of each argument, by name.
+        xp : module
+            NumPy or `pytensor.tensor`, whose functions are used.
+        numbers : sequence, optional
+            Stand-ins for the formula's own `numbers`. As arrays, they evaluate many formulas of one `form` at once.
+
+        Returns
+        -------
+        array or tensor
         """
         stand_ins = dict(zip(self._constants, self.numbers if numbers is None else numbers, strict=True))
 
@@ -74,6 +100,7 @@ class Formula:
 
     @property
     def numbers(self) -> list[float]:
+        """The constants that are written in the formula."""
         return [float(ast.literal_eval(node)) for node in self._constants]
 
     @property
@@ -82,6 +109,17 @@ class Formula:
         return self.arguments, re.sub(r"Constant\([^)]*\)", "", ast.dump(self.tree))
 
     def renamed(self, arguments: tuple[str, ...]) -> "Formula":
+        """Give the arguments other names.
+
+        Parameters
+        ----------
+        arguments : tuple of str
+            The new names, in the order of the old.
+
+        Returns
+        -------
+        Formula
+        """
         places = {name: f"@{i}" for i, name in enumerate(self.arguments)}
         return Formula(
             re.sub(r"(?<![\w.@])[A-Za-z_]\w*(?![\w(:])", lambda word: places.get(word[0], word[0]), self.text),
@@ -121,7 +159,17 @@ class Formula:
         return dict(pairs) if pairs is not None and len(dict(pairs)) == len(pairs) else None
 
     def argument_named(self, name: str) -> str:
-        """The argument that a name in the `tree` stands for."""
+        """Find the argument that a name in `tree` stands for.
+
+        Parameters
+        ----------
+        name : str
+            The name in the tree, which differs for a position such as `@0` or for a word that Python reserves.
+
+        Returns
+        -------
+        str
+        """
         return self._names[name]
 
     @cached_property
@@ -131,6 +179,7 @@ class Formula:
 
     @cached_property
     def tree(self) -> ast.expr:
+        """The parsed formula."""
         if len(self.text) > MAX_LENGTH:
             raise InputError(f"a formula of {len(self.text)} characters is past the limit of {MAX_LENGTH}")
         if stray := re.search(r"[^A-Za-z0-9_@.,:()*/^+\- ]", self.text):

@@ -13,8 +13,10 @@ from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.effects import LogScale, Scale, Shift, Table
 from bayeslimits.models.counting.formula_range import range_of
 
-# In standard deviations.
 _ABSURD_PULL = 6.0
+"""No fit moves a nuisance by this many standard deviations."""
+_ROUNDING = 1e-12
+"""A factor that falls below zero by less than this is zero, but for rounding."""
 
 
 def _uncertain_signs(model: CountingData) -> dict[int, list[str | None]]:
@@ -38,7 +40,7 @@ def _uncertain_signs(model: CountingData) -> dict[int, list[str | None]]:
                 if ranges[effect.source][0] < 0:
                     causes[position].append(effect.source)
             elif isinstance(effect, Scale) and effect.slopes:
-                if any(effect.slopes[i] * end < -1 - 1e-12 for end in ranges[effect.source]):
+                if any(effect.slopes[i] * end < -1 - _ROUNDING for end in ranges[effect.source]):
                     causes[position].append(None)
             elif isinstance(effect, LogScale) and _may_dip(effect, i):
                 causes[position].append(None)
@@ -51,6 +53,7 @@ def _may_dip(effect: LogScale, i: int) -> bool:
 
 
 def bins_that_may_be_negative(model: CountingData) -> NDArray[np.bool_]:
+    """For each bin, whether the nuisances' ranges allow some sample in it a negative yield."""
     constraints = effective_constraints(model)
     risky = np.zeros(len(model.bins), dtype=bool)
     for position, causes in _uncertain_signs(model).items():
@@ -75,7 +78,7 @@ def bins_near_zero(model: CountingData) -> NDArray[np.bool_]:
 
 def effective_constraints(model: CountingData) -> dict[str, Constraint]:
     """The floating nuisances, with a bound at zero for a free factor that alone decides a bin's sign."""
-    constraints = {nuisance.name: nuisance.constraint for nuisance in model.floating}
+    constraints = model.constraints
     if any(isinstance(c, Free) and c.lower < 0 for c in constraints.values()):
         causes = _uncertain_signs(model)
         by_bin = defaultdict(set)
@@ -83,12 +86,8 @@ def effective_constraints(model: CountingData) -> dict[str, Constraint]:
             if sample.nominal or causes[position]:
                 by_bin[sample.bin].add(tuple(causes[position]))
         for first, *others in by_bin.values():
-            if (
-                not others
-                and len(first) == 1
-                and (name := first[0])
-                and isinstance(free := constraints.get(name), Free)
-            ):
+            name = first[0] if len(first) == 1 and not others else None
+            if name and isinstance(free := constraints.get(name), Free):
                 constraints[name] = replace(free, nominal=max(free.nominal, 0.0), lower=max(free.lower, 0.0))
     return constraints
 

@@ -1,4 +1,4 @@
-"""The nuisances of a counting model that can keep its likelihood from falling as the signal grows."""
+"""The nuisances that can take a counting model's signal to zero, and so keep its likelihood from falling."""
 
 import math
 from collections import defaultdict
@@ -19,7 +19,7 @@ _COMPARABLE = 1e-3
 
 
 def vanishing_factors(model: CountingData) -> dict[str, Constraint]:
-    """Those that are likeliest to take the signal to zero, the likeliest first."""
+    """The nuisances that are likeliest to take the signal to zero, the likeliest first."""
     formulas = {value.name for value in model.derived if model.parameter.name in value.function.used}
     signals = {position for position, sample in enumerate(model.samples) if sample.signal and sample.nominal}
     signals.update(p for e in model.effects if isinstance(e, Scale) and e.source in formulas for p in e.samples)

@@ -23,6 +23,7 @@ from bayeslimits.priors.base import Prior
 
 
 def state_counting(description: CountingData, prior: Prior) -> Statement:
+    """Each count is Poisson about its mean, and the density is zero wherever a mean is negative."""
     counts = held(np.array(description.require_counts(), dtype=float))
     with pm.Model(coords={"channel": [bin.name for bin in description.bins]}, model=None) as model:
         parameter = add_parameter(description.parameter, prior, pymc_name(description.parameter.name))

@@ -7,14 +7,26 @@ from typing import Any
 
 @dataclass(frozen=True, eq=False)
 class Statement:
-    """`model` is the only statement of the likelihood; the other fields point into its graph.
+    """A PyMC model, which is the only statement of the likelihood, and pointers into its graph.
 
-    names: for each nuisance variable that holds several named nuisances, their names.
-    inputs: shared variables that toys replace: the counts and the constraints' auxiliary values.
-    fisher: pairs (weight, mean) such that the information is the sum of weight * (d mean / d parameter)².
-    allowed: whether the nuisances are such that the density can be above zero.
-    barrier: falls to minus infinity where the density ends abruptly, and keeps a mode search away from there.
-    foreign: the graph is a user's, so it may need PyTensor's stabilising rewrites.
+    Attributes
+    ----------
+    model, parameter
+        The `pm.Model`, and its variable for the parameter of interest.
+    names
+        For each vector of named nuisances, their names.
+    inputs
+        The shared variables that toys replace: the counts, and the arguments of each family of constraints.
+    expected
+        The mean of each count, for a model with `bins`.
+    fisher
+        Pairs (weight, mean) such that the Fisher information is the sum of weight * (d mean / d parameter)².
+    barrier
+        A term that falls to minus infinity where the density ends abruptly, and keeps a mode search away from there.
+    allowed
+        Whether the nuisances are such that the density can be above zero.
+    foreign
+        Whether the graph is a user's, so that it may need PyTensor's stabilising rewrites.
     """
 
     model: Any

@@ -18,10 +18,7 @@ from bayeslimits.priors.base import Prior
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Custom(Model):
-    """`model` with the prior of its variable `poi` taken out.
-
-    `left_out` names the variables and potentials that are no part of the likelihood.
-    """
+    """A user's `model`, without the prior of its variable `poi` and the variables and potentials in `left_out`."""
 
     model: pm.Model
     poi: str

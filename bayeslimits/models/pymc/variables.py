@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph import ancestors, graph_replace
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.pymc_compat import distribution_of
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.models.constraints import Constraint, Fixed
 from bayeslimits.models.parameter import Parameter
@@ -85,6 +86,7 @@ def is_symbolic(prior: Prior) -> bool:
 
 
 def add_jeffreys(prior: Prior, variable: Any, fisher: Fisher | None, nominal: dict[Any, Any]) -> None:
+    """If the prior is Jeffreys's, add the root of the Fisher information at the `nominal` nuisances."""
     if is_symbolic(prior):
         pm.Potential(f"{variable.name}_prior", pt.log(information(known_fisher(fisher), variable, nominal)) / 2)
         _marked(variable, prior)
@@ -113,14 +115,14 @@ def fisher_terms(model: pm.Model, parameter: Any) -> tuple[tuple[Any, Any], ...]
     """`Statement.fisher` for Poisson, normal and binomial data; None for any other, or if a potential adds to it."""
     terms = []
     for variable in model.observed_RVs:
-        kind = getattr(variable.owner.op, "name", None) if poisson_mean(variable) is None else "poisson"
-        if kind not in ("poisson", "normal", "binomial", "bernoulli"):
+        kind = distribution_of(variable.owner.op) if poisson_mean(variable) is None else pm.Poisson
+        if kind not in (pm.Poisson, pm.Normal, pm.Binomial, pm.Bernoulli):
             return None
         *other, last = variable.owner.op.dist_params(variable.owner)
         each = pt.ones(model.rvs_to_values[variable].shape)
-        if kind == "poisson":
+        if kind is pm.Poisson:
             terms.append((each / last, last))
-        elif kind == "normal":
+        elif kind is pm.Normal:
             terms += [(each / last**2, other[0]), (2 * each / last**2, last)]
         else:
             terms.append((each * (other[0] if other else 1) / (last * (1 - last)), last))
@@ -130,7 +132,8 @@ def fisher_terms(model: pm.Model, parameter: Any) -> tuple[tuple[Any, Any], ...]
 def poisson_mean(variable: Any) -> Any:
     """The mean of a Poisson variable, PyMC's own or ours for real counts; None for any other."""
     op = variable.owner.op
-    return op.dist_params(variable.owner)[0] if getattr(op, "name", None) in ("poisson", REAL_POISSON) else None
+    is_poisson = distribution_of(op) is pm.Poisson or getattr(op, "name", None) == REAL_POISSON
+    return op.dist_params(variable.owner)[0] if is_poisson else None
 
 
 def pymc_name(name: str) -> str:
@@ -157,11 +160,10 @@ def add_family(name: str, constraints: Sequence[Constraint], **dims: Any) -> tup
             variable = pm.LogNormal(name, first, second, **dims)
         case "gamma":
             variable = pm.Gamma(name, first, second, **dims)
-        case "flat":
-            variable = flat_within(name, lower, upper, _inside(constraints), **dims)
         case _:
             variable = flat_within(name, lower, upper, _inside(constraints), **dims)
-            pm.Potential(f"{name}_constraint", log_constraint(constraints, variable, first, second))
+            if family != "flat":
+                pm.Potential(f"{name}_constraint", log_constraint(constraints, variable, first, second))
     return variable, arguments
 
 

@@ -1,4 +1,9 @@
-"""The expected counts of a `Counting`, as a graph of a few matrix products whatever its size."""
+"""The expected counts of a `Counting`, as a graph of a few matrix products whatever its size.
+
+A sample's yield is (nominal + its shifts) times its factors, and a bin's mean is the sum of its background samples
+plus the parameter times the sum of its signal samples. All effects of one kind are applied together, as a matrix that
+takes the sources to the samples. Factors are multiplied by adding their logarithms wherever they are positive.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,17 +21,22 @@ from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.effects import CorrelatedShift, LogScale, Scale, Shift, Table
 from bayeslimits.models.counting.formula import Formula
 
-# A term is (source, sample, numbers...): one effect on one sample.
 type Term = tuple[Any, ...]
+"""One effect on one sample: (source, sample, numbers...)."""
 
-_LARGEST_DENSE = 40_000
+_LARGEST_DENSE, _FULLEST_SPARSE = 40_000, 1 / 16
+"""A matrix is sparse if it has more entries than this, and at most this share is filled: an empirical choice."""
+_SYMMETRIC = 1e-14
+"""Two factors whose product is this near to one are each other's inverse, but for rounding."""
+_SAFELY_POSITIVE = 1e-3
+"""A polynomial's logarithm is taken only if it stays above this share of its values at the ends."""
 
 
 def linear_map(vector: Any, rows: Sequence[int], columns: Sequence[int], weights: Iterable[float], size: int) -> Any:
     """result[row] = sum of weight * vector[column]."""
     shape = (size, vector.type.shape[0])
     matrix = sparse.coo_matrix((np.fromiter(weights, float), (rows, columns)), shape)
-    if size * shape[1] <= _LARGEST_DENSE or matrix.nnz > size * shape[1] / 16:
+    if size * shape[1] <= _LARGEST_DENSE or matrix.nnz > size * shape[1] * _FULLEST_SPARSE:
         return pt.dot(matrix.toarray(), vector)
     from pytensor import sparse as pt_sparse
 
@@ -133,6 +143,7 @@ class Yields:
         return self._take(distinct), list(samples), [distinct[s] for s in sources], np.array(first), np.array(second)
 
     def _shifts(self, terms: list[Term]) -> list[Any]:
+        """pyhf's code4p: linear in x beyond |x| = 1, and a polynomial of degree six within."""
         if not terms:
             return []
         x, samples, columns, down, up = self._unpack(terms)
@@ -141,17 +152,19 @@ class Yields:
         return [self._spread(x, samples, columns, (up - down) / 2), self._spread(even, samples, columns, up + down)]
 
     def _lognormal(self, terms: list[Term]) -> list[Any]:
+        """The logarithms of the factors that are lognormal nuisances themselves."""
         if not terms:
             return []
         x, samples, columns, _, _ = self._unpack(terms)
         return [self._spread(pt.log(x), samples, columns)]
 
     def _combine(self, terms: list[Term]) -> list[Any]:
+        """The logarithms of Combine's lnN factors. A smooth step joins the two slopes within |x| = 1/2."""
         exponents = []
         if terms:
             x, samples, columns, down, up = self._unpack(terms)
             exponents.append(self._spread(x, samples, columns, np.log(up / down) / 2))
-        if asymmetric := [term for term in terms if abs(term[2] * term[3] - 1) > 1e-14]:
+        if asymmetric := [term for term in terms if abs(term[2] * term[3] - 1) > _SYMMETRIC]:
             x, samples, columns, down, up = self._unpack(asymmetric)
             inner = _clip(2 * x, 1.0)
             square = pt.sqr(inner)
@@ -160,6 +173,7 @@ class Yields:
         return exponents
 
     def _histfactory(self, terms: list[Term]) -> list[Any]:
+        """pyhf's code4: exponential in x beyond |x| = 1, and a polynomial of degree six within."""
         if not terms:
             return []
         # The bins of one sample share their factors, which are therefore worked out once for each such family.
@@ -174,7 +188,7 @@ class Yields:
         coefficients = _code4_coefficients(distinct[:, 1], distinct[:, 2])
         lowest = 1 + (coefficients @ np.linspace(-1, 1, 201) ** np.arange(1, 7)[:, None]).min(axis=1)
         # Products are sums of logarithms, except for polynomials that dip below zero.
-        positive = lowest > 1e-3 * np.minimum(distinct[:, 1:].min(axis=1), 1)
+        positive = lowest > _SAFELY_POSITIVE * np.minimum(distinct[:, 1:].min(axis=1), 1)
         powers = [inner]
         while len(powers) < 6:
             powers.append(powers[-1] * inner)

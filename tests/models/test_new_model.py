@@ -30,7 +30,7 @@ class Tagging(bl.Model):
     parameter: bl.Parameter = field(default=bl.Parameter("fraction", 0, 1), kw_only=True)
 
     def describe(self):
-        return (f"Tags in {len(self.tagged)} runs of {self.trials} events", f"mistag: {self.mistag}")
+        return (f"Tagged events out of {self.trials}: {list(self.tagged)}", f"mistag: {self.mistag}")
 
     def chance(self, truth):
         return truth["fraction"] + (1 - truth["fraction"]) * truth["mistag"]
@@ -106,6 +106,15 @@ def test_its_expected_bands_where_the_outcomes_are_many():
     assert np.all(np.array(found.errors) < 0.05 * np.array(found.expected))
 
 
+def test_a_nuisance_that_is_no_field_is_refused():
+    class Hidden(Tagging):
+        def observe(self, truth):
+            super().observe({**truth, "mistag": pm.Beta("rate", 2, 30)})
+
+    with pytest.raises(bl.InputError, match="'rate' without data"):
+        bl.fit(Hidden((3,), 40, MODEL.mistag))
+
+
 def test_it_has_no_asimov_form():
     with pytest.raises(bl.NotApplicableError, match="the Asimov form needs a counting model"):
         expected_limits(MODEL, asimov=True)
@@ -151,4 +160,4 @@ def test_it_gets_a_report(tmp_path):
     report = write_report(bl.fit(replace(MODEL, tagged=(3,))), tmp_path)
     assert not {"result", "methods", "inputs", "priors", "likelihood", "expected", "fit", "draws"} & set(report.missing)
     assert f"{math.floor(100 * true_limit(3, 40)) / 100}" in report.headline
-    assert "Tags in 1 runs of 40 events" in (tmp_path / "report.html").read_text()
+    assert "Tagged events out of 40: [3]" in (tmp_path / "report.html").read_text()

@@ -1,4 +1,9 @@
-"""The backing of a likelihood whose model is at hand."""
+"""The joint source of a likelihood whose model is at hand: it gives joint draws and the Fisher information.
+
+For draws, the parameter comes from the posterior of the fitted curve L, and the nuisances z from a proposal q about
+their mode at that value. Each point has the importance weight p(data, z | parameter) / (q(z) L(parameter)). The mean
+weight is constant only if the curve is right, so the draws also put the curve to a test.
+"""
 
 from __future__ import annotations
 
@@ -23,14 +28,20 @@ from bayeslimits.results.curve.coarse_scan import BULK, Span
 from bayeslimits.results.draws import EXPECTED, NUISANCES, Candidates, variable_name
 from bayeslimits.results.posterior import Posterior, numerics_of
 
-# The numbers of values at which a sampler may be set up for draws.
 _KNOTS = (13, 49, 193)
-# A trial of this many points gives the effective share in each of some stretches, which is good above the first figure.
-_TRIAL_POINTS, _STRETCHES, _GOOD_SHARE, _POOR_SHARE = 768, 8, 0.3, 0.05
-# A prior that puts the median this far down log L needs the modes there checked too.
-_IN_THE_TAIL = 4.0
-# The most numbers that one draw may compute.
+"""The numbers of values of the parameter at which a sampler may be set up, in the order in which they are tried."""
+_TRIAL_POINTS, _STRETCHES = 768, 8
+"""A sampler is tried on this many points, and judged by its effective share in the worst of so many stretches."""
+_GOOD_SHARE, _POOR_SHARE, _LEAST_GAIN = 0.3, 0.05, 1.3
+"""The search ends at a good share, or at one that is not poor and gains less than this factor: empirical choices."""
+_IN_THE_TAIL, _CHECKED = 4.0, (0.001, 0.5, 0.999)
+"""If a prior puts the median this far down log L, the range between these quantiles is searched for lost peaks too."""
 _AFFORDABLE = 2e6
+"""The most numbers that one draw may compute."""
+_PROBES = -0.3, 0.1, 0.7
+"""Where the information is tried, in widths from the peak. They are uneven, so that no symmetry makes all zero."""
+_OUTERMOST = 3e-4
+"""The probability beyond the outermost knots, past which a few thousand draws hold about one."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,7 @@ class FittedModel:
     _plans: dict[Prior, tuple[Sampler, int]] = field(default_factory=dict, init=False, compare=False)
 
     def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
+        """log I(parameter), with the nuisances integrated out if `marginal`, and otherwise at their nominal values."""
         density = self.laplace.density.full
         if marginal and density.size:
             return self._marginal_information
@@ -53,7 +65,7 @@ class FittedModel:
                 return np.log(np.broadcast_to(information, (len(values), 1))[:, 0])
 
         coarse = self.laplace.coarse
-        probes = np.clip(coarse.centre + coarse.width * np.array([-0.3, 0.1, 0.7]), coarse.lower, coarse.upper)
+        probes = np.clip(coarse.centre + coarse.width * np.array(_PROBES), coarse.lower, coarse.upper)
         if not (log_information(probes) > -np.inf).any():
             raise NotApplicableError(
                 "there is no jeffreys prior: with the nuisances at their nominal values the data do not depend on "
@@ -66,10 +78,7 @@ class FittedModel:
         return marginal_information(self.laplace)
 
     def joint_points(self, posterior: Posterior, number: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-        """Values of the parameter, standardised nuisances (size, values) and log-weights.
-
-        The values come from the curve's posterior and are weighed afresh by the model, which puts the curve to a test.
-        """
+        """Values of the parameter, standardised nuisances (size, values) and log-weights."""
         if self.laplace.density.size:
             return self._placed(posterior, self._plan(posterior), rng.random(number), rng)
         values, z = numerics_of(posterior).rough_quantile(rng.random(number)), np.empty((0, number))
@@ -87,7 +96,7 @@ class FittedModel:
         log_l, by_chains = posterior.likelihood.curve, posterior.likelihood.diagnostics.uses_chains
         with one_blas_thread(), np.errstate(all="ignore"):
             require_no_lost_peak(laplace, rng, log_l=log_l, by_chains=by_chains)
-            lower, centre, upper = numerics_of(posterior).rough_quantile(np.array([0.001, 0.5, 0.999]))
+            lower, centre, upper = numerics_of(posterior).rough_quantile(np.array(_CHECKED))
             if lower < upper and posterior.likelihood.log(centre) < -_IN_THE_TAIL:
                 span = Span(lower, upper, centre, (upper - lower) / 6)
                 require_no_lost_peak(laplace, rng, span, log_l=log_l, by_chains=by_chains)
@@ -117,7 +126,7 @@ class FittedModel:
         self, posterior: Posterior, plan: tuple[Sampler, int], probabilities: Array, rng: np.random.Generator
     ) -> tuple[Array, Array, Array]:
         sampler, knots = plan[0], np.unique(numerics_of(posterior).rough_quantile(_spread_to_tails(plan[1])))
-        # The survey has resolved every peak, even one too light to get a knot.
+        # The coarse scan has resolved every peak, even one too light to get a knot.
         coarse = self.laplace.coarse
         knots = np.union1d(knots, coarse.points[coarse.drops < 2 * BULK]) if coarse.has_several_peaks else knots
         values = numerics_of(posterior).rough_quantile(probabilities)
@@ -142,14 +151,13 @@ class FittedModel:
             if not laplace.stiff and (recentred := laplace.recentred()) and recentred.sampler.cost < _AFFORDABLE:
                 plans.insert(1, (recentred.sampler, _KNOTS[1]))
             for plan in plans:
+                trial = np.random.default_rng(0)
                 with np.errstate(all="ignore"):
-                    weights = self._placed(posterior, plan, _spread_to_tails(_TRIAL_POINTS), np.random.default_rng(0))[
-                        2
-                    ]
+                    *_, weights = self._placed(posterior, plan, _spread_to_tails(_TRIAL_POINTS), trial)
                 # The worst stretch counts, since a light peak that is badly served would go missing from the draws.
                 share = float(averaged(weights.reshape(_STRETCHES, -1))[1].min())
                 # More knots that gain little show that the sampler itself is the limit.
-                is_stalled = share > _POOR_SHARE and share < 1.3 * max(shares.values(), default=0)
+                is_stalled = share > _POOR_SHARE and share < _LEAST_GAIN * max(shares.values(), default=0)
                 shares[plan] = share
                 if share > _GOOD_SHARE or is_stalled:
                     break
@@ -159,4 +167,4 @@ class FittedModel:
 
 def _spread_to_tails(count: int) -> Array:
     """Rising probabilities that crowd towards both ends."""
-    return np.clip((1 - np.cos(np.linspace(0, np.pi, count))) / 2, 3e-4, 1 - 3e-4)
+    return np.clip((1 - np.cos(np.linspace(0, np.pi, count))) / 2, _OUTERMOST, 1 - _OUTERMOST)

@@ -1,4 +1,9 @@
-"""The log-density over standardised nuisances, for many values of the parameter and many data sets at once."""
+"""The log-density over standardised nuisances, for many values of the parameter and many data sets at once.
+
+Each nuisance x is written as a function of a coordinate z that has no bounds, and in which its prior is near a unit
+normal. The density is then log p(data | parameter, x(z)) + log p(x(z)) + log |dx/dz|, and its integral over z is the
+likelihood of the parameter.
+"""
 
 from __future__ import annotations
 
@@ -21,10 +26,16 @@ if TYPE_CHECKING:
     from bayeslimits.inference.logdensity.backend.program import Program
     from bayeslimits.inference.logdensity.extract import Graph
 
-# Numbers in the widest array of one call: enough to hide Python's overhead, few enough for the processor's cache.
 _CHUNK = 60_000
-# The numbers that could be computed while Python starts one step.
-_EACH_STEP = 1000
+"""The numbers in the widest array of one call: enough to hide Python's overhead, few enough for the cache."""
+_FEWEST_POINTS, _FEWEST_IF_LARGE, _LARGE, _MOST_POINTS = 128, 16, 500, 16384
+"""Bounds on the points in one call, with a lower one from `_LARGE` nuisances on: an empirical choice."""
+_EACH_STEP, _EACH_NUISANCE = 1000, 8
+"""The work of starting one step in Python, and of standardising one nuisance, in numbers computed."""
+_STRETCH, _WIDEST = 1e4, 1e60
+"""The factor by which a nuisance's unit is widened, and the unit past which no data can need that."""
+_MOST_STEPS, _BRACKET, _TOLERANCE = 200, 1e6, 1e-5
+"""For inverting x(z): enough steps to bisect the whole bracket, and a tolerance that suits a starting point."""
 
 
 class LogDensity(Protocol):
@@ -93,18 +104,18 @@ class Density:
         return other, np.concatenate([values.reshape(-1, values.shape[-1]) for values in data.values()])
 
     def stretched(self, index: int) -> Density | None:
-        """With a far wider unit for a nuisance whose prior gives it no scale; None for any other."""
+        """The density with a far wider unit for one nuisance; None unless its prior leaves its scale open."""
         block = next(i for i, span in enumerate(self._spans) if index < span.stop)
         shapes, place = list(self._shapes[block]), index - self._spans[block].start
         shape = shapes[place]
         if isinstance(shape, Free):
             shape = Normal(shape.nominal, abs(shape.nominal) or 1.0, shape.lower, shape.upper)
-        if not isinstance(shape, Normal) or shape.sd > min(shape.upper - shape.lower, 1e60):
+        if not isinstance(shape, Normal) or shape.sd > min(shape.upper - shape.lower, _WIDEST):
             return None
-        shapes[place] = replace(shape, sd=1e4 * shape.sd)
+        shapes[place] = replace(shape, sd=_STRETCH * shape.sd)
         other = copy.copy(self)
         other._shapes = [shapes if i == block else own for i, own in enumerate(self._shapes)]
-        other._maps = [Standardiser(own) for own in other._shapes]
+        other._maps = list(map(Standardiser, other._shapes))
         return other
 
     def with_data(self, data: Mapping[str, Array]) -> Density:
@@ -116,7 +127,7 @@ class Density:
     @property
     def cost(self) -> int:
         """About how many numbers one evaluation computes."""
-        return self._program(Output.LOG).work + 8 * self.size
+        return self._program(Output.LOG).work + _EACH_NUISANCE * self.size
 
     def natural(self, z: Array) -> Array:
         """The nuisances in their own units."""
@@ -173,20 +184,21 @@ class Density:
         return self
 
     def expanded(self, values: Array, z: Array, rng: np.random.Generator) -> Array:
+        """All the nuisances that go with these points. Only a `Collapsed` density has any to add."""
         return z
 
     def standardised(self, natural: Array) -> Array:
         """The inverse of `natural`, by Newton's method within a bracket."""
-        z, lower, upper = np.zeros(natural.shape), np.full(natural.shape, -1e6), np.full(natural.shape, 1e6)
+        z, lower, upper = np.zeros(natural.shape), np.full(natural.shape, -_BRACKET), np.full(natural.shape, _BRACKET)
         with np.errstate(all="ignore"):
-            for _ in range(200):
+            for _ in range(_MOST_STEPS):
                 mapped = self.mapped(z, slopes=True)
                 excess = np.concatenate([block.values for block in mapped]) - natural
                 lower, upper = np.where(excess < 0, z, lower), np.where(excess > 0, z, upper)
                 reach = 1 + np.abs(z)
                 step = np.clip(np.nan_to_num(excess / np.concatenate([block.slope for block in mapped])), -reach, reach)
                 z = np.where((z - step >= lower) & (z - step <= upper), z - step, (lower + upper) / 2)
-                if np.abs(step).max() < 1e-5:
+                if np.abs(step).max() < _TOLERANCE:
                     break
         return z
 
@@ -239,7 +251,8 @@ class Density:
         )
 
     def _chunks(self, output: Output, rows: int, points: int) -> Iterator[tuple[slice, slice]]:
-        width = min(max(_CHUNK // max(self._program(output).widest, self.size), 128 if self.size < 500 else 16), 16384)
+        fewest = _FEWEST_POINTS if self.size < _LARGE else _FEWEST_IF_LARGE
+        width = min(max(_CHUNK // max(self._program(output).widest, self.size), fewest), _MOST_POINTS)
         row_step = max(1, width // max(points, 1))
         for row in range(0, rows, row_step):
             for point in range(0, points, width):

@@ -14,7 +14,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
-from bayeslimits._core.pymc_compat import random_parents, rewrite_pregrad, set_transform
+from bayeslimits._core.pymc_compat import distribution_of, random_parents, rewrite_pregrad, set_transform
 from bayeslimits.inference.logdensity.backend.program import Program
 from bayeslimits.inference.logdensity.gradients import gradient
 from bayeslimits.inference.logdensity.outputs import Output
@@ -28,8 +28,8 @@ from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.pymc.variables import held, information, known_fisher
 
 _ONE_PEAKED = (
-    "beta", "exponential", "flat", "gamma", "half_flat", "halfnormal", "lognormal", "multivariate_normal", "normal",
-    "truncated_normal", "uniform",
+    pm.Beta, pm.Exponential, pm.Flat, pm.Gamma, pm.HalfFlat, pm.HalfNormal, pm.LogNormal, pm.MvNormal, pm.Normal,
+    pm.TruncatedNormal, pm.Uniform,
 )  # fmt: skip
 """The distributions that add no second peak to the posterior, as long as their arguments are fixed."""
 
@@ -111,7 +111,6 @@ class Graph:
             case Output.EXPECTED | Output.ALLOWED:
                 return self._of_values([getattr(self.statement, output)])
             case Output.TERMS:
-                # Of a counting model: one term for each count, and then for each nuisance.
                 own = {potential.name: potential for potential in self.statement.model.potentials}
                 priors = (
                     term + own.get(f"{b.variable.name}_constraint", 0)
@@ -151,16 +150,16 @@ class Graph:
             return [_in_deviations(self.statement.expected)]
         means, forms = list(self.statement.model.potentials), {block.variable: block.transform for block in self.blocks}
         for (variable, value), term in zip(self._values.items(), self._terms, strict=False):
-            kind = getattr(variable.owner.op, "name", "")
+            kind = distribution_of(variable.owner.op)
             if variable is self.statement.parameter or _has_one_peak(variable):
                 continue
             if isinstance(form := forms.get(variable), PartlyCentred):
                 means += form.means(*variable.owner.inputs)
             elif isinstance(form, NormalScore):
                 continue
-            elif kind == "poisson":
+            elif kind is pm.Poisson:
                 means.append(_in_deviations(*variable.owner.op.dist_params(variable.owner)))
-            elif kind == "normal":
+            elif kind is pm.Normal:
                 mean, sd = variable.owner.op.dist_params(variable.owner)
                 means += [(value - mean) / sd, pt.log(sd)]
             else:
@@ -186,7 +185,7 @@ class Graph:
 
 
 def _has_one_peak(variable: Any) -> bool:
-    return getattr(variable.owner.op, "name", "") in _ONE_PEAKED and not random_parents(variable)
+    return distribution_of(variable.owner.op) in _ONE_PEAKED and not random_parents(variable)
 
 
 def _in_deviations(mean: Any) -> Any:

@@ -1,4 +1,12 @@
-"""Many channels with nuisances of their own, integrated out bin by bin so that the cost grows only linearly."""
+"""Many channels with nuisances of their own, integrated out bin by bin so that the cost grows only linearly.
+
+Given the shared nuisances s, a nuisance that reaches only bin i is independent of those of any other bin. So
+
+    p(data, s) = p(s) prod_i integral Poisson(n_i | mean_i(s, x_i)) p(x_i) dx_i,
+
+and each integral has at most three dimensions. It is taken by Gauss-Hermite quadrature about the bin's own mode, for
+all bins at once. The engines then see a density of s alone.
+"""
 
 from __future__ import annotations
 
@@ -16,15 +24,27 @@ from bayeslimits.inference.logdensity.binned import terms, weighted_slopes
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.models.constraints import Free
 
-_FEWEST_LOCAL, _MOST_SHARED, _MOST_PER_BIN = 120, 60, 3
-_ORDERS = (4, 6, 9, 14, 22, 34)
-_MOST_POINTS = 800
-_CHUNK = 150_000
+_FEWEST_LOCAL, _MOST_SHARED, _LOCAL_PER_SHARED, _MOST_PER_BIN = 120, 60, 8, 3
+"""Collapsing repays for many local nuisances, few shared ones, and few in any one bin: an empirical choice."""
+_ORDERS, _MOST_POINTS = (4, 6, 9, 14, 22, 34), 800
+"""The nodes in each dimension of ever finer rules, and the most nodes in all that one bin may have."""
+_CHUNK, _CHUNK_POINTS = 150_000, 16
+"""The numbers in one call, counting at most this many nodes. They bound the memory."""
 _DIFFERENCE = 1e-4
+"""The step, in standardised units, of the differences that give each bin's curvature."""
+_MOST_STEPS, _FULL_STEPS, _LONGEST_STEP = 40, 10, 2
+"""Newton's steps are at most this long, and are halved after the first few in case they go round in a circle."""
+_NEAR_MODE = 0.25
+"""A rule whose centre is within this many standard deviations of the mode is as good as one on it."""
+_LEAST_PIVOT = 0.3
+"""A bin's precision is kept from falling far below that of a unit prior, which would spread the nodes too far."""
+_METROPOLIS_STEPS, _WIDER = 4, 1.1
+"""The steps for each local nuisance of a draw, and how much wider than the mode their proposal is."""
 
 
 @cache
 def _gauss_hermite(order: int, size: int) -> tuple[Array, Array]:
+    """The nodes (size, points) of a product rule, and their log-weights for an integrand without a weight function."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(order)
     points = np.array(list(product(nodes, repeat=size))).T
     return points, np.log(list(product(weights, repeat=size))).sum(axis=1) + (points**2).sum(axis=0) / 2
@@ -47,7 +67,7 @@ class Collapsed:
 
     @classmethod
     def of(cls, density: Density) -> Collapsed | Density:
-        """Collapsed if that repays; otherwise the density itself."""
+        """The collapsed density if it is the cheaper one, and otherwise the density itself."""
         model = density.model
         if not model.bins or model.parameter_constraint or density.graph.statement.barrier is not None:
             return density
@@ -59,7 +79,7 @@ class Collapsed:
             if len(reach := model.reach_of(name)) == 1 and name not in free and len(local[min(reach)]) < _MOST_PER_BIN:
                 local[min(reach)].append(index)
         count = sum(map(len, local.values()))
-        repays = count >= _FEWEST_LOCAL and density.size - count <= min(_MOST_SHARED, count / 8)
+        repays = count >= _FEWEST_LOCAL and density.size - count <= min(_MOST_SHARED, count / _LOCAL_PER_SHARED)
         return cls(density, local, len(model.bins)) if repays else density
 
     def refined(self, rows: Array, z: Array, tolerance: float) -> Collapsed:
@@ -98,19 +118,17 @@ class Collapsed:
 
     def expanded(self, values: Array, z: Array, rng: np.random.Generator) -> Array:
         """With each bin's own nuisances drawn given the shared ones, by a few independent Metropolis steps."""
-        parts, steps = [], 4 * len(self._local)
+        parts, steps = [], _METROPOLIS_STEPS * len(self._local)
         for rows, shared in self._flattened(values[None], z[:, :, None]):
             centres, root = self._centred(rows, shared)
             normal = rng.standard_normal((*centres.shape[:-1], steps))
-            trials = centres + _back_substituted(root, 1.1 * normal)
+            trials = centres + _back_substituted(root, _WIDER * normal)
             weights = self._by_bin(rows, self._embedded(shared, trials))[0] + (normal**2).sum(axis=0) / 2
             chosen, held = trials[..., 0], weights[..., 0]
             for step in range(1, steps):
                 accepted = weights[..., step] + rng.exponential(size=held.shape) > held
-                chosen, held = (
-                    np.where(accepted, trials[..., step], chosen),
-                    np.where(accepted, weights[..., step], held),
-                )
+                chosen = np.where(accepted, trials[..., step], chosen)
+                held = np.where(accepted, weights[..., step], held)
             parts.append(self._embedded(shared, chosen[..., None])[:, :, 0])
         return np.hstack(parts)
 
@@ -119,7 +137,7 @@ class Collapsed:
         count = rows.shape[1] * z.shape[2]
         shared = np.broadcast_to(z, (self.size, rows.shape[1], z.shape[2])).reshape(self.size, count)
         rows = np.repeat(rows, z.shape[2], axis=1)
-        step = max(1, _CHUNK // (self.full.size * min(self._order ** len(self._local), 16)))
+        step = max(1, _CHUNK // (self.full.size * min(self._order ** len(self._local), _CHUNK_POINTS)))
         return ((rows[:, i : i + step], shared[:, i : i + step]) for i in range(0, max(count, 1), step))
 
     def _embedded(self, shared: Array, local: Array) -> Array:
@@ -136,14 +154,14 @@ class Collapsed:
         """Each bin's mode (depth, bins, columns, 1), and the Cholesky factor of its precision."""
         depth = len(self._local)
         centres, stencil = np.zeros((*self._local.shape, rows.shape[1], 1)), np.eye(depth, depth + 1, 1)[:, None, None]
-        for number in range(40):
+        for number in range(_MOST_STEPS):
             points = centres + _DIFFERENCE * stencil
             slopes = self._own(np.nan_to_num(self.full.gradient(rows, self._embedded(shared, points))[1]), -points)
             root = _cholesky(np.moveaxis(slopes[..., :1] - slopes[..., 1:], -1, 0)[..., None] / _DIFFERENCE)
             whitened = _forward_substituted(root, slopes[..., :1])
             step = _back_substituted(root, whitened)
-            centres = centres + step / np.maximum(1 + (number > 10), np.abs(step).max(axis=0) / 2)
-            if not np.abs(whitened).max(initial=0) > 0.25:
+            centres = centres + step / np.maximum(1 + (number > _FULL_STEPS), np.abs(step).max(axis=0) / _LONGEST_STEP)
+            if not np.abs(whitened).max(initial=0) > _NEAR_MODE:
                 break
         return centres, root
 
@@ -159,9 +177,8 @@ class Collapsed:
         with np.errstate(all="ignore"):
             centres, root = self._centred(rows, shared)
             nodes, log_weights = _gauss_hermite(self._order, len(self._local))
-            local = centres + _back_substituted(
-                root, np.broadcast_to(nodes[:, None, None], (*centres.shape[:-1], len(nodes.T)))
-            )
+            spread = np.broadcast_to(nodes[:, None, None], (*centres.shape[:-1], len(nodes.T)))
+            local = centres + _back_substituted(root, spread)
             z = self._embedded(shared, local)
             blocks, others = self._by_bin(rows, z)
             blocks += log_weights - (self._padding * local**2).sum(axis=0) / 2 if self._padding.any() else log_weights
@@ -189,12 +206,12 @@ type Integrand = Density | Collapsed
 
 
 def _cholesky(matrices: Array) -> Array:
-    """Of tiny matrices held in the two leading axes. A pivot is kept from falling far below a unit prior's."""
+    """The Cholesky factors of many tiny matrices, which are held in the two leading axes."""
     root = np.zeros(matrices.shape)
     for i in range(len(root)):
         for j in range(i + 1):
             rest = matrices[i, j] - (root[i, :j] * root[j, :j]).sum(axis=0)
-            root[i, j] = np.sqrt(np.maximum(rest, 0.3)) if i == j else rest / root[j, j]
+            root[i, j] = np.sqrt(np.maximum(rest, _LEAST_PIVOT)) if i == j else rest / root[j, j]
     return root
 
 

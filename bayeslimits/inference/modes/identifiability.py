@@ -1,4 +1,8 @@
-"""Checks that every nuisance is confined, by its prior or by the data, so that it can be integrated out."""
+"""Checks that every nuisance is confined, by its prior or by the data, so that it can be integrated out.
+
+A nuisance is loose if its mode runs away, or if the Hessian there has an eigenvalue near zero. Free factors are
+redundant if their effects on the expected counts are linearly dependent. Either is refused unless the prior is proper.
+"""
 
 import math
 
@@ -13,18 +17,23 @@ from bayeslimits.inference.modes.newton import FLATTEST, gradient_at
 from bayeslimits.models.constraints import Free
 from bayeslimits.results.curve.coarse_scan import BULK, CoarseScan
 
-# A standardised nuisance this far out has run away. Even a Cauchy prior has fallen by 37 in the log there.
 _FAR, _FALL_OF_A_PROPER_PRIOR = 1e8, 20.0
+"""A standardised nuisance this far out has run away. Even a Cauchy prior has fallen by 37 in the log there."""
 _OFF_SADDLE = 0.3
-# A precision that no data give to a nuisance in sensible units.
+"""A start this far from the nominal point, in standardised units, is clear of any saddle there."""
 _COLLAPSED = 1e20
+"""A precision that no data give to a nuisance in sensible units."""
+_MOST_STRETCHES = 16
+"""Widening one unit this often takes it past any sensible size. Each nuisance is allowed two more."""
+_DIFFERENCE, _DEPENDENT, _UNDONE = 1e-4, 1e-13, 1e-6
+"""The step of the slopes, and the eigenvalue and the residual below which unit vectors made from them are dependent."""
 
 
 def first_mode_path(density: Integrand, value: float) -> tuple[Integrand, ModePath]:
-    """The ridge through the mode near the nominal point, with wider units for free nuisances that need them."""
+    """The mode path through the mode near the nominal point, with wider units for free nuisances that need them."""
     # The nominal point of a folded model can be a saddle, from which each value would reach a mode of its own.
     is_folded = bool(density.model.folding.turning) or density.model.folding.has_wild
-    for _ in range(16 + 2 * density.size):
+    for _ in range(_MOST_STRETCHES + 2 * density.size):
         mode_path = ModePath(density, np.full(density.size, _OFF_SADDLE * is_folded))
         _require_no_funnel(density, mode_path, value)
         if (loose := _loosest(mode_path, value)) is None:
@@ -51,13 +60,14 @@ def _require_no_funnel(density: Integrand, mode_path: ModePath, value: float) ->
 
 
 def require_confined(density: Integrand, mode_path: ModePath, value: float) -> None:
+    """Refuses if some nuisance is loose or redundant at this value of the parameter, and has no proper prior."""
     for loose in (_loosest(mode_path, value), _redundant(density, mode_path, value)):
         if loose is not None:
             require_proper_prior(density, value, loose)
 
 
 def require_proper_prior(density: Integrand, value: float, index: int) -> None:
-    """For a nuisance that the data do not seem to confine."""
+    """Refuses a nuisance that the data do not seem to confine, unless its prior falls off at both ends."""
     full, name = density.full, density.names[index]
     points = np.zeros((full.size, 1, 3))
     points[full.names.index(name), 0, 1:] = -_FAR, _FAR
@@ -86,7 +96,7 @@ def _redundant(density: Integrand, mode_path: ModePath, value: float) -> int | N
         return None
     slopes = _slopes(density, mode_path, value, free)[0]
     strengths, directions = np.linalg.eigh(slopes.T @ slopes)
-    return density.names.index(free[np.abs(directions[:, 0]).argmax()]) if strengths[0] < 1e-13 else None
+    return density.names.index(free[np.abs(directions[:, 0]).argmax()]) if strengths[0] < _DEPENDENT else None
 
 
 def require_true_fall(density: Integrand, mode_path: ModePath, coarse: CoarseScan) -> None:
@@ -97,7 +107,7 @@ def require_true_fall(density: Integrand, mode_path: ModePath, coarse: CoarseSca
     slopes, signal = _slopes(density, mode_path, coarse.centre, free)
     shares = np.linalg.lstsq(slopes, signal)[0]
     name = free[np.abs(shares).argmax()]
-    if np.linalg.norm(slopes @ shares - signal) < 1e-6 and name not in (density.model.folding.wild or ()):
+    if np.linalg.norm(slopes @ shares - signal) < _UNDONE and name not in (density.model.folding.wild or ()):
         raise ImproperPosteriorError(
             f"the counts set no limit on {density.model.parameter.name}: the free factor {name!r}, for want of bounds, "
             "can turn negative and undo any signal. Give it a range from zero up, such as [0,10], or a control region"
@@ -117,7 +127,7 @@ def _slopes(density: Integrand, mode_path: ModePath, value: float, names: list[s
     def expected(values: Array, z: Array) -> Array:
         return full.evaluate(Output.EXPECTED, values[None], full.natural(z))[0][:, 0]
 
-    steps = 1e-4 * np.eye(full.size)[:, None, [full.names.index(name) for name in names]]
+    steps = _DIFFERENCE * np.eye(full.size)[:, None, [full.names.index(name) for name in names]]
     changes = [
         expected(values, z + steps) - expected(values, z - steps),
         expected(2 * values + 1, z) - expected(values, z),

@@ -1,8 +1,13 @@
-"""A change of coordinates that straightens the ridges of a counting model.
+"""A change of coordinates that flattens the curved posterior of a model with large counts.
 
-Large counts fix a few nonlinear functions of the nuisances, so the posterior is a thin curved sheet. A point is
-carried onto it by Gauss-Newton steps along the stiff directions. Each step depends only on the other coordinates,
-so the map keeps volumes exactly, and a poor one costs time but never accuracy.
+Large counts fix a few nonlinear functions of the nuisances, so the posterior lies close to a curved surface, called
+the sheet here. The directions across it are stiff: the counts narrow them far below their priors. A point y is carried
+onto the sheet by Gauss-Newton steps along the stiff directions,
+
+    z = y + along @ (target - response @ levels(y without its stiff part)),
+
+where the levels are the expected counts on a logarithmic scale. Each step depends only on the coordinates that it
+does not change, so the map is a shear and keeps volumes exactly. A poor one costs time, but never accuracy.
 """
 
 from __future__ import annotations
@@ -24,18 +29,38 @@ from bayeslimits.results.curve.coarse_scan import CoarseScan
 
 type Slopes = Callable[[Array, Array], tuple[Array, Array]]
 
-# A direction is stiff if the counts narrow it this many times.
 _STIFF = 3.0
-# A sheet's departure from a plane, in its own thickness: what repays a shear, ends the stages, and is left alone.
+"""A direction is stiff if the counts narrow it this many times."""
 _CURVED, _FLAT, _NEGLIGIBLE = 3.0, 0.7, 0.25
-_MOST_STAGES = 3
+"""How far the sheet bends away from a plane, in units of its thickness. Above the first figure a shear is tried. Stages
+are added until it is below the second, and they leave out directions that are below the third. Empirical choices.
+"""
+_MOST_STAGES, _GAIN_OF_A_STAGE, _GAIN_OF_ALL = 3, 1.5, 3
+"""Each stage costs one more evaluation of the means, so it must reduce the bending by a factor, as must all of them."""
+_SETTLING_STEPS, _SINGULAR = 5, 1e-8
+"""Newton's steps onto the sheet, and the relative size below which a direction of theirs is only rounding."""
+_DIFFERENCE = 0.3
+"""The step of the differences that give the levels' slopes, in the nuisances' widths."""
+_SCANNED, _BULK, _TEST_POINTS = 65, 2.5, 128
+"""The bending is judged at this many points, at those of the scanned values where log L is near its peak."""
 
 
 @dataclass(frozen=True)
 class Shear:
-    """`along` (size, directions) holds the stiff directions, stiffest first, and `across` reads a point's place on
-    them. `response` turns the levels of the counts into such a place, which is `accuracy` on the sheet. The steps start
-    from the `anchor`, and each of the `stages` takes one in so many directions. `spreads` are the nuisances' widths.
+    """The map onto the sheet.
+
+    Attributes
+    ----------
+    anchor
+        The mode's place in the stiff directions at each value of the parameter, from which the steps start.
+    along, across
+        The stiff directions (size, directions), stiffest first, and the matrix that reads a point's place on them.
+    response, target
+        `response` turns the levels of the counts into such a place, which equals `target` on the sheet.
+    spreads
+        The nuisances' widths.
+    stages
+        For each step, in how many directions it is taken.
     """
 
     density: Density
@@ -43,7 +68,7 @@ class Shear:
     along: Array
     across: Array
     response: Array
-    accuracy: Array
+    target: Array
     spreads: Array
     stages: tuple[int, ...] = ()
 
@@ -55,7 +80,7 @@ class Shear:
 
     def _step(self, values: Array, z: Array, count: int) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
         levels, slopes = binned.levels(self.density, values, z)
-        return self.accuracy[:count] - self.response[:count] @ levels, slopes
+        return self.target[:count] - self.response[:count] @ levels, slopes
 
     def transformed(self, values: Array, y: Array) -> tuple[Array, Slopes]:
         """The nuisances, and a function that turns slopes in the parameter and in them into slopes in `y`."""
@@ -81,11 +106,11 @@ class Shear:
 
     def settled(self, values: Array, z: Array) -> Array:
         """Nearby points on the sheet, by Newton's shortest steps."""
-        for _ in range(5):
-            wanted, slopes = self._step(values, z, len(self.accuracy))
+        for _ in range(_SETTLING_STEPS):
+            wanted, slopes = self._step(values, z, len(self.target))
             jacobians = (self.spreads[:, None, None] * slopes(self.response.T[:, None])[1]).transpose(1, 0, 2)
             gram = np.nan_to_num(jacobians.mT @ jacobians).clip(-1e100, 1e100)
-            step = jacobians @ (np.linalg.pinv(gram, 1e-8, hermitian=True) @ wanted.T[..., None])
+            step = jacobians @ (np.linalg.pinv(gram, _SINGULAR, hermitian=True) @ wanted.T[..., None])
             z = z + np.nan_to_num(bounded_step(self.spreads[:, None] * step[..., 0].T, z))
         return z
 
@@ -106,7 +131,7 @@ def shear_for(
     reference: float,
     rough: Callable[[Array], Array],
 ) -> Shear | None:
-    """With as many stages as it takes to flatten the sheet; None if that is flat enough, or will not flatten.
+    """The shear that flattens the sheet; None if that is flat enough already, or will not flatten.
 
     It is laid out at the parameter value `reference`, and judged wherever the approximate log L, `rough`, is high.
     """
@@ -122,8 +147,8 @@ def shear_for(
     def levels(z: Array) -> Array:
         return binned.levels(density, np.full(z.shape[1], reference), z)[0]
 
-    weights, steps = np.sqrt(np.array(density.model.require_counts())[:, None] + 0.5), 0.3 * np.diag(spreads)
-    jacobian = weights * (levels(mode.z + steps) - levels(mode.z - steps)) / 0.6
+    weights, steps = np.sqrt(np.array(density.model.require_counts())[:, None] + 0.5), _DIFFERENCE * np.diag(spreads)
+    jacobian = weights * (levels(mode.z + steps) - levels(mode.z - steps)) / (2 * _DIFFERENCE)
     patterns, stiffness, directions = np.linalg.svd(np.nan_to_num(jacobian, posinf=0, neginf=0), full_matrices=False)
     if not (stiff := stiffness > _STIFF).any():
         return None
@@ -135,15 +160,15 @@ def shear_for(
     anchor = replace(transport, coefficients=transport.coefficients @ across.T)
     shear = Shear(density, anchor, along, across, response, response @ levels(mode.z), spreads)
 
-    x = np.append(np.linspace(-1, 1, 65), transport.place(np.array([reference])))
+    x = np.append(np.linspace(-1, 1, _SCANNED), transport.place(np.array([reference])))
     heights = rough(transport.values(x))
-    x = np.resize(x[heights > heights.max() - 2.5], 128)
+    x = np.resize(x[heights > heights.max() - _BULK], _TEST_POINTS)
     offsets = axes @ np.random.default_rng(0).standard_normal((density.size, len(x)))
     return _with_stages(shear, stiffness[stiff], transport.values(x), transport(x), offsets)
 
 
 def _with_stages(shear: Shear, stiffness: Array, values: Array, mode_path: Array, offsets: Array) -> Shear | None:
-    """Judged at points that would lie on the sheet if it were flat."""
+    """Adds stages while they help, as judged at points that would lie on the sheet if it were flat."""
 
     def departures(z: Array) -> Array:
         return stiffness * (shear.response @ binned.levels(shear.density, values, z)[0] - shear.across @ offsets).std(
@@ -156,7 +181,10 @@ def _with_stages(shear: Shear, stiffness: Array, values: Array, mode_path: Array
     while len(shear.stages) < _MOST_STAGES and left.max() > _FLAT:
         count = min((np.flatnonzero(left > _NEGLIGIBLE)[-1] + 1, *shear.stages))
         longer = replace(shear, stages=(*shear.stages, int(count)))
-        if not (less := departures(longer.transformed(values, mode_path + offsets)[0])).max() < left.max() / 1.5:
+        if (
+            not (less := departures(longer.transformed(values, mode_path + offsets)[0])).max()
+            < left.max() / _GAIN_OF_A_STAGE
+        ):
             break
         shear, left = longer, less
-    return shear if left.max() < before / 3 else None
+    return shear if left.max() < before / _GAIN_OF_ALL else None

@@ -1,7 +1,9 @@
 """Intervals for thousands of toys, through one graph and on one set of nodes.
 
-A batch follows one mode of the nuisances, and integrates each toy to a few parts in a
-thousand. It says which toys fail its own checks; `toy_regions` tests the others against full fits.
+The typical toy, which has the median counts, gets a Laplace approximation. Its Hessians take every other toy to its
+own mode of the nuisances in a few Newton steps, and its proposal integrates about that mode by importance sampling, to
+a few parts in a thousand. log L is computed at Chebyshev nodes in the parameter that all toys share, and interpolated.
+A batch says which toys fail its own checks, and `regions` tests the others against full fits.
 """
 
 from __future__ import annotations
@@ -32,26 +34,54 @@ from bayeslimits.models.constraints import Free, Sideband
 from bayeslimits.priors import Jeffreys
 from bayeslimits.results.curve import chebyshev
 from bayeslimits.results.curve.adaptive_fit import Exactly, Panel, Panels, lay_out
+from bayeslimits.results.curve.coarse_scan import CoarseScan
 from bayeslimits.results.curve.piecewise import between, coordinate, flat_curve
 
 _DEPTH = 16.0
-# A peak this far down for the typical toy is 10 standard deviations from mattering for any other.
-_DEPTH_OF_PEAKS = 60.0
-_MOST_PANELS, _BISECTIONS = 200, 10
-_CELLS = 96
+"""How far down log L the nodes follow each toy. What lies beyond holds about 1e-7 of a posterior."""
+_DEPTH_OF_PEAKS, _DEPTH_OF_VALLEYS = 60.0, 48.0
+"""A peak this far down for the typical toy is 10 standard deviations from mattering for any other. A panel that is
+nearly as low throughout is a valley.
+"""
+_MOST_PANELS, _MOST_SPLITS, _BISECTIONS = 200, 5, 10
+"""These bound the work of laying out the nodes, past which full fits are cheaper."""
+_NOISE, _NOISE_IF_EXACT = 1e-3, 1e-5
+"""How closely the panels follow the typical log L, with nuisances and without."""
+_CELLS, _SHRUNK_CELLS, _SMALL_CELLS, _SHRINKING = 96, 8, 40, 0.8
+"""The cells in a panel. A prior may be singular at the lower end, so the first few give way to ever smaller ones."""
+_NEAREST = 1e-10
+"""How near, in widths, the nodes come to a bound at which L vanishes."""
 _LARGEST_ARRAY = 2**19
-# The effective share of a toy's points below which it is integrated again with more care.
-_GOOD, _POOR = 0.3, 0.08
-# The data see the points' first directions. Along these, a toy's variance may pass the proposal's by this factor,
-# or by the second where there are more directions, whose noise alone would pass the first.
+"""This bounds the memory, and so the toys that are integrated at once."""
+_PULL_PROBES = 0.3, 1.5
+"""The rise of log L between these distances from the typical peak, in widths, ranks the toys."""
+_NEWTON_STEPS, _LONGEST_STEP, _MODE_TOLERANCE = 4, 3, 1e-5
+"""The steps towards each toy's mode, and the tolerance of a proper search where they do not suffice."""
+_PAIRS, _TRIAL_PAIRS = 32, 512
+"""The antithetic pairs of points for each toy and node, doubled for many nuisances, and for the first trial."""
+_GOOD, _TAME, _POOR = 0.3, 0.1, 0.08
+"""Effective shares of the points. Below the first a toy is integrated again with more care, below the second the
+typical toy rules a batch out, and below the third a toy is not trusted. They are empirical choices.
+"""
+_BULK, _MISFIT = 6, 0.01
+"""Nodes within this fall of log L must be well integrated, and a panel at the peak may miss by the second figure."""
 _SEEN, _MOST_LEANING = 8, (1.1, 1.35)
+"""The data see the points' first directions. Along these, a toy's variance may pass the proposal's by this factor, or
+by the second where there are more directions, whose noise alone would pass the first.
+"""
 
 
 def _is_tame(laplace: LaplaceApproximation, rng: np.random.Generator) -> bool:
     proposal, value = laplace.proposal, np.array([laplace.reference])
-    offsets, log_density = proposal.transformed(normal_points(laplace.density.size, 512, rng))
+    offsets, log_density = proposal.transformed(normal_points(laplace.density.size, _TRIAL_PAIRS, rng))
     log_weights = laplace.density.log(value[None], proposal.place(value, offsets)[0]) - log_density
-    return bool(averaged(log_weights)[1][0] > 0.1)
+    return bool(averaged(log_weights)[1][0] > _TAME)
+
+
+def _resolved(layout: list[Panel], coarse: CoarseScan, noise: float) -> list[Panel]:
+    panels = Panels(Exactly(coarse.function, noise), layout, coarse, most_splits=_MOST_SPLITS)
+    panels.resolve()
+    return panels.panels
 
 
 @dataclass(frozen=True)
@@ -71,8 +101,8 @@ class _Nodes:
         from scipy.linalg import block_diag
 
         x = np.linspace(-1, 1, _CELLS + 1)
-        # A prior may be singular at the lower end, so the cells shrink towards it.
-        first = np.concatenate([[-1], (x[8] + 1) * 0.8 ** np.arange(40, 0, -1) - 1, x[8:]])
+        small = (x[_SHRUNK_CELLS] + 1) * _SHRINKING ** np.arange(_SMALL_CELLS, 0, -1) - 1
+        first = np.concatenate([[-1], small, x[_SHRUNK_CELLS:]])
         edges = np.unique(
             np.concatenate([between(p.left, p.right, p.anchor, x if i else first) for i, p in enumerate(panels)])
         )
@@ -103,6 +133,7 @@ class Unsuitable(NoAnswerError):
 
 
 def with_one_mode(model: Model, rng: np.random.Generator) -> LaplaceApproximation:
+    """The model's Laplace approximation. Raises `Unsuitable` if the search finds a second mode."""
     laplace = explore(Density(model), _DEPTH, rng)
     if len(laplace.mode_paths) > 1 or laplace.mixture:
         raise Unsuitable("its nuisances have several modes")
@@ -119,7 +150,7 @@ class Batch:
             raise Unsuitable("its parameter is an integer")
         self._is_profile, self._rng, self._toys, self._count = is_profile, rng, toys, len(toys)
         self._care = care
-        self._free = [nuisance.name for nuisance in model.floating if isinstance(nuisance.constraint, Free)]
+        self._free = [name for name, constraint in model.constraints.items() if isinstance(constraint, Free)]
         typical = model.with_observed(np.median(toys.observed, axis=1).tolist())
         plain = Density(typical, jacobian=not is_profile)
         if Collapsed.of(plain) is not plain:
@@ -143,32 +174,30 @@ class Batch:
         coarse = self._laplace.coarse
         coarse.extend(_DEPTH_OF_PEAKS)
         for _ in range(_BISECTIONS):
-            # The survey leaves the inner flanks of the peaks coarse.
+            # The coarse scan leaves the inner flanks of the peaks coarse.
             past = coarse.drops > _DEPTH_OF_PEAKS
             flanks = np.flatnonzero(past[1:] != past[:-1])
             coarse.add((coarse.points[flanks] + coarse.points[flanks + 1]) / 2)
         cuts = [*self._density.model.landmarks(), *coarse.crossings(_DEPTH_OF_PEAKS)]
-        layout, floor = lay_out(coarse, _DEPTH_OF_PEAKS, cuts), coarse.heights.max() - 0.8 * _DEPTH_OF_PEAKS
+        layout, floor = lay_out(coarse, _DEPTH_OF_PEAKS, cuts), coarse.heights.max() - _DEPTH_OF_VALLEYS
         # Peaks lie at the edges of panels, so one that is this low at all its nodes needs only a straight line.
         valleys = [panel for panel in layout if coarse.function(panel.nodes).max() < floor]
-        panels = Panels(Exactly(coarse.function, 1e-3), [p for p in layout if p not in valleys], coarse, most_splits=5)
-        panels.resolve()
-        if len(panels.panels) > _MOST_PANELS:
+        panels = _resolved([panel for panel in layout if panel not in valleys], coarse, _NOISE)
+        if len(panels) > _MOST_PANELS:
             raise Unsuitable("its likelihood has very many peaks")
-        return sorted([*panels.panels, *(replace(p, degree=1) for p in valleys)], key=lambda panel: panel.left)
+        return sorted([*panels, *(replace(p, degree=1) for p in valleys)], key=lambda panel: panel.left)
 
     def _pilot(self, density: Density) -> LaplaceApproximation:
+        """One data set's profile likelihood, which shows how far the nodes must reach."""
         coarse, mode_paths = nominal_scan(density), [ModePath(density)] if density.size else []
-        return LaplaceApproximation(
-            density,
-            marginal_scan(density, mode_paths, coarse, _DEPTH, profile=True) if mode_paths else coarse,
-            mode_paths,
-        )
+        if mode_paths:
+            coarse = marginal_scan(density, mode_paths, coarse, _DEPTH, profile=True)
+        return LaplaceApproximation(density, coarse, mode_paths)
 
     def _extremes(self) -> tuple[int, int]:
         """The toys that pull the parameter furthest down and up."""
         coarse = self._laplace.coarse
-        values = np.clip(coarse.centre + coarse.width * np.array([0.3, 1.5]), coarse.lower, coarse.upper)
+        values = np.clip(coarse.centre + coarse.width * np.array(_PULL_PROBES), coarse.lower, coarse.upper)
         rises = np.zeros(self._count)
         for own in self._chunks(2, 4):
             _, heights, left = self._climbed(values, own)
@@ -182,11 +211,9 @@ class Batch:
         ends = min(layout[0].left for layout in reach), max(layout[-1].right for layout in reach)
         coarse = guide.coarse
         if math.isinf(coarse.heights[0]) and coarse.points[0] == coarse.lower:
-            ends = max(ends[0], coarse.lower + 1e-10 * min(pilot.coarse.width for pilot in pilots)), ends[1]
+            ends = max(ends[0], coarse.lower + _NEAREST * min(pilot.coarse.width for pilot in pilots)), ends[1]
         layout = [p for p in lay_out(coarse, _DEPTH, guide.density.model.landmarks(), bulk=ends) if p.effort]
-        panels = Panels(Exactly(coarse.function, 1e-3 if guide.mode_paths else 1e-5), layout, coarse, most_splits=5)
-        panels.resolve()
-        return panels.panels
+        return _resolved(layout, coarse, _NOISE if guide.mode_paths else _NOISE_IF_EXACT)
 
     def _chunks(self, nodes: int, points: int) -> list[slice]:
         step = max(1, _LARGEST_ARRAY // (nodes * points * max(self._density.size, 2)))
@@ -206,11 +233,11 @@ class Batch:
         modes = self._laplace.mode_paths[0].at(values)
         covariances, z = np.linalg.inv(modes.precision), np.broadcast_to(modes.z[:, None], shape)
         with np.errstate(all="ignore"):
-            for _ in range(4):
+            for _ in range(_NEWTON_STEPS):
                 heights, gradient = self._density.gradient(rows, z.reshape(size, -1, 1))
                 gradient = np.nan_to_num(gradient).reshape(shape).clip(-1e50, 1e50)
                 step = (covariances @ gradient.transpose(2, 0, 1)).transpose(1, 2, 0)
-                z = z + step / np.maximum(1, np.abs(step).max(axis=0) / 3)
+                z = z + step / np.maximum(1, np.abs(step).max(axis=0) / _LONGEST_STEP)
         return z, heights.reshape(shape[1:]), (step * gradient).sum(axis=0)
 
     def _log_likelihoods(self, own: slice) -> tuple[Array, Array]:
@@ -232,16 +259,14 @@ class Batch:
             doubtful = matters & doubtful.any(axis=1, keepdims=True)
         if (redo := np.flatnonzero(doubtful.ravel())).size:
             rows = self._rows(values, own)[:, redo]
-            starts = np.stack(
-                [z.reshape(density.size, -1)[:, redo], self._laplace.mode_paths[0].at(values).z[:, redo % len(values)]],
-                2,
-            )
-            modes = find_modes(density, rows, feasible_start(density, rows, starts), tolerance=1e-5)
+            typical = self._laplace.mode_paths[0].at(values).z[:, redo % len(values)]
+            starts = np.stack([z.reshape(density.size, -1)[:, redo], typical], 2)
+            modes = find_modes(density, rows, feasible_start(density, rows, starts), tolerance=_MODE_TOLERANCE)
             redone = (modes.value, modes.converged)
             if not self._is_profile:
                 redone = about_modes(density, rows, modes, normal_points(density.size, 4 * pairs, self._rng))
             log_l.ravel()[redo], shares.ravel()[redo] = redone
-        matters = log_l > log_l.max(axis=1, keepdims=True) - 6
+        matters = log_l > log_l.max(axis=1, keepdims=True) - _BULK
         return log_l, ~(matters & (shares < _POOR)).any(axis=1)
 
     def _sampled(self, rows: Array, z: Array) -> tuple[Array, Array]:
@@ -264,7 +289,7 @@ class Batch:
 
     @property
     def _pairs(self) -> int:
-        return self._care * (32 if self._density.size <= MOST_NUISANCES else 64)
+        return self._care * _PAIRS * (1 if self._density.size <= MOST_NUISANCES else 2)
 
     def _with_own_prior(self, prior: Jeffreys, own: slice, at_edges: Array, at_middles: Array) -> tuple[Array, ...]:
         """A prior from the information follows each toy's measurements of the nuisances, unlike the grid's."""
@@ -295,13 +320,15 @@ class Batch:
             highest = np.maximum.reduceat(log_l, np.flatnonzero(np.diff(nodes.panel_of, prepend=-1)), axis=1)
             # Far down, a panel may miss by much, but not by so much that it could rise as a peak.
             misfits = np.abs(log_l @ nodes.to_misfits)
-            resolved = misfits < 0.01 * np.exp(np.minimum(-highest / 2 - misfits, 50))
+            resolved = misfits < _MISFIT * np.exp(np.minimum(-highest / 2 - misfits, 50))
             yield own, log_l, sound & np.where(nodes.is_valley, highest < -_DEPTH, resolved).all(axis=1)
 
     def integrated(self) -> Array:
+        """Whether each toy passes the batch's own checks."""
         return np.concatenate([sound for _, _, sound in self._curves()])
 
     def read(self, rules: list[IntervalRule]) -> tuple[Array, Array]:
+        """The ends (rules, 2, toys) of each toy's intervals, and whether they can be trusted."""
         nodes, parameter = self._nodes, self._density.model.parameter
         ends, sound = np.empty((len(rules), 2, self._count)), np.empty(self._count, dtype=bool)
         grid = Grid(nodes.edges, parameter, self._typical)

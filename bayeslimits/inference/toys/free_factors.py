@@ -1,6 +1,7 @@
 """The values of the free factors, for whatever must hold them still: toys, Asimov counts and the Jeffreys prior.
 
 A free factor's starting value means nothing, since it changes with the units of the yields that the factor scales.
+So the factors are fitted, by minimising the Poisson deviance with all other nuisances at their stated values.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from bayeslimits._core.checks import Array, finite
+from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError, NotApplicableError, unknown
 from bayeslimits.inference.laplace.coarse_scans import nominal_scan
 from bayeslimits.inference.logdensity.density import Density
@@ -24,13 +26,16 @@ from bayeslimits.models.constraints import Fixed, Free
 
 type Origin = Literal["assumed", "control regions", "all counts"]
 
-# Channels that hold less than this share of the sensitivity between them count as control regions.
 _LEAK = 0.05
-# The relative step of the differences, and the size below which a slope made from them is only rounding.
+"""Channels that hold less than this share of the sensitivity between them count as control regions."""
 _STEP, _NEGLIGIBLE = 1e-6, 1e-5
-# One search gains about eight orders of magnitude on a poor starting value.
-_MOST_SEARCHES = 12
+"""The relative step of the differences, and the size below which a slope made from them is only rounding."""
+_NOTICEABLE = 1e-3
+"""A factor is undetermined if this share of its effect on the toys is one that the fitted counts do not see."""
+_MOST_SEARCHES, _FTOL = 12, 1e-12
+"""One search, run to this tolerance, gains about eight orders of magnitude on a poor starting value."""
 _MOST_LISTED = 8
+"""A note that names more factors than this is no longer read."""
 _ORIGIN_WORDS: dict[Origin, str] = {
     "assumed": "as assumed",
     "control regions": "as fitted to the control regions without signal",
@@ -40,7 +45,17 @@ _ORIGIN_WORDS: dict[Origin, str] = {
 
 @dataclass(frozen=True)
 class FreeFactor:
-    """The value that a free factor is taken to have, and where that value comes from."""
+    """The true value that a free factor is given in toys.
+
+    Attributes
+    ----------
+    name : str
+        The factor's name.
+    value : float
+        Its value.
+    origin : {"assumed", "control regions", "all counts"}
+        Where that value comes from.
+    """
 
     name: str
     value: float
@@ -60,8 +75,7 @@ def free_factors(
     factors = [FreeFactor(name, value, "assumed") for name, value in given.items()]
     if not (names := [name for name in _free(model) if name not in given]):
         return tuple(factors)
-    if not model.bins:
-        raise _undetermined(names)
+    model.require_bins(f"fitting the free factor {names[0]}, unless its value is assumed,")
     fitter, insensitive = _Fitter(model, names, given), model.parameter.insensitive_value
     visible = [i for i, bin in enumerate(model.bins) if bin.observed is not None]
 
@@ -80,12 +94,8 @@ def free_factors(
         values = fitter.fitted(bins, estimate)
         if not (left := fitter.left_open(values, bins, estimate, truths)):
             return (*factors, *(FreeFactor(name, x, origin) for name, x in zip(names, values.tolist(), strict=True)))
-    raise _undetermined(left)
-
-
-def _undetermined(left: list[str]) -> NotApplicableError:
-    return NotApplicableError(
-        f"the counts that are given do not determine the free factor {_listed(left)}, and a starting value is no "
+    raise NotApplicableError(
+        f"the counts that are given do not determine the free factor {some(left, _MOST_LISTED)}, and a starting value is no "
         f"estimate. State the true value to assume, as in --assume '{left[0]}=1' (assume= in Python); the name may "
         "be a pattern such as *"
     )
@@ -113,16 +123,11 @@ def factor_notes(factors: Sequence[FreeFactor]) -> tuple[str, ...]:
         words: [f"{factor.name} = {factor.value:.4g}" for factor in factors if factor.origin == origin]
         for origin, words in _ORIGIN_WORDS.items()
     }
-    return tuple(f"True free factors, {words}: {_listed(own)}." for words, own in listed.items() if own)
-
-
-def _listed(items: Sequence[str]) -> str:
-    more = len(items) - _MOST_LISTED
-    return ", ".join(items[:_MOST_LISTED]) + f" and {more} more" * (more > 0)
+    return tuple(f"True free factors, {words}: {some(own, _MOST_LISTED)}." for words, own in listed.items() if own)
 
 
 def _free(model: Model) -> dict[str, Free]:
-    return {n.name: n.constraint for n in model.floating if isinstance(n.constraint, Free)}
+    return {name: constraint for name, constraint in model.constraints.items() if isinstance(constraint, Free)}
 
 
 def _assumed(model: Model, assume: Mapping[str, float]) -> dict[str, float]:
@@ -147,7 +152,7 @@ def _least_squares(residuals: Callable[[Array], Array], x: Array, lower: Array, 
     cost = np.inf
     for _ in range(_MOST_SEARCHES):
         units = _units(x)
-        options = {"bounds": (lower / units, upper / units), "x_scale": "jac", "ftol": 1e-12, "args": (units,)}
+        options = {"bounds": (lower / units, upper / units), "x_scale": "jac", "ftol": _FTOL, "args": (units,)}
         found = least_squares(lambda scaled, units: residuals(scaled * units), x / units, **options)
         x, gain, cost = np.clip(found.x * units, lower, upper), cost - found.cost, found.cost
         if gain < _STEP:
@@ -177,7 +182,7 @@ class _Fitter:
         return self._simulator.expected(value, nuisances)
 
     def _residuals(self, factors: Array, bins: list[int], value: float) -> Array:
-        """Their squares add up to the deviance."""
+        """The deviance residuals, whose squares add up to the deviance."""
         counts = np.array([self._model.bins[i].observed for i in bins], dtype=float)
         means = self._means(factors[:, None], value)[bins, 0]
         deviance = 2 * np.abs(means - counts + xlogy(counts, counts / (means + 1e-300)))
@@ -230,7 +235,7 @@ class _Fitter:
         largest = np.abs(seen).max(initial=0)
         unseen = null_space(seen, _NEGLIGIBLE / largest) if largest > _NEGLIGIBLE else np.eye(len(factors))
         changes = in_toys / sizes @ unseen @ unseen.T
-        return [name for name, own in zip(self._names, changes.T, strict=True) if np.linalg.norm(own) > 1e-3]
+        return [name for name, own in zip(self._names, changes.T, strict=True) if np.linalg.norm(own) > _NOTICEABLE]
 
     def control_regions(self, visible: list[int]) -> Iterator[list[int]]:
         """First the channels without any signal, and then also those that the signal only leaks into."""

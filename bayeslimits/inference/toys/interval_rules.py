@@ -1,4 +1,8 @@
-"""The intervals that can be read off a likelihood: from a full fit, or for many toys from a grid."""
+"""The intervals that can be read off a likelihood: from a full fit, or for many toys from a grid.
+
+On a grid, the posterior's mass in each cell is the integral of the prior times the parabola through L at the cell's
+edges and middle. The quantiles follow from the running sum of those masses.
+"""
 
 from __future__ import annotations
 
@@ -23,10 +27,21 @@ from bayeslimits.results.likelihood import Likelihood
 type Kind = Literal["upper", "lower", "central", "shortest", "bound"]
 
 TOY_RTOL = 1e-2
-# The most that log L may rise across a cell, and depart from a straight line, for a limit to hold to 0.1%.
+"""The accuracy of a toy's full fit, whose errors average out over many toys."""
 _STEEPEST, _MOST_BENT = 1.5, 0.1
-# A dip of less than this share is the noise of the cells, and no gap in a region.
+"""The most that log L may rise across a cell, and depart from a straight line, for a limit to hold to 0.1%."""
 _SHALLOWEST_VALLEY = 0.003
+"""A dip of less than this share is the noise of the cells, and no gap in a region."""
+_MOST_BEYOND = 1e-3
+"""The most of the posterior that may lie outside the grid, as a share of the tail that an interval leaves."""
+_FULLEST_CELL = 0.15
+"""A posterior with more than this in one cell owes that to a narrow prior, for which the grid is too coarse."""
+_TRIED_STARTS = 129
+"""The intervals among which the shortest is sought."""
+_AT_BOUND, _SLIVER = 1e-5, 1e-14
+"""Shares of the grid's length: a grid that ends this near a bound reaches it, and the prior is probed this near."""
+_CELL_NODES = 16
+"""The Gauss-Legendre nodes that integrate the prior over each cell."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +66,7 @@ class IntervalRule:
 
     @property
     def _drop(self) -> float:
-        """Of log L, at the ends of a likelihood-ratio interval."""
+        """The fall of log L at the ends of a likelihood-ratio interval."""
         if self._is_one_sided and self.level <= 0.5:
             raise NoAnswerError("a one-sided likelihood-ratio limit needs a level above 50%")
         return float(ndtri(self.level if self._is_one_sided else (1 + self.level) / 2) ** 2 / 2)
@@ -65,7 +80,7 @@ class IntervalRule:
         return pieces[0][0], pieces[-1][1]
 
     def pieces(self, likelihood: Likelihood) -> tuple[tuple[float, float], ...]:
-        """A shortest or a two-sided likelihood-ratio region may have several, and any other has one."""
+        """The region's intervals. Only a shortest or a two-sided likelihood-ratio region may have several."""
         if self.kind == "bound":
             if math.isinf(likelihood.log_insensitive):
                 raise NoAnswerError("there is no sensitivity bound: the data are impossible without a signal")
@@ -79,11 +94,9 @@ class IntervalRule:
         if self._is_one_sided:
             limit = getattr(posterior, f"{self.kind}_limit")(self.level)
             return (self._sided(limit, limit),)
-        return (
-            tuple(posterior.shortest_pieces(self.level))
-            if self.kind == "shortest"
-            else (posterior.central(self.level),)
-        )
+        if self.kind == "shortest":
+            return tuple(posterior.shortest_pieces(self.level))
+        return (posterior.central(self.level),)
 
     def region(self, likelihood: Likelihood | None) -> Array:
         """The pieces as the regions (2, pieces, 1) of one outcome; NaN where there is no answer."""
@@ -107,15 +120,16 @@ class IntervalRule:
         tail = (1 - self.level) / (2 if self.kind == "central" else 1)
         with np.errstate(all="ignore"):
             total = masses.sum(axis=1)
-            held = (heights[0][:, [0, -1]] @ grid.beyond(self.prior) < 1e-3 * min(tail, 0.5) * total) & (total > 0)
+            held = (heights[0][:, [0, -1]] @ grid.beyond(self.prior) < _MOST_BEYOND * min(tail, 0.5) * total) & (
+                total > 0
+            )
             masses /= total[:, None]
-            # Where the posterior is narrower than a few cells, so is the prior, and the grid is too coarse for it.
-            held &= masses.max(axis=1) < 0.15
+            held &= masses.max(axis=1) < _FULLEST_CELL
             held &= ~((masses > tail / 10) & ((np.abs(rises) > _STEEPEST) | (bends > _MOST_BENT))).any(axis=1)
         quantiles = partial(_quantiles, masses, rises + grid.rises(self.prior), grid.edges)
         if self.kind != "shortest":
             return *self._sided(*quantiles(np.array([tail, 1 - tail])).T), held
-        starts = np.linspace(0, tail, 129)
+        starts = np.linspace(0, tail, _TRIED_STARTS)
         lower, upper = quantiles(starts), quantiles(np.minimum(starts + self.level, 1 - 1e-12))
         best, each = (upper - lower).argmin(axis=1), np.arange(len(masses))
         lower, upper = np.where(best == 0, grid.start(self.prior), lower[each, best]), upper[each, best]
@@ -124,6 +138,7 @@ class IntervalRule:
         return lower, upper, held & ~_has_valley(masses / np.diff(grid.edges), edge / 10)
 
     def _by_height(self, grid: Grid, log_l: Array, bends: Array) -> tuple[Array | float, Array | float, Array]:
+        """`of_grid` for the rules without a prior, whose ends are where log L crosses a threshold."""
         edges, parameter = grid.edges, grid.parameter
         if self.kind == "bound":
             threshold = log_l[:, 0] + math.log(self.level)
@@ -142,7 +157,7 @@ class IntervalRule:
             with np.errstate(all="ignore"):
                 share = excess[each, first] / (excess[each, first] - excess[each, first - 1])
             ends.append(np.where(first == 0, bound, places[first] + share * (places[first - 1] - places[first])))
-            held &= (first > 0) | (abs(places[0] - bound) < 1e-5 * np.ptp(edges))
+            held &= (first > 0) | (abs(places[0] - bound) < _AT_BOUND * np.ptp(edges))
         return (-math.inf, ends[1], held) if self.kind == "bound" else (*self._sided(*ends), held)
 
 
@@ -158,7 +173,7 @@ class Grid:
 
     def start(self, prior: Prior) -> float:
         lowest = max(self.parameter.lower, prior.support[0])
-        return lowest if self.edges[0] - lowest < 1e-5 * np.ptp(self.edges) else float(self.edges[0])
+        return lowest if self.edges[0] - lowest < _AT_BOUND * np.ptp(self.edges) else float(self.edges[0])
 
     def _density(self, prior: Prior, values: Array) -> Array:
         if prior not in self._bound:
@@ -172,7 +187,7 @@ class Grid:
     def weights(self, prior: Prior) -> Array:
         """What a likelihood at each cell's left edge, middle and right edge is multiplied by, to integrate it."""
         if prior not in self._weights:
-            t, w = np.polynomial.legendre.leggauss(16)
+            t, w = np.polynomial.legendre.leggauss(_CELL_NODES)
             # Points crowd towards the left edge, where a prior may be singular.
             t, w = ((t + 1) / 2) ** 4, 2 * w * ((t + 1) / 2) ** 3
             widths = np.diff(self.edges)[:, None]
@@ -190,9 +205,9 @@ class Grid:
         length, amounts = np.ptp(self.edges), []
         for end, bound, sign in ((self.edges[0], self.parameter.lower, -1), (self.edges[-1], self.parameter.upper, 1)):
             room = min(abs(bound - end), length)
-            near = np.array([end + sign * room / 2, bound - sign * 1e-14 * length if room < length else end])
+            near = np.array([end + sign * room / 2, bound - sign * _SLIVER * length if room < length else end])
             outside, at_bound = self._density(prior, near)
-            amounts.append((room * outside if room else 0.0) + 1e-14 * length * at_bound)
+            amounts.append((room * outside if room else 0.0) + _SLIVER * length * at_bound)
         return np.array(amounts)
 
 

@@ -1,4 +1,8 @@
-"""The regions of many toys: from batches wherever full fits bear those out, and from full fits elsewhere."""
+"""The regions of many toys: from batches wherever full fits bear those out, and from full fits elsewhere.
+
+A batch follows one mode, and could miss a second. So the toys with the lowest and the highest region, and some at
+random, also get a full fit, and the batch is kept only if they agree. A model without `bins` has full fits throughout.
+"""
 
 from __future__ import annotations
 
@@ -23,21 +27,23 @@ from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.likelihood import Likelihood
 
 TRIAL_TOYS = 32
-# Setting up a batch and checking it take about as long as this many full fits.
+"""The toys on which a batch is tried, to decide whether a study can use batches."""
 _FEWEST_IN_A_BATCH, _FEWEST_HELD = 9, 4
-# If the lowest or the highest toy misses, this share of the toys at that end is left for another batch.
+"""Setting up a batch and checking it take about as long as this many full fits."""
 _FRINGE = 0.02
-# Toys drawn at random for the check, beside those with the lowest and the highest region. There are more
-# where the model's form allows a second peak, which some toys may have though the typical one does not.
+"""If the lowest or the highest toy misses, this share of the toys at that end is left for another batch."""
 _CHECKS, _CHECKS_OF_FOLDS = 1, 6
-# A checked end may miss by this share of its distance from the peak: three times the error of a toy's full fit.
+"""The toys drawn at random for the check, beside those with the lowest and the highest region. There are more where
+the model's form allows a second peak, which some toys may have though the typical one does not.
+"""
 _MOST_MISSED = 0.03
-# A batch that misses is tried once more with this many times the points, before all its toys get full fits.
+"""A checked end may miss by this share of its distance from the peak: three times the error of a toy's full fit."""
 _CARES = 1, 4
-# With few nuisances a batch need hold only this share of the toys, since the rest make another at little cost.
+"""A batch that misses is tried once more with this many times the points, before all its toys get full fits."""
 _LEAST_SHARE = 0.3
-# Up to this cost of one evaluation, a tenth of the toys can afford full fits. Beyond it, hardly any can.
-_CHEAP = 2500
+"""With few nuisances a batch need hold only this share of the toys, since the rest make another at little cost."""
+_CHEAP, _SHARE_IF_CHEAP, _SHARE_IF_COSTLY = 2500, 0.9, 0.99
+"""Up to this cost of one evaluation, a tenth of the toys can afford full fits. Beyond it, hardly any can."""
 
 type Fits = Callable[[int], Likelihood | None]
 
@@ -78,7 +84,8 @@ def batch_obstacle(model: Model, toys: Toys, is_profile: bool = False) -> str | 
             (profile if is_profile else fit)(toys.model(model, 0))
             return "the mode of its nuisances is too hard to follow"
         density = Density(model)
-        needed = _LEAST_SHARE if density.size <= MOST_NUISANCES else 0.9 if density.cost < _CHEAP else 0.99
+        with_many = _SHARE_IF_CHEAP if density.cost < _CHEAP else _SHARE_IF_COSTLY
+        needed = _LEAST_SHARE if density.size <= MOST_NUISANCES else with_many
     return None if share > needed else "its likelihood differs too much from one toy to the next"
 
 

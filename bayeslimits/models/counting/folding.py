@@ -17,10 +17,10 @@ from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.counting.positivity import effective_constraints
 from bayeslimits.models.structure import Folding
 
-# The interpolation between two variations that differ by more than this factor can overshoot the smaller one.
 _LOPSIDED = 3.0
-# A Gaussian nuisance is taken to reach this many standard deviations.
+"""The interpolation between two variations that differ by more than this factor can overshoot the smaller one."""
 _REACH = 4.0
+"""A Gaussian nuisance is taken to reach this many standard deviations."""
 
 
 def folding_of(model: CountingData) -> Folding:

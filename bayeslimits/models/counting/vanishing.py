@@ -10,12 +10,12 @@ from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.effects import Effect, Scale, Shift
 from bayeslimits.models.counting.positivity import rough_shapes
 
-# A signal has vanished when this share is left, which hides a strength well past the nearer cut-off.
 _VANISHED = 1e-4
-# A chance below this moves no figure. It is that of a Gaussian 6.5 standard deviations from zero.
+"""A signal has vanished when this share is left, which hides a strength well past the nearer cut-off."""
 _NEGLIGIBLE = 1e-13
-# Nuisances are named if their chance is at least this share of the largest.
+"""A chance below this moves no figure. It is that of a Gaussian 6.5 standard deviations from zero."""
 _COMPARABLE = 1e-3
+"""Nuisances are named if their chance is at least this share of the largest."""
 
 
 def vanishing_factors(model: CountingData) -> dict[str, Constraint]:

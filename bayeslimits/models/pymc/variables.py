@@ -36,6 +36,8 @@ def state_observed(
         truth = {n.name: pt.constant(np.float64(n.constraint.nominal)) for n in nuisances}
         truth |= {name: variable[i] for variable, own in names.items() for i, name in enumerate(own)}
         fisher = observe(truth | {description.name: pt.cast(parameter, "float64")}) or fisher_terms(model, parameter)
+        for extra in set(model.free_RVs) - {parameter, *names}:
+            raise InputError(f"observe() added {extra.name!r} without data; make it a field that holds a constraint")
         add_jeffreys(prior, parameter, fisher, nominal)
     return Statement(model, parameter, names, inputs, fisher=fisher)
 

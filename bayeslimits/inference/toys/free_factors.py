@@ -95,9 +95,9 @@ def free_factors(
         if not (left := fitter.left_open(values, bins, estimate, truths)):
             return (*factors, *(FreeFactor(name, x, origin) for name, x in zip(names, values.tolist(), strict=True)))
     raise NotApplicableError(
-        f"the counts that are given do not determine the free factor {some(left, _MOST_LISTED)}, and a starting value is no "
-        f"estimate. State the true value to assume, as in --assume '{left[0]}=1' (assume= in Python); the name may "
-        "be a pattern such as *"
+        f"the counts that are given do not determine the free factor {some(left, _MOST_LISTED)}, and a starting "
+        f"value is no estimate. State the true value to assume, as in --assume '{left[0]}=1' (assume= in Python); the "
+        "name may be a pattern such as *"
     )
 
 

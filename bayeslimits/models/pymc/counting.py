@@ -52,7 +52,7 @@ def state_counting(description: CountingData, prior: Prior) -> Statement:
             pm.Potential("backgrounds_not_negative", pt.switch(backgrounds < 0, -np.inf, 0.0))
             allowed = allowed & (backgrounds >= 0).all()
             barrier = pt.log(backgrounds).sum() + (0 if barrier is None else barrier)
-        add_jeffreys(prior, parameter, fisher, nominal)
+        add_jeffreys(prior, parameter, value, fisher, nominal)
     return Statement(model, parameter, names, inputs | {"observed": counts}, expected, tuple(fisher), barrier, allowed)
 
 

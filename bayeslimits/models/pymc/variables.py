@@ -35,10 +35,11 @@ def state_observed(
         names, inputs, nominal = add_nuisances(floating)
         truth = {n.name: pt.constant(np.float64(n.constraint.nominal)) for n in nuisances}
         truth |= {name: variable[i] for variable, own in names.items() for i, name in enumerate(own)}
-        fisher = observe(truth | {description.name: pt.cast(parameter, "float64")}) or fisher_terms(model, parameter)
+        value = truth[description.name] = pt.cast(parameter, "float64")
+        fisher = observe(truth) or fisher_terms(model, parameter)
         for extra in set(model.free_RVs) - {parameter, *names}:
             raise InputError(f"observe() added {extra.name!r} without data; make it a field that holds a constraint")
-        add_jeffreys(prior, parameter, fisher, nominal)
+        add_jeffreys(prior, parameter, value, fisher, nominal)
     return Statement(model, parameter, names, inputs, fisher=fisher)
 
 
@@ -87,10 +88,13 @@ def is_symbolic(prior: Prior) -> bool:
     return isinstance(prior, Jeffreys) and not prior.marginal and prior.log_information is None
 
 
-def add_jeffreys(prior: Prior, variable: Any, fisher: Fisher | None, nominal: dict[Any, Any]) -> None:
-    """If the prior is Jeffreys's, add the root of the Fisher information at the `nominal` nuisances."""
+def add_jeffreys(prior: Prior, variable: Any, value: Any, fisher: Fisher | None, nominal: dict[Any, Any]) -> None:
+    """If the prior is Jeffreys's, add the root of the Fisher information at the `nominal` nuisances.
+
+    `value` is the `variable` as a real number, since an integer has no derivative.
+    """
     if is_symbolic(prior):
-        pm.Potential(f"{variable.name}_prior", pt.log(information(known_fisher(fisher), variable, nominal)) / 2)
+        pm.Potential(f"{variable.name}_prior", pt.log(information(known_fisher(fisher), value, nominal)) / 2)
         _marked(variable, prior)
 
 

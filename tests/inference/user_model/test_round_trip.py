@@ -70,3 +70,9 @@ def test_nothing_is_added_to_the_model_in_context():
         bl.studies.expected_limits(counting)
     assert list(outer.named_vars) == ["outer::x"]
     assert not outer.coords
+
+
+def test_the_jeffreys_prior_of_an_integer_goes_into_pymc():
+    model = bl.Poisson(3, background=1.5, parameter=bl.Parameter("n", 0, 10, integer=True)).to_pymc("jeffreys")
+    log_prior = model.compile_logp(model.potentials)
+    assert log_prior({"n": 4}) - log_prior({"n": 1}) == pytest.approx(-np.log(5.5 / 2.5) / 2)

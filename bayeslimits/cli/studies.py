@@ -11,7 +11,6 @@ from bayeslimits.errors import NoAnswerError
 from bayeslimits.formats.blinding import with_counts
 from bayeslimits.inference.fit import fit
 from bayeslimits.models.base import Model
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.reporting.views.expected import Observed
 from bayeslimits.results.likelihood import Likelihood
 
@@ -26,7 +25,7 @@ def priors(options: Namespace) -> None:
 
 def expected(options: Namespace) -> None:
     model = model_of(options)
-    if options.blind and isinstance(model, Counting):
+    if options.blind and model.bins:
         # A saved result holds its counts.
         bins = model.bins
         model = with_counts(model, lambda position: bins[position].observed, blind=True)
@@ -46,7 +45,7 @@ def expected(options: Namespace) -> None:
 
 def _observed(model: Model, options: Namespace) -> tuple[list[Observed], list[str]]:
     """The observed limit for each prior and level, or else any note on why there is none."""
-    if options.blind or (isinstance(model, Counting) and any(bin.observed is None for bin in model.bins)):
+    if options.blind or model.is_blind:
         return [], []
     try:
         likelihood = fit(model, levels=model.study_levels, progress=progress, **fit_options(options))

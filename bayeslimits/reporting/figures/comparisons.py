@@ -1,7 +1,5 @@
 """Limits and intervals side by side, one to a row: by method, by prior, and as expected."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,15 +10,8 @@ from matplotlib.patches import Patch
 from bayeslimits._core.checks import level
 from bayeslimits.errors import InputError
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.reporting.figures.lettering import (
-    Entries,
-    add_legend,
-    name_rows,
-    padded,
-    quantity_axis,
-    rows_size,
-    shortened,
-)
+from bayeslimits.reporting.figures.axes import Entries, add_legend, name_rows, padded, quantity_axis, rows_size
+from bayeslimits.reporting.figures.lettering import shortened
 from bayeslimits.reporting.figures.style import BLUE, GREY, INNER_BAND, OUTER_BAND, RED, canvas, marker_style
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.digits import limit_of
@@ -31,7 +22,24 @@ from bayeslimits.studies.outcome import Outcome
 
 
 def plot_intervals(outcome: Outcome, cl: Level | None = None, *, ax: Any = None, look: Look = PLAIN) -> Any:
-    """Each method's interval as a bar, with a mark at its one-sided limit."""
+    """Draw each method's interval as a bar, with a mark at its one-sided limit.
+
+    Parameters
+    ----------
+    outcome : Outcome
+        The result of `summarise`, usually for several methods.
+    cl : float or str, optional
+        The level. The default is the first that the model asks for, or 95%.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    Axes
+        What was drawn on. `save_figure` writes it to a file.
+    """
     model = outcome.likelihood.model
     parameter, cl = model.parameter, level(model.study_levels[0] if cl is None else cl)
     side = parameter.limit_side
@@ -82,7 +90,22 @@ def _mark_bounds(ax: Any, parameter: Parameter, view: tuple[float, float]) -> En
 def plot_prior_sensitivity(
     studies: PriorSensitivity | Sequence[PriorSensitivity], *, ax: Any = None, look: Look = PLAIN
 ) -> Any:
-    """The limit under each prior, for one level or several. A line carries the baseline through all rows."""
+    """Draw the limit under each prior, with a line that carries the baseline through all rows.
+
+    Parameters
+    ----------
+    studies : PriorSensitivity or a sequence of them
+        The result of `studies.prior_sensitivity`, for one level or several.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    Axes
+        What was drawn on. `save_figure` writes it to a file.
+    """
     studies = [studies] if isinstance(studies, PriorSensitivity) else studies
     parameter = studies[0].parameter
     rows = list(dict.fromkeys((row.group, row.prior) for study in studies for row in study.rows))
@@ -113,13 +136,26 @@ def plot_prior_sensitivity(
 
 
 def plot_expected(
-    results: Expected | Sequence[Expected],
-    observed: Sequence[float | None] = (),
-    *,
-    ax: Any = None,
-    look: Look = PLAIN,
+    results: Expected | Sequence[Expected], observed: Sequence[float | None] = (), *, ax: Any = None, look: Look = PLAIN
 ) -> Any:
-    """The median and the bands of each expected limit, with the `observed` limits in the same order."""
+    """Draw the median and the bands of each expected limit.
+
+    Parameters
+    ----------
+    results : Expected or a sequence of them
+        The result of `studies.expected_limits`.
+    observed : sequence of float, optional
+        The observed limits, in the same order. None stands for one that is missing.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    Axes
+        What was drawn on. `save_figure` writes it to a file.
+    """
     results = [results] if isinstance(results, Expected) else results
     parameter, first = results[0].parameter, results[0]
     seen = np.array(observed, dtype=float)

@@ -1,36 +1,42 @@
 """What repeated experiments would give: coverage, and confidence belts."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
+from bayeslimits.classical.root_finding import Intervals
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.reporting.figures.lettering import (
-    Entries,
-    add_legend,
-    padded,
-    quantity_axis,
-    shortened,
-    title_axis,
-    unit_text,
-)
+from bayeslimits.reporting.figures.axes import Entries, add_legend, padded, quantity_axis, title_axis
+from bayeslimits.reporting.figures.lettering import shortened, unit_text
 from bayeslimits.reporting.figures.style import GREY, canvas, line_style, marker_style
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.quoting import INTERVAL_WORDS
 from bayeslimits.reporting.text.rounding import level_text
-
-if TYPE_CHECKING:
-    from bayeslimits.classical.root_finding import Intervals
-    from bayeslimits.validation.coverage_study.result import Coverage
+from bayeslimits.validation.coverage_study.result import Coverage
 
 
 def plot_coverage(results: Coverage | Sequence[Coverage], *, ax: Any = None, look: Look = PLAIN) -> Any:
-    """Coverage against the true value: a line with every jump if it is exact, and points with errors from toys."""
+    """Draw the coverage against the true value.
+
+    An exact result is a line with every jump, and one from toys is points with errors.
+
+    Parameters
+    ----------
+    results : Coverage or a sequence of them
+        The results of `validation.coverage`.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    Axes
+        What was drawn on. `save_figure` writes it to a file.
+    """
     results = results if isinstance(results, Sequence) else [results]
     first, levels = results[0], sorted({result.level for result in results})
     heights = [100 * level for level in levels]
@@ -66,9 +72,27 @@ def plot_belt(
     ax: Any = None,
     look: Look = PLAIN,
 ) -> Any:
-    """The interval for each outcome, from `validation.belt`, for one method or several by name.
+    """Draw the interval that each possible outcome would give.
 
-    Outcomes of an integer type are counts, and any others are measured values.
+    Parameters
+    ----------
+    outcomes : array_like
+        Counts if they are of an integer type, and otherwise measured values.
+    belts : mapping
+        The result of `validation.belt` for those outcomes, by the name of each method.
+    parameter : Parameter
+        What the intervals are for.
+    observed : float, optional
+        An outcome to mark.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    Axes
+        What was drawn on. `save_figure` writes it to a file.
     """
     outcomes = np.asarray(outcomes)
     are_counts = outcomes.dtype.kind in "iu"

@@ -1,7 +1,5 @@
 """Where a likelihood is worth drawing or tabulating."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -10,9 +8,16 @@ from bayeslimits._core.checks import Array
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.results.likelihood import Likelihood
 
-LEAST_RATIO = 1e-4
-_GREATEST_RATIO = 1e12
+LEAST_RATIO, _GREATEST_RATIO = 1e-4, 1e12
+"""R is drawn down to the first. Above the second, its fall through 0.05 would be lost among the decades."""
 _DROP = 7.0
+"""A fall of ln L by this much is 3.7 sigma, just past the top of the plot of -2 ln L."""
+_VISIBLE_CHANGE = 0.02
+"""A logarithmic axis starts where R differs from 1 by this much, which is about the least that the eye sees."""
+_LEAST_SPAN = 300
+"""The least ratio of the ends of a logarithmic axis, so that the plateau at R = 1 is seen."""
+_TAIL_WIDTHS = 8
+"""A slowly falling tail is cut this many widths of the peak away, so that the peak keeps a fair part of the axis."""
 
 
 def is_logarithmic(likelihood: Likelihood) -> bool:
@@ -33,8 +38,8 @@ def ratio_points(likelihood: Likelihood, number: int) -> Array:
     if not is_logarithmic(likelihood):
         return _between(likelihood, first, last, number)
     trial = last * np.logspace(-12, 0, 241)
-    moved = trial[np.abs(likelihood.r(trial) - 1) > 0.02]
-    first = max(min(moved[0] if moved.size else last, last / 300), likelihood.reach[0])
+    moved = trial[np.abs(likelihood.r(trial) - 1) > _VISIBLE_CHANGE]
+    first = max(min(moved[0] if moved.size else last, last / _LEAST_SPAN), likelihood.reach[0])
     return np.geomspace(first, last, number).clip(first, last)
 
 
@@ -49,7 +54,7 @@ def _span(likelihood: Likelihood, drop: float) -> tuple[float, float]:
     low, high = likelihood.within(2.0)
     if math.isinf(high - low):
         low, high = np.nan_to_num([low, high], posinf=likelihood.centre, neginf=likelihood.centre)
-    room = 8 * max(high - low, likelihood.width)
+    room = _TAIL_WIDTHS * max(high - low, likelihood.width)
     return float(max(first, low - room)), float(min(last, high + room))
 
 

@@ -1,15 +1,14 @@
 """The likelihood without any prior: the R-function and -2 ln L."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from bayeslimits.errors import InputError
+from bayeslimits.reporting.figures.axes import Entries, add_legend, quantity_axis, title_axis
 from bayeslimits.reporting.figures.curve_points import LEAST_RATIO, is_logarithmic, log_likelihood_points, ratio_points
-from bayeslimits.reporting.figures.lettering import Entries, add_legend, amount, quantity_axis, shortened, title_axis
+from bayeslimits.reporting.figures.lettering import amount, shortened
 from bayeslimits.reporting.figures.style import GREY, canvas, line_style, marker_style
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.quoting import quoted_bounds
@@ -24,7 +23,26 @@ _POINTS, _HIGHEST = 400, 12.0
 def plot_r_function(
     likelihoods: Experiments, combined: Likelihood | None = None, *, ax: Any = None, look: Look = PLAIN
 ) -> Any:
-    """R for one likelihood, or for several by name. The sensitivity bound is that of `combined`, or of the only one."""
+    """Draw R, the likelihood over its value where the experiment is insensitive.
+
+    The sensitivity bound that is marked is that of `combined`, or of the only likelihood.
+
+    Parameters
+    ----------
+    likelihoods : Likelihood or mapping
+        One likelihood, or several by name.
+    combined : Likelihood, optional
+        Their combination, which is drawn in black.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    Axes
+        What was drawn on. `save_figure` writes it to a file.
+    """
     curves = _named(likelihoods, combined, "R-function")
     everything = [likelihood for _, likelihood, _ in curves]
     values = np.unique(np.concatenate([ratio_points(likelihood, _POINTS) for likelihood in everything]))
@@ -54,7 +72,24 @@ def plot_r_function(
 def plot_log_likelihood(
     likelihoods: Experiments, combined: Likelihood | None = None, *, ax: Any = None, look: Look = PLAIN
 ) -> Any:
-    """-2 ln L, each curve counted from its own minimum."""
+    """Draw -2 ln L, with each curve counted from its own minimum.
+
+    Parameters
+    ----------
+    likelihoods : Likelihood or mapping
+        One likelihood, or several by name.
+    combined : Likelihood, optional
+        Their combination, which is drawn in black.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    Axes
+        What was drawn on. `save_figure` writes it to a file.
+    """
     curves = _named(likelihoods, combined, "")
     values = np.unique(np.concatenate([log_likelihood_points(likelihood, _POINTS) for _, likelihood, _ in curves]))
     with canvas(ax, look) as ax:

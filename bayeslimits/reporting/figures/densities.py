@@ -1,25 +1,15 @@
 """Posterior densities, drawn from the curve itself so that they are true at a boundary."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from matplotlib.patches import Patch
 
 from bayeslimits._core.checks import Array, level
 from bayeslimits.errors import InputError, unknown
-from bayeslimits.reporting.figures.lettering import (
-    Entries,
-    add_legend,
-    amount,
-    quantity_axis,
-    shortened,
-    symbol,
-    title_axis,
-    unit_text,
-)
+from bayeslimits.reporting.figures.axes import Entries, add_legend, quantity_axis, title_axis
+from bayeslimits.reporting.figures.lettering import amount, shortened, symbol, unit_text
 from bayeslimits.reporting.figures.style import BLUE, GREY, SHADE, canvas, line_style, marker_style
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.digits import Side, SummaryText, limit_of
@@ -29,8 +19,13 @@ from bayeslimits.results.posterior import Level, Posterior, numerics_of
 
 type Interval = Literal["upper", "lower", "central", "shortest"]
 
-_INTERVALS = ("upper", "lower", "central", "shortest")
+_INTERVALS = get_args(Interval.__value__)
 _MOST_BARS = 80
+"""An integer with more values in view is drawn as a curve, since its bars would merge."""
+_SPIKE, _HEIGHT_BESIDE_SPIKE = 12, 4
+"""A peak this many times the usual density is a spike, and the axis then ends at the lower multiple. Set by eye."""
+_TAIL_WIDTHS = 1.5
+"""A long tail is cut this many widths of the central 80% beyond that interval. Set by eye."""
 
 
 def plot_posterior(
@@ -43,9 +38,34 @@ def plot_posterior(
     ax: Any = None,
     look: Look = PLAIN,
 ) -> Any:
-    """The density with an interval shaded: by default the limit of a search, or else the shortest interval.
+    """Draw the posterior density, with an interval shaded.
 
-    The `prior` and the `likelihood` are added on request, scaled to the posterior's height.
+    Parameters
+    ----------
+    posterior : Posterior
+        What to draw.
+    cl : float or str, optional
+        The level. The default is the first that the model asks for, or 95%.
+    interval : str, optional
+        `upper`, `lower`, `central` or `shortest`. The default is the limit for a search, and otherwise `shortest`.
+    prior, likelihood : bool
+        Whether to add those curves, scaled to the posterior's height.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    Axes
+        What was drawn on. `save_figure` writes it to a file.
+
+    Examples
+    --------
+    >>> import bayeslimits as bl
+    >>> ax = plot_posterior(bl.fit(bl.Poisson(0)).posterior(), 0.9)
+    >>> ax.get_legend().get_texts()[1].get_text()
+    'mu < 2.31 (90% credible)'
     """
     parameter = posterior.parameter
     if (prior or likelihood) and parameter != posterior.likelihood.parameter:
@@ -66,9 +86,8 @@ def plot_posterior(
         if likelihood:
             entries.append((_scaled(ax, values, posterior.likelihood.log(values), top, 1), "Likelihood (scaled)"))
         if prior:
-            entries.append(
-                (_scaled(ax, values, numerics_of(posterior).log_prior(values), top / 2, 2), "Prior (scaled)")
-            )
+            logs = numerics_of(posterior).log_prior(values)
+            entries.append((_scaled(ax, values, logs, top / 2, 2), "Prior (scaled)"))
         _finish(ax, posterior, values, top, entries)
     return ax
 
@@ -76,7 +95,24 @@ def plot_posterior(
 def plot_posteriors(
     posteriors: Sequence[Posterior], cl: Level | None = None, *, ax: Any = None, look: Look = PLAIN
 ) -> Any:
-    """The densities under several priors, with a mark at each one's limit or at the ends of its interval."""
+    """Draw the densities under several priors, with a mark at each one's limit or at the ends of its interval.
+
+    Parameters
+    ----------
+    posteriors : sequence of Posterior
+        The posteriors of one parameter.
+    cl : float or str, optional
+        The level. The default is the first that the model asks for, or 95%.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    Axes
+        What was drawn on. `save_figure` writes it to a file.
+    """
     if not posteriors:
         raise InputError("there are no posteriors to draw")
     regions = [_region(posterior, cl, None) for posterior in posteriors]
@@ -118,10 +154,10 @@ def _region(posterior: Posterior, cl: Level | None, interval: Interval | None) -
 
 
 def _view(posterior: Posterior, marks: Array) -> tuple[float, float]:
-    """Nearly all of the probability, but not so much of a long tail that the peak is lost."""
+    """The range to draw: nearly all of the probability, but not so much of a long tail that the peak is lost."""
     parameter = posterior.parameter
     first, low, high, last = numerics_of(posterior).rough_quantile(np.array([0.001, 0.1, 0.9, 0.999]))
-    first, last = max(first, low - 1.5 * (high - low)), min(last, high + 1.5 * (high - low))
+    first, last = max(first, low - _TAIL_WIDTHS * (high - low)), min(last, high + _TAIL_WIDTHS * (high - low))
     first, last = marks.min(initial=first), marks.max(initial=last)
     span = max(last - first, 10.0 * parameter.integer)
     near_lower, near_upper = first - parameter.lower < span / 3, parameter.upper - last < span / 3
@@ -142,11 +178,11 @@ def _grid(posteriors: Sequence[Posterior], marks: Array) -> Array:
 
 
 def _height(posterior: Posterior, values: Array) -> float:
-    """The peak, unless that is a spike, which then runs off the top."""
+    """The height of the axis: that of the peak, unless that is a spike, which then runs off the top."""
     usual = float(np.median(posterior.pdf(numerics_of(posterior).rough_quantile(np.linspace(0.1, 0.9, 17)))))
     density = posterior.pdf(values)
     peak = float(density[np.isfinite(density)].max())
-    return peak if posterior.parameter.integer or peak < 12 * usual else 4 * usual
+    return peak if posterior.parameter.integer or peak < _SPIKE * usual else _HEIGHT_BESIDE_SPIKE * usual
 
 
 def _drawable(density: Array, top: float) -> Array:

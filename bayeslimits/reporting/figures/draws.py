@@ -1,7 +1,5 @@
 """ArviZ's pair and trace plots of the parameter and chosen nuisances, on axes that pyplot never sees."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +10,8 @@ import xarray as xr
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import NotApplicableError, unknown
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.reporting.figures.lettering import literal, padded, symbol, title_axis, unit_text
+from bayeslimits.reporting.figures.axes import padded, title_axis
+from bayeslimits.reporting.figures.lettering import literal, symbol, unit_text
 from bayeslimits.reporting.figures.style import BLUE, canvas, line_style
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.results.draw_summary import nuisance_draws
@@ -20,7 +19,9 @@ from bayeslimits.results.draws import variable_name
 
 _USUAL_NUISANCES = 3
 _POINTS_PER_CHAIN = 250
+"""A pair plot thins the draws to about this many, since more only make a blot and a large PDF."""
 _LINE = 16
+"""The characters of a name that fit beside a panel."""
 
 type Column = tuple[str, str, Array]
 
@@ -33,9 +34,25 @@ def plot_pairs(
     ax: Any = None,
     look: Look = PLAIN,
 ) -> Any:
-    """Each variable against each other one. For n nuisances, `ax` is n by n axes.
+    """Draw each variable against each other one, with ArviZ.
 
-    By default the nuisances are the three that are most correlated with the parameter.
+    Parameters
+    ----------
+    draws : xarray.DataTree
+        The result of `Posterior.draws`.
+    parameter : Parameter
+        The parameter of interest.
+    nuisances : sequence of str, optional
+        The nuisances to show. The default is the three most correlated with the parameter.
+    ax : array of Axes, optional
+        For n nuisances, n by n axes. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    array of Axes
+        What was drawn on. `save_figure` writes it to a file.
     """
     from arviz_plots import plot_pair_focus
 
@@ -74,7 +91,26 @@ def plot_traces(
     ax: Any = None,
     look: Look = PLAIN,
 ) -> Any:
-    """Each variable against the number of the draw, with a line for each chain. `ax` is one axes for each variable."""
+    """Draw each variable against the number of the draw, with ArviZ. Each chain is a line.
+
+    Parameters
+    ----------
+    draws : xarray.DataTree
+        The result of `Posterior.draws`.
+    parameter : Parameter
+        The parameter of interest.
+    nuisances : sequence of str, optional
+        The nuisances to show. The default is the three most correlated with the parameter.
+    ax : array of Axes, optional
+        One for each variable. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    array of Axes
+        What was drawn on. `save_figure` writes it to a file.
+    """
     from arviz_plots import plot_trace
 
     columns = _columns(draws, parameter, nuisances)
@@ -109,7 +145,7 @@ def _columns(draws: xr.DataTree, parameter: Parameter, chosen: Sequence[str] | N
 
 
 def _wrapped(name: str) -> str:
-    """In lines that fit a panel, broken after a separator where there is one."""
+    """Break a name into lines that fit a panel, after a separator where there is one."""
     lines = [""]
     for word in re.findall(rf"[^_/ ]{{1,{_LINE - 1}}}[_/ ]?|.", name):
         if len(lines[-1] + word) > _LINE:
@@ -125,7 +161,7 @@ def _correlation(first: Array, second: Array) -> float:
 
 
 def _dataset(arrays: Sequence[Array]) -> xr.Dataset:
-    """Under names of our own, since ArviZ reads `~` in a name as an instruction."""
+    """Gather the draws under names of our own, since ArviZ reads `~` in a name as an instruction."""
     coords = dict(zip(("chain", "draw"), map(np.arange, arrays[0].shape), strict=True))
     return xr.Dataset({f"v{place}": (("chain", "draw"), x) for place, x in enumerate(arrays)}, coords)
 

@@ -1,23 +1,13 @@
 """What the fit does with the nuisances and the counts: pulls and impacts, and observed against predicted."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from bayeslimits.errors import NotApplicableError
-from bayeslimits.reporting.figures.lettering import (
-    Entries,
-    add_legend,
-    name_rows,
-    padded,
-    rows_size,
-    shortened,
-    title_axis,
-    unit_text,
-)
+from bayeslimits.reporting.figures.axes import Entries, add_legend, name_rows, padded, rows_size, title_axis
+from bayeslimits.reporting.figures.lettering import shortened, unit_text
 from bayeslimits.reporting.figures.style import BLUE, GREY, SHADE, canvas, marker_style
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.rounding import level_text
@@ -31,9 +21,23 @@ _GAP = 0.08
 def plot_impacts(
     studies: Impacts | Sequence[Impacts], *, most: int = MOST_ROWS, ax: Any = None, look: Look = PLAIN
 ) -> Any:
-    """Pulls beside the changes of the limit, for the `most` nuisances that move it furthest. `ax` is a pair of axes.
+    """Draw the nuisances' pulls beside the changes of the limit when each is fixed.
 
-    Of several studies, the first gives the order and the pulls.
+    Parameters
+    ----------
+    studies : Impacts or a sequence of them
+        The results of `studies.impacts`. The first gives the order and the pulls.
+    most : int
+        How many nuisances to show, of those that move the limit furthest.
+    ax : array of Axes, optional
+        A pair. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    array of Axes
+        What was drawn on. `save_figure` writes it to a file.
     """
     studies = [studies] if isinstance(studies, Impacts) else studies
     first, parameter = studies[0], studies[0].parameter
@@ -72,7 +76,24 @@ def plot_impacts(
 
 
 def plot_counts(fit: GoodnessOfFit, *, most: int = MOST_ROWS, ax: Any = None, look: Look = PLAIN) -> Any:
-    """Observed and predicted counts beside their difference, for the `most` worst channels. `ax` is a pair of axes."""
+    """Draw the observed and the predicted counts beside their difference.
+
+    Parameters
+    ----------
+    fit : GoodnessOfFit
+        The result of `studies.goodness_of_fit`.
+    most : int
+        How many channels to show, of those that deviate most.
+    ax : array of Axes, optional
+        A pair. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    array of Axes
+        What was drawn on. `save_figure` writes it to a file.
+    """
     if not fit.channels:
         raise NotApplicableError("the model has no counts to draw")
     columns = np.array([(c.observed, c.mean, c.sd, c.lower, c.upper) for c in fit.channels]).T

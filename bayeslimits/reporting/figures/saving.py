@@ -1,7 +1,5 @@
 """Figures as files."""
 
-from __future__ import annotations
-
 import io
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Scans: limits over a mass, exclusion contours, and the R-function in two dimensions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import matplotlib as mpl
@@ -11,17 +9,9 @@ from matplotlib.lines import Line2D
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import NoAnswerError, NotApplicableError
+from bayeslimits.reporting.figures.axes import Entries, add_legend, padded, quantity_axis, title_axis
 from bayeslimits.reporting.figures.comparisons import band_entries
-from bayeslimits.reporting.figures.lettering import (
-    Entries,
-    add_legend,
-    literal,
-    padded,
-    quantity_axis,
-    shortened,
-    title_axis,
-    unit_text,
-)
+from bayeslimits.reporting.figures.lettering import literal, shortened, unit_text
 from bayeslimits.reporting.figures.style import GREY, INNER_BAND, OUTER_BAND, RED, canvas
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.rounding import level_text
@@ -29,6 +19,9 @@ from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.studies import Scan
 
 _MOST_NAMES = 24
+"""With more points their names would overlap, so they are numbered."""
+_FAR_THRESHOLD = 30
+"""A threshold further from the limits than this factor, such as 1 for a branching ratio, would flatten them."""
 _RATIOS = (0.01, STANDARD_RATIO, 0.2, 0.5, 0.9, 1.1, 2, 5)
 _CONTOURS: dict[Any, tuple[str, dict[str, Any]]] = {
     "observed": ("Observed", {"color": RED, "linewidth": 2.2}),
@@ -39,7 +32,22 @@ _CONTOURS: dict[Any, tuple[str, dict[str, Any]]] = {
 
 
 def plot_scan(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
-    """Observed and expected limits with their bands. Points that lie on no single axis stand side by side."""
+    """Draw a scan's observed and expected limits, with their bands.
+
+    Parameters
+    ----------
+    scan : Scan
+        The result of `studies.scan`. Points that lie on no single axis stand side by side.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    Axes
+        What was drawn on. `save_figure` writes it to a file.
+    """
     is_line = len(scan.dimensions) == 1
     places = scan.coordinate(scan.dimensions[0]) if is_line else np.arange(len(scan.points), dtype=float)
     observed, bands = scan.limits(), np.array([scan.limits(sigma) for sigma in range(-2, 3)])
@@ -51,8 +59,7 @@ def plot_scan(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
             entries.append((ax.plot(places, observed, marker="o", color="black", zorder=4, **style)[0], "Observed"))
         if np.isfinite(bands).any():
             entries += _draw_bands(ax, places, bands, is_line)
-        # A threshold that is decades away, such as the default of 1 for a branching ratio, would flatten the limits.
-        if scan.tests_threshold and figures.min() / 30 < scan.threshold < figures.max() * 30:
+        if scan.tests_threshold and figures.min() / _FAR_THRESHOLD < scan.threshold < figures.max() * _FAR_THRESHOLD:
             figures = np.append(figures, scan.threshold)
             entries.append((ax.axhline(scan.threshold, color=RED, linewidth=1.2), f"Threshold {scan.threshold:g}"))
         if failed := [place for place, point in zip(places, scan.points, strict=True) if point.status != "ok"]:
@@ -89,7 +96,22 @@ def _name_points(ax: Any, scan: Scan) -> None:
 
 
 def plot_exclusion(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
-    """The contours of a scan over two axes, above its points in the colour of their limits."""
+    """Draw the exclusion contours above the scan's points, which have the colour of their limits.
+
+    Parameters
+    ----------
+    scan : Scan
+        A scan over two axes.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    Axes
+        What was drawn on. `save_figure` writes it to a file.
+    """
     if len(scan.dimensions) != 2:
         raise NotApplicableError("exclusion contours need a scan over two axes")
     line: Any = "observed" if np.isfinite(scan.limits()).any() else "expected"
@@ -118,7 +140,22 @@ def plot_exclusion(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
 
 
 def plot_r_map(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
-    """R against the scan's axis and the parameter, with the line of the sensitivity bounds."""
+    """Draw R against the scan's axis and the parameter, with the line of the sensitivity bounds.
+
+    Parameters
+    ----------
+    scan : Scan
+        A scan over one axis.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    look : Look
+        An experiment's style and label.
+
+    Returns
+    -------
+    Axes
+        What was drawn on. `save_figure` writes it to a file.
+    """
     ratios = scan.r_function()
     places, values = scan.coordinate(scan.dimensions[0]), ratios["value"].values
     with canvas(ax, look, (4.6, 3.6)) as ax:

@@ -1,7 +1,5 @@
 """The style of a figure, and the axes that it is drawn on. Nothing here outlasts the drawing."""
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -43,10 +41,11 @@ _OURS = {
 # The experiments' sizes are for figures a foot wide, so only these settings are taken from their styles.
 _BORROWED = re.compile(r"[xy]axis\.|axes\.unicode_minus|[xy]tick\.(direction|top|right|minor\.visible)")
 _MARGIN = 0.06
+"""The inches of white around a figure's labels."""
 
 
 class _Displayable(Figure):
-    """A notebook shows it although pyplot does not know of it."""
+    """A figure that a notebook can show although pyplot does not know of it."""
 
     def _repr_png_(self) -> bytes:
         with io.BytesIO() as file:
@@ -106,7 +105,7 @@ def _add_label(ax: Any, label: str) -> None:
 
 
 def _enclose(figure: Figure) -> None:
-    """One measurement of the labels, where a layout engine would repeat several for every file."""
+    """Grow the figure to hold its labels. They are measured once, and not for each file as a layout engine would."""
     box, inches = figure.get_tightbbox().padded(_MARGIN), figure.get_size_inches()
     for ax in figure.axes:
         ax.set_position(Bbox((ax.get_position().get_points() * inches - box.p0) / box.size))

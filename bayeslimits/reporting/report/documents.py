@@ -1,7 +1,5 @@
 """A report's sections as a web page, a LaTeX note, and macros for the numbers that they quote."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Sequence
 
@@ -25,7 +23,7 @@ def _environment(**options: object) -> Environment:
 
 
 def page(title: str, sections: Sequence[Section]) -> str:
-    """It holds its figures and its style, and no script."""
+    """The web page. It holds its figures and its style, and no script."""
     environment = _environment(autoescape=True)
     environment.filters |= {
         "prose": lambda prose: Markup(as_html(prose)),

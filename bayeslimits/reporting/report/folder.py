@@ -1,7 +1,5 @@
 """Writing a report's folder: all of it or none, and never at the cost of a file that a report did not write."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -30,7 +28,7 @@ def check_folder(folder: Path, names: Iterable[str]) -> None:
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Every file is complete on the disk before the first one takes its place."""
+    """Write the files and their manifest. All are complete on the disk before the first one takes its place."""
     check_folder(folder, files)
     earlier = _earlier(folder)
     manifest = json.dumps({_KEY: {name: _checksum(content) for name, content in files.items()}}, indent=1)

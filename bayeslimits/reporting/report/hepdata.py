@@ -1,7 +1,5 @@
 """A HEPData submission of the limits and the likelihood curve."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -34,7 +32,7 @@ def submission_files(outcome: Outcome) -> dict[str, str]:
 
 
 def _text(text: str) -> str:
-    """HEPData's pages typeset what stands between dollar signs."""
+    """Escape dollar signs, since HEPData's pages typeset what stands between them."""
     return one_line(text).replace("$", r"\$")
 
 
@@ -60,7 +58,7 @@ def _limits(outcome: Outcome) -> tuple[str, str, Document]:
 
 
 def _curve(likelihood: Likelihood) -> tuple[str, str, Document]:
-    """R where it exists, and otherwise -2 ln L."""
+    """The table of R where that exists, and otherwise of -2 ln L."""
     parameter = likelihood.parameter
     try:
         values = ratio_points(likelihood, _POINTS)

@@ -1,7 +1,5 @@
 """The sections that the fit alone gives."""
 
-from __future__ import annotations
-
 import platform
 import shlex
 from collections.abc import Iterable, Iterator
@@ -13,14 +11,14 @@ from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.formats.saved_result import versions
 from bayeslimits.inference.toys.free_factors import nominal_values
 from bayeslimits.inference.toys.generate import CountingSimulator
-from bayeslimits.models.counting.description import Counting
-from bayeslimits.models.measurements import Measurements
+from bayeslimits.models.base import Model
 from bayeslimits.reporting import figures
-from bayeslimits.reporting.report.methods_paragraph import listing, methods_paragraph
+from bayeslimits.reporting.report.methods_paragraph import methods_paragraph
+from bayeslimits.reporting.report.model_words import data_tables
 from bayeslimits.reporting.report.sections import Content, Illustration, Request
 from bayeslimits.reporting.text.digits import Side, SummaryText, limit_of
 from bayeslimits.reporting.text.phrases import checks_line, mean_and_sd, p_value_text, prior_words
-from bayeslimits.reporting.text.prose import MISSING, Number, Prose, Quantity, Symbol, numbers, unit_of
+from bayeslimits.reporting.text.prose import MISSING, Number, Prose, Quantity, Symbol, listing, numbers, unit_of
 from bayeslimits.reporting.text.quoting import is_one_sided, is_search, quoted_bounds, relation, variable_suffix
 from bayeslimits.reporting.text.rounding import level_text, significant, with_uncertainty
 from bayeslimits.reporting.text.tables import Table
@@ -40,29 +38,26 @@ def result(request: Request) -> Content:
     outcome, posterior, level = request.outcome, request.posterior, request.level
     symbol = Symbol(posterior.parameter)
     shaded = "limit" if is_search(request.likelihood) else "shortest interval"
-    drawn = [
-        Illustration(
-            "posterior",
-            ("The posterior of ", symbol, f", with the {level_text(level)} credible {shaded} shaded."),
-            figures.plot_posterior(posterior, level, look=request.look),
-        )
-    ]
+    caption = "The posterior of ", symbol, f", with the {level_text(level)} credible {shaded} shaded."
+    drawn = [Illustration("posterior", caption, figures.plot_posterior(posterior, level, look=request.look))]
     if len(outcome.beliefs) > 1:
         axes = figures.plot_posteriors([belief.posterior for belief in outcome.beliefs], level, look=request.look)
         drawn.append(Illustration("posteriors", ("The posterior of ", symbol, " under each prior."), axes))
     is_poor = outcome.goodness is not None and outcome.goodness.is_poor
     notes = tuple(note for note in outcome.notes if not note.startswith("THE MODEL"))
-    tables = tuple(tables_of(outcome))
     paragraphs: list[Prose] = [tuple(_headline(request))]
     errors = [row.summary.errors for belief in outcome.beliefs for row in belief.rows]
     if error := max(max(own.upper_limit or 0.0, own.lower_limit or 0.0) for own in errors):
         quoted = Number(significant(error, 1, "up"), "NumericalError"), unit_of(posterior.parameter)
         paragraphs.append(("The numerical error of any limit on ", symbol, " is at most about ", quoted, "."))
-    return Content(tuple(paragraphs), tuple(drawn), tables, notes, warning=POOR_FIT * is_poor)
+    return Content(paragraphs, drawn, tables_of(outcome), notes, warning=POOR_FIT * is_poor)
 
 
 def _headline(request: Request) -> Iterator[Prose]:
-    """A rate or a mass keeps its limit when the likelihood closes, so that the data do not choose what is quoted."""
+    """The report's first sentences.
+
+    A rate or a mass keeps its limit even if the likelihood is closed, so that the data do not choose what is quoted.
+    """
     parameter = request.likelihood.parameter
     row = next(row for row in request.outcome.beliefs[0].rows if row.summary.level == request.level)
     summary, side, unit = row.summary, parameter.limit_side, unit_of(parameter)
@@ -96,38 +91,30 @@ def methods(request: Request) -> Content:
 
 
 def inputs(request: Request) -> Content:
-    model, tables = request.likelihood.model, list[Table]()
-    if isinstance(model, Counting):
-        tables += _counting_tables(model, request.likelihood.width)
-    elif isinstance(model, Measurements):
-        names = model.names or [str(number + 1) for number in range(len(model.values))]
-        stated = zip(names, model.values, model.sigmas, strict=True)
-        rows = [(name, *numbers(f"{value:.12g}", f"{sigma:.12g}")) for name, value, sigma in stated]
-        caption = f"The measurements{unit_of(model.parameter, ', in {}')}."
-        tables.append(Table("measurements", caption, ("Measurement", "Value", "Error"), rows))
+    model = request.likelihood.model
+    tables = [_channels_table(model, request.likelihood.width)] if model.bins else data_tables(model)
+    if rows := [(name, str(constraint)) for name, constraint in model.constraints.items()]:
+        tables.append(Table("nuisances", "The nuisance parameters and their priors.", ("Nuisance", "Prior"), rows))
     priors = [prior_words(belief.posterior.prior) for belief in request.outcome.beliefs]
-    described = model.describe()[: 1 if isinstance(model, Counting) else None]
-    facts = [("Model", "; ".join(described)), ("Prior", "; ".join(priors))]
-    return Content(tables=tuple(tables), facts=tuple(facts))
+    # The tables of a counting model say more than the details of its description.
+    described = model.describe()[: 1 if model.bins else None]
+    return Content(tables=tables, facts=[("Model", "; ".join(described)), ("Prior", "; ".join(priors))])
 
 
-def _counting_tables(model: Counting, scale: float) -> Iterator[Table]:
+def _channels_table(model: Model, scale: float) -> Table:
     """`scale` is a value of the parameter at which the signal is not lost in the rounding of the background."""
-    generator, parameter, nominal = CountingSimulator(model), model.parameter, nominal_values(model)
-    without = generator.expected(0.0 if model.is_linear else parameter.insensitive_value, nominal)[:, 0]
+    simulator, parameter, nominal = CountingSimulator(model), model.parameter, nominal_values(model)
+    without = simulator.expected(0.0 if model.is_linear else parameter.insensitive_value, nominal)[:, 0]
     columns = {"Observed": np.array(model.require_counts()), "Without signal": without}
     caption: Prose = "Observed and expected events, with nuisances as stated and any free factors fitted."
     if model.is_linear:
-        columns["Signal"] = (generator.expected(scale, nominal)[:, 0] - without) / scale
+        columns["Signal"] = (simulator.expected(scale, nominal)[:, 0] - without) / scale
         caption = caption, " The signal is for ", Symbol(parameter), f" = 1{unit_of(parameter)}."
     rows = [
         (bin.name, *numbers(f"{count:.10g}", *(MISSING if np.isnan(x) else significant(x, 4) for x in yields)))
         for bin, count, *yields in zip(model.bins, *columns.values(), strict=True)
     ]
-    yield Table("channels", caption, ("Channel", *columns), rows)
-    if model.floating:
-        stated = [(nuisance.name, str(nuisance.constraint)) for nuisance in model.floating]
-        yield Table("nuisances", "The nuisance parameters and their priors.", ("Nuisance", "Prior"), stated)
+    return Table("channels", caption, ("Channel", *columns), rows)
 
 
 def likelihood(request: Request) -> Content:
@@ -155,7 +142,7 @@ def likelihood(request: Request) -> Content:
         sentences.append("This sensitivity bound needs no prior, and has no level attached.")
     else:
         sentences.append(f"The likelihood is open, and R does not fall below {STANDARD_RATIO} within the range.")
-    return Content((tuple(sentences),), tuple(drawn), notes=tuple(notes))
+    return Content((tuple(sentences),), drawn, notes=notes)
 
 
 def fit(request: Request) -> Content:
@@ -169,7 +156,7 @@ def fit(request: Request) -> Content:
         return Content((paragraph,), warning=POOR_FIT * found.is_poor)
     caption = "Observed counts against those that the posterior predicts. The excess is in units of a repeat's sd."
     drawn = Illustration("counts", caption, figures.plot_counts(found, look=request.look))
-    return Content((paragraph,), (drawn,), tuple(tables_of(found)), warning=POOR_FIT * found.is_poor)
+    return Content((paragraph,), (drawn,), tables_of(found), warning=POOR_FIT * found.is_poor)
 
 
 def draws(request: Request) -> Content:
@@ -184,7 +171,7 @@ def draws(request: Request) -> Content:
     paragraph = "The quoted figures come from the likelihood curve. Draws from the posterior serve to check them."
     checks = (("Checks", "; ".join(checks_line(request.outcome).splitlines())),)
     tables = cross_check_table(request.outcome), _draws_table(summaries)
-    return Content((paragraph,), tuple(drawn), tables, facts=checks)
+    return Content((paragraph,), drawn, tables, facts=checks)
 
 
 def _draws_table(summaries: Iterable[DrawSummary]) -> Table:
@@ -206,4 +193,4 @@ def provenance(request: Request) -> Content:
         ("Engine", found.engine),
         ("Versions", ", ".join(f"{name} {number}" for name, number in installed.items())),
     ]
-    return Content(facts=tuple(facts))
+    return Content(facts=facts)

@@ -1,8 +1,6 @@
 """The parts of a report, before any medium is chosen for them."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -37,7 +35,7 @@ class Request:
 
     @property
     def posterior(self) -> Posterior:
-        """Under the first prior, which the headline and the studies use."""
+        """The posterior under the first prior, which the headline and the studies use."""
         return self.outcome.beliefs[0].posterior
 
     @property
@@ -60,22 +58,22 @@ class Illustration:
 
 @dataclass(frozen=True)
 class Content:
-    paragraphs: tuple[Prose, ...] = ()
-    figures: tuple[Illustration, ...] = ()
-    tables: tuple[Table, ...] = ()
-    notes: tuple[str, ...] = ()
-    facts: tuple[tuple[str, str], ...] = ()
+    paragraphs: Sequence[Prose] = ()
+    figures: Sequence[Illustration] = ()
+    tables: Sequence[Table] = ()
+    notes: Sequence[str] = ()
+    facts: Sequence[tuple[str, str]] = ()
     warning: str = ""
 
     def quoted_numbers(self) -> Iterator[Number]:
-        """Those that have a macro."""
+        """The numbers that have a macro."""
         everything = pieces((*self.paragraphs, *(row for table in self.tables for row in table.rows)))
         return (piece for piece in everything if isinstance(piece, Number) and piece.macro)
 
 
 @dataclass(frozen=True)
 class Section:
-    """One that is missing has no content, but a reason, and the `command` that makes it."""
+    """A section of a report. One without content has the reason in `missing`, and the `command` that makes it."""
 
     key: str
     title: str

@@ -1,7 +1,5 @@
 """The sections that need a study of their own, and how much of each a report affords by default."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -12,13 +10,10 @@ from bayeslimits import studies, validation
 from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import METHODS
 from bayeslimits.errors import NoAnswerError, NotApplicableError
-from bayeslimits.inference.toys.generate import as_counting
 from bayeslimits.inference.toys.regions import suits_batches
-from bayeslimits.models.counting.description import Counting
-from bayeslimits.models.measurements import Gaussian
 from bayeslimits.reporting import figures
 from bayeslimits.reporting.report.sections import Content, Illustration, Request, TooCostly
-from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, unit_of
+from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, spaced, unit_of
 from bayeslimits.reporting.text.quoting import INTERVAL_WORDS, is_one_sided, is_search
 from bayeslimits.reporting.text.rounding import level_text, significant
 from bayeslimits.reporting.views import View, view_of
@@ -26,7 +21,6 @@ from bayeslimits.reporting.views.coverage import quoted_percent
 from bayeslimits.reporting.views.expected import FORM_WORDS, limit_text
 from bayeslimits.reporting.views.impacts import without_figure
 from bayeslimits.reporting.views.limits import classical_table
-from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import numerics_of
 
 _FOR_COVERAGE, _FOR_A_FIT = 10, 100
@@ -39,29 +33,21 @@ _WIDEST_BELT = 60
 _MOST_NAMES = 6
 
 
-def _size(likelihood: Likelihood) -> int:
-    return len(likelihood.model.floating) if isinstance(likelihood.model, Counting) else 0
-
-
-def _is_slow(likelihood: Likelihood) -> bool:
-    """Whether every fit takes many seconds."""
-    return likelihood.diagnostics.uses_chains
-
-
 def _require_affordable_fit(request: Request, key: str) -> None:
-    if key not in request.full and _is_slow(request.likelihood) and _size(request.likelihood) > _FOR_A_FIT:
-        raise TooCostly(f"it takes at least one more long fit of {_size(request.likelihood)} nuisances")
+    size = len(request.likelihood.model.floating)
+    if key not in request.full and request.likelihood.diagnostics.uses_chains and size > _FOR_A_FIT:
+        raise TooCostly(f"it takes at least one more long fit of {size} nuisances")
 
 
 def _content(request: Request, view: View[Any], paragraph: Prose, caption: str, notes: Iterable[str] = ()) -> Content:
     """A section of a study's figure, tables and notes. The figure is named after the first table."""
-    tables = tuple(view.tables())
+    tables = view.tables()
     drawn = Illustration(tables[0].name, caption, view.figure(request.look))
     return Content((paragraph,), (drawn,), tables, (*view.notes(), *notes))
 
 
 def priors(request: Request) -> Content:
-    vary = "priors" in request.full and _size(request.likelihood) > 0
+    vary = "priors" in request.full and bool(request.likelihood.model.floating)
     study = studies.prior_sensitivity(request.likelihood, cl=request.level, nuisances=vary)
     caption = "The limit under each prior. Horizontal lines separate the groups of priors."
     reasons = {row.reason: row.prior for row in reversed(study.rows) if row.limit is None}
@@ -70,11 +56,11 @@ def priors(request: Request) -> Content:
 
 
 def _with_macros(verdict: str, macro: str) -> Prose:
-    """A verdict whose first percentage a note can quote."""
+    """Give the first percentage in a verdict a macro, so that a note can quote it."""
     words: list[Any] = verdict.split(" ")
     if place := next((place for place, word in enumerate(words) if word[:-1].isdigit() and word[-1] == "%"), 0):
         words[place] = Number(words[place], macro)
-    return tuple((" " * bool(place), word) for place, word in enumerate(words))
+    return spaced(words)
 
 
 def classical(request: Request) -> Content:
@@ -92,49 +78,48 @@ def classical(request: Request) -> Content:
     caption = "Credible and confidence intervals for ", Symbol(model.parameter), " from the same data."
     drawn = [Illustration("intervals", caption, figures.plot_intervals(outcome, request.level, look=request.look))]
     if any(row.method == "feldman-cousins" for row in rows):
-        drawn += _belts(request)
+        drawn.append(_belt(request))
     paragraph = (
         "A confidence interval belongs to a procedure that holds the true value in a stated share of repeated "
         "experiments. A credible interval holds it with a stated probability, given these data and the prior."
     )
     remarks = dict.fromkeys(f"{note}." for row in rows for note in row.notes)
-    return Content((paragraph,), tuple(drawn), (classical_table(request.likelihood, rows),), (*remarks, *notes))
+    return Content((paragraph,), drawn, (classical_table(request.likelihood, rows),), (*remarks, *notes))
 
 
-def _belts(request: Request) -> list[Illustration]:
+def _belt(request: Request) -> Illustration:
+    """The Feldman-Cousins belt, over the outcomes within about three standard deviations of the observed one."""
     model = request.likelihood.model
     outcomes: Any
-    if isinstance(model, Gaussian):
-        observed = model.value
+    if measurement := model.as_measurement():
+        observed, sigma = measurement
         nearest = min(max(observed, model.parameter.lower), model.parameter.upper)
-        outcomes = np.linspace(min(observed, nearest) - 2 * model.sigma, max(observed, nearest) + 3 * model.sigma, 81)
-    elif isinstance(model, Counting):
+        outcomes = np.linspace(min(observed, nearest) - 2 * sigma, max(observed, nearest) + 3 * sigma, 81)
+    else:
         observed = model.require_counts()[0]
         reach = min(round(3 * observed**0.5) + 8, _WIDEST_BELT // 2)
         outcomes = np.arange(max(0, round(observed) - reach), round(observed) + reach + 1)
-    else:
-        return []
     belts = {"feldman-cousins": validation.belt(model, outcomes, method="feldman-cousins", level=request.level)}
     axes = figures.plot_belt(outcomes, belts, model.parameter, observed=observed, look=request.look)
-    return [Illustration("belt", f"The {level_text(request.level)} confidence belt of Feldman and Cousins.", axes)]
+    return Illustration("belt", f"The {level_text(request.level)} confidence belt of Feldman and Cousins.", axes)
 
 
 def coverage(request: Request) -> Content:
     likelihood, is_full = request.likelihood, "coverage" in request.full
-    model, size = likelihood.model, _size(likelihood)
-    if not is_full and (_is_slow(likelihood) or size > _FOR_COVERAGE):
+    model, size, is_slow = likelihood.model, len(likelihood.model.floating), likelihood.diagnostics.uses_chains
+    if not is_full and (is_slow or size > _FOR_COVERAGE):
         raise TooCostly(f"each of its thousands of toys is a fit of {size} nuisances")
-    takes_fits = _is_slow(likelihood) or (size > 0 and not suits_batches(as_counting(model, "coverage")))
+    takes_fits = is_slow or (size > 0 and not suits_batches(model))
     if takes_fits and not is_full:
         raise TooCostly("each of its thousands of toys takes a full fit")
     toys = _FITTED_TOYS if takes_fits else _FULL_TOYS if is_full else _INDICATIVE_TOYS
     interval = likelihood.parameter.limit_side if is_search(likelihood) else "central"
     study = validation.coverage(
-        likelihood.model,
+        model,
         _true_values(request),
         interval=interval,
         level=request.level,
-        toys=toys if _size(likelihood) else None,
+        toys=toys if size else None,
         seed=likelihood.seed,
         workers=None if is_full else 1,
         progress=request.progress if is_full else None,
@@ -154,33 +139,27 @@ def coverage(request: Request) -> Content:
 
 
 def _true_values(request: Request) -> Array:
-    """From the insensitive end to well past the limit, or around a measurement."""
+    """True values for the coverage study: from the insensitive end to well past the limit, or around a measurement."""
     parameter = request.likelihood.parameter
     low, high = numerics_of(request.posterior).rough_quantile(np.array([0.025, 0.975]))
     reach = max(high - low, 3.0 * parameter.integer)
     values = np.linspace(max(low - reach, parameter.lower), min(high + reach, parameter.upper), _TRUE_VALUES)
-    return (
-        np.unique(np.clip(np.rint(values), np.ceil(values[0]), np.floor(values[-1]))) if parameter.integer else values
-    )
+    whole = np.unique(np.clip(np.rint(values), np.ceil(values[0]), np.floor(values[-1])))
+    return whole if parameter.integer else values
 
 
 def expected(request: Request) -> Content:
     _require_affordable_fit(request, "expected")
-    likelihood, is_full = request.likelihood, "expected" in request.full
-    parameter = likelihood.parameter
+    likelihood, workers = request.likelihood, None if "expected" in request.full else 1
+    model, parameter = likelihood.model, likelihood.parameter
     if likelihood.kind == "closed" and not is_one_sided(parameter):
         raise NotApplicableError("this is a measurement far from the insensitive value, and not a search")
-    results = studies.expected_limits(
-        likelihood.model,
-        seed=likelihood.seed,
-        workers=None if is_full else 1,
-        progress=request.progress,
-    )
-    pairs = [(belief.posterior, level) for belief in request.outcome.beliefs for level in likelihood.model.study_levels]
+    results = studies.expected_limits(model, seed=likelihood.seed, workers=workers, progress=request.progress)
+    pairs = [(belief.posterior, level) for belief in request.outcome.beliefs for level in model.study_levels]
     observed = [posterior.limit(level) for posterior, level in pairs]
     first, side = results[0], parameter.limit_side
     median = Number(limit_text(first, first.median, first.errors[2]), "ExpectedLimit")
-    averaged = _size(likelihood) > 0
+    averaged = bool(model.floating)
     source = counted(first.toys, "toy", "ExpectedToys") if first.toys else FORM_WORDS[first.form]
     paragraph = (
         (f"Without a signal, the median expected {side} limit on ", Symbol(parameter), " is ", median),
@@ -192,10 +171,10 @@ def expected(request: Request) -> Content:
 
 def impacts(request: Request) -> Content:
     likelihood, is_full = request.likelihood, "impacts" in request.full
-    if not as_counting(likelihood.model, "a study of impacts").floating:
-        raise NotApplicableError("the model has no nuisances")
+    if not likelihood.model.floating:
+        raise NotApplicableError("the model has no named nuisances")
     _require_affordable_fit(request, "impacts")
-    refit = is_full or not _is_slow(likelihood)
+    refit = is_full or not likelihood.diagnostics.uses_chains
     study = studies.impacts(
         likelihood, cl=request.level, refit=refit, workers=None if is_full else 1, progress=request.progress
     )

@@ -1,7 +1,5 @@
 """The statistics section of a note: a web page, a LaTeX note, figures, tables and a HEPData submission."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -55,7 +53,21 @@ OPTIONAL_SECTIONS = tuple(key for key, plan in _PLANS.items() if plan.alone)
 
 @dataclass(frozen=True)
 class Report:
-    """What was written. `files` are relative to `folder`, and `missing` has the reason for each absent section."""
+    """What `write_report` wrote.
+
+    Attributes
+    ----------
+    folder : Path
+        Where the report is.
+    headline : str
+        The result in a sentence or two, as the report opens with it.
+    warning : str
+        A warning that the model does not fit the data, or else an empty string.
+    files : tuple of str
+        The files, relative to `folder`.
+    missing : mapping
+        The reason for each section that is absent, by the section's name.
+    """
 
     folder: Path
     headline: str
@@ -104,10 +116,33 @@ def write_report(
     command: Sequence[str] = (),
     progress: Callable[[str], None] | None = None,
 ) -> Report:
-    """Write the report of a fit, for its model's priors and levels. A failure leaves an earlier report whole.
+    """Write the report of a fit, for its model's priors and levels.
 
-    `skip` names sections to leave out, and `full` those to compute whatever they cost, or is `"all"`. `nuisances` are
-    those for the pair and trace plots. `command` is the command line that the report gives for reproducing it.
+    A failure leaves an earlier report whole, and no file is replaced unless a report wrote it.
+
+    Parameters
+    ----------
+    likelihood : Likelihood
+        The result of `fit` or `open_result`.
+    folder : str or Path
+        Where the page, the LaTeX note, the figures, the tables and the HEPData submission go.
+    skip : iterable of str
+        Sections to leave out: `priors`, `likelihood`, `classical`, `coverage`, `expected`, `impacts`, `fit` or `draws`.
+    full : iterable of str
+        Sections to compute whatever they cost, or `"all"`.
+    nuisances : iterable of str, optional
+        Those for the pair and trace plots. The default is the three most correlated with the parameter.
+    look : Look
+        The figures' style and label.
+    command : sequence of str
+        The command line that the report gives for reproducing it.
+    progress : callable, optional
+        Gets a line of text at each step of a long study.
+
+    Returns
+    -------
+    Report
+        The headline, the files, and the reason for each section that is missing.
     """
     if not isinstance(likelihood, Likelihood):
         raise InputError(f"a report needs a result from fit() or open_result(), not a {type(likelihood).__name__}")

@@ -5,8 +5,6 @@ figure that is `quoted`, in a report or a notebook, has up to three, and a limit
 stronger than it is. Neither shows a digit that the numerical error puts in doubt.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

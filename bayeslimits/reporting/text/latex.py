@@ -1,7 +1,5 @@
 """Text as LaTeX. Whatever a user wrote comes out as those characters, and never as a command."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 
@@ -67,7 +65,7 @@ def _escaped_token(token: str) -> str:
 
 
 def number_latex(number: Number) -> str:
-    """For use in text or in mathematics."""
+    """A number in a form that works both in text and in mathematics."""
     text = POWER_OF_TEN.sub(r"\\times10^{\1\2}", number.text).replace("%", r"\%").replace("inf", r"\infty")
     text = "".join(MATH_CHARACTERS.get(character, character) for character in text)
     return rf"\ensuremath{{{text}}}" if text != "-" else "--"

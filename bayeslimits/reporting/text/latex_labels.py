@@ -1,7 +1,5 @@
 """A label's mathematics as LaTeX. It is parsed and written afresh from known commands, so it can do no harm."""
 
-from __future__ import annotations
-
 import re
 from collections import deque
 

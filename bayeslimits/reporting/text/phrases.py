@@ -1,7 +1,5 @@
 """A result's numbers and verdicts as plain text, for any medium."""
 
-from __future__ import annotations
-
 import math
 
 from bayeslimits.models.parameter import Parameter

@@ -1,9 +1,8 @@
 """Text that is written once and set in any medium. A plain string in it is never read as markup."""
 
-from __future__ import annotations
-
 import html
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bayeslimits.models.parameter import Parameter
@@ -58,6 +57,21 @@ def titled(quantity: Quantity) -> Prose:
 
 def numbers(*texts: str) -> tuple[Prose, ...]:
     return tuple(map(Number, texts))
+
+
+def stated(value: float, macro: str = "") -> Number:
+    """A number from the input, with all the digits that it is likely to have been given with."""
+    return Number(f"{value:.12g}", macro)
+
+
+def spaced(parts: Iterable[Prose]) -> Prose:
+    return tuple((" " * bool(place), part) for place, part in enumerate(parts))
+
+
+def listing(items: list[Prose]) -> Prose:
+    """`a, b and c`."""
+    joints = ["", *[", "] * (len(items) - 2), " and "]
+    return tuple(zip(joints, items, strict=False))
 
 
 def counted(number: int, noun: str, macro: str = "") -> Prose:

@@ -27,7 +27,7 @@ _LONGEST_UNWRAPPED, _LEAST_SHARE = 20, 0.15
 
 
 def as_latex(prose: Prose, *, macros: bool = False) -> str:
-    """With `macros`, a number that has one is quoted by it."""
+    """Write prose as LaTeX. With `macros`, a number that has a macro is quoted by it."""
 
     def source(piece: Piece) -> str:
         if isinstance(piece, Number):
@@ -196,7 +196,7 @@ class Table:
 
 
 def _width(cell: Prose) -> int:
-    """A power of ten takes more room once it is typeset, and a label more than a short name."""
+    """A cell's width in characters, allowing for the room that typeset powers of ten and labels take."""
     text = as_text(cell)
     labels = sum(len(x.quantity.label) // 3 for x in pieces(cell) if isinstance(x, Symbol))
     return len(text) + 4 * len(re.findall(r"\de-?\d", text)) + labels

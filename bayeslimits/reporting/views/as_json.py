@@ -1,7 +1,5 @@
 """Results as strict JSON, never rounded."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Mapping

@@ -1,0 +1,129 @@
+"""What a report says about each kind of model. A kind that is not registered here is described in its own words."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from functools import singledispatch
+
+from bayeslimits.models.base import Model
+from bayeslimits.models.constraints import Constraint, Free, Gamma, LogNormal, Normal, Sideband
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.counting.effects import CorrelatedShift, Effect, LogScale, Shift
+from bayeslimits.models.measurements import SCEPTICAL_RATE, SCEPTICAL_SHAPE, Gaussian, Measurements
+from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, listing, stated, unit_of
+from bayeslimits.reporting.text.tables import Table
+
+
+@singledispatch
+def data_tables(model: Model) -> list[Table]:
+    """List any data that are neither counts nor stated in the model's description."""
+    return []
+
+
+@data_tables.register
+def _measurements_table(model: Measurements) -> list[Table]:
+    names = model.names or [str(number + 1) for number in range(len(model.values))]
+    rows = list(zip(names, map(stated, model.values), map(stated, model.sigmas), strict=True))
+    caption = f"The measurements{unit_of(model.parameter, ', in {}')}."
+    return [Table("measurements", caption, ("Measurement", "Value", "Error"), rows)]
+
+
+@singledispatch
+def likelihood_sentences(model: Model) -> Iterator[Prose]:
+    """Describe the likelihood and its nuisances, for the methods paragraph."""
+    yield "The likelihood of ", Symbol(model.parameter), f" comes from this input: {'; '.join(model.describe())}."
+    if model.floating:
+        yield _nuisances_sentence(model)
+    if model.profiled:
+        yield "Some or all nuisance parameters in it were maximised over, and not integrated out."
+
+
+@likelihood_sentences.register
+def _gaussian(model: Gaussian) -> Iterator[Prose]:
+    symbol, unit = Symbol(model.parameter), unit_of(model.parameter)
+    centre: Prose = "the measured value of ", stated(model.value, "Measured"), unit
+    width: Prose = stated(model.sigma, "Sigma"), unit
+    if model.sigma_below is None or model.sigma_below == model.sigma:
+        yield "The likelihood of ", symbol, " is a Gaussian about ", centre, ", of width ", width, "."
+    else:
+        yield "The likelihood of ", symbol, " is a split normal, continuous at its peak at ", centre, ","
+        yield "with a width of ", width, " above it and ", stated(model.sigma_below, "SigmaBelow"), unit, " below."
+
+
+@likelihood_sentences.register
+def _measurements(model: Measurements) -> Iterator[Prose]:
+    measurements = counted(len(model.values), "independent Gaussian measurement", "Measurements")
+    yield "The likelihood of ", Symbol(model.parameter), " is the product of those of ", measurements, "."
+    if model.sceptical:
+        yield (
+            "Each true error is itself uncertain: the squared ratio of the stated to the true error has a "
+            f"gamma prior of shape {SCEPTICAL_SHAPE} and rate {SCEPTICAL_RATE}, and is integrated out."
+        )
+
+
+@likelihood_sentences.register
+def _counting(model: Counting) -> Iterator[Prose]:
+    symbol = Symbol(model.parameter)
+    total = stated(math.fsum(model.require_counts()), "Observed")
+    if len(model.bins) == 1:
+        yield "The likelihood is the Poisson probability of the observed count, ", total, "."
+    else:
+        channels = counted(len(model.bins), "channel", "Channels")
+        yield "The likelihood is the product of the Poisson probabilities of the counts in ", channels, ","
+        yield "which add up to ", total, "."
+    if model.is_linear:
+        others = " plus a background" * any(not sample.signal and sample.nominal for sample in model.samples)
+        yield "The expected count is a signal proportional to ", symbol, f"{others}."
+    else:
+        yield "The expected count depends on ", symbol, " as the input states, and need not be proportional to it."
+    if model.parameter_constraint is not None:
+        yield "An auxiliary measurement of ", symbol, f", {model.parameter_constraint}, is part of the likelihood."
+    if not model.floating:
+        yield "No nuisance parameters enter: all other quantities are taken as exactly known."
+        return
+    yield _nuisances_sentence(model)
+    floating = model.constraints
+    acting = (e for e in model.effects if isinstance(e, CorrelatedShift) or e.source in floating)
+    yield from filter(None, dict.fromkeys(map(_effect_words, acting)))
+
+
+def _nuisances_sentence(model: Model) -> Prose:
+    kinds = Counter(_prior_words(nuisance.constraint) for nuisance in model.floating)
+    parts: list[Prose] = [(Number(str(number), macro), f" with {words}") for (words, macro), number in kinds.items()]
+    only = f", {'each ' * (kinds.total() > 1)}with {next(iter(kinds))[0]}"
+    how: Prose = (": ", listing(parts)) if len(parts) > 1 else only
+    return "Uncertainties enter through ", counted(len(model.floating), "nuisance parameter", "Nuisances"), how, "."
+
+
+def _prior_words(constraint: Constraint) -> tuple[str, str]:
+    """The kind of prior, and the name of the macro that counts those of this kind."""
+    natural_lower = -math.inf if isinstance(constraint, Normal) else 0.0
+    cut = "truncated " * ((constraint.lower, constraint.upper) != (natural_lower, math.inf))
+    match constraint:
+        case LogNormal():
+            words, kind = "a lognormal prior of the stated mean and standard deviation", "Lognormal"
+        case Gamma():
+            words, kind = f"a {cut}gamma prior", "Gamma"
+        case Sideband():
+            words, kind = f"the {cut}gamma prior, of shape N + 1, that an auxiliary count N gives", "Sideband"
+        case Normal():
+            is_split = constraint.sd_below not in (None, constraint.sd)
+            words, kind = (f"a {cut}split normal prior", "Split") if is_split else (f"a {cut}Gaussian prior", "Normal")
+        case _:
+            is_free = isinstance(constraint, Free)
+            return ("a flat prior", "NuisancesFree") if is_free else ("a uniform prior", "NuisancesUniform")
+    return words, f"Nuisances{kind}{cut.strip().title()}"
+
+
+def _effect_words(effect: Effect) -> str:
+    match effect:
+        case LogScale(interpolation="combine"):
+            return "Rate uncertainties given as factors are exponential in their nuisance, as Combine's lnN is."
+        case LogScale():
+            return "Normalisation uncertainties are interpolated as in HistFactory (code 4)."
+        case Shift():
+            return "Shape uncertainties shift the yields, and are interpolated as in HistFactory (code 4p)."
+        case CorrelatedShift():
+            skewed = ", with a quadratic term for their third moments" * any(effect.quadratic)
+            return f"The backgrounds are correlated through their covariance{skewed}, and cannot be negative."
+    return ""

@@ -1,0 +1,36 @@
+"""Checks the options that say how a file is to be read."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from bayeslimits._core.checks import finite
+from bayeslimits._core.messages import shown
+from bayeslimits.errors import InputError
+
+type Options = Mapping[str, Any]
+"""The options of `load` by name, without `blind`. One that was not given is None."""
+
+_RESERVED_WORDS = ("PROCESS", "CHANNEL", "SYSTEMATIC", "MASS")
+"""A datacard fills these in before any keyword, so a keyword of the same name would have no effect."""
+
+
+def checked_mass(mass: object) -> float | None:
+    return None if mass is None else finite(mass, "the mass")
+
+
+def checked_keywords(keywords: object) -> dict[str, str] | None:
+    """The text that replaces each `$WORD` of a datacard, in the order given, or None if there are no keywords."""
+    if keywords is None:
+        return None
+    if not isinstance(keywords, Mapping):
+        raise InputError(f"keywords must map each word to its text, as in {{'ERA': '2018'}}, not {shown(keywords)}")
+    for word, value in keywords.items():
+        if not isinstance(word, str) or not re.fullmatch(r"[^\s$=]+", word):
+            raise InputError(f"the keyword {shown(word)} must be one word without the $, as ERA is for $ERA")
+        if word in _RESERVED_WORDS:
+            cure = "give --mass" if word == "MASS" else "the card fills it in itself"
+            raise InputError(f"{word} cannot be a keyword; {cure}")
+        if isinstance(value, bool) or not isinstance(value, str | int):
+            raise InputError(f"the value of the keyword {word} must be text or a whole number, not {shown(value)}")
+    return {word: str(value) for word, value in keywords.items()} or None

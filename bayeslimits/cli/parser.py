@@ -117,6 +117,13 @@ def _reading(parser: ArgumentParser) -> None:
     add("--poi", metavar="NAME", help="another parameter of interest")
     add("--measurement", metavar="NAME", help="a workspace's measurement (default: its first)")
     add("--patchset", metavar="FILE", help="signal patches for a background-only workspace")
+    _placeholders(parser)
+
+
+def _placeholders(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--mass", action="append", metavar="M", help="a datacard's $MASS; a scan takes several, as 120,125,130")
+    add("--keyword", action="append", metavar="WORD=VALUE", help="a datacard's $WORD; may be repeated")
 
 
 def _belief(parser: ArgumentParser) -> None:

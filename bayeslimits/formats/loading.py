@@ -1,11 +1,13 @@
 """From a file of any format to its model."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from bayeslimits._core.messages import require_known, some
 from bayeslimits.errors import InputError, located
+from bayeslimits.formats.options import Options, checked_keywords, checked_mass
 from bayeslimits.formats.pyhf.patchset import Patch, read_patchset
-from bayeslimits.formats.readers import Options, format_of
+from bayeslimits.formats.readers import format_of
 from bayeslimits.formats.text.input_file import FilePath, InputFile
 from bayeslimits.models.base import Model
 
@@ -17,6 +19,8 @@ def load(
     measurement: str | None = None,
     patchset: FilePath | None = None,
     patch: str | None = None,
+    mass: float | None = None,
+    keywords: Mapping[str, str] | None = None,
     blind: bool = False,
 ) -> Model:
     """Read the description of an experiment from a file.
@@ -36,6 +40,10 @@ def load(
         A pyhf patchset, whose signals complete a background-only workspace.
     patch : str, optional
         The name of one patch in `patchset`.
+    mass : float, optional
+        The value of `$MASS` in a datacard's `shapes` lines.
+    keywords : mapping, optional
+        The text for each further `$WORD` in those lines, as in `{"ERA": "2018"}`.
     blind : bool
         Leave the counts of all bins with signal unread, as None.
 
@@ -58,7 +66,13 @@ def load(
     ...     load(path).describe()[0]
     'Poisson counts in 1 channel (3 observed), no nuisances'
     """
-    file, options = InputFile.read(path), {"poi": poi, "measurement": measurement}
+    file = InputFile.read(path)
+    options = {
+        "poi": poi,
+        "measurement": measurement,
+        "mass": checked_mass(mass),
+        "keywords": checked_keywords(keywords),
+    }
     if patchset is None:
         if patch is not None:
             raise InputError(f"{path}: the patch {patch!r} needs the file that holds it; add --patchset FILE")

@@ -5,24 +5,22 @@ To add a format, write its reader in a module of its own and add a row to `FORMA
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.channel_table import is_channel_table, read_channel_table
 from bayeslimits.formats.combine.reader import is_datacard, read_datacard
 from bayeslimits.formats.curve_table import is_curve_table
+from bayeslimits.formats.options import Options
 from bayeslimits.formats.point import Point
 from bayeslimits.formats.pyhf.reader import is_workspace, read_workspace
 from bayeslimits.formats.simplified import is_simplified, read_simplified
 from bayeslimits.formats.text.input_file import FilePath, InputFile, first_bytes
 from bayeslimits.models.base import Model
-
-type Options = Mapping[str, Any]
-"""The options of `load` by name, without `blind`. One that was not given is None."""
 
 _RESULT_MAGIC = (b"\x89HDF\r\n\x1a\n", b"CDF\x01", b"CDF\x02", b"CDF\x05")
 """The first bytes of each kind of netCDF file."""
@@ -102,7 +100,15 @@ FORMATS = (
         points=_analysis_points,
         names_other_files=True,
     ),
-    Format("datacard", "a Combine datacard", (), is_datacard, read_datacard, ("poi",)),
+    Format(
+        "datacard",
+        "a Combine datacard",
+        (),
+        is_datacard,
+        read_datacard,
+        ("poi", "mass", "keywords"),
+        names_other_files=True,
+    ),
     Format("channel table", "a table of channels (.csv)", (".csv", ".tsv"), is_channel_table, read_channel_table),
     Format("likelihood curve", "a likelihood curve (.csv)", (".csv", ".tsv"), is_curve_table, None),
     Format(

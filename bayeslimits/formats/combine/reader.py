@@ -41,14 +41,20 @@ def is_datacard(file: InputFile) -> bool:
     return bool(re.search(r"(?im)^[^\S\n]*([ijk]max|process)[^\S\n]", file.text()))
 
 
-def read_datacard(file: InputFile, blind: bool, poi: str | None = None) -> Counting:
+def read_datacard(
+    file: InputFile,
+    blind: bool,
+    poi: str | None = None,
+    mass: float | None = None,
+    keywords: dict[str, str] | None = None,
+) -> Counting:
     """The card's model, in which `poi` may take the place of the signal strength r."""
     lines = meaningful_lines(file.lines())
     card = _Card(header := read_header(lines))
     for line in lines:
         with located(f"{line}, {line.words[0]!r}"):
             card.add(line)
-    model = replace(card.model(), source=file.source())
+    model = replace(card.model(), source=file.source(repr((mass, keywords)) if mass is not None or keywords else ""))
     return with_counts(model.with_parameter(poi or _SIGNAL_STRENGTH), header.observed, blind, model.signal_bins)
 
 

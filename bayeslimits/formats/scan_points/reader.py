@@ -9,8 +9,9 @@ from bayeslimits._core.checks import finite, is_number, parse_number
 from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.loading import patches_for, read_model
+from bayeslimits.formats.options import Options
 from bayeslimits.formats.point import Point, Recipe, deferring
-from bayeslimits.formats.readers import Options, format_of
+from bayeslimits.formats.readers import format_of
 from bayeslimits.formats.scan_points.file_names import Axis, axes_from, short_names
 from bayeslimits.formats.text.ceilings import MAX_POINTS, at_most
 from bayeslimits.formats.text.input_file import FilePath, InputFile

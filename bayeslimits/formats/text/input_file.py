@@ -1,8 +1,9 @@
 """A user's file in memory, so that it can be parsed later and on another machine."""
 
 import hashlib
+import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,16 +20,40 @@ type FilePath = str | Path
 
 @dataclass(frozen=True)
 class InputFile:
-    """The path and the bytes of a file. Its methods raise errors that name the line; the caller adds the path."""
+    """The path and the bytes of a file. Its methods raise errors that name the line; the caller adds the path.
+
+    Attributes
+    ----------
+    path : str
+        The path, as the user gave it.
+    content : bytes
+        All that the file holds.
+    reader : callable, optional
+        Reads the further files that this one names. The points of a scan share one, which remembers its files.
+    """
 
     path: str
     content: bytes = field(repr=False)
+    reader: "Callable[[str], InputFile] | None" = field(default=None, repr=False, compare=False)
+    _named: "dict[str, InputFile]" = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def read(cls, path: FilePath) -> "InputFile":
         with _readable(path) as size:
             at_most(size, MAX_FILE_BYTES, "bytes")
             return cls(str(path), Path(path).read_bytes())
+
+    def beside(self, name: str) -> "InputFile":
+        """A further file that this one names. From now on, `source` covers it too.
+
+        A relative name is tried in the working directory, and then in this file's folder. Errors name the file.
+        """
+        if name not in self._named:
+            places = dict.fromkeys([Path(name).absolute(), Path(self.path).absolute().parent / name])
+            if (path := next(filter(os.path.exists, places), None)) is None:
+                raise InputError(f"the file {name!r} is missing: there is no {' or '.join(map(str, places))}")
+            self._named[name] = (self.reader or InputFile.read)(str(path))
+        return self._named[name]
 
     def text(self) -> str:
         try:
@@ -52,8 +77,17 @@ class InputFile:
         """The parsed content, kept so that recognising a file and reading it take one parse."""
         return parse_json(self.text())
 
+    @cached_property
+    def sha256(self) -> str:
+        """The hash of this file alone."""
+        return hashlib.sha256(self.content).hexdigest()
+
     def source(self, selection: str = "") -> Source:
-        """The path and the hash, which also covers `selection`: whatever else decides the model, such as a patch."""
+        """The path, and a hash of all that decides the model.
+
+        That is this file, those that `beside` has opened so far, and `selection`, such as a patch or a mass.
+        """
+        selection += "".join(self._named[name].sha256 for name in sorted(self._named))
         return Source(self.path, hashlib.sha256(self.content + selection.encode()).hexdigest())
 
 

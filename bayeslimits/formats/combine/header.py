@@ -12,8 +12,9 @@ from bayeslimits.formats.text.ceilings import MAX_BINS, at_most
 from bayeslimits.models.counting.data import Sample
 
 EFFECT_TYPES = ("lnN", "lnU", "gmN", "gmM", "trG", "unif")
-DIRECTIVES = ("rateParam", "param", "extArg", "flatParam", "group", "autoMCStats")
-UNSUPPORTED_TYPES = ("shape", "shapeN", "shapeN2", "shapeU", "shape?", "edit", "discrete", "constr", "dFD", "dFD2")
+SHAPE_TYPES = ("shape", "shapeN", "shapeN2", "shapeU", "shape?", "shapeN?", "shapeN2?", "shapeU?")
+DIRECTIVES = ("rateParam", "param", "extArg", "flatParam", "group", "autoMCStats", "edit")
+UNSUPPORTED_TYPES = ("discrete", "constr", "dFD", "dFD2", "shapeL")
 KEYWORDS = ("imax", "jmax", "kmax", "shapes", "bin", "observation", "process", "rate")
 
 
@@ -118,7 +119,7 @@ def _check_numbers_of_lines(found: dict[str, list[Line]], skipped: list[Line]) -
 def _refuse_if_meant(line: Line, channels: Sequence[str]) -> None:
     """Combine skips any header line that it does not know, which suits a title but not a slip."""
     entries = line.entries
-    if len(entries) > 1 and entries[0] in (*EFFECT_TYPES, *DIRECTIVES, *UNSUPPORTED_TYPES):
+    if len(entries) > 1 and entries[0] in (*EFFECT_TYPES, *SHAPE_TYPES, *DIRECTIVES, *UNSUPPORTED_TYPES):
         raise InputError(f"{line}: the {entries[0]} row {line.words[0]!r} must follow 'rate'; move it, or add a #")
     if get_close_matches(line.keyword, ["observation", "obs"]) and entries and is_number(entries[0]):
         raise _mistyped(line, "observation")

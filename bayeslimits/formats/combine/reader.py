@@ -2,18 +2,20 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from bayeslimits._core.checks import total
 from bayeslimits._core.messages import require_known, some
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.blinding import with_counts
+from bayeslimits.formats.combine.edits import Edit
 from bayeslimits.formats.combine.effects import EffectRows
 from bayeslimits.formats.combine.header import (
     DIRECTIVES,
     EFFECT_TYPES,
     KEYWORDS,
+    SHAPE_TYPES,
     UNSUPPORTED_TYPES,
     Header,
     Line,
@@ -21,10 +23,11 @@ from bayeslimits.formats.combine.header import (
     meaningful_lines,
     read_header,
 )
-from bayeslimits.formats.combine.parameters import NamedParameters
+from bayeslimits.formats.combine.parameters import SIGNAL_STRENGTH, NamedParameters
+from bayeslimits.formats.combine.rows import RowTable
 from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.formats.text.sizes import doubtful_factors
-from bayeslimits.models.constraints import Constraint, Free
+from bayeslimits.models.constraints import Free
 from bayeslimits.models.counting.builders import check_signs
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import Derived
@@ -32,9 +35,7 @@ from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.models.structure import Bin, Nuisance
 
-_SIGNAL_STRENGTH = "r"
-_TYPES = {kind.casefold(): kind for kind in (*EFFECT_TYPES, *DIRECTIVES)}
-_CURES = {"edit": "apply the edit to the rows themselves", "shape?": "without shapes it means lnN, so write that"}
+_TYPES = {kind.casefold(): kind for kind in (*EFFECT_TYPES, *SHAPE_TYPES, *DIRECTIVES)}
 
 
 def is_datacard(file: InputFile) -> bool:
@@ -55,7 +56,7 @@ def read_datacard(
         with located(f"{line}, {line.words[0]!r}"):
             card.add(line)
     model = replace(card.model(), source=file.source(repr((mass, keywords)) if mass is not None or keywords else ""))
-    return with_counts(model.with_parameter(poi or _SIGNAL_STRENGTH), header.observed, blind, model.signal_bins)
+    return with_counts(model.with_parameter(poi or SIGNAL_STRENGTH), header.observed, blind, model.signal_bins)
 
 
 class _Card:
@@ -63,41 +64,28 @@ class _Card:
 
     def __init__(self, header: Header) -> None:
         self.header = header
-        self.rows = EffectRows(header)
+        self.table = RowTable(header)
         self.parameters = NamedParameters(header)
-        self.constraints: dict[str, Constraint] = {}
-        self.defined: dict[str, dict[str, Line]] = {}
+        self.names: set[str] = set()
         self.groups: dict[str, dict[str, Line]] = {}
-        self.kinds: set[str] = set()
+        self.kinds: Counter[str] = Counter()
+        self.notes = ["r may take any value from 0 up; Combine's default upper end of 20 is not used."]
 
     def add(self, line: Line) -> None:
-        name, kind, words = _name(line.words[0]), _kind(line), line.words[2:]
-        self.kinds.add(kind)
-        if kind not in ("group", "flatParam", "autoMCStats"):
-            self._define(name, kind, line)
-        if kind in EFFECT_TYPES:
-            if constraint := self.rows.add(name, kind, words):
-                self.constraints[name] = constraint
-        elif kind == "rateParam":
-            self.parameters.add_rate(name, line)
-        elif kind == "extArg":
-            self.parameters.add_external(name, words)
-        elif kind == "param":
-            self.parameters.add_constraint(name, words)
+        name, kind = _name(line.words[0]), _kind(line)
+        self.kinds[kind] += 1
+        if kind not in ("edit", "group", "autoMCStats"):
+            self.names.add(name)
+        if kind in (*EFFECT_TYPES, *SHAPE_TYPES):
+            self.table.add(name, kind, line)
+        elif kind in ("rateParam", "extArg", "param", "flatParam"):
+            self.parameters.add(name, kind, line)
+        elif kind == "edit":
+            Edit(line, self.table, self.parameters, self.notes).apply()
         elif kind == "group":
             self._add_group(line)
         elif kind == "autoMCStats" and self.header.has_fake_shapes:
             raise InputError("autoMCStats is not supported in a card with 'shapes' lines; use gmN or lnN rows")
-
-    def _define(self, name: str, kind: str, line: Line) -> None:
-        if name == _SIGNAL_STRENGTH:
-            raise InputError("this name is taken by the signal strength; choose another")
-        if name.endswith("[nofloat]"):
-            raise InputError("[nofloat] is not supported; remove the tag, or the row")
-        for earlier, where in self.defined.setdefault(name, {}).items():
-            if {kind, earlier} not in ({"rateParam"}, {"param", "rateParam"}, {"param", "extArg"}):
-                raise InputError(f"the name is already used for the {earlier} on {where}; merge them or rename one")
-        self.defined[name].setdefault(kind, line)
 
     def _add_group(self, line: Line) -> None:
         name, sign = line.words[0], "".join(line.words[2:3])
@@ -106,27 +94,32 @@ class _Card:
         self.groups.setdefault(name, {}).update({_name(member): line for member in line.words[3:]})
 
     def model(self) -> Counting:
-        if self.header.kmax:
-            counted = sum(kind in (*EFFECT_TYPES, "param") for kinds in self.defined.values() for kind in kinds)
+        if self.header.kmax and "edit" not in self.kinds:
+            counted = sum(self.kinds[kind] for kind in (*EFFECT_TYPES, *SHAPE_TYPES, "param"))
             check_declared(self.header.kmax, counted, "nuisance rows and param lines")
-        notes = ["r may take any value from 0 up; Combine's default upper end of 20 is not used."]
+        notes = self.notes
         if "lnN" in self.kinds:
             notes.append("An lnN factor has median 1, as in Combine.")
         if "autoMCStats" in self.kinds:
             notes.append("autoMCStats does nothing in a card without shapes, as in Combine.")
-        meanings = {**self.constraints, **self.parameters.resolve(notes)}
+        built, stated = EffectRows(self.table), []
+        for row in self.table.in_effect(also=self.parameters.arguments):
+            with located(row.where):
+                if constraint := built.add(row):
+                    stated.append((row, constraint))
+        meanings = self.parameters.resolve(stated, notes)
         groups = self._groups_by_member()
         model = Counting(
             bins=tuple(Bin(name, None) for name in self.header.channels),
-            samples=tuple(self.rows.columns),
+            samples=tuple(built.columns),
             nuisances=tuple(
                 Nuisance(name, meaning, tuple(groups.get(name, ())))
                 for name, meaning in meanings.items()
                 if not isinstance(meaning, Formula)
             ),
-            effects=(*self.rows.effects, *self.parameters.effects()),
-            derived=self._formulas(meanings),
-            parameter=Parameter(_SIGNAL_STRENGTH),
+            effects=(*built.effects, *self.parameters.effects()),
+            derived=tuple(Derived(name, meaning) for name, meaning in meanings.items() if isinstance(meaning, Formula)),
+            parameter=Parameter(SIGNAL_STRENGTH),
         )
         self._check_signs(model)
         return replace(model, notes=(*notes, *self._remarks(model)))
@@ -141,22 +134,17 @@ class _Card:
             with located(f"{self.header.rate}, channel {self.header.channels[position]!r}"):
                 check_signs(total(rates[position, True]), total(rates[position, False]))
 
-    def _formulas(self, meanings: dict[str, Constraint | Formula]) -> tuple[Derived, ...]:
-        formulas = {name: meaning for name, meaning in meanings.items() if isinstance(meaning, Formula)}
-        for name, formula in formulas.items():
-            for argument in formula.arguments:
-                if argument not in meanings and argument != _SIGNAL_STRENGTH:
-                    with located(f"{self.defined[name]['rateParam']}, {name!r}"):
-                        raise unknown("formula argument", argument, meanings)
-        return tuple(Derived(name, formula) for name, formula in formulas.items())
-
     def _groups_by_member(self) -> dict[str, list[str]]:
         groups: dict[str, list[str]] = {}
+        present = {*(row.name for row in self.table.rows), *self.parameters.lines}
+        known = self.names | present
         for group, members in self.groups.items():
             for member, line in members.items():
                 with located(f"{line}, {group!r}"):
-                    require_known("nuisance", member, self.defined)
-                groups.setdefault(member, []).append(group)
+                    require_known("nuisance", member, known)
+                name = member if member in present else self.parameters.new_names.get(member, member)
+                if group not in groups.setdefault(name, []):
+                    groups[name].append(group)
         return groups
 
     def _remarks(self, model: Counting) -> list[str]:
@@ -166,14 +154,15 @@ class _Card:
         free = [(n.name, n.constraint) for n in model.floating if isinstance(n.constraint, Free)]
         if unbounded := [name for name, constraint in free if constraint.lower == -math.inf]:
             remarks.append(f"As in Combine, these have no range and may be negative: {some(unbounded)}.")
-        named = [name for name, kinds in self.defined.items() if kinds.keys() & {"param", "rateParam"}]
+        named = [name for name, line in self.parameters.lines.items() if _kind(line) != "extArg"]
         if idle := [name for name in named if not model.reach_of(name)]:
             remarks.append(f"These param or rateParam lines change no yield; check their names: {some(idle)}.")
         return remarks
 
 
 def _name(word: str) -> str:
-    """As in Combine, a name that starts with a digit gets the prefix theta."""
+    """As in Combine, a name that starts with a digit gets the prefix theta. The tag [nofloat] concerns only toys."""
+    word = word.removesuffix("[nofloat]") or word
     return f"theta{word}" if word[0] in "0123456789" else word
 
 
@@ -184,8 +173,7 @@ def _kind(line: Line) -> str:
     if written.casefold() in _TYPES:
         return _TYPES[written.casefold()]
     if written in UNSUPPORTED_TYPES:
-        cure = _CURES.get(written, "only counting cards can be read")
-        raise InputError(f"{'nuisance edit' if written == 'edit' else written!r} is not supported; {cure}")
+        raise InputError(f"{written!r} is not supported; only counting cards can be read")
     # The word is not quoted here, since on an observation line it is a count that may be blind.
     if line.keyword in KEYWORDS:
         raise InputError("this line belongs in the header, which ends at the first 'rate' line")

@@ -127,7 +127,6 @@ def test_bad_headers(refusal, old, new, words):
 @pytest.mark.parametrize(
     ("rows", "words"),
     [
-        ("nuisance edit freeze x", "line 10, 'nuisance': 'nuisance edit' is not supported"),
         ("x shape 1 - - -", "'shape' is not supported"),
         ("x discrete", "'discrete' is not supported"),
         ("x rateParam a bkg in.root:w", "ROOT workspace"),
@@ -140,7 +139,7 @@ def test_bad_headers(refusal, old, new, words):
         ("x lnN -1.1 - - -", "the entry for 'sig' in 'a' must be above zero"),
         ("x lnN 0/1.1 - - -", "must be above zero"),
         ("x lnN 1,1 - - -", "'1,1'"),
-        ("x lnN 1.1 - - -\nx lnN - 1.1 - -", "line 11, 'x': the name is already used for the lnN on line 10"),
+        ("x lnN 1.1 - - -\nx lnU - 1.1 - -", "line 11, 'x': it is uniform within [-1, 1] here"),
         ("r lnN 1.1 - - -", "signal strength"),
         ("x gmN 40 - 0.5 - -", "40 x 0.5 = 20 events, but the rate is 2"),
         ("x gmN 4.5 - 0.5 - -", "whole number"),

@@ -292,7 +292,7 @@ class Model(Structure, ABC):
         free = {
             name: constraint
             for name, constraint in self.effective_constraints().items()
-            if self.is_linear and isinstance(constraint, Free) and self.reach_of(name) & self.signal_bins
+            if self.is_strength and isinstance(constraint, Free) and self.reach_of(name) & self.signal_bins
         }
         may_be_negative = [name for name, constraint in free.items() if constraint.lower == -math.inf]
         return may_be_negative or [name for name, constraint in free.items() if constraint.upper == math.inf]

@@ -5,6 +5,7 @@ and these names and fields are part of the saved format. Any other kind of model
 together with its words. Decoding imports nothing: where that class is not already defined as it was, the words remain.
 """
 
+import base64
 import json
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
@@ -14,7 +15,7 @@ from typing import Any
 from bayeslimits.errors import BayesLimitsError
 from bayeslimits.models import constraints
 from bayeslimits.models.base import KINDS, Model, Source
-from bayeslimits.models.counting import effects
+from bayeslimits.models.counting import effects, templates
 from bayeslimits.models.counting.data import Sample
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.formula import Formula
@@ -31,6 +32,7 @@ _CLASSES = {
         *(constraints.LogNormal, constraints.Gamma, constraints.Sideband, constraints.Normal),
         *(constraints.Uniform, constraints.Free, constraints.Fixed),
         *(effects.Scale, effects.LogScale, effects.Shift, effects.CorrelatedShift, effects.Table, effects.Derived),
+        *(templates.Morph, templates.BinErrors, templates.Floor, templates.Numbers),
     )
 }
 _MISFITS = TypeError, ValueError, LookupError, BayesLimitsError
@@ -67,6 +69,8 @@ def _dumped(value: object) -> str:
 def _plain(value: Any) -> Any:
     if is_dataclass(value):
         return {"type": type(value).__name__} | {part.name: getattr(value, part.name) for part in fields(value)}
+    if isinstance(value, bytes):
+        return {"type": "bytes", "base64": base64.b64encode(value).decode()}
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
     raise TypeError(f"{value!r} is no part of a description")
@@ -74,6 +78,8 @@ def _plain(value: Any) -> Any:
 
 def _built(entries: dict[str, Any]) -> Any:
     name, words = entries.pop("type"), entries.pop("@words", None)
+    if name == "bytes":
+        return base64.b64decode(entries["base64"], validate=True)
     stated = {key: _frozen(value) for key, value in entries.items()}
     if words is None:
         return _CLASSES[name](**stated)

@@ -117,6 +117,11 @@ class Structure:
         return False
 
     @property
+    def is_strength(self) -> bool:
+        """Whether the parameter only scales the signal. The signal's own errors, or a floor, may still bend a mean."""
+        return self.is_linear
+
+    @property
     def may_subtract(self) -> bool:
         """Whether some yield may be negative at its nominal value, as one of interference is."""
         return True

@@ -102,7 +102,7 @@ def _redundant(density: Integrand, mode_path: ModePath, value: float) -> int | N
 def require_true_fall(density: Integrand, mode_path: ModePath, coarse: CoarseScan) -> None:
     """Where free factors undo any signal, L is constant. If it seems to fall, their mode has only been lost."""
     free = [name for name, own in _free_factors(density).items() if (own.lower, own.upper) == (-math.inf, math.inf)]
-    if not (free and density.model.is_linear and coarse.drops.max() > BULK):
+    if not (free and density.model.is_strength and coarse.drops.max() > BULK):
         return
     slopes, signal = _slopes(density, mode_path, coarse.centre, free)
     shares = np.linalg.lstsq(slopes, signal)[0]

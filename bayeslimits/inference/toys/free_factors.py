@@ -241,7 +241,7 @@ class _Fitter:
         """First the channels without any signal, and then also those that the signal only leaks into."""
         model = self._model
         yield (pure := [i for i in visible if i not in model.signal_bins])
-        if model.is_linear and len(pure) < len(visible):
+        if model.is_strength and len(pure) < len(visible):
             factors = self.fitted(visible, 0.0)[:, None]
             background = self._means(factors, 0.0)[:, 0] + 1e-300
             signal = np.abs(np.nan_to_num(self._means(factors, 1.0)[:, 0] - background))

@@ -5,17 +5,20 @@ The analyses in this folder and the building of the graph read these, and `Count
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
 
-from bayeslimits._core.checks import finite
+import numpy as np
+
+from bayeslimits._core.checks import Array, finite
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Fixed
 from bayeslimits.models.counting.effects import CorrelatedShift, Derived, Effect, Shift, sources_of
+from bayeslimits.models.counting.templates import BinErrors, Floor, Morph
 from bayeslimits.models.structure import Bin, Nuisance
 
 
@@ -71,7 +74,7 @@ class CountingData(Model):
                 raise unknown("parameter", name, names)
         if not self.signal_bins:
             raise InputError(f"the signal is zero everywhere, so the counts say nothing about {self.parameter.name!r}")
-        filled = {self.samples[position].bin for position in self._live_samples}
+        filled = set(self.sample_bins[self._is_live].tolist())
         for position, bin in enumerate(self.bins):
             if bin.observed and position not in filled:
                 raise InputError(f"channel {bin.name!r} has {bin.observed:g} events but neither signal nor background")
@@ -87,9 +90,29 @@ class CountingData(Model):
             raise InputError(f"formulas refer to each other in a circle: {' -> '.join(error.args[1])}") from None
 
     @cached_property
-    def _live_samples(self) -> frozenset[int]:
-        shifted = {s for e in self.effects if isinstance(e, Shift | CorrelatedShift) for s in e.samples}
-        return frozenset(shifted | {position for position, sample in enumerate(self.samples) if sample.nominal})
+    def sample_bins(self) -> Array:
+        """The bin of each sample."""
+        return np.array([sample.bin for sample in self.samples], dtype=int)
+
+    @cached_property
+    def nominal_yields(self) -> Array:
+        """The nominal yield of each sample."""
+        return np.array([sample.nominal for sample in self.samples], dtype=float)
+
+    @cached_property
+    def floored_bins(self) -> Array:
+        """For each bin, whether its mean has a floor."""
+        floored = [position for effect in self.effects if isinstance(effect, Floor) for position in effect.samples]
+        return np.bincount(self.sample_bins[floored], minlength=len(self.bins)) > 0
+
+    @cached_property
+    def _is_live(self) -> Array:
+        """For each sample, whether it can have a yield."""
+        is_live = self.nominal_yields != 0
+        for effect in self.effects:
+            if isinstance(effect, Shift | CorrelatedShift):
+                is_live[list(effect.samples)] = True
+        return is_live
 
     def reach_of(self, name: str) -> frozenset[int]:
         """The bins whose expected count depends on a nuisance or on the parameter."""
@@ -97,18 +120,26 @@ class CountingData(Model):
 
     @cached_property
     def _reach(self) -> dict[str, frozenset[int]]:
-        live = self._live_samples
-        reach: dict[str, set[int]] = {
-            self.parameter.name: {self.samples[s].bin for s in live if self.samples[s].signal}
-        }
+        parts: dict[str, set[frozenset[int]]] = defaultdict(set)
+
+        # Many nuisances reach the same bins. They share one set, so that memory does not grow as their product.
+        @cache
+        def bins_of(positions: tuple[int, ...]) -> frozenset[int]:
+            chosen = np.array(positions, dtype=int)
+            return frozenset(self.sample_bins[chosen[self._is_live[chosen]]].tolist())
+
+        @cache
+        def union(sets: frozenset[frozenset[int]]) -> frozenset[int]:
+            return next(iter(sets)) if len(sets) == 1 else frozenset().union(*sets)
+
+        parts[self.parameter.name].add(bins_of(tuple(i for i, sample in enumerate(self.samples) if sample.signal)))
         for effect in self.effects:
-            bins = {self.samples[s].bin for s in effect.samples if s in live}
-            for source in sources_of(effect):
-                reach.setdefault(source, set()).update(bins)
+            for source, positions in _touched(effect):
+                parts[source].add(bins_of(positions))
         for value in reversed(self.derived_in_order):
             for argument in value.function.used:
-                reach.setdefault(argument, set()).update(reach.get(value.name, ()))
-        return {name: frozenset(bins) for name, bins in reach.items()}
+                parts[argument] |= parts[value.name]
+        return {name: union(frozenset(sets)) for name, sets in parts.items()}
 
     @cached_property
     def floating(self) -> tuple[Nuisance, ...]:
@@ -117,6 +148,11 @@ class CountingData(Model):
 
     @property
     def is_linear(self) -> bool:
+        """Whether every mean is linear in the parameter. A floor bends it, and so do errors added in quadrature."""
+        return self.is_strength and not any(isinstance(effect, BinErrors | Floor) for effect in self.effects)
+
+    @cached_property
+    def is_strength(self) -> bool:
         """Whether the parameter enters only as the factor on the signal samples."""
         used = {source for effect in self.effects for source in sources_of(effect)}
         used.update(argument for value in self.derived for argument in value.function.arguments)
@@ -125,6 +161,19 @@ class CountingData(Model):
     @property
     def may_subtract(self) -> bool:
         return any(sample.nominal < 0 for sample in self.samples)
+
+
+def _touched(effect: Effect) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Each source of an effect, with samples that it changes."""
+    if isinstance(effect, BinErrors):
+        yield from ((source, (sample,)) for source, sample in zip(effect.sources, effect.samples, strict=True))
+    elif isinstance(effect, Morph):
+        samples, places = np.array(effect.samples), np.array(effect.places)
+        for source, moves in zip(effect.sources, (effect.down.array != 0) | (effect.up.array != 0), strict=True):
+            is_whole = moves.any() if effect.normalised else moves.all()
+            yield source, effect.samples if is_whole else tuple(samples[moves[places]].tolist())
+    else:
+        yield from ((source, effect.samples) for source in sources_of(effect))
 
 
 def _refuse_repeats(what: str, names: Iterable[str]) -> None:

@@ -1,7 +1,7 @@
 """How a nuisance, a derived value or the parameter itself (the `source`) changes the yields of some samples.
 
 `samples` holds positions in `Counting.samples`; the other tuples run parallel to it. A sample's yield is
-(nominal + its shifts) times all its factors.
+(nominal + its shifts) times all its factors. The effects that only histograms have are in `templates`.
 """
 
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from typing import Any, Literal
 from bayeslimits._core.checks import finite, positive
 from bayeslimits.errors import InputError
 from bayeslimits.models.counting.formula import Formula
+from bayeslimits.models.counting.templates import BinErrors, Floor, Morph
 
 
 @dataclass(frozen=True)
@@ -72,20 +73,36 @@ class CorrelatedShift:
     quadratic: tuple[float, ...]
 
 
-type Effect = Scale | LogScale | Shift | CorrelatedShift
+type Effect = Scale | LogScale | Shift | CorrelatedShift | Morph | BinErrors | Floor
+
+_PARALLEL: dict[type, tuple[str, ...]] = {
+    Scale: ("slopes",),
+    LogScale: ("down", "up"),
+    Shift: ("down", "up"),
+    CorrelatedShift: ("mixing", "linear", "quadratic"),
+    Morph: ("places",),
+    BinErrors: ("sources", "errors"),
+    Floor: (),
+}
+"""The fields of each kind of effect that have an entry for each of its samples."""
 
 
 def sources_of(effect: Effect) -> tuple[str, ...]:
-    return effect.sources if isinstance(effect, CorrelatedShift) else (effect.source,)
+    return (effect.source,) if isinstance(effect, Scale | LogScale | Shift) else effect.sources
+
+
+def renamed(effect: Effect, names: Mapping[str, str]) -> Effect:
+    """The effect with a new name for each of its sources."""
+    if isinstance(effect, Scale | LogScale | Shift):
+        return replace(effect, source=names[effect.source])
+    return effect if isinstance(effect, Floor) else replace(effect, sources=tuple(names[s] for s in effect.sources))
 
 
 def restricted(effect: Effect, positions: Mapping[int, int]) -> Effect:
     """The effect on the samples that have a new position, and on no others."""
     rows = [row for row, sample in enumerate(effect.samples) if sample in positions]
-    parallel = (
-        name for name in ("slopes", "down", "up", "mixing", "linear", "quadratic") if getattr(effect, name, None)
-    )
-    columns: dict[str, Any] = {name: tuple(getattr(effect, name)[row] for row in rows) for name in parallel}
+    parallel = {name: column for name in _PARALLEL[type(effect)] if (column := getattr(effect, name))}
+    columns: dict[str, Any] = {name: tuple(column[row] for row in rows) for name, column in parallel.items()}
     return replace(effect, samples=tuple(positions[effect.samples[row]] for row in rows), **columns)
 
 

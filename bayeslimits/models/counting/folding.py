@@ -7,20 +7,26 @@ effects that pull one bin both ways, for formulas of unknown shape, and for yiel
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
+import numpy as np
+
+from bayeslimits._core.checks import Array
 from bayeslimits.models.constraints import Constraint, Normal
 from bayeslimits.models.counting.data import CountingData
-from bayeslimits.models.counting.effects import CorrelatedShift, LogScale, Scale, Shift
+from bayeslimits.models.counting.effects import CorrelatedShift, Effect, LogScale, Scale, Shift
 from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.counting.positivity import effective_constraints
+from bayeslimits.models.counting.templates import BinErrors, Morph
 from bayeslimits.models.structure import Folding
 
 _LOPSIDED = 3.0
 """The interpolation between two variations that differ by more than this factor can overshoot the smaller one."""
 _REACH = 4.0
 """A Gaussian nuisance is taken to reach this many standard deviations."""
+_ROUNDING = 1e-6
+"""Templates have single precision, so a change below this share of the fullest bin has no direction."""
 
 
 def folding_of(model: CountingData) -> Folding:
@@ -30,26 +36,30 @@ def folding_of(model: CountingData) -> Folding:
     wild, pulls = _formulas(model, lowest)
     turning: set[str] = set()
     lopsided: set[str] = set()
-    changes_sign = False
-    directions: dict[tuple[str, int], set[bool]] = defaultdict(set)
+    changes_sign = any(_may_change_sign(model, effect, lowest, pulls) for effect in model.effects)
+    # For each nuisance, the bins in which it lowers a yield and those in which it raises one.
+    directions: dict[str, tuple[list[Array], list[Array]]] = defaultdict(lambda: ([], []))
     for effect in model.effects:
         if isinstance(effect, CorrelatedShift):
             turning.update(effect.sources if any(effect.quadratic) else ())
             continue
-        behind = pulls.get(effect.source, {effect.source: True})
-        for position, (down, up) in zip(effect.samples, _changes(effect), strict=True):
-            sample = model.samples[position]
-            rises = (up - down) * (1 if isinstance(effect, Shift) else sample.nominal) > 0
-            for name, follows in behind.items() if up or down else ():
-                (seen := directions[name, sample.bin]).add(rises == follows)
-                if down * up > 0 or len(seen) > 1:
+        positions = np.array(effect.samples, dtype=int)
+        nominal, bins = model.nominal_yields[positions], model.sample_bins[positions].astype(np.int32)
+        for source, down, up in _changes(effect, nominal):
+            acts = (down != 0) | (up != 0)
+            rises = (up - down) * (1 if isinstance(effect, Shift) else nominal) > 0
+            sizes = np.abs([down, up])
+            for name, follows in pulls.get(source, {source: True}).items():
+                for way in (False, True):
+                    if (chosen := acts & ((rises == follows) == way)).any():
+                        directions[name][way].append(bins[chosen])
+                if (down * up > 0).any():
                     turning.add(name)
-                elif max(abs(down), abs(up)) > _LOPSIDED * min(abs(down), abs(up)):
+                elif (sizes.max(axis=0) > _LOPSIDED * sizes.min(axis=0)).any():
                     lopsided.add(name)
-            if isinstance(effect, Shift):
-                changes_sign |= _REACH * max(abs(down), abs(up)) > abs(sample.nominal)
-            elif isinstance(effect, Scale) and effect.source not in pulls:
-                changes_sign |= lowest.get(effect.source, 0) * abs(up) < (-1 if effect.slopes else 0)
+    for name, (falling, rising) in directions.items():
+        if falling and rising and np.isin(np.concatenate(falling), np.concatenate(rising)).any():
+            turning.add(name)
     smooth, turns, any_shape = (frozenset(own & floating.keys()) for own in (turning | lopsided, turning, wild))
     return Folding(smooth, turns, any_shape, changes_sign)
 
@@ -74,9 +84,43 @@ def _formulas(model: CountingData, lowest: dict[str, float]) -> tuple[set[str], 
     return wild.union(*(pulls[name] for name in wild & pulls.keys())), pulls
 
 
-def _changes(effect: Scale | LogScale | Shift) -> list[tuple[float, float]]:
-    """For each sample, numbers with the signs and relative sizes of its changes at -1 and at +1."""
-    if isinstance(effect, Scale):
-        return [(-slope, slope) for slope in effect.slopes or [1.0] * len(effect.samples)]
-    measure = math.log if isinstance(effect, LogScale) else float
-    return [(measure(down), measure(up)) for down, up in zip(effect.down, effect.up, strict=True)]
+def _changes(effect: Effect, nominal: Array) -> Iterator[tuple[str, Array, Array]]:
+    """Sources, each with numbers that have the signs and relative sizes of its changes to the samples at -1 and +1.
+
+    A bin's own error is left out, since the mean only rises with it. So is a floor, which only levels a mean.
+    """
+    match effect:
+        case Scale(source, samples, slopes):
+            up = np.array(slopes) if slopes else np.ones(len(samples))
+            yield source, -up, up
+        case LogScale():
+            yield effect.source, np.log(effect.down), np.log(effect.up)
+        case Shift():
+            yield effect.source, np.array(effect.down), np.array(effect.up)
+        case Morph():
+            # Keeping the sum fixed can turn a bin round further out, so the far ends are looked at too.
+            least = _ROUNDING * np.abs(nominal).max()
+            inner = (np.ones(1), np.ones(1))
+            for value in (1.0, _REACH) if effect.normalised else (1.0,):
+                outer = effect.factors_at(-value), effect.factors_at(value)
+                steps = (
+                    np.where(np.abs((a - b) * nominal) > least, a - b, 0) for a, b in zip(outer, inner, strict=True)
+                )
+                yield from zip(effect.sources, *steps, strict=True)
+                inner = outer
+
+
+def _may_change_sign(
+    model: CountingData, effect: Effect, lowest: dict[str, float], pulls: dict[str, dict[str, bool]]
+) -> bool:
+    match effect:
+        case Shift(_, samples, down, up):
+            return bool((_REACH * np.abs([down, up]) > np.abs(model.nominal_yields[list(samples)])).any())
+        case Scale(source, samples, slopes) if samples and source not in pulls:
+            return lowest.get(source, 0) * max(map(abs, slopes or [1.0])) < (-1 if slopes else 0)
+        case BinErrors(sources, samples, errors):
+            # An error that a bin's samples share belongs to their total, which a floor keeps positive.
+            members, has_floor = Counter(sources), model.floored_bins[model.sample_bins[list(samples)]]
+            entries = zip(sources, errors, has_floor, strict=True)
+            return any(_REACH * error > 1 and (members[name] == 1 or not held) for name, error, held in entries)
+    return False

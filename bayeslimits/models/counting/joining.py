@@ -9,7 +9,7 @@ from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import LogNormal, Normal
 from bayeslimits.models.counting.data import Sample
 from bayeslimits.models.counting.description import Counting
-from bayeslimits.models.counting.effects import CorrelatedShift, Derived, Effect, LogScale, Scale, Table
+from bayeslimits.models.counting.effects import Derived, Effect, LogScale, Scale, Table, renamed
 from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.models.structure import Bin, Nuisance
@@ -37,14 +37,11 @@ def joined(inputs: Sequence[Model], labels: Sequence[str], shared: Collection[st
             model.parameter.name: parameter.name
         }
         for nuisance in model.nuisances:
-            renamed = replace(nuisance, name=names[nuisance.name])
-            nuisances[renamed.name] = _merged(nuisances.get(renamed.name, renamed), renamed)
+            labelled = replace(nuisance, name=names[nuisance.name])
+            nuisances[labelled.name] = _merged(nuisances.get(labelled.name, labelled), labelled)
         for effect in model.effects:
             moved = replace(effect, samples=tuple(len(samples) + position for position in effect.samples))
-            if isinstance(moved, CorrelatedShift):
-                effects.append(replace(moved, sources=tuple(names[source] for source in moved.sources)))
-            else:
-                effects.append(replace(moved, source=names[moved.source]))
+            effects.append(renamed(moved, names))
         derived += [Derived(names[value.name], _renamed(value.function, names)) for value in model.derived]
         samples += [replace(sample, bin=len(bins) + sample.bin) for sample in model.samples]
         bins += [Bin(f"{label}:{bin.name}", bin.observed) for bin in model.bins]

@@ -12,6 +12,7 @@ from bayeslimits.models.constraints import Constraint, Free, Sideband
 from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.effects import LogScale, Scale, Shift, Table
 from bayeslimits.models.counting.formula_range import range_of
+from bayeslimits.models.counting.templates import BinErrors
 
 _ABSURD_PULL = 6.0
 """No fit moves a nuisance by this many standard deviations."""
@@ -33,8 +34,10 @@ def _uncertain_signs(model: CountingData) -> dict[int, list[str | None]]:
         if sample.nominal < 0 or (sample.signal and model.parameter.lower < 0):
             causes[position].append(None)
     for effect in model.effects:
+        if not (isinstance(effect, Shift | Scale | BinErrors) or getattr(effect, "interpolation", "") == "histfactory"):
+            continue
         for i, position in enumerate(effect.samples):
-            if isinstance(effect, Shift):
+            if isinstance(effect, Shift | BinErrors):
                 causes[position].append(None)
             elif isinstance(effect, Scale) and effect.slopes is None:
                 if ranges[effect.source][0] < 0:
@@ -53,13 +56,13 @@ def _may_dip(effect: LogScale, i: int) -> bool:
 
 
 def bins_that_may_be_negative(model: CountingData) -> NDArray[np.bool_]:
-    """For each bin, whether the nuisances' ranges allow some sample in it a negative yield."""
+    """For each bin, whether the nuisances' ranges allow some sample in it a negative yield, and it has no floor."""
     constraints = effective_constraints(model)
     risky = np.zeros(len(model.bins), dtype=bool)
     for position, causes in _uncertain_signs(model).items():
         if any(cause not in constraints or constraints[cause].lower < 0 for cause in causes):
             risky[model.samples[position].bin] = True
-    return risky
+    return risky & ~model.floored_bins
 
 
 def bins_near_zero(model: CountingData) -> NDArray[np.bool_]:
@@ -83,7 +86,7 @@ def effective_constraints(model: CountingData) -> dict[str, Constraint]:
         causes = _uncertain_signs(model)
         by_bin = defaultdict(set)
         for position, sample in enumerate(model.samples):
-            if sample.nominal or causes[position]:
+            if (sample.nominal or causes[position]) and not model.floored_bins[sample.bin]:
                 by_bin[sample.bin].add(tuple(causes[position]))
         for first, *others in by_bin.values():
             name = first[0] if len(first) == 1 and not others else None

@@ -2,13 +2,16 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 
+import numpy as np
 from scipy import special
 
 from bayeslimits.models.constraints import Constraint, Gamma, LogNormal, Normal, Sideband
 from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.effects import Effect, Scale, Shift
 from bayeslimits.models.counting.positivity import rough_shapes
+from bayeslimits.models.counting.templates import BinErrors, Morph
 
 _VANISHED = 1e-4
 """A signal has vanished when this share is left, which hides a strength well past the nearer cut-off."""
@@ -26,16 +29,33 @@ def vanishing_factors(model: CountingData) -> dict[str, Constraint]:
     # A free factor that a control region measures counts as that measurement.
     shapes, found = rough_shapes(model), defaultdict(list)
     for effect in model.effects:
-        if isinstance(effect, Scale | Shift) and effect.source in shapes:
-            for row in (row for row, position in enumerate(effect.samples) if position in signals):
-                found[effect.source].append(_chance(shapes[effect.source], _zero_of(model, effect, row)))
+        for source, zero in _zeros(model, effect, signals):
+            if source in shapes:
+                found[source].append(_chance(shapes[source], zero))
     chances = {name: min(own) for name, own in found.items()}
     least = max(_NEGLIGIBLE, _COMPARABLE * max(chances.values(), default=0.0))
     stated = model.constraints
     return {name: stated[name] for name in sorted(chances, key=lambda name: -chances[name]) if chances[name] >= least}
 
 
-def _zero_of(model: CountingData, effect: Effect, row: int) -> float:
+def _zeros(model: CountingData, effect: Effect, signals: set[int]) -> Iterator[tuple[str, float]]:
+    """Each source of the effect, with the values at which a signal sample has no yield."""
+    rows = (row for row, position in enumerate(effect.samples) if position in signals)
+    if isinstance(effect, Scale | Shift):
+        yield from ((effect.source, _zero_of(model, effect, row)) for row in rows)
+    elif isinstance(effect, BinErrors):
+        yield from ((effect.sources[row], -1 / effect.errors[row]) for row in rows if effect.errors[row])
+    elif isinstance(effect, Morph) and not effect.normalised and signals.intersection(effect.samples):
+        # The whole template must reach its floor, and the last bin to do so decides.
+        is_filled = effect.template.array > 0
+        for side, changes in ((-1, effect.down.array), (1, effect.up.array)):
+            losses = np.min(-changes[:, is_filled] / effect.template.array[is_filled], axis=1, initial=math.inf)
+            for source, loss in zip(effect.sources, losses * effect.scales, strict=True):
+                if 0 < loss < math.inf:
+                    yield source, side / loss
+
+
+def _zero_of(model: CountingData, effect: Scale | Shift, row: int) -> float:
     """The value of the effect's source at which one of its samples has no yield; infinite if there is none."""
     if isinstance(effect, Shift):
         loss, side = max((-effect.down[row], -1), (-effect.up[row], 1))

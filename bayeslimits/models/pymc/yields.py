@@ -13,35 +13,23 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from scipy import sparse
 
 from bayeslimits._core.checks import Array
 from bayeslimits.models.constraints import LogNormal
 from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.effects import CorrelatedShift, LogScale, Scale, Shift, Table
 from bayeslimits.models.counting.formula import Formula
+from bayeslimits.models.counting.templates import BinErrors, Morph
+from bayeslimits.models.pymc.linear_maps import linear_map
+from bayeslimits.models.pymc.morphing import error_terms, floored, morph_factors, smooth_step
 
 type Term = tuple[Any, ...]
 """One effect on one sample: (source, sample, numbers...)."""
 
-_LARGEST_DENSE, _FULLEST_SPARSE = 40_000, 1 / 16
-"""A matrix is sparse if it has more entries than this, and at most this share is filled: an empirical choice."""
 _SYMMETRIC = 1e-14
 """Two factors whose product is this near to one are each other's inverse, but for rounding."""
 _SAFELY_POSITIVE = 1e-3
 """A polynomial's logarithm is taken only if it stays above this share of its values at the ends."""
-
-
-def linear_map(vector: Any, rows: Sequence[int], columns: Sequence[int], weights: Iterable[float], size: int) -> Any:
-    """result[row] = sum of weight * vector[column]."""
-    shape = (size, vector.type.shape[0])
-    matrix = sparse.coo_matrix((np.fromiter(weights, float), (rows, columns)), shape)
-    if size * shape[1] <= _LARGEST_DENSE or matrix.nnz > size * shape[1] * _FULLEST_SPARSE:
-        return pt.dot(matrix.toarray(), vector)
-    from pytensor import sparse as pt_sparse
-
-    product = pt_sparse.structured_dot(pt_sparse.as_sparse_variable(matrix.tocsr()), vector.dimshuffle(0, "x"))
-    return pt.specify_shape(product, (size, 1)).dimshuffle(0)
 
 
 class Yields:
@@ -81,17 +69,25 @@ class Yields:
         factors = self._histfactory(terms["histfactory"]) + self._factors(terms["factor"])
         if exponents:
             factors.append(pt.exp(reduce(add, exponents)))
+        errors = [effect for effect in model.effects if isinstance(effect, BinErrors)]
+        unmorphed = reduce(mul, factors) if factors else pt.constant(np.ones_like(nominal))
+        factors = [unmorphed] if factors else []
+        if morphs := [effect for effect in model.effects if isinstance(effect, Morph)]:
+            factors.append(morph_factors(morphs, self._take, self._size))
         if shifts:
             factors.append(reduce(add, shifts) + nominal)
             nominal = np.ones_like(nominal)
-        scaled = reduce(mul, factors) if factors else pt.constant(np.ones_like(nominal))
+        scaled = reduce(mul, factors) if factors else unmorphed
         bins = [sample.bin for sample in model.samples]
         is_signal = np.array([sample.signal for sample in model.samples])
         signal, background = (
             linear_map(scaled, bins, range(self._size), nominal * chosen, len(model.bins))
             for chosen in (is_signal, ~is_signal)
         )
-        self.expected = parameter * signal + background if is_signal.any() else background
+        expected = parameter * signal + background if is_signal.any() else background
+        if errors:
+            expected += error_terms(model, errors, unmorphed, parameter, self._take)
+        self.expected = floored(model, expected)
 
     def _gather_sources(self, model: CountingData, parameter: Any, nuisances: Mapping[Any, tuple[str, ...]]) -> None:
         """One vector of everything that an effect may read."""
@@ -99,7 +95,7 @@ class Yields:
         floating = {name for names in nuisances.values() for name in names}
         if fixed := {n.name: n.constraint.nominal for n in model.nuisances if n.name not in floating}:
             vectors[pt.constant(np.array(list(fixed.values()), dtype=float))] = tuple(fixed)
-        scalars = {} if model.is_linear else {model.parameter.name: parameter}
+        scalars = {} if model.is_strength else {model.parameter.name: parameter}
         places = {name: (vector, i) for vector, names in vectors.items() for i, name in enumerate(names)}
 
         def arguments_of(function: Formula | Table) -> dict[str, Any]:
@@ -166,10 +162,7 @@ class Yields:
             exponents.append(self._spread(x, samples, columns, np.log(up / down) / 2))
         if asymmetric := [term for term in terms if abs(term[2] * term[3] - 1) > _SYMMETRIC]:
             x, samples, columns, down, up = self._unpack(asymmetric)
-            inner = _clip(2 * x, 1.0)
-            square = pt.sqr(inner)
-            step = inner * (15 / 8 + square * (3 / 8 * square - 10 / 8))
-            exponents.append(self._spread(x * step, samples, columns, np.log(up * down) / 2))
+            exponents.append(self._spread(x * smooth_step(2 * x), samples, columns, np.log(up * down) / 2))
         return exponents
 
     def _histfactory(self, terms: list[Term]) -> list[Any]:

@@ -8,7 +8,8 @@ from functools import singledispatch
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Free, Gamma, LogNormal, Normal, Sideband
 from bayeslimits.models.counting.description import Counting
-from bayeslimits.models.counting.effects import CorrelatedShift, Effect, LogScale, Shift
+from bayeslimits.models.counting.effects import CorrelatedShift, Effect, LogScale, Shift, sources_of
+from bayeslimits.models.counting.templates import BinErrors, Floor, Morph
 from bayeslimits.models.measurements import SCEPTICAL_RATE, SCEPTICAL_SHAPE, Gaussian, Measurements
 from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, listing, stated, unit_of
 from bayeslimits.reporting.text.tables import Table
@@ -71,7 +72,7 @@ def _counting(model: Counting) -> Iterator[Prose]:
         channels = counted(len(model.bins), "channel", "Channels")
         yield "The likelihood is the product of the Poisson probabilities of the counts in ", channels, ","
         yield "which add up to ", total, "."
-    if model.is_linear:
+    if model.is_strength:
         others = " plus a background" * any(not sample.signal and sample.nominal for sample in model.samples)
         yield "The expected count is a signal proportional to ", symbol, f"{others}."
     else:
@@ -83,7 +84,7 @@ def _counting(model: Counting) -> Iterator[Prose]:
         return
     yield _nuisances_sentence(model)
     floating = model.constraints
-    acting = (e for e in model.effects if isinstance(e, CorrelatedShift) or e.source in floating)
+    acting = (e for e in model.effects if isinstance(e, Floor) or not floating.keys().isdisjoint(sources_of(e)))
     yield from filter(None, dict.fromkeys(map(_effect_words, acting)))
 
 
@@ -123,6 +124,13 @@ def _effect_words(effect: Effect) -> str:
             return "Normalisation uncertainties are interpolated as in HistFactory (code 4)."
         case Shift():
             return "Shape uncertainties shift the yields, and are interpolated as in HistFactory (code 4p)."
+        case Morph():
+            how = "the logarithms of the templates" if effect.logarithmic else "the templates"
+            return f"Shape uncertainties interpolate {how} bin by bin between their variations, as in Combine."
+        case BinErrors():
+            return "The templates' own statistical errors have nuisances in each bin, as with Combine's autoMCStats."
+        case Floor():
+            return "As in Combine, an expected count that would be negative is raised to just above zero."
         case CorrelatedShift():
             skewed = ", with a quadratic term for their third moments" * any(effect.quadratic)
             return f"The backgrounds are correlated through their covariance{skewed}, and cannot be negative."

@@ -104,10 +104,10 @@ def inputs(request: Request) -> Content:
 def _channels_table(model: Model, scale: float) -> Table:
     """`scale` is a value of the parameter at which the signal is not lost in the rounding of the background."""
     simulator, parameter, nominal = CountingSimulator(model), model.parameter, nominal_values(model)
-    without = simulator.expected(0.0 if model.is_linear else parameter.insensitive_value, nominal)[:, 0]
+    without = simulator.expected(0.0 if model.is_strength else parameter.insensitive_value, nominal)[:, 0]
     columns = {"Observed": np.array(model.require_counts()), "Without signal": without}
     caption: Prose = "Observed and expected events, with nuisances as stated and any free factors fitted."
-    if model.is_linear:
+    if model.is_strength:
         columns["Signal"] = (simulator.expected(scale, nominal)[:, 0] - without) / scale
         caption = caption, " The signal is for ", Symbol(parameter), f" = 1{unit_of(parameter)}."
     rows = [

@@ -12,7 +12,7 @@ _FIGURE_SUFFIXES = (".pdf", ".png", ".svg")
 def check_destinations(options: Namespace) -> None:
     """Refuse a bad path before any work, so that it cannot leave the other files half updated."""
     given = vars(options)
-    inputs = [given.get("file"), given.get("patchset"), *given.get("files", ())]
+    inputs = [given.get("file"), given.get("patchset"), *given.get("files", ()), *(given.get("patch") or ())]
     taken = {Path(path).resolve(): "an input" for path in inputs if path}
     for name in ("save", "export", "plot"):
         if (text := given.get(name)) is None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from bayeslimits._core.checks import level, parse_number
 from bayeslimits._core.defaults import DEFAULT_RTOL
-from bayeslimits._core.messages import refuse_repeats
+from bayeslimits.cli.reading import flag, for_one_file
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats import file_kind, load
@@ -15,8 +15,6 @@ from bayeslimits.formats.prior_files import resolve_prior
 from bayeslimits.models.base import Model
 from bayeslimits.priors.change_of_variable import find_variable
 from bayeslimits.results.likelihood import Likelihood
-
-_READING = ("poi", "measurement", "patchset", "patch")
 
 
 def number(options: Namespace, name: str) -> float:
@@ -32,20 +30,6 @@ def assumed(options: Namespace) -> dict[str, float]:
             raise InputError(f"--assume: write NAME=VALUE, as in mu_ttbar=1, not {text!r}")
         values[name] = parse_number(value, f"--assume {name}")
     return values
-
-
-def masses(options: Namespace) -> list[float]:
-    """Every value of --mass, which may be repeated and may hold a list."""
-    return [parse_number(text, "--mass") for given in vars(options).get("mass") or () for text in given.split(",")]
-
-
-def keywords(options: Namespace) -> dict[str, str] | None:
-    pairs = [text.partition("=") for text in vars(options).get("keyword") or ()]
-    with located("--keyword"):
-        for word in (word for word, sign, _ in pairs if not sign):
-            raise InputError(f"write WORD=VALUE, as in ERA=2018, not {word!r}")
-        refuse_repeats("word", (word for word, _, _ in pairs))
-    return {word: value for word, _, value in pairs} or None
 
 
 def workers(options: Namespace) -> int | str | None:
@@ -77,17 +61,13 @@ def adjusted(found: Model | Likelihood, options: Namespace) -> Model:
     return replace(model, parameter=parameter, levels=levels, priors=priors or model.priors)
 
 
-def read(path: str, options: Namespace) -> Model | Likelihood:
-    """A model, or the likelihood in a saved result or a published table."""
-    reading: dict[str, Any] = {name: vars(options).get(name) for name in _READING}
-    if len(given := masses(options)) > 1:
-        raise InputError("only `bayeslimits scan` takes several masses; give one --mass")
-    reading |= {"mass": given[0] if given else None, "keywords": keywords(options)}
+def read(path: str, options: Namespace, reading: dict[str, Any] | None = None) -> Model | Likelihood:
+    """A model, or the likelihood in a saved result or a published table. `reading` overrides the options for that."""
+    reading = for_one_file(options) if reading is None else reading
     if (kind := file_kind(path)) == "model":
         return load(path, blind=vars(options).get("blind", False), **reading)
-    for name in (name for name, value in reading.items() if value is not None):
-        flag = name.removesuffix("s")
-        raise InputError(f"{path}: --{flag} needs the original input, and this holds a finished likelihood")
+    for name in reading:
+        raise InputError(f"{path}: {flag(name)} needs the original input, and this holds a finished likelihood")
     if kind == "result":
         from bayeslimits.formats.saved_result import open_result
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bayeslimits._core.checks import count
 from bayeslimits.cli.inputs import adjusted, fit_options, fitted, number, read
+from bayeslimits.cli.reading import for_each_file
 from bayeslimits.cli.show import show
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
@@ -57,7 +58,8 @@ def run(options: Namespace) -> None:
 def combine(options: Namespace) -> None:
     from bayeslimits.studies.combination import combine as combined
 
-    inputs = [read(path, options) for path in options.files]
+    readings = for_each_file(options.files, options)
+    inputs = [read(path, options, reading) for path, reading in zip(options.files, readings, strict=True)]
     wanted = adjusted(inputs[0], Namespace(**vars(options) | {"range": None}))
     likelihood = combined(
         inputs,

@@ -69,7 +69,7 @@ def build_parser() -> ArgumentParser:
     command("limits.poisson", "a limit from one count", _poisson, _naming, *limits)
     command("limits.gaussian", "a limit from a Gaussian measurement", _gaussian, _naming, *limits)
     command("limits.run", "a limit from a file or a saved result", _file, *limits)
-    command("limits.combine", "a limit from several experiments", _combine, *limits)
+    command("limits.combine", "a limit from several experiments", _combine, _completing, *limits)
     command("studies.priors", "how the limit depends on the prior", *study, _priors, _plot)
     command("studies.expected", "the limits to expect, with bands", *study, _expected, _workers, _plot)
     command("studies.impacts", "what each nuisance does to the limit", *study, _impacts, _plot)
@@ -109,7 +109,6 @@ def _naming(parser: ArgumentParser) -> None:
 def _file(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help=f"{_FILE} or saved result")
     _reading(parser)
-    parser.add_argument("--patch", metavar="NAME", help="the signal patch to apply")
 
 
 def _reading(parser: ArgumentParser) -> None:
@@ -117,11 +116,14 @@ def _reading(parser: ArgumentParser) -> None:
     add("--poi", metavar="NAME", help="another parameter of interest")
     add("--measurement", metavar="NAME", help="a workspace's measurement (default: its first)")
     add("--patchset", metavar="FILE", help="signal patches for a background-only workspace")
-    _placeholders(parser)
+    _completing(parser)
 
 
-def _placeholders(parser: ArgumentParser) -> None:
+def _completing(parser: ArgumentParser) -> None:
+    """What an input may need in order to be complete."""
     add = parser.add_argument
+    help_ = "a JSON patch for a workspace, which may be repeated; with --patchset, the name of one of its patches"
+    add("--patch", action="append", metavar="FILE", help=help_)
     add("--mass", action="append", metavar="M", help="a datacard's $MASS; a scan takes several, as 120,125,130")
     add("--keyword", action="append", metavar="WORD=VALUE", help="a datacard's $WORD; may be repeated")
 
@@ -193,7 +195,7 @@ def _workers(parser: ArgumentParser) -> None:
 
 def _scan(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="an analysis file with a scan, several inputs, or a --patchset's base")
+    add("files", nargs="+", metavar="FILE", help="several inputs, or one with a scan, a --patchset or several masses")
     add("--threshold", metavar="X", default="1", help="a point is excluded where its limit rules this out (default 1)")
     add("--toys", type=int, metavar="N", help="toys for each point (default: an exact sum where possible, else 1000)")
     add("--asimov", action="store_true", help="quick expected limits, from the Asimov data set")

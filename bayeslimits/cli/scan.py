@@ -8,6 +8,7 @@ from typing import Any
 
 from bayeslimits import studies
 from bayeslimits.cli.inputs import assumed, fit_options, number, range_of, workers
+from bayeslimits.cli.reading import for_a_scan
 from bayeslimits.cli.show import show
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
@@ -19,8 +20,7 @@ from bayeslimits.studies.scans.store import Store
 
 def scan(options: Namespace) -> int:
     """The results are printed even if some points failed, but the exit status is then 2 or 3."""
-    reading = {name: getattr(options, name) for name in ("patchset", "poi", "measurement", "blind")}
-    points = load_points(options.files, **reading)
+    points = load_points(options.files, blind=options.blind, **for_a_scan(options))
     with located("--range"):
         ends = range_of(options) if options.range else None
     result = studies.scan(

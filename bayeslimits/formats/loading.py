@@ -1,12 +1,12 @@
 """From a file of any format to its model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from bayeslimits._core.messages import require_known, some
 from bayeslimits.errors import InputError, located
-from bayeslimits.formats.options import Options, checked_keywords, checked_mass
-from bayeslimits.formats.pyhf.patchset import Patch, read_patchset
+from bayeslimits.formats.options import Options, checked_keywords, checked_mass, checked_paths
+from bayeslimits.formats.pyhf.patchset import Patch, read_patch, read_patchset
 from bayeslimits.formats.readers import format_of
 from bayeslimits.formats.text.input_file import FilePath, InputFile
 from bayeslimits.models.base import Model
@@ -18,7 +18,7 @@ def load(
     poi: str | None = None,
     measurement: str | None = None,
     patchset: FilePath | None = None,
-    patch: str | None = None,
+    patch: FilePath | Sequence[FilePath] | None = None,
     mass: float | None = None,
     keywords: Mapping[str, str] | None = None,
     blind: bool = False,
@@ -38,8 +38,9 @@ def load(
         The measurement of a workspace. The default is its first.
     patchset : str or Path, optional
         A pyhf patchset, whose signals complete a background-only workspace.
-    patch : str, optional
-        The name of one patch in `patchset`.
+    patch : str, Path or a sequence of them, optional
+        The name of one patch in `patchset`. Without a patchset, the files of plain JSON patches, which are applied
+        to a workspace in this order.
     mass : float, optional
         The value of `$MASS` in a datacard's `shapes` lines.
     keywords : mapping, optional
@@ -66,7 +67,7 @@ def load(
     ...     load(path).describe()[0]
     'Poisson counts in 1 channel (3 observed), no nuisances'
     """
-    file = InputFile.read(path)
+    file, names = InputFile.read(path), checked_paths(patch, "patch")
     options = {
         "poi": poi,
         "measurement": measurement,
@@ -74,26 +75,31 @@ def load(
         "keywords": checked_keywords(keywords),
     }
     if patchset is None:
-        if patch is not None:
-            raise InputError(f"{path}: the patch {patch!r} needs the file that holds it; add --patchset FILE")
-        return read_model(file, blind, options)
+        return read_model(file, blind, options | {"patch": plain_patches(names)})
     patches = patches_for(file, patchset)
     with located(patchset):
-        if patch is None:
-            raise InputError(f"choose a patch with --patch, or use `bayeslimits scan` for all: {some(patches)}")
-        require_known("patch", patch, patches)
-    return read_model(file, blind, options, patches[patch])
+        if len(names) != 1:
+            raise InputError(f"choose one patch with --patch, or use `bayeslimits scan` for all: {some(patches)}")
+        require_known("patch", names[0], patches)
+    return read_model(file, blind, options | {"patch": (patches[names[0]],)})
 
 
-def read_model(file: InputFile, blind: bool, options: Options, patch: Patch | None = None) -> Model:
-    """The model in a file of any format. A patch must come from `patches_for` this file."""
+def read_model(file: InputFile, blind: bool, options: Options) -> Model:
+    """The model in a file of any format. The option `patch` holds the patches themselves, and not their names."""
     # A scan holds on to its files, and should not also hold each one's parsed content.
     file = replace(file)
-    with located(f"{file.path} with the patch {patch.name!r}" if patch else file.path):
+    with located(file.path):
         row = format_of(file)
         if row.read is None:
             raise InputError(f"this is a {row.name}, which holds no model of the counts")
-        return row.read(file, blind, **row.accepted(options), **({"patch": patch} if patch else {}))
+        accepted = row.accepted(options)
+    with located(file.path + "".join(f" with the patch {patch.name!r}" for patch in accepted.get("patch", ()))):
+        return row.read(file, blind, **accepted)
+
+
+def plain_patches(paths: Sequence[str]) -> tuple[Patch, ...] | None:
+    """The option `patch` of `read_model`, from the files of plain JSON patches."""
+    return tuple(map(read_patch, paths)) or None
 
 
 def patches_for(file: InputFile, patchset: FilePath) -> dict[str, Patch]:

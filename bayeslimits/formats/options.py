@@ -1,7 +1,8 @@
 """Checks the options that say how a file is to be read."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
 from typing import Any
 
 from bayeslimits._core.checks import finite
@@ -17,6 +18,16 @@ _RESERVED_WORDS = ("PROCESS", "CHANNEL", "SYSTEMATIC", "MASS")
 
 def checked_mass(mass: object) -> float | None:
     return None if mass is None else finite(mass, "the mass")
+
+
+def checked_paths(paths: object, option: str) -> tuple[str, ...]:
+    """The paths in an option that takes none, one or several."""
+    if paths is None:
+        return ()
+    several = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | Mapping) else [paths]
+    for path in (path for path in several if not isinstance(path, str | PurePath)):
+        raise InputError(f"{option} takes the path of a file, or a list of paths, not {shown(path)}")
+    return tuple(map(str, several))
 
 
 def checked_keywords(keywords: object) -> dict[str, str] | None:

@@ -70,9 +70,9 @@ class Format:
         given = {option: value for option, value in options.items() if value is not None}
         for option in (option for option in given if option not in self.options):
             takers = " or a ".join(row.name for row in FORMATS if option in row.options)
+            value = some(map(str, given[option])) if isinstance(given[option], tuple | dict) else str(given[option])
             raise InputError(
-                f"the option {option} ({str(given[option])!r}) applies to a {takers}, not to this {self.name}; "
-                "leave it out"
+                f"the option {option} ({value!r}) applies to a {takers}, not to this {self.name}; leave it out"
             )
         return given
 
@@ -117,7 +117,7 @@ FORMATS = (
         (".json",),
         is_workspace,
         read_workspace,
-        ("poi", "measurement", "patchset"),
+        ("poi", "measurement", "patchset", "patch"),
     ),
     Format(
         "simplified likelihood",
@@ -153,6 +153,15 @@ def file_kind(path: FilePath) -> Literal["result", "curve", "model"]:
         return "model" if format_of(file).read else "curve"
 
 
+def options_for(path: FilePath) -> tuple[str, ...]:
+    """The options of `load` that apply to this file, besides `blind`."""
+    if file_kind(path) != "model":
+        return ()
+    file = InputFile.read(path)
+    with located(path):
+        return format_of(file).options
+
+
 def format_of(file: InputFile) -> Format:
     """The first row that recognises the file, among those that its suffix allows."""
     if _is_result(file.path, file.content):
@@ -162,6 +171,8 @@ def format_of(file: InputFile) -> Format:
             raise InputError(f"this is {finding}")
     rows, json_rows = _by_suffix(file.path), _by_suffix("any.json")
     is_json = rows == json_rows or (not rows and file.text().lstrip().startswith("{"))
+    if rows == json_rows and re.match(r'\s*\[\s*\{[^\[\]]*"(op|path)"', file.text()):
+        raise InputError("this is a JSON patch; give the workspace, and this file as --patch")
     if is_json and "patches" in file.json:
         raise InputError("this is a patchset; give the background-only workspace, and this file as --patchset")
     for row in json_rows if is_json else rows or (row for row in FORMATS if row not in json_rows):

@@ -84,7 +84,8 @@ def test_blind_counts_are_not_quoted_when_something_else_is_wrong(refusal, name)
         ("s.json", {"measurement": "x"}),
         ("card.txt", {"measurement": "x"}),
         ("card.txt", {"patchset": "x.json", "patch": "x"}),
-        ("w.json", {"patch": "x"}),
+        ("w.json", {"mass": 125}),
+        ("w.json", {"keywords": {"ERA": "2018"}}),
     ],
 )
 def test_options_that_do_not_apply(refusal, name, options):

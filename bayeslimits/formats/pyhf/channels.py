@@ -1,10 +1,11 @@
 """The channels of a pyhf workspace as bins, samples and effects."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from bayeslimits._core.checks import positive
-from bayeslimits._core.messages import refuse_repeats
+from bayeslimits._core.messages import refuse_repeats, some
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.pyhf.parameters import ParameterSet
 from bayeslimits.formats.text.ceilings import MAX_BINS, at_most
@@ -27,6 +28,7 @@ class Channels:
         self.scaled: dict[str, list[int]] = defaultdict(list)
         self._factors: _Variations = defaultdict(list)
         self._shifts: _Variations = defaultdict(list)
+        self._lengths: dict[str, list[int]] = defaultdict(list)  # of the channels of each shapefactor
         self._first_index: dict[str, int] = {}  # of each staterror's parameters in the present channel
         refuse_repeats("channel", (channel["name"] for channel in channels))
         for channel in sorted(channels, key=lambda channel: channel["name"]):
@@ -39,6 +41,15 @@ class Channels:
             *(LogScale(name, *_transposed(rows), interpolation="histfactory") for name, rows in self._factors.items()),
             *(Shift(name, *_transposed(rows)) for name, rows in self._shifts.items()),
         ]
+
+    def notes(self) -> Iterator[str]:
+        if unequal := [name for name, lengths in self._lengths.items() if len(set(lengths)) > 1]:
+            yield f"These shapefactors span channels of unequal length, which share their first bins: {some(unequal)}."
+        if growing := [name for name, lengths in self._lengths.items() if lengths[0] < max(lengths)]:
+            yield (
+                f"Every bin of the longest channel has its own factor in {some(growing)}. pyhf 0.7 agrees only if "
+                "that channel's name sorts first; here it would scale the further bins by an unrelated parameter."
+            )
 
     def _add_channel(self, name: str, samples: list[dict[str, Any]]) -> None:
         size = self.sizes[name] = len(samples[0]["data"])
@@ -59,7 +70,7 @@ class Channels:
     def _add_modifier(self, name: str, kind: str, data: Any, yields: list[float], positions: range) -> None:
         size, is_new = len(yields), name not in self.sets
         if is_new:
-            self.sets[name] = ParameterSet(name, [kind], size if kind == "shapefactor" else 1)
+            self.sets[name] = ParameterSet(name, [kind])
         parameters = self.sets[name]
         parameters.share_with(kind)
         if kind == "normsys":
@@ -73,8 +84,9 @@ class Channels:
                 if not low == events == high:
                     self._shifts[name].append((position, low - events, high - events))
             return
-        if kind == "shapefactor" and parameters.size != size:
-            raise InputError(f"it has {size} bins here and {parameters.size} elsewhere; give each its own name")
+        if kind == "shapefactor":
+            self._lengths[name].append(size)
+            parameters.size = max(parameters.size, size)
         if kind == "shapesys" and not is_new:
             raise InputError("another sample has a shapesys of this name; give each its own")
         if kind in ("shapesys", "staterror"):

@@ -1,7 +1,10 @@
 """pyhf's HistFactory workspaces."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from bayeslimits._core.checks import non_negative
@@ -24,11 +27,22 @@ def is_workspace(file: InputFile) -> bool:
     return bool(file.json.keys() & {"channels", "observations", "measurements"})
 
 
-def read_workspace(
-    file: InputFile, blind: bool, poi: str | None = None, measurement: str | None = None, patch: Patch | None = None
+def read_workspace(file: InputFile, blind: bool, **options: Any) -> Counting:
+    return workspace_model(file.json, file, blind, **options)
+
+
+def workspace_model(
+    tree: dict[str, Any],
+    file: InputFile,
+    blind: bool,
+    poi: str | None = None,
+    measurement: str | None = None,
+    patch: Sequence[Patch] = (),
 ) -> Counting:
-    """The model of one measurement, with the patch applied if there is one."""
-    tree = patch.apply(file.json) if patch else file.json
+    """The model of one measurement of the workspace `tree`, which came from `file`, after each patch in turn."""
+    for step in patch:
+        with located(step.name) if len(patch) > 1 else nullcontext():
+            tree = step.apply(tree)
     check_schema(_without_counts(tree), "workspace.json")
     notes = ["Constraint terms act as priors under a flat ur-prior, within the workspace's bounds."]
     config = _measurement(tree["measurements"], measurement, notes)
@@ -59,9 +73,9 @@ def read_workspace(
         effects=tuple(effects),
         parameter_constraint=None if is_strength or isinstance(constraint, Free) else constraint,
         parameter=parameter,
-        notes=(*notes, *doubtful_factors(effects)),
-        title=patch.name if patch else "",
-        source=file.source(patch.operations if patch else ""),
+        notes=(*notes, *channels.notes(), *doubtful_factors(effects)),
+        title=" + ".join(Path(step.name).name for step in patch),
+        source=file.source("".join(step.operations for step in patch)),
     )
 
     def count(position: int) -> float:
@@ -111,7 +125,7 @@ def _parameter_of_interest(channels: Channels, asked: str | None, own: str) -> s
     if name == own:
         raise InputError(
             f"no sample has the parameter of interest {name!r}, so this is a background-only workspace; "
-            "add a signal with --patchset FILE --patch NAME"
+            "add a signal with --patch FILE, or with --patchset FILE --patch NAME"
         )
     raise unknown("parameter", name, channels.sets)
 

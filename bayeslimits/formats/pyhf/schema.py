@@ -10,7 +10,7 @@ VERSION = "1.0.0"
 MODIFIERS = ("histosys", "lumi", "normfactor", "normsys", "shapefactor", "shapesys", "staterror")  # the schema's order
 
 
-def check_schema(tree: dict[str, Any], schema: str) -> None:
+def check_schema(tree: dict[str, Any] | list[Any], schema: str) -> None:
     import pyhf
 
     try:
@@ -39,6 +39,8 @@ def _finding(error: Any, kind: Any) -> object:
             return unknown("modifier type", kind, MODIFIERS)
         case "type" | "const":
             return f"pyhf's schema asks for {error.validator_value!r} here, not {shown(error.instance)}"
+        case "oneOf" if isinstance(error.instance, dict) and "op" in error.instance:
+            return "an operation is add, replace or test with a 'value', move or copy with a 'from', or remove"
         case "minItems":
             return "the list is empty"
     return f"{shown(error.instance)} is not valid here in pyhf's schema"

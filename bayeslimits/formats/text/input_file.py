@@ -52,6 +52,12 @@ class InputFile:
             places = dict.fromkeys([Path(name).absolute(), Path(self.path).absolute().parent / name])
             if (path := next(filter(os.path.exists, places), None)) is None:
                 raise InputError(f"the file {name!r} is missing: there is no {' or '.join(map(str, places))}")
+            return self.include(name, path)
+        return self._named[name]
+
+    def include(self, name: str, path: FilePath) -> "InputFile":
+        """The further file at `path`, which `source` covers from now on. The hash takes them in order of `name`."""
+        if name not in self._named:
             self._named[name] = (self.reader or InputFile.read)(str(path))
         return self._named[name]
 
@@ -85,7 +91,7 @@ class InputFile:
     def source(self, selection: str = "") -> Source:
         """The path, and a hash of all that decides the model.
 
-        That is this file, those that `beside` has opened so far, and `selection`, such as a patch or a mass.
+        That is this file, the further ones opened so far, and `selection`, such as a patch or a mass.
         """
         selection += "".join(self._named[name].sha256 for name in sorted(self._named))
         return Source(self.path, hashlib.sha256(self.content + selection.encode()).hexdigest())

@@ -15,7 +15,14 @@ _COUNT_KEYS = ("observed", "observations")
 
 
 def parse_json(text: str) -> dict[str, Any]:
-    """The JSON object in `text`. A fault is reported with its line or its path."""
+    """The JSON object in `text`."""
+    if not isinstance(tree := parse_json_value(text), dict):
+        raise InputError(f"expected a JSON object with named entries, not {shown(tree)}")
+    return tree
+
+
+def parse_json_value(text: str) -> Any:
+    """The JSON value in `text`, of any type. A fault is reported with its line or its path."""
     constants: list[str] = []
 
     def constant(name: str) -> float:
@@ -32,12 +39,11 @@ def parse_json(text: str) -> dict[str, Any]:
         raise
     except ValueError:
         raise InputError("a whole number has thousands of digits; mend it") from None
-    if not isinstance(tree, dict):
-        raise InputError(f"expected a JSON object with named entries, not {shown(tree)}")
     count_values(tree)
     if constants:
-        for key in (key for key in tree if key not in _COUNT_KEYS):
-            for path, value in _not_finite(tree[key], key):
+        parts = tree if isinstance(tree, dict) else {"": tree}
+        for key in (key for key in parts if key not in _COUNT_KEYS):
+            for path, value in _not_finite(parts[key], key):
                 raise InputError(f"{path}: {json.dumps(value)} is not allowed; give a finite number")
     return tree
 

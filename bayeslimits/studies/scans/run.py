@@ -49,6 +49,9 @@ def scan(
     patchset: FilePath | None = None,
     poi: str | Parameter | None = None,
     measurement: str | None = None,
+    patch: FilePath | Sequence[FilePath] | None = None,
+    mass: float | Sequence[float] | None = None,
+    keywords: Mapping[str, str] | None = None,
     prior: Any = None,
     level: float | str | None = None,
     parameter_range: tuple[float, float] | None = None,
@@ -72,12 +75,12 @@ def scan(
     Parameters
     ----------
     points : path, list of paths or of Point, or mapping
-        An analysis file with a `scan`, several files, a workspace with a `patchset`, or a mapping from coordinates
-        to models.
+        An analysis file with a `scan`, several files, a workspace with a `patchset`, a datacard with several
+        masses, the points from `load_points`, or a mapping from coordinates to models.
     axes, units : str or sequence of str, optional
         The names and units of a mapping's coordinates.
-    patchset, poi, measurement
-        As in `load`.
+    patchset, poi, measurement, patch, mass, keywords
+        As in `load_points`.
     prior : str or Prior, optional
         The default is the models' first.
     level : float or str, optional
@@ -120,7 +123,8 @@ def scan(
     checks.positive(threshold, "the threshold")
     rtol, seed = checks.positive(rtol, "rtol"), checks.check_seed(seed)
     choices = Choices(prior, None if level is None else checks.level(level), _range(parameter_range))
-    listed = points_of(points, axes, units, blind, patchset=patchset, poi=poi, measurement=measurement)
+    reading = {"patchset": patchset, "patch": patch, "measurement": measurement, "mass": mass, "keywords": keywords}
+    listed = points_of(points, axes, units, blind, poi=poi, **reading)
     if blind := blind or (expected and all(model.is_blind for model in sound_models(listed))):
         choices = replace(choices, hidden=_signal_regions(listed))
     assumed = tuple((assume or {}).items())

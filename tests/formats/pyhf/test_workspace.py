@@ -2,6 +2,7 @@ import json
 import math
 import pickle
 
+import jsonpatch
 import numpy as np
 import pyhf
 import pytest
@@ -172,6 +173,92 @@ def test_bad_patches(patched, monkeypatch, patch, words):
     monkeypatch.setattr("bayeslimits.formats.pyhf.patchset.MAX_VALUES", 10_000)
     with pytest.raises(InputError, match=words):
         load(patched[0], patchset=patched[1], patch=patch)
+
+
+@pytest.fixture
+def plain(write, tree):
+    """A workspace without its signal, the patch that restores it, and one that then doubles its first bin."""
+    channel, position = next(
+        (c, s)
+        for c, channel in enumerate(tree["channels"])
+        for s, sample in enumerate(channel["samples"])
+        if sample["name"] == "signal"
+    )
+    place, signal = f"/channels/{channel}/samples/{position}", tree["channels"][channel]["samples"].pop(position)
+    adding = [{"op": "add", "path": place, "value": signal}]
+    doubling = [{"op": "replace", "path": f"{place}/data/0", "value": 2 * signal["data"][0]}]
+    return write("b.json", tree), write("add.json", json.dumps(adding)), write("double.json", json.dumps(doubling))
+
+
+def test_plain_patches_apply_in_order(plain):
+    workspace, *patches = plain
+    expected = json.loads(workspace.read_text())
+    for patch in patches:
+        expected = jsonpatch.apply_patch(expected, patch.read_text())
+    once, twice = load(workspace, patch=patches[0]), load(workspace, patch=patches)
+    assert_agrees_with_pyhf(twice, expected)
+    assert once.samples != twice.samples and once.source.sha256 != twice.source.sha256
+    (point,) = pickle.loads(pickle.dumps(load_points(workspace, patch=patches)))
+    assert point.model() == twice
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('{"patches": []}', "this is a patchset"),
+        ('{"op": "remove", "path": "/version"}', "a list of operations"),
+        ('[{"op": "add", "path": "/a"}]', "with a 'value'"),
+        ('[{"op": "remove"}]', "'path' is missing"),
+        ("[3]", r"\[0\]"),
+        ('[{"op": "add", "path": "/a", "value": NaN}]', "NaN is not allowed"),
+        ('[{"op": "remove", "path": "/channels/9"}]', "does not fit"),
+        ('[{"op": "remove", "path": "channels"}]', "does not fit"),
+        ('[{"op": "test", "path": "/version", "value": "2"}]', "made for another workspace"),
+    ],
+)
+def test_bad_plain_patches(plain, write, content, words):
+    with pytest.raises(InputError, match=f"bad.json.*{words}"):
+        load(plain[0], patch=[plain[1], write("bad.json", content)])
+
+
+def test_patches_in_the_wrong_place(plain, examples_dir):
+    workspace, patch, _ = plain
+    for path, options, words in [
+        (workspace, {"patch": "m100"}, "no such patch file.*--patchset"),
+        (workspace, {"patchset": patch, "patch": "m100"}, "give it as --patch FILE"),
+        (patch, {}, "this is a JSON patch"),
+        (examples_dir / "mass_scan.yaml", {"patch": patch}, "applies to a pyhf workspace"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            load(path, **options)
+
+
+def unequal_shapefactor(long_name):
+    def channel(name, yields, *others):
+        shaped = {"name": "b", "data": yields, "modifiers": [{"name": "f", "type": "shapefactor", "data": None}]}
+        return {"name": name, "samples": [shaped, *others]}
+
+    signal = {"name": "s", "data": [2, 3], "modifiers": [{"name": "mu", "type": "normfactor", "data": None}]}
+    return {
+        "channels": [channel("m", [5, 7], signal), channel(long_name, [50, 60, 70])],
+        "observations": [{"name": "m", "data": [6, 8]}, {"name": long_name, "data": [55, 58, 77]}],
+        "measurements": [{"name": "only", "config": {"poi": "mu", "parameters": []}}],
+        "version": "1.0.0",
+    }
+
+
+def test_a_shapefactor_spans_channels_of_unequal_length(write):
+    tree = unequal_shapefactor("a")
+    model = load(write("w.json", tree))
+    assert_agrees_with_pyhf(model, tree)
+    assert "pyhf 0.7" not in "".join(model.notes)
+
+
+def test_the_channels_names_do_not_change_a_shapefactor(write):
+    model = load(write("w.json", unequal_shapefactor("z")))
+    values = {"mu": 10, "f[0]": 2, "f[1]": 3, "f[2]": 4}
+    assert list(SlowLikelihood(model).expected(values)) == [30, 51, 100, 180, 280]
+    assert "pyhf 0.7 agrees only if" in "".join(model.notes)
 
 
 def test_a_patchset_must_be_made_for_the_workspace(patched):

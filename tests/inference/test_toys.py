@@ -21,7 +21,7 @@ MODELS = {
     "no background": bl.Poisson(3, 0, bl.Gamma(1, 0.2)),
     "channels": random_experiment(4),
 }
-READINGS = {
+RULES = {
     "credible": [
         IntervalRule("upper", 0.95, Flat()),
         IntervalRule("central", 0.68, InverseSqrt()),
@@ -31,7 +31,7 @@ READINGS = {
 }
 
 
-@pytest.mark.parametrize("rules", READINGS.values(), ids=READINGS)
+@pytest.mark.parametrize("rules", RULES.values(), ids=RULES)
 @pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 def test_a_batch_matches_full_fits_and_seldom_needs_them(monkeypatch, model, rules):
     model, rng = model.canonical(), np.random.default_rng(0)

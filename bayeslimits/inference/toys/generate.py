@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 
 from bayeslimits._core.checks import MAX_COUNT, Array
-from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError
+from bayeslimits.errors import InputError, NoAnswerError
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.models.base import Model
-from bayeslimits.models.counting.description import Counting
 
 _CHUNK = 2048
 """The points that are evaluated at once, which bounds the memory for many bins."""
@@ -87,12 +86,6 @@ class Toys:
         stated = model.constraints
         changed = {name: stated[name].with_auxiliary(float(x[index])) for name, x in self.auxiliary.items()}
         return model.with_observed(self.observed[:, index].tolist()).with_constraints(changed)
-
-
-def as_counting(model: Model, purpose: str) -> Counting:
-    if not isinstance(counting := model.canonical(), Counting):
-        raise NotApplicableError(f"{purpose} needs a counting model, and this is: {model.describe()[0]}")
-    return counting
 
 
 class Simulator:

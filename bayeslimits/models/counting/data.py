@@ -5,13 +5,12 @@ The analyses in this folder and the building of the graph read these, and `Count
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from bayeslimits._core.checks import finite
+from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Fixed
@@ -60,8 +59,8 @@ class CountingData(Model):
         if not self.bins:
             raise InputError("there are no channels")
         names = [self.parameter.name, *(n.name for n in self.nuisances), *(d.name for d in self.derived)]
-        _refuse_repeats("channel", (bin.name for bin in self.bins))
-        _refuse_repeats("parameter or systematic", names)
+        refuse_repeats("channel", (bin.name for bin in self.bins))
+        refuse_repeats("parameter or systematic", names)
         for sample in self.samples:
             finite(sample.nominal, f"the yield of {sample.name!r} in {self.bins[sample.bin].name!r}")
         known = set(names)
@@ -125,9 +124,3 @@ class CountingData(Model):
     @property
     def may_subtract(self) -> bool:
         return any(sample.nominal < 0 for sample in self.samples)
-
-
-def _refuse_repeats(what: str, names: Iterable[str]) -> None:
-    for name, times in Counter(names).items():
-        if times > 1:
-            raise InputError(f"the {what} name {name!r} is used {times} times; each needs its own")

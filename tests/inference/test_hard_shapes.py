@@ -133,7 +133,7 @@ def test_a_second_mode_is_found_among_large_counts(seed):
 
 
 def test_the_tail_of_a_chain_curve_ends_where_the_likelihood_has_gone(monkeypatch):
-    """Here the survey stops short of its depth, as it seems to when the chains lift the tail."""
+    """Here the coarse scan stops short of its depth, as it seems to when the chains lift the tail."""
     monkeypatch.setattr(fit, "depth_for", lambda _: 12.0)
     likelihood = bl.fit(bl.Poisson(100, 90, bl.LogNormal(1, 0.4)), engine="ensemble", rtol=0.01)
     assert likelihood.curve.reach[1] < 1e4

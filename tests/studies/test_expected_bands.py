@@ -40,6 +40,18 @@ def test_the_errors_of_ranked_toys_match_their_scatter(limit):
     assert 0.5 < np.sqrt(np.mean(np.square(pulls))) < 1.3
 
 
+@pytest.mark.parametrize("backgrounds", [(1.3, 1.1), (0.4, 3.0), (0.05, 0.1)])
+def test_the_errors_of_ranked_toys_cover_the_steps_of_few_counts(backgrounds, monkeypatch):
+    channels = [bl.Channel(f"c{b}", None, b**-0.2, {"b": bl.LogNormal(b, b / 4)}) for b in backgrounds]
+    (exact,) = expected_limits(bl.Experiment(channels), workers=1)
+    monkeypatch.setattr(limits, "batch_obstacle", lambda *_: "the test says so")
+    monkeypatch.setattr(limits, "MOST_FITS", 0)
+    (ranked,) = expected_limits(bl.Experiment(channels), workers=1)
+    assert (exact.form, ranked.form) == ("exact", "ranked")
+    assert np.all(np.abs(np.subtract(ranked.expected, exact.expected)) < 2.5 * np.array(ranked.errors))
+    assert np.all(np.array(ranked.errors) < 0.15 * np.array(ranked.expected))
+
+
 def test_ranked_toys_agree_with_plain_ones_where_asimov_bands_do_not(data_dir, monkeypatch):
     model = bl.load(data_dir / "datacards" / "comb_hww_cnt.txt")
     (plain,), (asimov,) = expected_limits(model, workers=1), expected_limits(model, asimov=True)

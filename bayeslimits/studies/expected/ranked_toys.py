@@ -34,6 +34,8 @@ _DEGREE = 3
 """The trend's degree, which allows for skew and is still well fixed by the fewest fits."""
 _LEAST_FREEDOM = 0.1
 """The least value used for 1 - leverage, so that a point which the trend must pass through gets no huge residual."""
+_LEAST_RISE = 0.1
+"""The least rise of the score from one band to the next, in its deviations. It is flat where many toys are equal."""
 _PLACES, _RESAMPLES = 400, 200
 """The ranks at which the trend is evaluated, and the bootstrap repeats that give the errors."""
 _REPORT_EVERY = 8
@@ -125,9 +127,9 @@ def ranked_bands(study: Study, workers: Any) -> tuple[int, list[Bands]]:
     toys = study.toys(RANKED_TOYS)
     weights, central = _weights(study, toys)
     ranking = Ranking(scores := weights @ toys.observed)
-    # Whole-numbered data move the limit in steps, which the trend smooths. This is one, in deviations of the score.
-    is_stepped = not study.simulator.model.bins and not (toys.observed % 1).any()
-    step = np.abs(weights).max() / scores.std() if is_stepped else 0.0
+    # Weights that were estimated from toys blur the steps of whole-numbered data, so one whole step is allowed for.
+    is_blurred = not study.simulator.model.bins and not (toys.observed % 1).any()
+    step = np.abs(weights).max() / scores.std() / 12**0.5 if is_blurred else 0.0
     chosen = ranking.spread_over(_FEWEST_FITS)
     limits = _fitted_limits(study, toys[chosen], workers)
 
@@ -147,7 +149,11 @@ def ranked_bands(study: Study, workers: Any) -> tuple[int, list[Bands]]:
         lost = ranking.shares(chosen)[~np.isin(chosen, kept)].sum()
         probabilities = (PROBABILITIES - lost * (rule.kind == "lower")) / (1 - lost)
         values, errors = ranking.quantiles(kept, own, probabilities, np.random.default_rng(study.seed))
-        parts = errors, TOY_ERROR * values, np.gradient(values) * step / 12**0.5
+        # Few counts move the limit in steps, which the trend smooths. The score has the same steps, and all are known.
+        smoothed = ranking.quantiles(kept, scores[kept], probabilities, np.random.default_rng(study.seed))[0]
+        slopes = np.gradient(values) / np.maximum(np.gradient(smoothed), _LEAST_RISE * scores.std() + 1e-300)
+        misfits = slopes * (smoothed - np.quantile(scores, probabilities))
+        parts = errors, TOY_ERROR * values, misfits, np.gradient(values) * step
         results.append(list(zip(values.tolist(), np.linalg.norm(parts, axis=0).tolist(), strict=True)))
     return len(chosen), results
 

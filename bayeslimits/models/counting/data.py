@@ -5,8 +5,8 @@ The analyses in this folder and the building of the graph read these, and `Count
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -14,6 +14,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 
 from bayeslimits._core.checks import Array, finite
+from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Fixed
@@ -63,8 +64,8 @@ class CountingData(Model):
         if not self.bins:
             raise InputError("there are no channels")
         names = [self.parameter.name, *(n.name for n in self.nuisances), *(d.name for d in self.derived)]
-        _refuse_repeats("channel", (bin.name for bin in self.bins))
-        _refuse_repeats("parameter or systematic", names)
+        refuse_repeats("channel", (bin.name for bin in self.bins))
+        refuse_repeats("parameter or systematic", names)
         for sample in self.samples:
             finite(sample.nominal, f"the yield of {sample.name!r} in {self.bins[sample.bin].name!r}")
         known = set(names)
@@ -174,9 +175,3 @@ def _touched(effect: Effect) -> Iterator[tuple[str, tuple[int, ...]]]:
             yield source, effect.samples if is_whole else tuple(samples[moves[places]].tolist())
     else:
         yield from ((source, effect.samples) for source in sources_of(effect))
-
-
-def _refuse_repeats(what: str, names: Iterable[str]) -> None:
-    for name, times in Counter(names).items():
-        if times > 1:
-            raise InputError(f"the {what} name {name!r} is used {times} times; each needs its own")

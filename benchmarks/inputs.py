@@ -12,11 +12,12 @@ from bayeslimits.models.structure import Bin, Nuisance
 
 
 def model_named(name):
-    """A path, `wide:CHANNELS:SEED`, or `tangled`, `precise` or `starved` with `:NUISANCES:SEED`."""
+    """A path, `PATH@MASS`, `wide:CHANNELS:SEED`, or `tangled`, `precise` or `starved` with `:NUISANCES:SEED`."""
     kind, *numbers = name.split(":")
     if kind in GENERATORS:
         return GENERATORS[kind](int(numbers[0]), np.random.default_rng(int(numbers[1])))
-    return bl.load(name)
+    path, _, mass = name.partition("@")
+    return bl.load(path, mass=float(mass) if mass else None)
 
 
 def wide(count, rng):

@@ -27,6 +27,15 @@ CARDS = (
     "disappearing_tracks_500GeV_10cm",
     "comb_hww_cnt",
 )
+SHAPE_CARDS = (
+    "three_regions/datacard_part3.txt@200",
+    "three_regions/poisson_statistics.txt@200",
+    "three_regions/three_regions.txt@200",
+    "ttbar/templ_datacard_largeYields.txt",
+    "hww130/comb_hww.txt",
+    "htt_tt/125/htt_tt.txt@125",
+    "mssm/template-analysis_shapeInterp.txt@200",
+)
 WORKSPACES = ("displaced_leptons", "sbottom_regionA", "3l_erjr_300_100", "ttbar_ljets", "compressed_ewkino")
 
 
@@ -76,6 +85,11 @@ def cards(options):
         draws=30_000,
         all_peers=True,
     )
+
+
+def shapes(options):
+    names = [str(options.data / "shapes" / name) for name in SHAPE_CARDS]
+    versus_peers("Shape datacards", names, options, draws=10_000, all_peers=False, reach=10)
 
 
 def workspaces(options):
@@ -200,10 +214,10 @@ def wild(options):
     print(f"\nRefused: {found.count(None)}")
 
 
-NEED_DATA = (cards, workspaces, studies, errors, agreement)
+NEED_DATA = (cards, shapes, workspaces, studies, errors, agreement)
 SECTIONS = {
     own.__name__: own
-    for own in (cards, workspaces, generated, one_channel, scaling, studies, commands, errors, agreement, wild)
+    for own in (cards, shapes, workspaces, generated, one_channel, scaling, studies, commands, errors, agreement, wild)
 }
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The effects and constraints of a datacard's rows, once all edits have been made."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bayeslimits._core.checks import count
@@ -7,10 +8,18 @@ from bayeslimits.errors import InputError
 from bayeslimits.formats.combine.header import SHAPE_TYPES
 from bayeslimits.formats.combine.rows import Entry, Row, RowTable, down_and_up
 from bayeslimits.models.constraints import Constraint, Gamma, Normal, Sideband, Uniform
+from bayeslimits.models.counting.data import Sample
 from bayeslimits.models.counting.effects import Effect, LogScale, Scale
 
 _REACH = 7.0
 """Combine confines a Gaussian nuisance to this many standard deviations."""
+UNIT_GAUSSIAN = Normal(0.0, 1.0, -_REACH, _REACH)
+_OTHER_CONSTRAINTS: dict[str, Constraint] = {
+    "shape": Normal(0.0, 1.0, -4.0, 4.0),
+    "shapeU": Uniform(-1.0, 1.0),
+    "lnU": Uniform(-1.0, 1.0),
+}
+"""The rows of factors or shapes to which Combine does not give `UNIT_GAUSSIAN`."""
 _GAMMA_REACH, _LEAST_GAMMA = 5, 0.01
 """A gmM factor is confined to this many standard deviations from one, and to at least this value."""
 _RATE_MISMATCH = 0.05
@@ -20,21 +29,22 @@ _RATE_MISMATCH = 0.05
 class EffectRows:
     """Collects the effects of the rows. It keeps the columns too, because a gmN row replaces their rates."""
 
-    def __init__(self, table: RowTable) -> None:
-        self.columns = list(table.header.columns)
+    def __init__(self, table: RowTable, columns: Sequence[Sample]) -> None:
+        self.columns = list(columns)
         self.effects: list[Effect] = []
         self._what = table.what
         self._sidebands: dict[int, str] = {}
 
     def add(self, row: Row) -> Constraint | None:
-        """Build the row's effects, and return its nuisance's constraint unless the row is empty."""
+        """Build the row's effects, and return its nuisance's constraint unless the row is empty.
+
+        A shape row must hold only the entries that fall back to lnN.
+        """
         name, kind, arguments = row.name, row.kind, row.arguments
         entries = dict(sorted(row.entries.items()))
-        if kind in ("lnN", "lnU") or kind.endswith("?"):
+        if kind in ("lnN", "lnU", *SHAPE_TYPES):
             self._add_factors(name, entries)
-            return Uniform(-1.0, 1.0) if kind == "lnU" else Normal(0.0, 1.0, -_REACH, _REACH)
-        if kind in SHAPE_TYPES:
-            raise InputError(f"{kind!r} is not supported; only counting cards can be read")
+            return _OTHER_CONSTRAINTS.get(kind, UNIT_GAUSSIAN)
         sizes = {position: down_and_up(entry)[1] for position, entry in entries.items()}
         if not sizes:
             return None

@@ -44,7 +44,7 @@ class Header:
     rate: Line
     observation: Line | None
     kmax: Line | None
-    has_fake_shapes: bool
+    shapes: tuple[Line, ...]
 
     def observed(self, position: int) -> float:
         if self.observation is None:
@@ -68,11 +68,6 @@ def read_header(lines: Iterator[Line]) -> Header:
     skipped: list[Line] = []
     for line in lines:
         found.get(line.keyword, skipped).append(line)
-        if line.keyword == "shapes" and line.words[3:] != ("FAKE",):
-            raise InputError(
-                f"{line}: 'shapes' other than FAKE are not supported; make each bin a channel of a counting card, "
-                "or convert the model to a pyhf workspace"
-            )
         if line.keyword == "rate":
             break
     _check_numbers_of_lines(found, skipped)
@@ -92,7 +87,7 @@ def read_header(lines: Iterator[Line]) -> Header:
     for line in found["jmax"]:
         check_declared(line, len({column.name for column in columns}) - 1, "processes besides the first")
     kmax = next(iter(found["kmax"]), None)
-    return Header(channels, columns, found["rate"][0], observation, kmax, bool(found["shapes"]))
+    return Header(channels, columns, found["rate"][0], observation, kmax, tuple(found["shapes"]))
 
 
 def check_declared(line: Line, number: int, what: str) -> None:

@@ -1,14 +1,16 @@
-"""Combine's counting datacards."""
+"""Combine's datacards, with counting channels and channels of binned templates."""
 
 import math
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import cache
 
 from bayeslimits._core.checks import total
 from bayeslimits._core.messages import require_known, some
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.blinding import with_counts
+from bayeslimits.formats.combine.binning import binned, bins_by_channel
 from bayeslimits.formats.combine.edits import Edit
 from bayeslimits.formats.combine.effects import EffectRows
 from bayeslimits.formats.combine.header import (
@@ -23,12 +25,16 @@ from bayeslimits.formats.combine.header import (
     meaningful_lines,
     read_header,
 )
+from bayeslimits.formats.combine.mc_statistics import Settings
 from bayeslimits.formats.combine.parameters import SIGNAL_STRENGTH, NamedParameters
 from bayeslimits.formats.combine.rows import RowTable
+from bayeslimits.formats.combine.shape_channels import ShapeChannels
+from bayeslimits.formats.combine.shape_lines import ShapeLines
 from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.formats.text.sizes import doubtful_factors
 from bayeslimits.models.constraints import Free
 from bayeslimits.models.counting.builders import check_signs
+from bayeslimits.models.counting.data import Sample
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import Derived
 from bayeslimits.models.counting.formula import Formula
@@ -55,8 +61,22 @@ def read_datacard(
     for line in lines:
         with located(f"{line}, {line.words[0]!r}"):
             card.add(line)
-    model = replace(card.model(), source=file.source(repr((mass, keywords)) if mass is not None or keywords else ""))
-    return with_counts(model.with_parameter(poi or SIGNAL_STRENGTH), header.observed, blind, model.signal_bins)
+    card.check_number_of_rows()
+    templates = ShapeLines(header, file, mass, keywords or {})
+    shapes = ShapeChannels(header, templates, card.table.rows, card.statistics)
+    model = _with_data(binned(card.model(shapes), shapes), shapes, blind, poi or SIGNAL_STRENGTH)
+    # Only now is it known which files were needed.
+    source = file.source(repr((mass, keywords)) if mass is not None or keywords else "")
+    return replace(model, source=source, notes=(*model.notes, *templates.notes(), *shapes.notes()))
+
+
+def _with_data(model: Counting, shapes: ShapeChannels, blind: bool, poi: str) -> Counting:
+    """A channel's counts are read together, so a blind run leaves all of them unread if any bin has signal."""
+    chosen, bins, counts = model.with_parameter(poi), bins_by_channel(shapes), cache(shapes.counts)
+    signal = model.signal_bins | chosen.signal_bins
+    hidden = [position for own in bins if not signal.isdisjoint(own) for position in own]
+    cells = [(channel, j) for channel, own in enumerate(bins) for j in range(len(own))]
+    return with_counts(chosen, lambda position: float(counts(cells[position][0])[cells[position][1]]), blind, hidden)
 
 
 class _Card:
@@ -68,6 +88,7 @@ class _Card:
         self.parameters = NamedParameters(header)
         self.names: set[str] = set()
         self.groups: dict[str, dict[str, Line]] = {}
+        self.statistics: list[Settings] = []
         self.kinds: Counter[str] = Counter()
         self.notes = ["r may take any value from 0 up; Combine's default upper end of 20 is not used."]
 
@@ -84,8 +105,8 @@ class _Card:
             Edit(line, self.table, self.parameters, self.notes).apply()
         elif kind == "group":
             self._add_group(line)
-        elif kind == "autoMCStats" and self.header.has_fake_shapes:
-            raise InputError("autoMCStats is not supported in a card with 'shapes' lines; use gmN or lnN rows")
+        elif kind == "autoMCStats" and self.header.shapes:
+            self.statistics.append(Settings.read(line, self.header.channels))
 
     def _add_group(self, line: Line) -> None:
         name, sign = line.words[0], "".join(line.words[2:3])
@@ -93,19 +114,23 @@ class _Card:
             raise InputError(f"write '{name} group {wanted} a b': = starts a group, and += adds to it")
         self.groups.setdefault(name, {}).update({_name(member): line for member in line.words[3:]})
 
-    def model(self) -> Counting:
+    def check_number_of_rows(self) -> None:
         if self.header.kmax and "edit" not in self.kinds:
             counted = sum(self.kinds[kind] for kind in (*EFFECT_TYPES, *SHAPE_TYPES, "param"))
             check_declared(self.header.kmax, counted, "nuisance rows and param lines")
+
+    def model(self, shapes: ShapeChannels) -> Counting:
+        """The model with one count for each channel, and without what the templates add."""
         notes = self.notes
         if "lnN" in self.kinds:
             notes.append("An lnN factor has median 1, as in Combine.")
-        if "autoMCStats" in self.kinds:
+        if "autoMCStats" in self.kinds and not self.header.shapes:
             notes.append("autoMCStats does nothing in a card without shapes, as in Combine.")
-        built, stated = EffectRows(self.table), []
+        built, stated = EffectRows(self.table, shapes.columns), []
         for row in self.table.in_effect(also=self.parameters.arguments):
             with located(row.where):
-                if constraint := built.add(row):
+                factors = replace(row, entries=shapes.take(row)) if row.kind in SHAPE_TYPES else row
+                if constraint := built.add(factors):
                     stated.append((row, constraint))
         meanings = self.parameters.resolve(stated, notes)
         groups = self._groups_by_member()
@@ -121,16 +146,16 @@ class _Card:
             derived=tuple(Derived(name, meaning) for name, meaning in meanings.items() if isinstance(meaning, Formula)),
             parameter=Parameter(SIGNAL_STRENGTH),
         )
-        self._check_signs(model)
-        return replace(model, notes=(*notes, *self._remarks(model)))
+        self._check_signs(model, shapes.columns)
+        return replace(model, notes=(*notes, *self._remarks(model, shapes)))
 
-    def _check_signs(self, model: Counting) -> None:
+    def _check_signs(self, model: Counting, columns: list[Sample]) -> None:
         """Check negative rates, but only in channels without a rateParam, which can give a yield any size and sign."""
         scaled = {model.samples[position].bin for effect in self.parameters.effects() for position in effect.samples}
         rates: dict[tuple[int, bool], list[float]] = defaultdict(list)
-        for column in self.header.columns:
+        for column in columns:
             rates[column.bin, column.signal].append(column.nominal)
-        for position in sorted({column.bin for column in self.header.columns if column.nominal < 0} - scaled):
+        for position in sorted({column.bin for column in columns if column.nominal < 0} - scaled):
             with located(f"{self.header.rate}, channel {self.header.channels[position]!r}"):
                 check_signs(total(rates[position, True]), total(rates[position, False]))
 
@@ -147,15 +172,16 @@ class _Card:
                     groups[name].append(group)
         return groups
 
-    def _remarks(self, model: Counting) -> list[str]:
+    def _remarks(self, model: Counting, shapes: ShapeChannels) -> list[str]:
         remarks = doubtful_factors(model.effects)
-        if any(column.nominal == -1 for column in self.header.columns):
-            remarks.append("A rate of -1 is minus one event here; the card has no shapes to take a rate from.")
+        if any(column.nominal == -1 for column in shapes.columns):
+            remarks.append("A rate of -1 is minus one event here; the channel has no shapes to take a rate from.")
         free = [(n.name, n.constraint) for n in model.floating if isinstance(n.constraint, Free)]
         if unbounded := [name for name, constraint in free if constraint.lower == -math.inf]:
             remarks.append(f"As in Combine, these have no range and may be negative: {some(unbounded)}.")
         named = [name for name, line in self.parameters.lines.items() if _kind(line) != "extArg"]
-        if idle := [name for name in named if not model.reach_of(name)]:
+        morphing = {variation.source for own in shapes.variations.values() for variation in own}
+        if idle := [name for name in named if not model.reach_of(name) and name not in morphing]:
             remarks.append(f"These param or rateParam lines change no yield; check their names: {some(idle)}.")
         return remarks
 
@@ -173,7 +199,7 @@ def _kind(line: Line) -> str:
     if written.casefold() in _TYPES:
         return _TYPES[written.casefold()]
     if written in UNSUPPORTED_TYPES:
-        raise InputError(f"{written!r} is not supported; only counting cards can be read")
+        raise InputError(f"{written!r} is not supported; the rows that can be read are {', '.join(_TYPES.values())}")
     # The word is not quoted here, since on an observation line it is a count that may be blind.
     if line.keyword in KEYWORDS:
         raise InputError("this line belongs in the header, which ends at the first 'rate' line")

@@ -4,8 +4,9 @@
 (nominal + its shifts) times all its factors. The effects that only histograms have are in `templates`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Literal
 
 from bayeslimits._core.checks import finite, positive
@@ -101,9 +102,22 @@ def renamed(effect: Effect, names: Mapping[str, str]) -> Effect:
 def restricted(effect: Effect, positions: Mapping[int, int]) -> Effect:
     """The effect on the samples that have a new position, and on no others."""
     rows = [row for row, sample in enumerate(effect.samples) if sample in positions]
-    parallel = {name: column for name in _PARALLEL[type(effect)] if (column := getattr(effect, name))}
-    columns: dict[str, Any] = {name: tuple(column[row] for row in rows) for name, column in parallel.items()}
+    columns: dict[str, Any] = {name: tuple(column[row] for row in rows) for name, column in _parallel(effect).items()}
     return replace(effect, samples=tuple(positions[effect.samples[row]] for row in rows), **columns)
+
+
+def spread(effect: Effect, parts: Sequence[tuple[int, ...]]) -> Effect:
+    """The effect after each sample has been split into those in `parts`, on all of which it acts alike."""
+
+    def repeated(column: Iterable[Any]) -> tuple[Any, ...]:
+        return tuple(chain.from_iterable((x,) * len(parts[s]) for x, s in zip(column, effect.samples, strict=True)))
+
+    columns: dict[str, Any] = {name: repeated(column) for name, column in _parallel(effect).items()}
+    return replace(effect, samples=tuple(chain.from_iterable(parts[sample] for sample in effect.samples)), **columns)
+
+
+def _parallel(effect: Effect) -> dict[str, tuple[Any, ...]]:
+    return {name: column for name in _PARALLEL[type(effect)] if (column := getattr(effect, name))}
 
 
 @dataclass(frozen=True)

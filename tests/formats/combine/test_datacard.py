@@ -97,7 +97,7 @@ def test_counts_follow_their_own_bin_line(card):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("kmax *", "shapes * * in.root $PROCESS", "line 3: 'shapes' other than FAKE"),
+        ("kmax *", "shapes * * in.root $PROCESS", "line 3, 'sig' in 'in.root': the file 'in.root' is missing"),
         ("kmax *", "shape * * in.root $PROCESS", "line 3: unknown keyword 'shape'"),
         ("kmax *", "lumi lnN 1.1 - - -", "line 3: the lnN row 'lumi' must follow 'rate'"),
         ("kmax *", "kmax 2", "kmax is 2, but the card has 0"),
@@ -127,7 +127,7 @@ def test_bad_headers(refusal, old, new, words):
 @pytest.mark.parametrize(
     ("rows", "words"),
     [
-        ("x shape 1 - - -", "'shape' is not supported"),
+        ("x shape 1 - - -", "a shape row needs templates"),
         ("x discrete", "'discrete' is not supported"),
         ("x rateParam a bkg in.root:w", "ROOT workspace"),
         ("x extArg in.root:w", "ROOT workspace"),

@@ -177,7 +177,7 @@ class ShapeChannels:
         first, edges = self._first(channel), template.histogram.edges
         if (size := len(template.histogram.contents)) != self.size(channel):
             raise InputError(
-                f"{template.where}: it has {size} bins, but the channel's first template ({first.where}) has "
+                f"{template.where}: its number of bins is {size}, but the channel's first template ({first.where}) has "
                 f"{self.size(channel)}; give all templates of a channel the same bins"
             )
         usual = first.histogram.edges

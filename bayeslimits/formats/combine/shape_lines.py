@@ -117,16 +117,16 @@ class ShapeLines:
     def _find(self, channel: str, process: str, variation: str) -> tuple[RootFile | TemplateTable, str, str]:
         """The open file, the object's name in it, and the words that locate both."""
         line = self.line_for(channel, process)
-        with located(line):
-            if variation and len(line.words) < 6:
-                raise InputError(
-                    f"{variation!r} of {process!r} in {channel!r} is needed, but the line does not name the varied "
-                    "templates; add a pattern such as $PROCESS_$SYSTEMATIC"
-                )
-            words = {"PROCESS": process, "CHANNEL": channel, "SYSTEMATIC": variation}
-            path, name = (self._filled(line.words[place], words) for place in (3, 5 if variation else 4))
+        if variation and len(line.words) < 6:
+            raise InputError(
+                f"{line}: {variation!r} of {process!r} in {channel!r} is needed, but the line does not name the varied "
+                "templates; add a pattern such as $PROCESS_$SYSTEMATIC"
+            )
+        words = {"PROCESS": process, "CHANNEL": channel, "SYSTEMATIC": variation}
+        path, name = (self._filled(line.words[place], words) for place in (3, 5 if variation else 4))
         with located(where := f"{line}, {name!r} in {path!r}"):
             _refuse_unreadable(path, name)
+            _refuse_unfilled(f"{path} {name}")
             if path not in self._files:
                 self._files[path] = (TemplateTable if _suffix(path) == ".csv" else RootFile)(self._card.beside(path))
         return self._files[path], name, where
@@ -137,9 +137,6 @@ class ShapeLines:
             if f"${word}" in text:
                 self._used.add(word)
                 text = text.replace(f"${word}", value)
-        if left := re.search(r"\$(MASS|[A-Za-z][A-Za-z0-9]*)", text):
-            option = "--mass M" if left[1] == "MASS" else f"--keyword {left[1]}=VALUE"
-            raise InputError(f"{text!r} needs a value for {left[0]}; give it with {option}")
         return text
 
 
@@ -150,6 +147,12 @@ def _is_fake(line: Line) -> bool:
 def _suffix(path: str) -> str:
     """A table's name may go on after a colon, with a sheet or a key."""
     return PurePath(path).suffix.partition(":")[0].casefold() or PurePath(path.rpartition(":")[0]).suffix.casefold()
+
+
+def _refuse_unfilled(names: str) -> None:
+    if left := re.search(r"\$(MASS|[A-Za-z][A-Za-z0-9]*)", names):
+        option = "--mass M" if left[1] == "MASS" else f"--keyword {left[1]}=VALUE"
+        raise InputError(f"{left[0]} has no value; give it with {option}")
 
 
 def _refuse_unreadable(path: str, name: str) -> None:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 NUISANCES, EXPECTED = "nuisances", "expected_counts"
 """The variables that hold the named nuisances, and the means of the counts."""
+MOST_EXPECTED = 2000
+"""The draws hold the means of at most this many counts. More would fill the memory, and follow from the rest."""
 _THINNING = 1.6, 0.75
 """The candidates for each draw are the first figure over their efficiency, less the second: an empirical choice."""
 _MOST_THINNING = 24

@@ -406,7 +406,8 @@ class Posterior[L: LikelihoodCurve]:
         Returns
         -------
         xarray.DataTree
-            The groups `posterior` and `log_prior`, and `observed_data` if the data are counts.
+            The groups `posterior` and `log_prior`, and `observed_data` if the data are counts. The posterior
+            holds the expected counts too, unless there are more than 2,000 of them.
 
         Examples
         --------

@@ -16,7 +16,9 @@ from scipy.special import xlogy
 from bayeslimits._core import notebook
 from bayeslimits._core.checks import MAX_COUNT, Array
 from bayeslimits.errors import NotApplicableError
-from bayeslimits.results.draws import EXPECTED, NUISANCES, variable_name
+from bayeslimits.inference.toys.generate import CountingSimulator
+from bayeslimits.models.base import Model
+from bayeslimits.results.draws import EXPECTED, MOST_EXPECTED, NUISANCES, variable_name
 from bayeslimits.results.likelihood import Likelihood
 
 if TYPE_CHECKING:
@@ -30,6 +32,9 @@ _LARGEST_MEAN = 10 * MAX_COUNT
 """NumPy cannot draw from every mean, and one this large is already far above any count."""
 _CENTRAL = 0.025, 0.975
 """The quantiles of the repeated counts that are reported."""
+_MOST_REPEATED, _FEWEST_DRAWS, _CHUNK = 10**7, 200, 10**6
+"""With many channels, the draws are thinned until so many counts are repeated in all, though not to fewer than would
+show a poor fit. So many counts are worked on at once. These bound the memory."""
 
 
 @dataclass(frozen=True)
@@ -121,15 +126,41 @@ def goodness_of_fit(likelihood: Likelihood, draws: xr.DataTree | None = None) ->
 
     channels: tuple[Prediction, ...] = ()
     if model.bins:
-        means = np.clip(drawn(EXPECTED, len(model.bins)), 0, _LARGEST_MEAN)
-        observed, repeated = np.array(model.require_counts()), rng.poisson(means)
-        real, repeats = _deviance(observed, means), _deviance(repeated, means)
-        columns = observed, means.mean(axis=0), means.std(axis=0), *np.quantile(repeated, _CENTRAL, axis=0)
-        channels = tuple(Prediction(b.name, *map(float, row)) for b, *row in zip(model.bins, *columns, strict=True))
+        if len(model.bins) <= MOST_EXPECTED:
+            means = drawn(EXPECTED, len(model.bins))
+        else:
+            means = _means_at_some(model, values, drawn(NUISANCES, len(model.floating)))
+        real, repeats, channels = _repeated_counts(model, means, rng)
     else:
         real, repeats = model.discrepancies(model.truth(values, drawn(NUISANCES, len(model.floating)).T), rng)
     p_value = float(np.mean(repeats >= real - _TIE))
     return GoodnessOfFit(p_value, (p_value * (1 - p_value) / len(real)) ** 0.5, len(real), channels)
+
+
+def _means_at_some(model: Model, values: Array, nuisances: Array) -> Array:
+    """The expected counts (draws, channels) at as many of the draws as the memory allows, evenly spread."""
+    simulator, columns = CountingSimulator(model), {name: i for i, name in enumerate(model.constraints)}
+    order = [columns[name] for name in simulator.constraints]
+    number = min(max(_MOST_REPEATED // len(model.bins), _FEWEST_DRAWS), len(values))
+    means = np.empty((number, len(model.bins)))
+    for row, draw in enumerate(np.arange(number) * len(values) // number):
+        means[row] = simulator.expected(values[draw], nuisances[draw, order, None])[:, 0]
+    return means
+
+
+def _repeated_counts(
+    model: Model, means: Array, rng: np.random.Generator
+) -> tuple[Array, Array, tuple[Prediction, ...]]:
+    """For each draw, the deviance of the real counts and of a repeat of them; and each channel's prediction."""
+    observed, step = np.array(model.require_counts()), max(MOST_EXPECTED, _CHUNK // len(means))
+    real, repeats, rows = np.zeros(len(means)), np.zeros(len(means)), []
+    for start in range(0, len(observed), step):
+        counts, own = observed[start : start + step], np.clip(means[:, start : start + step], 0, _LARGEST_MEAN)
+        repeated = rng.poisson(own)
+        real, repeats = real + _deviance(counts, own), repeats + _deviance(repeated, own)
+        columns = counts, own.mean(axis=0), own.std(axis=0), *np.quantile(repeated, _CENTRAL, axis=0)
+        rows += np.column_stack(columns).tolist()
+    return real, repeats, tuple(Prediction(bin.name, *row) for bin, row in zip(model.bins, rows, strict=True))
 
 
 def _deviance(counts: Array, means: Array) -> Array:

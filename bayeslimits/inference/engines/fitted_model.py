@@ -25,7 +25,7 @@ from bayeslimits.inference.toys.free_factors import nominal_values
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.priors import Prior
 from bayeslimits.results.curve.coarse_scan import BULK, Span
-from bayeslimits.results.draws import EXPECTED, NUISANCES, Candidates, variable_name
+from bayeslimits.results.draws import EXPECTED, MOST_EXPECTED, NUISANCES, Candidates, variable_name
 from bayeslimits.results.posterior import Posterior, numerics_of
 
 _KNOTS = (13, 49, 193)
@@ -115,7 +115,7 @@ class FittedModel:
                 arrays = density.evaluate(Output.NATURAL, values[None, chosen], natural)
                 names = [variable_name(block.variable.name) for block in density.graph.blocks]
                 found = {name: np.moveaxis(array[..., 0], -1, 0) for name, array in zip(names, arrays, strict=True)}
-            if model.bins:
+            if 0 < len(model.bins) <= MOST_EXPECTED:
                 (expected,) = density.evaluate(Output.EXPECTED, values[None, chosen], natural)
                 found[EXPECTED] = np.broadcast_to(expected[:, :, 0].T, (len(chosen), len(model.bins)))
             return found

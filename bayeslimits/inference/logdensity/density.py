@@ -30,6 +30,8 @@ _CHUNK = 60_000
 """The numbers in the widest array of one call: enough to hide Python's overhead, few enough for the cache."""
 _FEWEST_POINTS, _FEWEST_IF_LARGE, _LARGE, _MOST_POINTS = 128, 16, 500, 16384
 """Bounds on the points in one call, with a lower one from `_LARGE` nuisances on: an empirical choice."""
+_LARGEST_ARRAY = 2**20
+"""The points in one call are fewer than that if an array would otherwise hold more numbers than this."""
 _EACH_STEP, _EACH_NUISANCE = 1000, 8
 """The work of starting one step in Python, and of standardising one nuisance, in numbers computed."""
 _STRETCH, _WIDEST = 1e4, 1e60
@@ -252,7 +254,8 @@ class Density:
 
     def _chunks(self, output: Output, rows: int, points: int) -> Iterator[tuple[slice, slice]]:
         fewest = _FEWEST_POINTS if self.size < _LARGE else _FEWEST_IF_LARGE
-        width = min(max(_CHUNK // max(self._program(output).widest, self.size), fewest), _MOST_POINTS)
+        widest = max(self._program(output).widest, self.size)
+        width = min(max(_CHUNK // widest, fewest), _MOST_POINTS, max(1, _LARGEST_ARRAY // widest))
         row_step = max(1, width // max(points, 1))
         for row in range(0, rows, row_step):
             for point in range(0, points, width):

@@ -19,8 +19,8 @@ from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.models.base import Model
 
-_CHUNK = 2048
-"""The points that are evaluated at once, which bounds the memory for many bins."""
+_CHUNK, _COUNTS_AT_ONCE = 2048, 2**19
+"""The most points, and the most expected counts, that are evaluated at once. They bound the memory."""
 _LARGEST_VALUE = 1e140
 """This stands in for an infinite parameter, whose product with a zero would be undefined."""
 _FEWEST_DRAWN, _MOST_ROUNDS = 64, 1000
@@ -137,11 +137,11 @@ class CountingSimulator(Simulator):
 
     def expected(self, value: float, nuisances: Array) -> Array:
         """Shape (channels, points); NaN at a point of zero density, as where some expected count is negative."""
-        parts = []
-        for start in range(0, nuisances.shape[1], _CHUNK):
+        parts, step = [], min(_CHUNK, max(1, _COUNTS_AT_ONCE // len(self.model.bins)))
+        for start in range(0, nuisances.shape[1], step):
             arguments = (
                 np.array([[np.clip(value, -_LARGEST_VALUE, _LARGEST_VALUE)]]),
-                nuisances[:, None, start : start + _CHUNK],
+                nuisances[:, None, start : start + step],
             )
             (expected,), (allowed,) = (
                 self._density.evaluate(output, *arguments) for output in (Output.EXPECTED, Output.ALLOWED)

@@ -24,10 +24,12 @@ from bayeslimits.models.measurements import Gaussian
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.studies.expected.bands import SIGMAS, Bands, Study
 from bayeslimits.studies.expected.enumeration import enumerated
-from bayeslimits.studies.expected.ranked_toys import MOST_FITS, RANKED_TOYS, ranked_bands
+from bayeslimits.studies.expected.ranked_toys import MOST_FITS, ranked_bands, ranked_number
 
 DEFAULT_TOYS, _FEWEST_TOYS = 1000, 50
 """With fewer than the second number, not even one toy is expected beyond an outer band."""
+_MOST_TOYS, _MOST_COUNTS = 10**6, 5 * 10**7
+"""The most toys, and the most counts in all of them, since all are held at once. A million fix the bands to 0.1%."""
 _ASIMOV_NOTE = (
     "The Asimov bands are an approximation: they take the nuisances at their stated values, and the estimate as "
     "Gaussian. Their errors are those of the fits alone. With few events or lopsided nuisances they can lie 10% or "
@@ -111,7 +113,7 @@ def expected_limits(
     signal : float, optional
         The true value of the parameter; by default the one at which the experiment is insensitive.
     toys : int, optional
-        Use this many toys, which must be 50 or more.
+        Use this many toys, from 50 to a million. They may hold 50 million counts in all.
     asimov : bool
         Use the expected counts in place of toys, which is fast and approximate.
     assume : mapping, optional
@@ -145,8 +147,7 @@ def expected_limits(
         raise InputError(f"the injected signal {truth:g} lies outside [{parameter.lower:g}, {parameter.upper:g}]")
     if toys is not None and asimov:
         raise InputError("ask either for toys or for the Asimov form, not for both")
-    if toys is not None and toys < _FEWEST_TOYS:
-        raise InputError(f"the outer bands need {_FEWEST_TOYS} or more toys, not {toys}")
+    check_toys(toys, len(model.bins))
     cases = list(product(model.default_priors(), model.levels))
     rules = [IntervalRule(parameter.limit_side, cl, prior) for prior, cl in cases]
     form: Form
@@ -165,6 +166,15 @@ def expected_limits(
         limits, errors = zip(*own, strict=True)
         results.append(Expected(parameter, prior.name, cl, truth, form, number, limits, errors, tuple(notes), factors))
     return tuple(results)
+
+
+def check_toys(toys: int | None, channels: int = 0) -> None:
+    """Refuse a number of toys that is too small for the bands, or too large to hold for so many channels."""
+    if toys is not None and toys < _FEWEST_TOYS:
+        raise InputError(f"the outer bands need {_FEWEST_TOYS} or more toys, not {toys}")
+    if toys is not None and toys > (most := min(_MOST_TOYS, _MOST_COUNTS // max(channels, 1))):
+        of = f" of {channels:,} channels" * (most < _MOST_TOYS)
+        raise InputError(f"expected limits can take at most {most:,} toys{of}, not {toys:,}; ask for fewer")
 
 
 def _of_measurement(model: Model, truth: float, rules: list[IntervalRule]) -> list[Bands] | None:
@@ -196,8 +206,8 @@ def _of_simulations(
     if not is_quick and (obstacle := batch_obstacle(simulator.model.continuous(), study.toys(TRIAL_TOYS))):
         fitted, bands = ranked_bands(study, workers)
         note = (
-            f"Each toy of this model takes a full fit, because {obstacle}. So {RANKED_TOYS} toys were ranked by a "
-            f"linear estimate of the signal, and {fitted} of them were fitted; the errors allow for that."
+            f"Each toy of this model takes a full fit, because {obstacle}. So {ranked_number(study)} toys were "
+            f"ranked by a linear estimate of the signal, and {fitted} of them were fitted; the errors allow for that."
         )
         return "ranked", fitted, bands, [note]
     if outcomes:

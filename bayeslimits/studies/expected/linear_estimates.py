@@ -5,6 +5,7 @@ two values and C is the data's covariance. It ranks toys cheaply, and says in wh
 """
 
 import math
+from collections import Counter
 
 import numpy as np
 from scipy.special import ndtr
@@ -27,17 +28,36 @@ def from_means(simulator: CountingSimulator, value: float, towards: float) -> tu
     is_free = np.array([isinstance(constraint, Free) for constraint in simulator.constraints.values()], dtype=bool)
     ends = simulator.at_quantiles(np.tile(ndtr([-1.0, 1.0]), (size, 1)))
     ends[is_free] *= [1 - _FREE_STEP, 1 + _FREE_STEP]
-    effects = np.zeros((len(counts), size))
+    is_own, sets = _moved_together(simulator, is_free)
+    effects = np.zeros((len(counts), len(sets.T)))
     for sign, end in zip((-1, 1), ends.T, strict=True) if size else ():
-        moved = simulator.expected(value, np.where(np.eye(size, dtype=bool), end[:, None], simulator.nominal))
+        moved = simulator.expected(value, np.where(sets, end[:, None], simulator.nominal))
         effects += sign * np.nan_to_num(moved - counts[:, None]) / 2
+    is_free = is_free[~is_own]
+    effects, own = np.hsplit(effects, [len(is_free)])
+    variances = counts + (own**2).sum(axis=1)
     # The fit treats a free factor as unknown, though the toys hold it still.
-    noise = np.sqrt(counts + np.abs(signal) / 2 + 1e-300)
+    noise = np.sqrt(variances + np.abs(signal) / 2 + 1e-300)
     design = np.vstack([effects / noise[:, None], np.diag(np.where(is_free, _FREE_WEIGHT, 1.0))])
-    wanted = np.append(signal / noise, np.zeros(size))
+    wanted = np.append(signal / noise, np.zeros(len(is_free)))
     weights = (wanted - design @ np.linalg.lstsq(design, wanted)[0])[: len(counts)] / noise
-    covariance = counts * weights + effects[:, ~is_free] @ (weights @ effects[:, ~is_free])
+    covariance = variances * weights + effects[:, ~is_free] @ (weights @ effects[:, ~is_free])
     return weights, covariance / math.sqrt(max(weights @ covariance, 1e-300))
+
+
+def _moved_together(simulator: CountingSimulator, is_free: Array) -> tuple[Array, Array]:
+    """Which nuisances only add to the variance of one count, and the sets (nuisances, sets) that are moved at once.
+
+    Each of the others is a set by itself, and those come first. A later set has at most one nuisance of each count.
+    """
+    reaches = [simulator.model.reach_of(name) for name in simulator.constraints]
+    is_own = np.array([len(reach) == 1 for reach in reaches], dtype=bool) & ~is_free
+    numbers, seen = np.cumsum(~is_own) - 1, Counter[frozenset[int]]()
+    first = int((~is_own).sum())
+    for index in np.flatnonzero(is_own):
+        numbers[index] = first + seen[reaches[index]]
+        seen[reaches[index]] += 1
+    return is_own, numbers[:, None] == np.arange(numbers.max(initial=-1) + 1)
 
 
 def from_toys(here: Array, there: Array) -> Array:

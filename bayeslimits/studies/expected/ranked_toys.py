@@ -20,8 +20,8 @@ from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.studies.expected.bands import PROBABILITIES, TOY_ERROR, Bands, Study, limits_in
 from bayeslimits.studies.expected.linear_estimates import from_means, from_toys
 
-RANKED_TOYS = 4000
-"""So many that their own scatter adds little to the errors."""
+_RANKED_TOYS, _FEWEST_RANKED, _RANKED_COUNTS = 4000, 400, 10**7
+"""So many that their own scatter adds little to the errors, or fewer if they would hold more counts than the last."""
 _AS_GOOD_AS = 400
 """Enough toys are fitted to match the precision of this many plain ones."""
 _FEWEST_FITS, _MOST_LONG_FITS, MOST_FITS = 32, 64, 200
@@ -122,9 +122,14 @@ def _weights(study: Study, toys: Toys) -> tuple[Array, Likelihood]:
     return from_toys(data, simulator.toys(study.limit_of(central), len(toys), rng, from_priors=True).observed), central
 
 
+def ranked_number(study: Study) -> int:
+    """The number of toys that are ranked."""
+    return int(np.clip(_RANKED_COUNTS // max(len(study.simulator.model.bins), 1), _FEWEST_RANKED, _RANKED_TOYS))
+
+
 def ranked_bands(study: Study, workers: Any) -> tuple[int, list[Bands]]:
     """The number of toys that were fitted, and the bands. More are fitted where the ranking explains little."""
-    toys = study.toys(RANKED_TOYS)
+    toys = study.toys(ranked_number(study))
     weights, central = _weights(study, toys)
     ranking = Ranking(scores := weights @ toys.observed)
     # Weights that were estimated from toys blur the steps of whole-numbered data, so one whole step is allowed for.

@@ -18,6 +18,7 @@ from bayeslimits.formats import Point
 from bayeslimits.formats.text.input_file import FilePath
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.parallel.tasks import check_workers, completed
+from bayeslimits.studies.expected.limits import check_toys
 from bayeslimits.studies.scans.inputs import Names, points_of, sound_models
 from bayeslimits.studies.scans.point import Choices, Settings, crashed, failure, limits_at
 from bayeslimits.studies.scans.point_limits import PointLimits, ScanPoint
@@ -120,6 +121,7 @@ def scan(
         raise InputError("blind, toys, asimov and assume are for expected limits, which were turned off")
     require_known("engine", engine, ENGINES)
     check_workers(workers)
+    check_toys(toys)
     checks.positive(threshold, "the threshold")
     rtol, seed = checks.positive(rtol, "rtol"), checks.check_seed(seed)
     choices = Choices(prior, None if level is None else checks.level(level), _range(parameter_range))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayeslimits._core.checks import Array
+from bayeslimits.errors import InputError
 from bayeslimits.inference.toys.generate import simulator_of
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.validation.coverage_study.rule import Rule, holds, lengths
@@ -15,6 +16,8 @@ _IN_A_BATCH, _WITHOUT_FITS, _WITH_FULL_FITS = 4000, 20_000, 25
 """The toys in a chunk. A batch repays its set-up at a few thousand, a rule without fits needs chunks only to bound
 the memory, and slow full fits come in small chunks so that all workers get some.
 """
+_COUNTS_IN_A_CHUNK, _MOST_CHUNKS = 10**7, 100_000
+"""These bound the memory. So many chunks already take hours."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,12 @@ class Simulation:
     def totals(self, true: Array, toys: int, workers: Any, progress: Callable[[str], None]) -> Array:
         """For each true value: the toys that cover, those without an interval, and the others' summed lengths."""
         size = _WITHOUT_FITS if not self.rule.needs_fits else _IN_A_BATCH if self.in_batches else _WITH_FULL_FITS
+        size = min(size, _COUNTS_IN_A_CHUNK // max(len(self.rule.model.bins), 1))
+        if toys > (most := size * (_MOST_CHUNKS // len(true))):
+            raise InputError(
+                f"this study can take at most {most:,} toys for each of its {len(true)} true values, not {toys:,}; "
+                "ask for fewer toys or fewer values"
+            )
         chunks = -(-toys // size)
         tasks = [
             (value, point, chunk, (toys + chunk) // chunks)

@@ -20,7 +20,7 @@ from bayeslimits.inference.engines.base import Request
 from bayeslimits.inference.engines.choice import ENGINES, run_engine
 from bayeslimits.inference.laplace.coarse_scans import depth_for
 from bayeslimits.inference.logdensity.density import Density
-from bayeslimits.inference.logdensity.per_bin import Collapsed
+from bayeslimits.inference.logdensity.per_bin import collapsed
 from bayeslimits.inference.search.explore import explore
 from bayeslimits.models.base import Model
 from bayeslimits.models.parameter import Parameter
@@ -122,7 +122,7 @@ def fit(
         density = Density(model)
         if density.size > _SLOW_SEARCH:
             accuracy.progress(f"finding the modes of {density.size} nuisances")
-        integrand = Collapsed.of(density) if ENGINES[engine].integrates_per_bin else density
+        integrand = collapsed(density) if ENGINES[engine].integrates_per_bin else density
         laplace = explore(integrand, depth_for(density.size), rng)
         likelihood = run_engine(engine, laplace.with_rule_for(accuracy.rtol), Request(accuracy, seed, rng))
     return likelihood.with_diagnostics(rtol=accuracy.rtol)

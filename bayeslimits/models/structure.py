@@ -126,6 +126,10 @@ class Structure:
         """Whether some yield may be negative at its nominal value, as one of interference is."""
         return True
 
+    def bins_near_an_edge(self) -> frozenset[int]:
+        """Return the positions of the counts whose mean may reach zero, or a floor, without an absurd pull."""
+        return frozenset(range(len(self.bins)))
+
     def vanishing_factors(self) -> dict[str, Constraint]:
         """Return the nuisances that are likeliest to take the signal to zero, the likeliest first.
 

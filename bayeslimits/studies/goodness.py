@@ -18,6 +18,7 @@ from bayeslimits._core.checks import MAX_COUNT, Array
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.inference.toys.generate import CountingSimulator
 from bayeslimits.models.base import Model
+from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.draws import EXPECTED, MOST_EXPECTED, NUISANCES, variable_name
 from bayeslimits.results.likelihood import Likelihood
 
@@ -142,10 +143,9 @@ def _means_at_some(model: Model, values: Array, nuisances: Array) -> Array:
     simulator, columns = CountingSimulator(model), {name: i for i, name in enumerate(model.constraints)}
     order = [columns[name] for name in simulator.constraints]
     number = min(max(_MOST_REPEATED // len(model.bins), _FEWEST_DRAWS), len(values))
-    means = np.empty((number, len(model.bins)))
-    for row, draw in enumerate(np.arange(number) * len(values) // number):
-        means[row] = simulator.expected(values[draw], nuisances[draw, order, None])[:, 0]
-    return means
+    chosen = np.arange(number) * len(values) // number
+    with one_blas_thread():
+        return simulator.expected(values[chosen], nuisances[chosen][:, order].T).T
 
 
 def _repeated_counts(

@@ -12,7 +12,7 @@ from bayeslimits.inference.accuracy import AccuracyTarget
 from bayeslimits.inference.engines.fitted_model import FittedModel
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.inference.laplace.coarse_scans import depth_for
-from bayeslimits.inference.logdensity.per_bin import Collapsed
+from bayeslimits.inference.logdensity.collapsed import Collapsed
 from bayeslimits.results.curve.adaptive_fit import Exactly, Integrator, Panels, lay_out
 from bayeslimits.results.curve.coarse_scan import BULK
 from bayeslimits.results.curve.piecewise import Curve

@@ -40,13 +40,15 @@ class Auto:
         integrations, sound = Integrations(laplace, request), []
         # Chains are slow to weigh distant modes. Modes that adjoin are the sign of a funnel, which they follow well.
         are_distant = bool(laplace.mixture) or laplace.has_deep_valley
-        for integration in integrations if are_distant or not laplace.other_form else ():
-            if (are_distant or integration.cost * _FIRST_PASS < _TRIAL_BUDGET) and integration.is_promising:
-                integration.refine(_TRIAL_BUDGET, hopeful=not are_distant)
-                if are_distant and (integration.health.is_sound or integration.health.may_recover):
+        # Where each bin is an integral, their warm-up alone costs more than importance sampling's whole budget.
+        is_preferred = are_distant or laplace.is_collapsed
+        for integration in integrations if is_preferred or not laplace.other_form else ():
+            if (is_preferred or integration.cost * _FIRST_PASS < _TRIAL_BUDGET) and integration.is_promising:
+                integration.refine(_TRIAL_BUDGET, hopeful=not is_preferred)
+                if is_preferred and (integration.health.is_sound or integration.health.may_recover):
                     integration.refine(FULL_BUDGET)
                 if integration.health.is_sound:
-                    if are_distant or integration.shortfall.reducible <= 1:
+                    if is_preferred or integration.shortfall.reducible <= 1:
                         return integration.result()
                     sound.append(integration)
         if not laplace.for_chains():

@@ -106,7 +106,7 @@ class FittedModel:
         density = self.laplace.density.full
 
         def nuisances(chosen: Array) -> dict[str, Array]:
-            natural = density.natural(self.laplace.density.expanded(values[chosen], z[:, chosen], rng)[:, :, None])
+            natural = self.laplace.density.all_natural(values[chosen], z[:, chosen], rng)[:, :, None]
             found, model = {}, density.model
             if model.floating:
                 rows = dict(zip(density.names, natural[:, :, 0], strict=True))

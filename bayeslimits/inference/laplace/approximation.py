@@ -21,7 +21,8 @@ from bayeslimits.inference.laplace.coarse_scans import (
     marginal_scan,
 )
 from bayeslimits.inference.laplace.valleys import valley_depths
-from bayeslimits.inference.logdensity.per_bin import Collapsed, Integrand
+from bayeslimits.inference.logdensity.collapsed import Collapsed
+from bayeslimits.inference.logdensity.per_bin import Integrand
 from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.shear import shear_for
 from bayeslimits.inference.modes.straightened import Straightened
@@ -40,8 +41,8 @@ _REFERENCE_FALL, _BODY_FALL = 1.0, 4.0
 """The reference value is the scanned one nearest to the first fall in log L, among those within the second."""
 _VALLEY_FALL = 5.0
 """Valleys between modes are looked for wherever log L is within this of its peak."""
-_PER_BIN_SHARE = 0.2
-"""The share of the wanted error that the bin-by-bin integrals may use up."""
+_PER_BIN_SHARE, _PER_BIN_PAIRS = 0.2, 4
+"""The share of the wanted error that the bin-by-bin integrals may use up, and the pairs of points that test them."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,12 @@ class LaplaceApproximation:
         if not isinstance(self.density, Collapsed):
             return self
         values = np.unique([self.reference, *self.coarse.marks([LIMIT_FALL])])
-        z = self.mode_paths[0].at(values).z[:, :, None] if self.mode_paths else np.empty((0, 1, 1))
+        z = np.empty((0, 1, 1))
+        if self.mode_paths:
+            modes = self.mode_paths[0].at(values)
+            normal = np.random.default_rng(0).standard_normal((self.density.size, _PER_BIN_PAIRS))
+            steps = (modes.axes(np.arange(self.density.size)) @ np.hstack([normal, -normal])).transpose(1, 0, 2)
+            z = modes.z[:, :, None] + steps
         density = self.density.refined(values[None], z, rtol * _PER_BIN_SHARE)
         if not self.mode_paths:
             return LaplaceApproximation(
@@ -197,7 +203,7 @@ class LaplaceApproximation:
     @property
     def may_need_chains(self) -> bool:
         """Whether Markov chains are an alternative to importance sampling."""
-        is_plain = not (self.only_whole or self.is_collapsed or self.has_distant_peaks)
+        is_plain = not (self.only_whole or self.has_distant_peaks)
         return self.density.size > MOST_NUISANCES and is_plain
 
     @property

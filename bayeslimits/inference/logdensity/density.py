@@ -170,8 +170,8 @@ class Density:
     def guide(self, rows: Array, z: Array) -> Array:
         return self._value(Output.LOG if self.graph.statement.barrier is None else Output.GUIDE, rows, z)
 
-    def gradient(self, rows: Array, z: Array) -> tuple[Array, Array]:
-        return self._with_gradient(Output.GRADIENT, rows, z)[:2]
+    def gradient(self, rows: Array, z: Array, *, is_guide: bool = True) -> tuple[Array, Array]:
+        return self._with_gradient(Output.GRADIENT if is_guide else Output.FORCE, rows, z)[:2]
 
     def force(self, values: Array, z: Array) -> tuple[Array, Array, Array]:
         """For one point (size, values) at each value: the log-density, and its slopes in the parameter and in z."""
@@ -188,6 +188,10 @@ class Density:
     def expanded(self, values: Array, z: Array, rng: np.random.Generator) -> Array:
         """All the nuisances that go with these points. Only a `Collapsed` density has any to add."""
         return z
+
+    def all_natural(self, values: Array, z: Array, rng: np.random.Generator) -> Array:
+        """The same in their own units."""
+        return self.natural(z[:, :, None])[:, :, 0]
 
     def standardised(self, natural: Array) -> Array:
         """The inverse of `natural`, by Newton's method within a bracket."""
@@ -215,7 +219,7 @@ class Density:
                 for span, part, block, jacobian in zip(self._spans, parts, mapped, self._jacobian, strict=True):
                     slope = block.slope * part.reshape(-1, *part.shape[-2:])
                     gradient[span, row, point] = slope + block.jacobian_slope if jacobian else slope
-        return _defined(values), gradient, by_value
+        return defined(values), gradient, by_value
 
     def _value(self, output: Output, rows: Array, z: Array) -> Array:
         values = np.empty((rows.shape[1], z.shape[2]))
@@ -225,11 +229,12 @@ class Density:
                 mapped = self.mapped(z[:, slice(None) if shared else row, point])
                 (value,) = self.run(output, rows[:, row], [block.values for block in mapped])
                 values[row, point] = value + self._log_jacobian(mapped)
-        return _defined(values)
+        return defined(values)
 
     def mapped(self, z: Array, *, slopes: bool = False) -> list[Mapped]:
-        """Each block of nuisances in its own units, with the Jacobian of that map."""
-        return [standardise(z[span], slopes=slopes) for standardise, span in zip(self._maps, self._spans, strict=True)]
+        """Each block of nuisances in its own units, with the Jacobian of that map. `z` may lack the last blocks."""
+        blocks = zip(self._maps, self._spans, strict=True)
+        return [standardise(z[span], slopes=slopes) for standardise, span in blocks if span.start < len(z)]
 
     def _log_jacobian(self, mapped: list[Mapped]) -> Array | float:
         return sum(block.log_jacobian for block, kept in zip(mapped, self._jacobian, strict=True) if kept)
@@ -262,5 +267,6 @@ class Density:
                 yield slice(row, row + row_step), slice(point, point + width)
 
 
-def _defined(values: Array) -> Array:
+def defined(values: Array) -> Array:
+    """Log-densities, with minus infinity for those that are undefined."""
     return np.where(values < np.inf, values, -np.inf)

@@ -4,9 +4,9 @@ It is log p(data | parameter, nuisances) + log p(nuisances): every term of the m
 The nuisances come in blocks, one for each PyMC variable.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,18 +14,20 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
+from bayeslimits._core.checks import Array
 from bayeslimits._core.pymc_compat import distribution_of, random_parents, rewrite_pregrad, set_transform
 from bayeslimits.inference.logdensity.backend.program import Program
+from bayeslimits.inference.logdensity.bin_integrals import Laws
 from bayeslimits.inference.logdensity.gradients import gradient
 from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.logdensity.user_model.blocks import Block, OwnBlocks, log_densities, with_values
 from bayeslimits.models.base import Model
-from bayeslimits.models.constraints import Constraint
+from bayeslimits.models.constraints import Constraint, Gamma, Normal
 from bayeslimits.models.pymc.centred_forms import PartlyCentred
 from bayeslimits.models.pymc.counting import source_of
 from bayeslimits.models.pymc.standard_forms import NormalScore
 from bayeslimits.models.pymc.statement import Statement
-from bayeslimits.models.pymc.variables import held, information, known_fisher
+from bayeslimits.models.pymc.variables import held, information, known_fisher, log_constraint
 
 _ONE_PEAKED = (
     pm.Beta, pm.Exponential, pm.Flat, pm.Gamma, pm.HalfFlat, pm.HalfNormal, pm.LogNormal, pm.MvNormal, pm.Normal,
@@ -132,6 +134,49 @@ class Graph:
                 return self._of_values([block.natural for block in self.blocks])
             case Output.INFORMATION:
                 return [self._information()]
+
+    @cached_property
+    def shared_programs(self) -> tuple[Program, Program]:
+        """For a model with `own_errors`, all that does not depend on those: without its slopes, and with them.
+
+        The first output is one vector of each bin's offset, each own nuisance's slope, the rest of the log-density and
+        the barrier. The others are the slopes of a weighted sum of those, in each shared block and in the parameter.
+        The inputs are the parameter, the counts, the weights and the shared blocks.
+        """
+        statement, own = self.statement, self.statement.own_errors
+        assert own is not None
+        blocks = self.blocks[: -len(own.variables)]
+        left_out = {f"{variable.name}_constraint" for variable in own.variables}
+        terms = self._terms[: len(blocks)] + [p for p in statement.model.potentials if p.name not in left_out]
+        rest = pt.add(pt.zeros(()), *(term.sum() for term in terms))
+        barrier = pt.zeros(())
+        if statement.barrier is not None:
+            stated = source_of(own.variables[0])[0].constraints  # type: ignore[index]
+            nominal = {
+                v: pt.constant(np.array([stated[n].nominal for n in statement.names[v]], dtype=float))
+                for v in own.variables
+            }
+            barrier = graph_replace(statement.barrier, nominal, strict=False)
+        (parts,) = self._of_values([pt.concatenate([own.offsets, own.slopes, pt.stack([rest, barrier])])])
+        weights, counts = pt.dvector(), self._inputs["observed"]
+        examples = {self._parameter: np.ones(()), counts: counts.get_value()}
+        examples |= {weights: np.ones(len(own.floors) + len(own.bins) + 2)} | {b.value: b.start for b in blocks}
+        slopes = gradient((weights * parts).sum(), [*(block.value for block in blocks), self._parameter])
+        return Program(examples, [parts]), Program(examples, [parts, *slopes])
+
+    @cached_property
+    def laws(self) -> Laws:
+        """For a model with `own_errors`, its terms for a single count and for a single prior."""
+        assert self.statement.own_errors is not None
+
+        def elementwise(term: Callable[..., Any], arguments: int) -> Callable[..., Array]:
+            inputs = [pt.dscalar() for _ in range(arguments)]
+            program = Program(dict.fromkeys(inputs, np.ones(())), [term(*inputs)])
+            return lambda *arrays: program(*arrays)[0].reshape(np.broadcast(*arrays).shape)
+
+        kinds: dict[bool, Constraint] = {False: Normal(0, 1), True: Gamma(1, 1)}
+        priors = {is_gamma: elementwise(partial(log_constraint, [kind]), 3) for is_gamma, kind in kinds.items()}
+        return Laws(elementwise(self.statement.own_errors.log_count, 2), priors)
 
     def _information(self) -> Any:
         pairs = [[pt.as_tensor(term) for term in pair] for pair in known_fisher(self.statement.fisher)]

@@ -1,11 +1,7 @@
-"""Many channels with nuisances of their own, integrated out bin by bin so that the cost grows only linearly.
+"""Chooses which nuisances are integrated out bin by bin, and integrates those that do not act linearly.
 
-Given the shared nuisances s, a nuisance that reaches only bin i is independent of those of any other bin. So
-
-    p(data, s) = p(s) prod_i integral Poisson(n_i | mean_i(s, x_i)) p(x_i) dx_i,
-
-and each integral has at most three dimensions. It is taken by Gauss-Hermite quadrature about the bin's own mode, for
-all bins at once. The engines then see a density of s alone.
+For such nuisances the whole graph is run at every node. Each integral has at most three dimensions, and is taken by
+Gauss-Hermite quadrature about the bin's own mode, for all bins at once.
 """
 
 from __future__ import annotations
@@ -13,7 +9,7 @@ from __future__ import annotations
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cache
 from itertools import product
 
@@ -21,11 +17,18 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.binned import terms, weighted_slopes
-from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.logdensity.collapsed import Collapsed
+from bayeslimits.inference.logdensity.density import Density, defined
+from bayeslimits.inference.logdensity.linear_bins import LinearBins
 from bayeslimits.models.constraints import Free
 
-_FEWEST_LOCAL, _MOST_SHARED, _LOCAL_PER_SHARED, _MOST_PER_BIN = 120, 60, 8, 3
-"""Collapsing repays for many local nuisances, few shared ones, and few in any one bin: an empirical choice."""
+MOST_DIMENSIONS = 1000
+"""Past this many nuisances, the Hessians of the mode search take too long and too much memory."""
+_FEWEST_LOCAL, _LOCAL_PER_SHARED, _MOST_PER_BIN = 120, 8, 3
+"""Running the graph at every node repays for many local nuisances, far fewer shared ones, and few in any one bin: an
+empirical choice."""
+_SMOOTHING_COUNT = 3
+"""With so many events, the density fades out smoothly as a mean nears zero. With fewer it has an edge there."""
 _ORDERS, _MOST_POINTS = (4, 6, 9, 14, 22, 34), 800
 """The nodes in each dimension of ever finer rules, and the most nodes in all that one bin may have."""
 _CHUNK, _CHUNK_POINTS = 150_000, 16
@@ -50,99 +53,103 @@ def _gauss_hermite(order: int, size: int) -> tuple[Array, Array]:
     return points, np.log(list(product(weights, repeat=size))).sum(axis=1) + (points**2).sum(axis=0) / 2
 
 
-class Collapsed:
-    """The density of the shared nuisances alone. Given those, each bin is a small integral of its own."""
+def collapsed(density: Density) -> Integrand:
+    """The cheapest form of the density, which may be the density itself."""
+    if not density.model.bins:
+        return density
+    own, local = density.graph.statement.own_errors, _smooth_local(density)
+    linear, smooth = len(own.bins) if own else 0, sum(map(len, local.values()))
 
-    def __init__(self, full: Density, local: dict[int, list[int]], bins: int) -> None:
-        self.full, self.model, self.kinked = full, full.model, full.kinked
+    def repays(count: int, ratio: int) -> bool:
+        return density.size > MOST_DIMENSIONS or count >= ratio * (density.size - count)
+
+    if smooth >= linear + _FEWEST_LOCAL and repays(smooth, _LOCAL_PER_SHARED):
+        return SmoothBins(density, local)
+    return LinearBins(density) if linear and repays(linear, 1) else density
+
+
+def _smooth_local(density: Density) -> dict[int, list[int]]:
+    """For each bin, the positions of nuisances that reach no other, and whose integral has one peak and no edge."""
+    model, statement = density.model, density.graph.statement
+    # Any other potential belongs to no bin and to no nuisance.
+    if {p.name for p in statement.model.potentials} - {f"{vector.name}_constraint" for vector in statement.names}:
+        return {}
+    counts = model.require_counts()
+    unfit = {name for name, constraint in model.constraints.items() if isinstance(constraint, Free)}
+    unfit |= model.folding.turning | (model.folding.wild or set())
+    edged = {i for i in model.bins_near_an_edge() if counts[i] < _SMOOTHING_COUNT}
+    local: dict[int, list[int]] = defaultdict(list)
+    for index, name in enumerate(density.names):
+        reach = model.reach_of(name)
+        if len(reach) == 1 and name not in unfit and not reach <= edged and len(local[min(reach)]) < _MOST_PER_BIN:
+            local[min(reach)].append(index)
+    return local
+
+
+class SmoothBins(Collapsed):
+    """`local` has, for some bins, the positions of the nuisances that are integrated there."""
+
+    def __init__(self, full: Density, local: dict[int, list[int]]) -> None:
         self._bins = np.array(list(local))
         depth = max(map(len, local.values()))
         # A bin with fewer nuisances than the rest is padded with unit normals that nothing reads.
         self._local = np.array([own + [full.size] * (depth - len(own)) for own in local.values()]).T
         self._padding = (self._local == full.size)[:, :, None, None]
-        self._shared = np.setdiff1d(np.arange(full.size), self._local)
-        self._other_bins = np.setdiff1d(np.arange(bins), self._bins)
-        self.size, self.names = len(self._shared), tuple(full.names[i] for i in self._shared)
-        self._order, self.error = _ORDERS[1], 0.0
+        self._other_bins = np.setdiff1d(np.arange(len(full.model.bins)), self._bins)
+        self._held = np.zeros((full.size + 1, 1, 1))
+        levels = sum(order**depth <= _MOST_POINTS for order in _ORDERS)
+        super().__init__(full, np.setdiff1d(np.arange(full.size), self._local), levels, 1)
 
-    @classmethod
-    def of(cls, density: Density) -> Collapsed | Density:
-        """The collapsed density if it is the cheaper one, and otherwise the density itself."""
-        model = density.model
-        if not model.bins or model.parameter_constraint or density.graph.statement.barrier is not None:
-            return density
-        free = {name for name, constraint in model.constraints.items() if isinstance(constraint, Free)}
-        # A bin's own integral is taken about one mode.
-        free |= model.folding.turning | (model.folding.wild or set())
-        local: dict[int, list[int]] = defaultdict(list)
-        for index, name in enumerate(density.names):
-            if len(reach := model.reach_of(name)) == 1 and name not in free and len(local[min(reach)]) < _MOST_PER_BIN:
-                local[min(reach)].append(index)
-        count = sum(map(len, local.values()))
-        repays = count >= _FEWEST_LOCAL and density.size - count <= min(_MOST_SHARED, count / _LOCAL_PER_SHARED)
-        return cls(density, local, len(model.bins)) if repays else density
-
-    def refined(self, rows: Array, z: Array, tolerance: float) -> Collapsed:
-        """With the coarsest rule, if any, whose differences between these points match a finer one's to `tolerance`."""
-        rules = [copy.copy(self) for order in _ORDERS if order ** len(self._local) <= _MOST_POINTS]
-        before = None
-        for number, (rule, order) in enumerate(zip(rules, _ORDERS, strict=False)):
-            rule._order = order
-            heights = rule.log(rows, z)
-            if before is not None:
-                rules[number - 1].error = rule.error = float(np.ptp(heights - before)) / 2
-                if rule.error < tolerance:
-                    return rules[number - 1]
-            before = heights
-        return rules[-1]
+    @property
+    def _order(self) -> int:
+        return _ORDERS[self._level]
 
     @property
     def cost(self) -> int:
         return self.full.cost * (self._order ** len(self._local) + 8 * (len(self._local) + 1))
 
-    def stretched(self, index: int) -> None:
-        return None
+    @property
+    def _columns(self) -> int:
+        return max(1, _CHUNK // (self.full.size * min(self._order ** len(self._local), _CHUNK_POINTS)))
 
-    def log(self, rows: Array, z: Array) -> Array:
-        parts = [self._integrated(*flat)[0] for flat in self._flattened(rows, z)]
-        return np.concatenate(parts).reshape(rows.shape[1], z.shape[2])
+    def _terms_and_log(self, rows: Array, z: Array) -> tuple[Array, Array]:
+        log, each, _, _ = self._integrated(rows, z)
+        return each, log
 
-    guide = log
+    def _holding(self, held: Array) -> Callable[[Array, Array], Array]:
+        natural = self.full.nominal.copy()
+        natural[self.own] = held
+        places, variants = np.append(self.full.standardised(natural[:, None, None]), 0), []
+        for rank in range(len(self._local)):
+            variants.append(other := copy.copy(self))
+            other._held, other._local = places[:, None, None], self._local.copy()
+            other._local[rank] = self.full.size
+            other._padding = (other._local == self.full.size)[:, :, None, None]
 
-    def gradient(self, rows: Array, z: Array) -> tuple[Array, Array]:
-        return self._with_slopes(rows, z)[:2]
+        def held_terms(rows: Array, z: Array) -> Array:
+            found = np.empty((self.full.size + 1, z.shape[1]))
+            for positions, other in zip(self._local, variants, strict=True):
+                found[positions] = other._terms_and_log(rows, z)[0][self._bins]
+            return found[self.own]
 
-    def force(self, values: Array, z: Array) -> tuple[Array, Array, Array]:
-        log_density, gradient, slope = (part[..., 0] for part in self._with_slopes(values[None], z[..., None]))
-        return log_density, np.nan_to_num(slope), np.nan_to_num(gradient)
+        return held_terms
 
-    def expanded(self, values: Array, z: Array, rng: np.random.Generator) -> Array:
-        """With each bin's own nuisances drawn given the shared ones, by a few independent Metropolis steps."""
-        parts, steps = [], _METROPOLIS_STEPS * len(self._local)
-        for rows, shared in self._flattened(values[None], z[:, :, None]):
-            centres, root = self._centred(rows, shared)
-            normal = rng.standard_normal((*centres.shape[:-1], steps))
-            trials = centres + _back_substituted(root, _WIDER * normal)
-            weights = self._by_bin(rows, self._embedded(shared, trials))[0] + (normal**2).sum(axis=0) / 2
-            chosen, held = trials[..., 0], weights[..., 0]
-            for step in range(1, steps):
-                accepted = weights[..., step] + rng.exponential(size=held.shape) > held
-                chosen = np.where(accepted, trials[..., step], chosen)
-                held = np.where(accepted, weights[..., step], held)
-            parts.append(self._embedded(shared, chosen[..., None])[:, :, 0])
-        return np.hstack(parts)
-
-    def _flattened(self, rows: Array, z: Array) -> Iterator[tuple[Array, Array]]:
-        """One column for each pair of a row and a point, a few at a time."""
-        count = rows.shape[1] * z.shape[2]
-        shared = np.broadcast_to(z, (self.size, rows.shape[1], z.shape[2])).reshape(self.size, count)
-        rows = np.repeat(rows, z.shape[2], axis=1)
-        step = max(1, _CHUNK // (self.full.size * min(self._order ** len(self._local), _CHUNK_POINTS)))
-        return ((rows[:, i : i + step], shared[:, i : i + step]) for i in range(0, max(count, 1), step))
+    def _drawn(self, rows: Array, z: Array, rng: np.random.Generator) -> Array:
+        """By a few independent Metropolis steps."""
+        steps, (centres, root) = _METROPOLIS_STEPS * len(self._local), self._centred(rows, z)
+        normal = rng.standard_normal((*centres.shape[:-1], steps))
+        trials = centres + _back_substituted(root, _WIDER * normal)
+        weights = self._by_bin(rows, self._embedded(z, trials))[0] + (normal**2).sum(axis=0) / 2
+        chosen, held = trials[..., 0], weights[..., 0]
+        for step in range(1, steps):
+            accepted = weights[..., step] + rng.exponential(size=held.shape) > held
+            chosen = np.where(accepted, trials[..., step], chosen)
+            held = np.where(accepted, weights[..., step], held)
+        return self.full.natural(self._embedded(z, chosen[..., None]))[:, :, 0]
 
     def _embedded(self, shared: Array, local: Array) -> Array:
-        z = np.empty((self.full.size + 1, *local.shape[2:]))
-        z[self._shared], z[self._local] = shared[:, :, None], local
+        z = np.broadcast_to(self._held, (self.full.size + 1, *local.shape[2:])).copy()
+        z[self.shared], z[self._local] = shared[:, :, None], local
         return z[:-1]
 
     def _own(self, numbers: Array, padding: Array | float) -> Array:
@@ -156,7 +163,9 @@ class Collapsed:
         centres, stencil = np.zeros((*self._local.shape, rows.shape[1], 1)), np.eye(depth, depth + 1, 1)[:, None, None]
         for number in range(_MOST_STEPS):
             points = centres + _DIFFERENCE * stencil
-            slopes = self._own(np.nan_to_num(self.full.gradient(rows, self._embedded(shared, points))[1]), -points)
+            slopes = self._own(
+                np.nan_to_num(self.full.gradient(rows, self._embedded(shared, points), is_guide=False)[1]), -points
+            )
             root = _cholesky(np.moveaxis(slopes[..., :1] - slopes[..., 1:], -1, 0)[..., None] / _DIFFERENCE)
             whitened = _forward_substituted(root, slopes[..., :1])
             step = _back_substituted(root, whitened)
@@ -165,41 +174,36 @@ class Collapsed:
                 break
         return centres, root
 
-    def _by_bin(self, rows: Array, z: Array) -> tuple[Array, Array]:
-        """The log-density's terms for each collapsed bin (bins, columns, points), and the sum of all others."""
+    def _by_bin(self, rows: Array, z: Array) -> tuple[Array, Array, Array]:
+        """The terms of each collapsed bin (bins, columns, points), those of the other bins, and the shared priors."""
         counts, priors = terms(self.full, rows, z)
         blocks = counts[self._bins] + self._own(priors, 0.0).sum(axis=0)
-        others = counts[self._other_bins, :, 0].sum(axis=0) + priors[self._shared, :, 0].sum(axis=0)
-        return np.where(blocks < np.inf, blocks, -np.inf), others
+        return defined(blocks), counts[self._other_bins, :, 0], priors[self.shared, :, 0].sum(axis=0)
 
-    def _integrated(self, rows: Array, shared: Array) -> tuple[Array, Array, Array]:
-        """The log-density, the points that were used, and each one's share of each bin's integral."""
-        with np.errstate(all="ignore"):
-            centres, root = self._centred(rows, shared)
-            nodes, log_weights = _gauss_hermite(self._order, len(self._local))
-            spread = np.broadcast_to(nodes[:, None, None], (*centres.shape[:-1], len(nodes.T)))
-            local = centres + _back_substituted(root, spread)
-            z = self._embedded(shared, local)
-            blocks, others = self._by_bin(rows, z)
-            blocks += log_weights - (self._padding * local**2).sum(axis=0) / 2 if self._padding.any() else log_weights
-            top = blocks.max(axis=2, keepdims=True)
-            shares = np.exp(blocks - top)
-            totals = shares.sum(axis=2, keepdims=True)
-            volumes = math.prod(root[i, i] for i in range(len(root)))
-            values = (top + np.log(totals / volumes)).sum(axis=0)[:, 0] + others
-            return np.where(values < np.inf, values, -np.inf), z, shares / totals
+    def _integrated(self, rows: Array, shared: Array) -> tuple[Array, Array, Array, Array]:
+        """The log-density, each bin's term, the points that were used, and each one's share of each bin's integral."""
+        centres, root = self._centred(rows, shared)
+        nodes, log_weights = _gauss_hermite(self._order, len(self._local))
+        spread = np.broadcast_to(nodes[:, None, None], (*centres.shape[:-1], len(nodes.T)))
+        local = centres + _back_substituted(root, spread)
+        z = self._embedded(shared, local)
+        blocks, others, priors = self._by_bin(rows, z)
+        blocks += log_weights - (self._padding * local**2).sum(axis=0) / 2 if self._padding.any() else log_weights
+        top = blocks.max(axis=2, keepdims=True)
+        shares = np.exp(blocks - top)
+        totals = shares.sum(axis=2, keepdims=True)
+        volumes = math.prod(root[i, i] for i in range(len(root)))
+        each = np.empty((len(self.model.bins), shared.shape[1]))
+        each[self._bins], each[self._other_bins] = (top + np.log(totals / volumes))[:, :, 0], others
+        return defined(each.sum(axis=0) + priors), each, z, shares / totals
 
-    def _with_slopes(self, rows: Array, z: Array) -> tuple[Array, Array, Array]:
-        parts = []
-        for own, shared in self._flattened(rows, z):
-            values, points, shares = self._integrated(own, shared)
-            # The mean of these weighted slopes over the points is the slope of each bin's integral.
-            weights = np.ones((len(self._bins) + len(self._other_bins), *shares.shape[1:]))
-            weights[self._bins] = shares * shares.shape[2]
-            gradient, slope = weighted_slopes(self.full, own, points, weights)
-            parts.append(np.vstack([values, slope.mean(axis=1), gradient[self._shared].mean(axis=2)]))
-        joined = np.hstack(parts).reshape(-1, rows.shape[1], z.shape[2])
-        return joined[0], joined[2:], joined[1]
+    def _with_slopes(self, rows: Array, z: Array, *, is_guide: bool) -> Array:
+        values, _, points, shares = self._integrated(rows, z)
+        # The mean of these weighted slopes over the points is the slope of each bin's integral.
+        weights = np.ones((len(self.model.bins), *shares.shape[1:]))
+        weights[self._bins] = shares * shares.shape[2]
+        gradient, slope = weighted_slopes(self.full, rows, points, weights)
+        return np.vstack([values, slope.mean(axis=1), gradient[self.shared].mean(axis=2)])
 
 
 type Integrand = Density | Collapsed

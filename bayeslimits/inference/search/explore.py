@@ -13,7 +13,7 @@ import numpy as np
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.laplace.approximation import DEEP_VALLEY, LaplaceApproximation
 from bayeslimits.inference.laplace.coarse_scans import marginal_scan, nominal_scan
-from bayeslimits.inference.logdensity.per_bin import Integrand
+from bayeslimits.inference.logdensity.per_bin import MOST_DIMENSIONS, Integrand
 from bayeslimits.inference.modes.folds import spanning_points
 from bayeslimits.inference.modes.identifiability import first_mode_path, require_confined, require_true_fall
 from bayeslimits.inference.modes.newton import find_modes
@@ -22,8 +22,6 @@ from bayeslimits.inference.search.lost_peaks import WORTH_ADDING, lost_peaks, re
 from bayeslimits.inference.search.other_modes import Found, folds_of, search
 from bayeslimits.inference.search.representation import Forms
 
-MOST_DIMENSIONS = 1000
-"""Past this many nuisances, the Hessians of the mode search take too long and too much memory."""
 _BETTER = 3.0
 """A mode whose mass exceeds the first one's by this much in the log takes its place."""
 _MOST_REPAIRS = 3
@@ -35,7 +33,7 @@ def explore(density: Integrand, depth: float, rng: np.random.Generator) -> Lapla
     if density.size > MOST_DIMENSIONS:
         raise IntegrationError(
             f"{density.size} nuisances would have to be integrated together, past the limit of {MOST_DIMENSIONS}. "
-            "Any number can be if nearly all act on one channel each, in one direction, with at most three to a channel"
+            + _too_many(density)
         )
     rough = nominal_scan(density.full)
     if not density.size:
@@ -67,6 +65,19 @@ def explore(density: Integrand, depth: float, rng: np.random.Generator) -> Lapla
     if density.full.size == 1 and (laplace.mixture or density.kinked):
         return replace(laplace, edges=spanning_points(density.full, laplace.reference, folds.get(0)))
     return laplace
+
+
+def _too_many(density: Integrand) -> str:
+    """Why these nuisances cannot be integrated bin by bin."""
+    model = density.model
+    alone = [name for name in density.names if model.bins and len(model.reach_of(name)) == 1]
+    if density.size - len(alone) > MOST_DIMENSIONS:
+        return f"Of those, {density.size - len(alone)} belong to no single channel. Fix or merge the least important"
+    return (
+        f"{len(alone)} of them, such as {alone[0]!r}, act on one channel each, but cannot be integrated there. That "
+        "takes a normal or gamma prior on a factor that is its sample's only one of that kind. Merge the errors on "
+        "each sample into one such factor, or fix the least important ones"
+    )
 
 
 def _checked(forms: Forms, rng: np.random.Generator) -> LaplaceApproximation:

@@ -14,6 +14,7 @@ import numpy as np
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.inference.laplace.coarse_scans import LIMIT_FALL, MOST_NUISANCES
+from bayeslimits.inference.logdensity.collapsed import Collapsed
 from bayeslimits.inference.modes.folds import Fold, nuisance_folds
 from bayeslimits.inference.modes.joint_density import Joint
 from bayeslimits.inference.modes.mode_path import ModePath
@@ -85,7 +86,7 @@ def folds_of(laplace: LaplaceApproximation) -> dict[int, Fold]:
     density, coarse = laplace.density, laplace.coarse
     values = np.unique([laplace.reference, coarse.marks([BULK])[-1]])
     z = np.zeros(density.full.size)
-    places = [density.full.names.index(name) for name in density.names] if laplace.is_collapsed else range(density.size)
+    places = density.shared.tolist() if isinstance(density, Collapsed) else range(density.size)
     z[places] = laplace.mode_paths[0].at(np.array([laplace.reference])).z[:, 0]
     folds = nuisance_folds(density.full, values, z)
     return {i: folds[place] for i, place in enumerate(places) if place in folds}

@@ -21,7 +21,7 @@ from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES, marginal_scan, nominal_scan
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.outputs import Output
-from bayeslimits.inference.logdensity.per_bin import Collapsed
+from bayeslimits.inference.logdensity.per_bin import collapsed
 from bayeslimits.inference.modes.mode_path import ModePath, feasible_start
 from bayeslimits.inference.modes.newton import find_modes
 from bayeslimits.inference.proposals.quick_integrals import about_modes, averaged, normal_points
@@ -153,7 +153,7 @@ class Batch:
         self._free = [name for name, constraint in model.constraints.items() if isinstance(constraint, Free)]
         typical = model.with_observed(np.median(toys.observed, axis=1).tolist())
         plain = Density(typical, jacobian=not is_profile)
-        if Collapsed.of(plain) is not plain:
+        if collapsed(plain) is not plain:
             raise Unsuitable("it is integrated bin by bin")
         laplace = with_one_mode(typical, rng)
         self._laplace = self._pilot(plain) if is_profile else laplace

@@ -135,19 +135,20 @@ class CountingSimulator(Simulator):
         self._density, stated = Density(self.model), model.constraints
         self.constraints = {name: stated[name] for name in self._density.names}
 
-    def expected(self, value: float, nuisances: Array) -> Array:
-        """Shape (channels, points); NaN at a point of zero density, as where some expected count is negative."""
-        parts, step = [], min(_CHUNK, max(1, _COUNTS_AT_ONCE // len(self.model.bins)))
-        for start in range(0, nuisances.shape[1], step):
-            arguments = (
-                np.array([[np.clip(value, -_LARGEST_VALUE, _LARGEST_VALUE)]]),
-                nuisances[:, None, start : start + step],
-            )
+    def expected(self, value: float | Array, nuisances: Array) -> Array:
+        """Shape (channels, points); NaN at a point of zero density, as where some expected count is negative.
+
+        There is one value of the parameter, or one for each point.
+        """
+        means, step = np.empty((len(self.model.bins), nuisances.shape[1])), _COUNTS_AT_ONCE // len(self.model.bins)
+        values, step = np.clip(np.atleast_1d(value), -_LARGEST_VALUE, _LARGEST_VALUE), min(step + 1, _CHUNK)
+        for own in (slice(start, start + step) for start in range(0, nuisances.shape[1], step)):
+            arguments = values[None, own if np.ndim(value) else slice(None)], nuisances[:, own, None]
             (expected,), (allowed,) = (
                 self._density.evaluate(output, *arguments) for output in (Output.EXPECTED, Output.ALLOWED)
             )
-            parts.append(np.broadcast_to(np.where(allowed, expected, np.nan), (len(expected), *arguments[1].shape[1:])))
-        return np.concatenate(parts, axis=2)[:, 0]
+            means[:, own] = np.where(allowed, expected, np.nan)[:, :, 0]
+        return means
 
     def asimov(self, value: float) -> Array:
         """The expected counts with every nuisance at its stated value."""

@@ -8,12 +8,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.models.constraints import Constraint, Fixed, Free
 from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.effects import Scale, Table, restricted
 from bayeslimits.models.counting.folding import folding_of
-from bayeslimits.models.counting.positivity import effective_constraints, rough_shapes
+from bayeslimits.models.counting.positivity import bins_near_zero, effective_constraints, rough_shapes
 from bayeslimits.models.counting.vanishing import vanishing_factors
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.models.pymc.statement import Statement
@@ -37,6 +39,9 @@ class Counting(CountingData):
 
     def rough_shapes(self) -> dict[str, Constraint]:
         return rough_shapes(self)
+
+    def bins_near_an_edge(self) -> frozenset[int]:
+        return frozenset(np.flatnonzero(bins_near_zero(self) | self.floored_bins).tolist())
 
     def vanishing_factors(self) -> dict[str, Constraint]:
         return vanishing_factors(self)

@@ -7,8 +7,10 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayeslimits.models.counting.data import CountingData
+from bayeslimits.models.counting.own_errors import own_errors
 from bayeslimits.models.counting.positivity import bins_near_zero, bins_that_may_be_negative
-from bayeslimits.models.pymc.statement import Statement
+from bayeslimits.models.counting.templates import FLOOR
+from bayeslimits.models.pymc.statement import OwnErrors, Statement
 from bayeslimits.models.pymc.variables import (
     REAL_POISSON,
     add_jeffreys,
@@ -27,11 +29,12 @@ def state_counting(description: CountingData, prior: Prior) -> Statement:
     counts = held(np.array(description.require_counts(), dtype=float))
     with pm.Model(coords={"channel": [bin.name for bin in description.bins]}, model=None) as model:
         parameter = add_parameter(description.parameter, prior, pymc_name(description.parameter.name))
-        names, inputs, nominal = add_nuisances(description.effective_constraints())
+        bin_of = own_errors(description)
+        names, inputs, nominal = add_nuisances(description.effective_constraints(), bin_of)
         for variable, own in names.items():
             variable.tag.bayeslimits_source = description, own
         value = pt.cast(parameter, "float64")
-        yields = Yields(description, value, names)
+        yields = Yields(description, value, names, bin_of)
         expected = yields.expected
         law = {"logp": _log_poisson, "random": _draw_poisson, "class_name": REAL_POISSON}
         pm.CustomDist("counts", expected, **law, observed=counts, dims="channel")
@@ -53,7 +56,11 @@ def state_counting(description: CountingData, prior: Prior) -> Statement:
             allowed = allowed & (backgrounds >= 0).all()
             barrier = pt.log(backgrounds).sum() + (0 if barrier is None else barrier)
         add_jeffreys(prior, parameter, value, fisher, nominal)
-    return Statement(model, parameter, names, inputs | {"observed": counts}, expected, tuple(fisher), barrier, allowed)
+    inputs["observed"], last = counts, None
+    if bin_of:
+        floors = FLOOR * description.floored_bins
+        last = OwnErrors(yields.own_vectors, yields.own_bins, yields.offsets, yields.slopes, floors, _log_poisson)
+    return Statement(model, parameter, names, inputs, expected, tuple(fisher), barrier, allowed, own_errors=last)
 
 
 def source_of(variable: Any) -> tuple[CountingData, tuple[str, ...]] | None:

@@ -16,6 +16,8 @@ from bayeslimits.models.pymc.linear_maps import linear_map
 
 type Take = Callable[[Iterable[str]], Any]
 """Gives the vector of the sources that have these names."""
+type Slopes = tuple[dict[str, int], Any]
+"""Sources with the bin of each, and the vector of those bins' slopes in them."""
 
 _LEAST_VARIANCE = 1e-60
 """Added under a square root, whose slope is infinite at zero. It changes no mean that is above the floor."""
@@ -84,8 +86,8 @@ def _contents(morphs: Sequence[Morph], changes: Any) -> Any:
     return pt.maximum(contents, floors) if is_logarithmic and floors.any() else contents
 
 
-def error_terms(model: CountingData, effects: Sequence[BinErrors], factors: Any, parameter: Any, take: Take) -> Any:
-    """What the bins' own nuisances add to each mean. `factors` holds all those on each sample but the morphing."""
+def error_slopes(model: CountingData, effects: Sequence[BinErrors], factors: Any, parameter: Any) -> list[Slopes]:
+    """What each of these nuisances adds to its bin's mean. `factors` holds all on each sample but the morphing."""
     entries = [entry for effect in effects for entry in zip(effect.sources, effect.samples, effect.errors, strict=True)]
     members = Counter(source for source, _, _ in entries)
     terms = []
@@ -104,9 +106,8 @@ def error_terms(model: CountingData, effects: Sequence[BinErrors], factors: Any,
         total = linear_map(vector, rows, positions, weights * ~is_signal, len(bins))
         if is_signal.any():
             total += strength * linear_map(vector, rows, positions, weights * is_signal, len(bins))
-        shifts = take(bins) * (total if is_alone else pt.sqrt(total + _LEAST_VARIANCE))
-        terms.append(linear_map(shifts, list(bins.values()), range(len(bins)), np.ones(len(bins)), len(model.bins)))
-    return reduce(add, terms)
+        terms.append((bins, total if is_alone else pt.sqrt(total + _LEAST_VARIANCE)))
+    return terms
 
 
 def floored(model: CountingData, expected: Any) -> Any:

@@ -1,8 +1,36 @@
 """A PyMC model, together with what an engine needs to know about it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from bayeslimits._core.checks import Array
+
+
+@dataclass(frozen=True, eq=False)
+class OwnErrors:
+    """The last step of a graph in which each mean is an offset, plus a slope times each of the bin's own nuisances.
+
+    Attributes
+    ----------
+    variables
+        The PyMC vectors of those nuisances, which come after all others.
+    bins
+        The bin of each nuisance.
+    offsets, slopes
+        For each bin and for each nuisance. They depend only on the parameter and on the other nuisances.
+    floors
+        For each bin, the least that its mean can be. At zero there is no floor, and the density ends.
+    log_count
+        Gives the graph of a count's term, from the count and its mean.
+    """
+
+    variables: tuple[Any, ...]
+    bins: Array
+    offsets: Any
+    slopes: Any
+    floors: Array
+    log_count: Callable[[Any, Any], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +55,8 @@ class Statement:
         Whether the nuisances are such that the density can be above zero.
     foreign
         Whether the graph is a user's, so that it may need PyTensor's stabilising rewrites.
+    own_errors
+        Where many nuisances belong to one bin each and act on it linearly, how they enter.
     """
 
     model: Any
@@ -38,3 +68,4 @@ class Statement:
     barrier: Any = None
     allowed: Any = None
     foreign: bool = False
+    own_errors: OwnErrors | None = None

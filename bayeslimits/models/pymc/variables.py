@@ -1,6 +1,6 @@
 """The parameter and the nuisances as PyMC variables."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,11 +43,16 @@ def state_observed(
     return Statement(model, parameter, names, inputs, fisher=fisher)
 
 
-def add_nuisances(constraints: Mapping[str, Constraint]) -> tuple[dict[Any, Any], dict[str, Any], dict[Any, Any]]:
-    """One vector for each family. Returns `Statement.names`, `Statement.inputs`, and each vector's nominal value."""
+def add_nuisances(
+    constraints: Mapping[str, Constraint], last: Container[str] = ()
+) -> tuple[dict[Any, Any], dict[str, Any], dict[Any, Any]]:
+    """One vector for each family, and after those one for its members in `last`.
+
+    Returns `Statement.names`, `Statement.inputs`, and each vector's nominal value.
+    """
     families: dict[str, dict[str, Constraint]] = {}
-    for name, constraint in constraints.items():
-        families.setdefault(constraint.family, {})[name] = constraint
+    for name, constraint in sorted(constraints.items(), key=lambda item: item[0] in last):
+        families.setdefault("per_bin_" * (name in last) + constraint.family, {})[name] = constraint
     names, inputs, nominal = {}, {}, {}
     for family, members in families.items():
         pm.modelcontext(None).add_coord(f"{family}_nuisance", list(members))

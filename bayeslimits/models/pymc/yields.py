@@ -6,13 +6,15 @@ takes the sources to the samples. Factors are multiplied by adding their logarit
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import reduce
+from itertools import repeat
 from operator import add, mul
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 
 from bayeslimits._core.checks import Array
 from bayeslimits.models.constraints import LogNormal
@@ -21,7 +23,7 @@ from bayeslimits.models.counting.effects import CorrelatedShift, LogScale, Scale
 from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.counting.templates import BinErrors, Morph
 from bayeslimits.models.pymc.linear_maps import linear_map
-from bayeslimits.models.pymc.morphing import error_terms, floored, morph_factors, smooth_step
+from bayeslimits.models.pymc.morphing import Slopes, error_slopes, floored, morph_factors, smooth_step
 
 type Term = tuple[Any, ...]
 """One effect on one sample: (source, sample, numbers...)."""
@@ -33,16 +35,27 @@ _SAFELY_POSITIVE = 1e-3
 
 
 class Yields:
-    """`expected` has a mean for each bin; `non_negative` holds any yields that must not fall below zero."""
+    """`expected` has a mean for each bin; `non_negative` holds any yields that must not fall below zero.
 
-    def __init__(self, model: CountingData, parameter: Any, nuisances: Mapping[Any, tuple[str, ...]]) -> None:
+    The nuisances in `own`, which gives the bin of each, enter last. The means are `offsets` plus `slopes` times the
+    entries of `own_vectors`, each in its one of `own_bins`.
+    """
+
+    def __init__(
+        self, model: CountingData, parameter: Any, nuisances: Mapping[Any, tuple[str, ...]], own: Mapping[str, int]
+    ) -> None:
         self._size = len(model.samples)
-        self._gather_sources(model, parameter, nuisances)
+        self.own_vectors = tuple(vector for vector, names in nuisances.items() if names[0] in own)
+        own = {name: own[name] for vector in self.own_vectors for name in nuisances[vector]}
+        self.own_bins = np.array(list(own.values()), dtype=int)
+        self._gather_sources(model, parameter, {v: names for v, names in nuisances.items() if names[0] not in own})
         lognormal = {n.name for n in model.floating if isinstance(n.constraint, LogNormal)}
         terms: dict[str, list[Term]] = {kind: [] for kind in ("shift", "log", "combine", "histfactory", "factor")}
-        correlated = []
+        correlated, own_scales = [], []
         for effect in model.effects:
             match effect:
+                case Scale(source) if source in own:
+                    own_scales.append(effect)
                 case Shift() | LogScale():
                     kind = "shift" if isinstance(effect, Shift) else effect.interpolation
                     columns = zip(effect.samples, effect.down, effect.up, strict=True)
@@ -78,16 +91,52 @@ class Yields:
             factors.append(reduce(add, shifts) + nominal)
             nominal = np.ones_like(nominal)
         scaled = reduce(mul, factors) if factors else unmorphed
-        bins = [sample.bin for sample in model.samples]
         is_signal = np.array([sample.signal for sample in model.samples])
-        signal, background = (
-            linear_map(scaled, bins, range(self._size), nominal * chosen, len(model.bins))
-            for chosen in (is_signal, ~is_signal)
-        )
-        expected = parameter * signal + background if is_signal.any() else background
-        if errors:
-            expected += error_terms(model, errors, unmorphed, parameter, self._take)
+
+        def summed(rows: ArrayLike, samples: Array, weights: Array, size: int) -> Any:
+            """Weighted sums of the samples' yields, with the parameter on the signals."""
+            signal, background = (
+                linear_map(scaled, rows, samples, weights * (nominal * chosen)[samples], size)
+                for chosen in (is_signal, ~is_signal)
+            )
+            return parameter * signal + background if (weights * is_signal[samples]).any() else background
+
+        kept, linear = np.ones(self._size), error_slopes(model, errors, unmorphed, parameter)
+        if own_scales:
+            bins = {effect.source: own[effect.source] for effect in own_scales}
+            rows = {name: i for i, name in enumerate(bins)}
+            entries = [
+                (rows[e.source], *pair)
+                for e in own_scales
+                for pair in zip(e.samples, e.slopes or repeat(1), strict=False)
+            ]
+            places, positions, weights = map(np.array, zip(*entries, strict=True))
+            linear.append((bins, summed(places, positions, weights, len(rows))))
+            kept[[sample for effect in own_scales if not effect.slopes for sample in effect.samples]] = 0
+        self.offsets = summed(model.sample_bins, np.arange(self._size), kept, len(model.bins))
+        expected = self._with_linear_terms(linear, own, len(model.bins))
         self.expected = floored(model, expected)
+
+    def _with_linear_terms(self, linear: list[Slopes], own: Mapping[str, int], size: int) -> Any:
+        """The means before any floor. The terms of shared nuisances become part of `offsets`."""
+        if not linear:
+            return self.offsets
+        bins = {name: bin for bins, _ in linear for name, bin in bins.items()}
+        places, slopes = {name: i for i, name in enumerate(bins)}, pt.concatenate([slopes for _, slopes in linear])
+
+        def slopes_in(names: Iterable[str]) -> Any:
+            positions = [places[name] for name in names]
+            return slopes if positions == list(range(len(places))) else slopes[np.array(positions)]
+
+        def by_bin(terms: Any, names: Collection[str]) -> Any:
+            return linear_map(terms, [bins[name] for name in names], range(len(names)), np.ones(len(names)), size)
+
+        if shared := [name for name in bins if name not in own]:
+            self.offsets += by_bin(slopes_in(shared) * self._take(shared), shared)
+        if not own:
+            return self.offsets
+        self.slopes = slopes_in(own)
+        return self.offsets + by_bin(self.slopes * pt.concatenate(self.own_vectors), own)
 
     def _gather_sources(self, model: CountingData, parameter: Any, nuisances: Mapping[Any, tuple[str, ...]]) -> None:
         """One vector of everything that an effect may read."""

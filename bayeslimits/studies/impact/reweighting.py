@@ -5,16 +5,24 @@ cdf of the parameter is the curve's own, plus the sum of w (r - 1) over the poin
 weights and r has mean one. The new limit is read from that, and its error from the scatter between blocks of points.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.special import xlogy
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.engines.fitted_model import FittedModel
+from bayeslimits.inference.logdensity.collapsed import Collapsed
 from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.results.posterior import Posterior, numerics_of
 
 _POINTS, _BLOCKS = 8192, 32
 """The number of points, and of the blocks whose scatter gives the errors; empirical choices."""
+_FEWEST_POINTS, _BUDGET, _MOST_NUMBERS = 512, 3e10, 10**7
+"""A large model gets fewer points, down to the first number, so that it computes no more numbers than the second and
+keeps no more in one array than the third."""
+_DIFFERENCE = 0.01
+"""The step, in standard deviations, of the differences that give a bin's slopes."""
 _LEAST_SHARE_FIXED, _LEAST_SHARE_DROPPED = 0.25, 0.9
 """The share of the effective points that reweighting must keep. The weights of a dropped channel have a long tail
 wherever the channel matters, so they must be nearly even to be believed."""
@@ -34,21 +42,32 @@ class Conditioner:
     def __init__(self, posterior: Posterior, probability: float, rng: np.random.Generator) -> None:
         joint_source = posterior.likelihood.joint_source
         assert isinstance(joint_source, FittedModel)
-        self._posterior, self._probability, self._density = posterior, probability, joint_source.laplace.density.full
-        values, z, log_weights = joint_source.joint_points(posterior, _POINTS, rng)
+        self._posterior, self._probability = posterior, probability
+        density = self._density = joint_source.laplace.density
+        affordable = _MOST_NUMBERS / max(density.full.size, len(density.model.bins))
+        if isinstance(density, Collapsed):
+            affordable = min(affordable, _BUDGET / density.cost / (density.size + 1))
+        number = int(np.clip(affordable, _FEWEST_POINTS, _POINTS))
+        values, z, log_weights = joint_source.joint_points(posterior, number, rng)
+        if isinstance(density, Collapsed):
+            # Chains offer all the states that they kept.
+            values, z, log_weights = (x[..., :: max(len(values) // number, 1)] for x in (values, z, log_weights))
         held = np.isfinite(log_weights)
         self._values, self._z, self._block = values[held], z[:, held], np.flatnonzero(held) * _BLOCKS // len(held)
         self.weights = np.exp(log_weights[held] - np.logaddexp.reduce(log_weights[held]))
-        self.natural = self._density.natural(self._z[:, :, None])[:, :, 0]
+        self.natural = density.all_natural(self._values, self._z, rng)
         self._log_joint = self._log_density(self._z)
         self._order = np.argsort(self._values)
+        self._cdf = posterior.cdf(self._values[self._order][::_CDF_STRIDE])
+        self._nearby_cdf = posterior.cdf(self._values[::_NEARBY_STRIDE])
+        self._before = float(numerics_of(posterior).rough_quantile(np.array([probability]))[0])
 
         ranks = posterior.cdf(self._values)
         trend, root = np.vander(ranks - 0.5, _TREND_TERMS), np.sqrt(self.weights)[:, None]
         self._residuals = self._z - (trend @ np.linalg.lstsq(trend * root, self._z.T * root)[0]).T
         self._covariance = (self._residuals * self.weights) @ self._residuals.T
         self._steering = self._covariance
-        if type(joint_source) is FittedModel and self._density.size:
+        if (type(joint_source) is FittedModel or number < _POINTS) and density.size:
             # Near a Gaussian, Laplace's covariance is as good and has no noise.
             precision = joint_source.laplace.mode_paths[0].at(np.array([joint_source.laplace.reference])).precision[0]
             self._steering = np.linalg.inv(precision)
@@ -62,24 +81,60 @@ class Conditioner:
         Each point moves to the held value, with the shift of the other nuisances that goes with that. Weighting
         by any density of the value that it left makes this exact (Chen's estimator).
         """
-        targets = self._density.standardised(values[:, None, None])[:, 0, 0] if values.size else values
-        changes = []
-        for j, target in enumerate(targets):
-            moved = self._z + np.outer(self._steering[j] / self._steering[j, j], target - self._z[j])
+        density, full = self._density, self._density.full
+        shared = density.shared if isinstance(density, Collapsed) else np.arange(full.size)
+        targets = full.standardised(values[:, None, None])[:, 0, 0] if values.size else values
+        changes: list[tuple[float, float] | None] = [None] * full.size
+        for j, index in enumerate(shared):
+            moved = self._z + np.outer(self._steering[j] / self._steering[j, j], targets[index] - self._z[j])
             log_left = -(self._residuals[j] ** 2) / (2 * self._covariance[j, j])
             log_ratio = self._log_density(moved) - self._log_joint + log_left
-            changes.append(self._change(log_ratio, _LEAST_SHARE_FIXED))
+            changes[index] = self._change(log_ratio, _LEAST_SHARE_FIXED)
+        if isinstance(density, Collapsed):
+            # Holding a bin's own nuisance changes that bin's integral alone, so no point has to move.
+            held = density.held_terms(self._values, self._z, values[density.own])
+            for index, terms in zip(density.own, held, strict=True):
+                (bin,) = full.model.reach_of(full.names[index])
+                changes[index] = self._change(terms - self._bin_terms[bin], _LEAST_SHARE_FIXED)
         return changes
 
     def dropping(self, groups: list[list[int]]) -> list[tuple[float, float] | None]:
         """The same for each group of bins left out."""
         if not groups:
             return []
-        chunks = (slice(start, start + _CHUNK) for start in range(0, len(self._values), _CHUNK))
+        changes = [self._change(-self._bin_terms[bins].sum(axis=0), _LEAST_SHARE_DROPPED) for bins in groups]
+        if isinstance(self._density, Collapsed) and self._density.size:
+            return [found or self._dropped_by_moving(bins) for found, bins in zip(changes, groups, strict=True)]
+        return changes
+
+    def _dropped_by_moving(self, bins: list[int]) -> tuple[float, float] | None:
+        """With all points moved as the mode is when these bins are left out, which evens the weights."""
+        moved = self._z - (self._steering @ self._bin_slopes[bins].sum(axis=0))[:, None]
+        terms, log_density = self._density.terms_and_log(self._values, moved)  # type: ignore[union-attr]
+        with np.errstate(invalid="ignore"):
+            log_ratio = log_density - terms[bins].sum(axis=0) - self._log_joint
+        return self._change(log_ratio, _LEAST_SHARE_DROPPED)
+
+    @cached_property
+    def _bin_terms(self) -> Array:
+        """Each bin's term in the log-density (bins, points), up to a constant."""
+        density = self._density
+        if isinstance(density, Collapsed):
+            return density.terms_and_log(self._values, self._z)[0]
+        step = min(_CHUNK, max(1, _CHUNK**2 // len(density.model.bins)))
+        chunks = (slice(start, start + step) for start in range(0, len(self._values), step))
         points = ((self._values[None, own], self.natural[:, own, None]) for own in chunks)
-        means = np.concatenate([self._density.evaluate(Output.EXPECTED, *own)[0] for own in points], axis=1)[:, :, 0]
-        surprise = means - xlogy(np.array(self._density.model.require_counts())[:, None], means)
-        return [self._change(surprise[bins].sum(axis=0), _LEAST_SHARE_DROPPED) for bins in groups]
+        means = np.concatenate([density.evaluate(Output.EXPECTED, *own)[0] for own in points], axis=1)[:, :, 0]
+        return xlogy(np.array(density.model.require_counts())[:, None], means) - means
+
+    @cached_property
+    def _bin_slopes(self) -> Array:
+        """The slopes (bins, shared nuisances) of those terms, in the thick of the posterior."""
+        assert isinstance(self._density, Collapsed)
+        size, steps = self._density.size, _DIFFERENCE * np.sqrt(np.diagonal(self._steering))
+        points = (self._z @ self.weights)[:, None] + steps[:, None] * np.eye(size, size + 1, 1)
+        terms = self._density.terms_and_log(np.full(size + 1, self._values @ self.weights), points)[0]
+        return np.nan_to_num((terms[:, 1:] - terms[:, :1]) / steps)
 
     @np.errstate(all="ignore")
     def _change(self, log_ratio: Array, least_share: float) -> tuple[float, float] | None:
@@ -91,8 +146,7 @@ class Conditioner:
             return None
         moved = self.weights * (ratio - 1)
         ordered, gained = self._values[self._order], np.cumsum(moved[self._order])
-        before = float(numerics_of(self._posterior).rough_quantile(np.array([self._probability]))[0])
-        cdf = np.maximum.accumulate(self._posterior.cdf(ordered[::_CDF_STRIDE]) + gained[::_CDF_STRIDE])
+        cdf = np.maximum.accumulate(self._cdf + gained[::_CDF_STRIDE])
         limit = float(np.interp(self._probability, cdf, ordered[::_CDF_STRIDE]))
         wanted = self._probability - np.interp(limit, ordered, gained)
         if not 0 < wanted < 1:
@@ -101,7 +155,7 @@ class Conditioner:
         below = self._values <= limit
         influence = self.weights * (ratio * (below - self._probability) - (below - wanted))
         scatter = np.bincount(self._block, influence, _BLOCKS).std(ddof=1) * _BLOCKS**0.5
-        values, ratio, weights = (x[::_NEARBY_STRIDE] for x in (self._values, ratio, self.weights))
-        nearby = np.abs(self._posterior.cdf(values) - wanted) < _NEARBY
+        ratio, weights = ratio[::_NEARBY_STRIDE], self.weights[::_NEARBY_STRIDE]
+        nearby = np.abs(self._nearby_cdf - wanted) < _NEARBY
         local = float(np.average(ratio[nearby], weights=weights[nearby])) if nearby.any() else 1.0
-        return limit - before, float(scatter / (local * self._posterior.pdf(limit)))
+        return limit - self._before, float(scatter / (local * self._posterior.pdf(limit)))

@@ -154,17 +154,13 @@ def impacts(
     if not isinstance(likelihood.joint_source, FittedModel):
         likelihood = fit(model, seed=likelihood.seed, progress=progress)
     assert isinstance(likelihood.joint_source, FittedModel)
-    if likelihood.joint_source.laplace.is_collapsed:
-        raise NotApplicableError(
-            "this model is integrated bin by bin, because over a hundred of its nuisances act on one channel each. "
-            "That leaves no joint points to reweight, so it has no impacts"
-        )
+    density = likelihood.joint_source.laplace.density
     posterior, (cl,) = likelihood.posterior(model.priors[0]), model.levels
     stated, channels = model.constraints, _channels(model)
     with one_blas_thread():
         probability = cl if model.parameter.limit_side == "upper" else 1 - cl
         points = Conditioner(posterior, probability, np.random.default_rng(likelihood.seed))
-        draws = dict(zip(likelihood.joint_source.laplace.density.names, points.natural, strict=True))
+        draws = dict(zip(density.full.names, points.natural, strict=True))
         held = {name: _median(values, points.weights) for name, values in draws.items()}
         if fix_at == "nominal":
             held |= {name: own.nominal for name, own in stated.items() if not isinstance(own, Free)}
@@ -173,10 +169,10 @@ def impacts(
     def fixing(name: str, members: Iterable[str], found: tuple[float, float] | None = None) -> _Case:
         return _Case(name, found, partial(model.with_constraints, {own: Fixed(held[own]) for own in members}))
 
-    # A value on a bound lies at infinity for the reweighting.
+    # A value on a bound lies at infinity for the points that have to move there.
+    unreached = {name for name in density.names if not stated[name].lower < held[name] < stated[name].upper}
     singles = [
-        fixing(name, [name], found if stated[name].lower < held[name] < stated[name].upper else None)
-        for name, found in zip(held, holding, strict=True)
+        fixing(name, [name], None if name in unreached else found) for name, found in zip(held, holding, strict=True)
     ]
     labels = sorted({group for nuisance in model.floating for group in nuisance.groups})
     groups = [fixing(label, (n.name for n in model.floating if label in n.groups)) for label in labels]

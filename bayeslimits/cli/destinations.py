@@ -12,7 +12,8 @@ _FIGURE_SUFFIXES = (".pdf", ".png", ".svg")
 def check_destinations(options: Namespace) -> None:
     """Refuse a bad path before any work, so that it cannot leave the other files half updated."""
     given = vars(options)
-    inputs = [given.get("file"), given.get("patchset"), *given.get("files", ()), *(given.get("patch") or ())]
+    inputs = [given.get(name) for name in ("file", "patchset", "covariance")]
+    inputs += [path for name in ("files", "patch", "tables") for path in given.get(name) or ()]
     taken = {Path(path).resolve(): "an input" for path in inputs if path}
     for name in ("save", "export", "plot"):
         if (text := given.get(name)) is None:

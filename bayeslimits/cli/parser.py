@@ -8,7 +8,10 @@ from bayeslimits._core.defaults import DEFAULT_SEED, ENGINES, METHODS, SHAPES
 from bayeslimits.cli.streams import write_output
 from bayeslimits.errors import InputError
 
-_FILE = "an analysis file (YAML), channel table (CSV), Combine datacard, pyhf workspace, simplified likelihood"
+_FILE = (
+    "an analysis file (YAML), channel table (CSV), Combine datacard, pyhf workspace, HistFactory XML, HEPData table, "
+    "simplified likelihood"
+)
 _PRIORS = (
     "flat (default), log-flat, inverse-sqrt, power:K, jeffreys, reference, or a proper one such as gamma:2,0.5, "
     "half-normal:2 or log-flat:0.01,100; flat@sqrt is flat in the root; may be repeated"
@@ -126,6 +129,10 @@ def _completing(parser: ArgumentParser) -> None:
     add("--patch", action="append", metavar="FILE", help=help_)
     add("--mass", action="append", metavar="M", help="a datacard's $MASS; a scan takes several, as 120,125,130")
     add("--keyword", action="append", metavar="WORD=VALUE", help="a datacard's $WORD; may be repeated")
+    add("--covariance", metavar="FILE", help="the background's covariance, for a HEPData table of yields")
+    add("--table", action="append", dest="tables", metavar="FILE", help="a further table of yields; may be repeated")
+    help_ = "the column that is observed, background, signal, third_moment or covariance; may be repeated"
+    add("--column", action="append", metavar="ROLE=NAME", help=help_)
 
 
 def _belief(parser: ArgumentParser) -> None:

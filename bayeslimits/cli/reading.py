@@ -9,7 +9,7 @@ from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError
 from bayeslimits.formats.readers import options_for
 
-_AS_TYPED = ("poi", "measurement", "patchset", "patch")
+_AS_TYPED = ("poi", "measurement", "patchset", "patch", "covariance", "tables")
 _FOR_ALL_INPUTS = ("mass", "keywords")
 """In a combination these hold for every input that takes them. The other options are made for one file."""
 
@@ -25,6 +25,7 @@ def for_a_scan(options: Namespace) -> dict[str, Any]:
     arguments = {name: given.get(name) for name in _AS_TYPED}
     masses = [parse_number(text, "--mass") for texts in given.get("mass") or () for text in texts.split(",")]
     arguments |= {"mass": masses or None, "keywords": _pairs(given.get("keyword"), "--keyword", "ERA=2018")}
+    arguments["columns"] = _pairs(given.get("column"), "--column", "observed=Data")
     return {name: value for name, value in arguments.items() if value is not None}
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bayeslimits._core.messages import require_known, some
 from bayeslimits.errors import InputError, located
-from bayeslimits.formats.options import Options, checked_keywords, checked_mass, checked_paths
+from bayeslimits.formats.options import Options, checked, checked_paths
 from bayeslimits.formats.pyhf.patchset import Patch, read_patch, read_patchset
 from bayeslimits.formats.readers import format_of
 from bayeslimits.formats.text.input_file import FilePath, InputFile
@@ -21,12 +21,16 @@ def load(
     patch: FilePath | Sequence[FilePath] | None = None,
     mass: float | None = None,
     keywords: Mapping[str, str] | None = None,
+    covariance: FilePath | None = None,
+    tables: FilePath | Sequence[FilePath] | None = None,
+    columns: Mapping[str, str] | None = None,
     blind: bool = False,
 ) -> Model:
     """Read the description of an experiment from a file.
 
-    The file is an analysis file, a table of channels, a Combine datacard, a pyhf workspace or a simplified
-    likelihood. Its format is recognised from its suffix and its content, and no code in it is ever run.
+    The file is an analysis file, a table of channels, a Combine datacard, a pyhf workspace, HistFactory XML, or a
+    simplified likelihood in JSON or in HEPData's tables. Its format is recognised from its suffix and its content,
+    and no code in it is ever run.
 
     Parameters
     ----------
@@ -45,6 +49,13 @@ def load(
         The value of `$MASS` in a datacard's `shapes` lines.
     keywords : mapping, optional
         The text for each further `$WORD` in those lines, as in `{"ERA": "2018"}`.
+    covariance : str or Path, optional
+        The HEPData table of the background's covariance, where `path` is a table of yields.
+    tables : str, Path or a sequence of them, optional
+        Further HEPData tables of yields in the same bins.
+    columns : mapping, optional
+        The heading of the column that is `"observed"`, `"background"`, `"signal"`, `"third_moment"` or
+        `"covariance"` in those tables.
     blind : bool
         Leave the counts of all bins with signal unread, as None.
 
@@ -68,12 +79,15 @@ def load(
     'Poisson counts in 1 channel (3 observed), no nuisances'
     """
     file, names = InputFile.read(path), checked_paths(patch, "patch")
-    options = {
-        "poi": poi,
-        "measurement": measurement,
-        "mass": checked_mass(mass),
-        "keywords": checked_keywords(keywords),
-    }
+    options = checked(
+        poi=poi,
+        measurement=measurement,
+        mass=mass,
+        keywords=keywords,
+        covariance=covariance,
+        tables=tables,
+        columns=columns,
+    )
     if patchset is None:
         return read_model(file, blind, options | {"patch": plain_patches(names)})
     patches = patches_for(file, patchset)

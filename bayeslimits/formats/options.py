@@ -16,8 +16,22 @@ _RESERVED_WORDS = ("PROCESS", "CHANNEL", "SYSTEMATIC", "MASS")
 """A datacard fills these in before any keyword, so a keyword of the same name would have no effect."""
 
 
-def checked_mass(mass: object) -> float | None:
-    return None if mass is None else finite(mass, "the mass")
+def checked(
+    *, mass: object, keywords: object, covariance: object, tables: object, columns: object, **others: Any
+) -> dict[str, Any]:
+    """The options in the forms that the readers take. The `others` need no check before a reader sees them."""
+    matrix, *more = checked_paths(covariance, "covariance") or [None]
+    if more:
+        raise InputError("covariance takes one file")
+    if columns is not None and not (isinstance(columns, Mapping) and all(isinstance(x, str) for x in columns.values())):
+        raise InputError("columns must map each role to a heading, as in {'observed': 'Data'}")
+    return others | {
+        "mass": None if mass is None else finite(mass, "the mass"),
+        "keywords": _keywords(keywords),
+        "covariance": matrix,
+        "tables": checked_paths(tables, "tables") or None,
+        "columns": dict(columns) if columns else None,
+    }
 
 
 def checked_paths(paths: object, option: str) -> tuple[str, ...]:
@@ -30,7 +44,7 @@ def checked_paths(paths: object, option: str) -> tuple[str, ...]:
     return tuple(map(str, several))
 
 
-def checked_keywords(keywords: object) -> dict[str, str] | None:
+def _keywords(keywords: object) -> dict[str, str] | None:
     """The text that replaces each `$WORD` of a datacard, in the order given, or None if there are no keywords."""
     if keywords is None:
         return None

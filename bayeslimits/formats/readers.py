@@ -15,6 +15,7 @@ from bayeslimits.errors import InputError, located
 from bayeslimits.formats.channel_table import is_channel_table, read_channel_table
 from bayeslimits.formats.combine.reader import is_datacard, read_datacard
 from bayeslimits.formats.curve_table import is_curve_table
+from bayeslimits.formats.hepdata.reader import is_hepdata, read_hepdata
 from bayeslimits.formats.options import Options
 from bayeslimits.formats.point import Point
 from bayeslimits.formats.pyhf.reader import is_workspace, read_workspace
@@ -109,8 +110,23 @@ FORMATS = (
         ("poi", "mass", "keywords"),
         names_other_files=True,
     ),
-    Format("channel table", "a table of channels (.csv)", (".csv", ".tsv"), is_channel_table, read_channel_table),
+    Format(
+        "channel table",
+        "a table of channels (.csv)",
+        (".csv", ".tsv"),
+        lambda file: is_channel_table(file) and not is_hepdata(file),
+        read_channel_table,
+    ),
     Format("likelihood curve", "a likelihood curve (.csv)", (".csv", ".tsv"), is_curve_table, None),
+    Format(
+        "HEPData table",
+        "a HEPData table of yields (.yaml or .csv)",
+        (".yaml", ".yml", ".csv"),
+        is_hepdata,
+        read_hepdata,
+        ("covariance", "tables", "columns"),
+        names_other_files=True,
+    ),
     Format(
         "pyhf workspace",
         "a pyhf workspace (JSON with channels, observations, measurements)",

@@ -5,6 +5,8 @@ Each background is a + b t + c t², with t a vector of correlated unit Gaussians
 b b' rho + 2 c c' rho². Without third moments c is zero, which leaves a multivariate normal.
 """
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +47,14 @@ def read_simplified(file: InputFile, blind: bool) -> Counting:
     tree = file.json
     size = _check_keys(tree, blind)
     observed = listed(tree.get("observed", [None] * size), size, "observed")
+    model = simplified_model(tree, [f"bin[{i}]" for i in range(size)])
+    model = replace(model, title=tree.get("description", ""), source=file.source())
+    return with_counts(model, lambda i: non_negative(observed[i], f"observed[{i}]"), blind)
+
+
+def simplified_model(tree: Mapping[str, Any], names: Sequence[str]) -> Counting:
+    """The model without its counts, from unchecked lists under the JSON form's keys, and the name of each bin."""
+    size = len(names)
     mean, signal = _backgrounds(tree["background"], size), numbers(tree["signal"], size, "signal")
     for i in range(size):
         with located(f"signal[{i}]"):
@@ -56,19 +66,16 @@ def read_simplified(file: InputFile, blind: bool) -> Counting:
     notes = [f"The backgrounds {form}, restricted to values that are not negative."]
     shift = _shift(covariance, third, notes)
     mean[list(shift.samples)] -= shift.quadratic
-    model = Counting(
-        bins=tuple(Bin(f"bin[{i}]", None) for i in range(size)),
+    return Counting(
+        bins=tuple(Bin(name, None) for name in names),
         samples=(
             *(Sample(i, "background", float(events)) for i, events in enumerate(mean)),
             *(Sample(i, "signal", float(events), signal=True) for i, events in enumerate(signal)),
         ),
         nuisances=tuple(Nuisance(name, Normal(0.0, 1.0), built_in=True) for name in shift.sources),
         effects=(shift,) if shift.samples else (),
-        title=tree.get("description", ""),
         notes=tuple(notes),
-        source=file.source(),
     )
-    return with_counts(model, lambda i: non_negative(observed[i], f"observed[{i}]"), blind)
 
 
 def _check_keys(tree: dict[str, Any], blind: bool) -> int:

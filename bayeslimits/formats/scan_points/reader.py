@@ -9,7 +9,7 @@ from bayeslimits._core.checks import finite, is_number, listed, parse_number
 from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.loading import patches_for, plain_patches, read_model
-from bayeslimits.formats.options import Options, checked_keywords, checked_paths
+from bayeslimits.formats.options import Options, checked, checked_paths
 from bayeslimits.formats.point import Point, Recipe, deferring
 from bayeslimits.formats.readers import format_of
 from bayeslimits.formats.scan_points.file_names import Axis, axes_from, short_names
@@ -27,6 +27,9 @@ def load_points(
     measurement: str | None = None,
     mass: float | Sequence[float] | None = None,
     keywords: Mapping[str, str] | None = None,
+    covariance: FilePath | None = None,
+    tables: FilePath | Sequence[FilePath] | None = None,
+    columns: Mapping[str, str] | None = None,
     blind: bool = False,
 ) -> tuple[Point, ...]:
     """Read the signal points of a scan.
@@ -43,7 +46,7 @@ def load_points(
         The masses at which one datacard is read. Several cards take only one mass, which applies to them all.
     patch : str, Path or a sequence of them, optional
         Plain JSON patches, all of which are applied at every point.
-    patchset, poi, measurement, keywords, blind
+    patchset, poi, measurement, keywords, covariance, tables, columns, blind
         As in `load`.
 
     Returns
@@ -56,13 +59,16 @@ def load_points(
         raise InputError("a scan needs at least one file")
     if patchset is not None and checked_paths(patch, "patch"):
         raise InputError(f"{patchset}: a scan takes every patch of a patchset; leave out --patch")
-    options = {
-        "poi": poi,
-        "measurement": measurement,
-        "patch": plain_patches(checked_paths(patch, "patch")),
-        "mass": masses[0] if masses else None,
-        "keywords": checked_keywords(keywords),
-    }
+    options = checked(
+        poi=poi,
+        measurement=measurement,
+        patch=plain_patches(checked_paths(patch, "patch")),
+        mass=masses[0] if masses else None,
+        keywords=keywords,
+        covariance=covariance,
+        tables=tables,
+        columns=columns,
+    )
     if patchset is not None:
         if len(files) > 1:
             raise InputError(f"{patchset}: a patchset goes with one background-only workspace, not {len(files)} files")

@@ -1,0 +1,1 @@
+"""Simplified likelihoods in the tables that HEPData serves."""

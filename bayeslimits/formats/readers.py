@@ -16,6 +16,7 @@ from bayeslimits.formats.channel_table import is_channel_table, read_channel_tab
 from bayeslimits.formats.combine.reader import is_datacard, read_datacard
 from bayeslimits.formats.curve_table import is_curve_table
 from bayeslimits.formats.hepdata.reader import is_hepdata, read_hepdata
+from bayeslimits.formats.histfactory.reader import is_histfactory, read_histfactory
 from bayeslimits.formats.options import Options
 from bayeslimits.formats.point import Point
 from bayeslimits.formats.pyhf.reader import is_workspace, read_workspace
@@ -26,7 +27,7 @@ from bayeslimits.models.base import Model
 _RESULT_MAGIC = (b"\x89HDF\r\n\x1a\n", b"CDF\x01", b"CDF\x02", b"CDF\x05")
 """The first bytes of each kind of netCDF file."""
 _FOREIGN_MAGIC = {
-    b"root\x00": "a ROOT file; give the text datacard, or convert the model to a pyhf workspace",
+    b"root\x00": "a ROOT file; give the text datacard or the HistFactory XML that names it",
     b"PK\x03\x04": "a spreadsheet or a zip archive; save the table as CSV, or unpack the archive",
     b"\x1f\x8b": "compressed; unpack it first",
 }
@@ -134,6 +135,15 @@ FORMATS = (
         is_workspace,
         read_workspace,
         ("poi", "measurement", "patchset", "patch"),
+    ),
+    Format(
+        "HistFactory model",
+        "HistFactory XML",
+        (".xml",),
+        is_histfactory,
+        read_histfactory,
+        ("poi", "measurement", "patch"),
+        names_other_files=True,
     ),
     Format(
         "simplified likelihood",

@@ -1,0 +1,1 @@
+"""HistFactory models in XML and ROOT files, which pyhf turns into workspaces."""

@@ -12,7 +12,7 @@ from bayeslimits.errors import InputError
 from bayeslimits.formats import load, load_points
 from bayeslimits.models.constraints import Fixed
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*RefResolver:DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*RefResolver:DeprecationWarning", "ignore::DeprecationWarning:pyhf")
 
 TOP = """<!DOCTYPE Combination SYSTEM 'HistFactorySchema.dtd'>
 <Combination OutputFilePrefix="./results/example">

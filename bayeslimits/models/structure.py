@@ -51,12 +51,15 @@ class Folding:
         The nuisances along which a mean may do anything. None stands for all of them.
     changes_sign : bool
         Whether a yield can change sign, which lets two nuisances fold the likelihood together.
+    jumps : bool
+        Whether a mean may jump as a nuisance moves. A fixed rule of quadrature would then understate its error.
     """
 
     smooth: frozenset[str] = frozenset()
     turning: frozenset[str] = frozenset()
     wild: frozenset[str] | None = None
     changes_sign: bool = False
+    jumps: bool = False
 
     @property
     def has_wild(self) -> bool:

@@ -238,8 +238,8 @@ def _formula(text: str, arguments: tuple[str, ...]) -> Formula:
     for node in ast.walk(formula.tree):
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div) and _whole(node.left) and _whole(node.right):
             raise InputError(
-                f"formula {text!r} divides the whole numbers {ast.unparse(node)}, which ROOT rounds down; "
-                "write them with decimal points, as in 1.0/2"
+                f"formula {text!r} divides two whole numbers, which ROOT rounds down; "
+                "write one with a decimal point, as in 1/2.0"
             )
     return formula
 
@@ -249,6 +249,12 @@ def _whole(node: ast.expr) -> bool:
     match node:
         case ast.BinOp(left, op, right):
             return not isinstance(op, ast.Pow) and _whole(left) and _whole(right)
+        case ast.Compare() | ast.BoolOp() | ast.UnaryOp(ast.Invert()):
+            return True
         case ast.UnaryOp(_, operand):
             return _whole(operand)
+        case ast.IfExp(chosen, _, otherwise):
+            return _whole(chosen) and _whole(otherwise)
+        case ast.Call(ast.Name(name), [first, *others]) if name.lower() in ("abs", "min", "max", "sign"):
+            return _whole(first) and (name.lower() == "sign" or all(map(_whole, others)))
     return isinstance(node, ast.Constant) and isinstance(node.value, int)

@@ -83,13 +83,14 @@ class RowTable:
 
     def in_effect(self, also: Collection[str] = ()) -> list[Row]:
         """The rows that change some rate, which are those that Combine keeps, and any that are named in `also`."""
-        return [row for row in self.rows if row.name in also or self._has_effect(row)]
+        # A gmN row gives a yield even to a rate of zero.
+        live = {position for row in self.rows if row.kind == "gmN" for position in row.entries}
+        live.update(position for position, column in enumerate(self.header.columns) if column.nominal)
 
-    def _has_effect(self, row: Row) -> bool:
-        return any(
-            row.kind == "gmN" or (self.header.columns[position].nominal and (row.kind, entry) != ("lnN", 1))
-            for position, entry in row.entries.items()
-        )
+        def has_effect(row: Row) -> bool:
+            return any(position in live and (row.kind, entry) != ("lnN", 1) for position, entry in row.entries.items())
+
+        return [row for row in self.rows if row.name in also or has_effect(row)]
 
     def what(self, position: int) -> str:
         """How a message names a cell."""

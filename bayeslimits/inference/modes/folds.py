@@ -45,6 +45,8 @@ _CORE = 6
 _OUTER = _CORE * 1.6 ** np.arange(1, 36)
 _STANDARD_POINTS = np.concatenate([-_OUTER[::-1], np.linspace(-_CORE, _CORE, 17), _OUTER])
 """The first points on a standardised nuisance: even within 6 sigma, and ever further apart beyond."""
+_FINER_FOR_JUMPS = 32
+"""Where the means may jump, one nuisance's range is cut this many times finer."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,9 @@ def spanning_points(density: Density, value: float, fold: Fold | None) -> Array:
     """For a model with one nuisance: points over all that its prior allows, with some of those of its fold."""
     priors = density.log_priors(np.array([[value]]), _STANDARD_POINTS[None, None])[0]
     points = _STANDARD_POINTS[priors > priors.max() - _FAR_PRIOR_DEPTH]
+    if density.model.folding.jumps:
+        # Nothing hints at a window between two jumps, so a node must fall inside it.
+        points = np.interp(np.arange(0, len(points) - 1 + 1e-9, 1 / _FINER_FOR_JUMPS), np.arange(len(points)), points)
     return np.unique(np.concatenate([points[::2], points[-1:], fold.points[::3] if fold else []]))
 
 

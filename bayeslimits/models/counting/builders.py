@@ -217,7 +217,8 @@ class Experiment(_Typed):
             with located(f"normalisation {normalisation.name!r}"):
                 parts.add_normalisation(normalisation)
         counting = parts.counting(self)
-        if (points := counting.landmarks()) and (self.parameter.lower < points[0] or self.parameter.upper > points[-1]):
+        points = counting.table_points
+        if points and (self.parameter.lower < points[0] or self.parameter.upper > points[-1]):
             tables = [value.function for value in parts.derived if isinstance(value.function, Table)]
             lower = max(self.parameter.lower, *(table.points[0] for table in tables))
             upper = min(self.parameter.upper, *(table.points[-1] for table in tables))

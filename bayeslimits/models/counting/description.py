@@ -16,6 +16,7 @@ from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.effects import Scale, Table, restricted
 from bayeslimits.models.counting.folding import folding_of
 from bayeslimits.models.counting.positivity import bins_near_zero, effective_constraints, rough_shapes
+from bayeslimits.models.counting.switches import switch_points
 from bayeslimits.models.counting.vanishing import vanishing_factors
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.models.pymc.statement import Statement
@@ -89,13 +90,22 @@ class Counting(CountingData):
         )
 
     def with_range(self, lower: float = 0.0, upper: float = math.inf) -> Counting:
-        if (points := self.landmarks()) and (lower < self.parameter.lower or upper > self.parameter.upper):
+        if (points := self.table_points) and (lower < self.parameter.lower or upper > self.parameter.upper):
             raise InputError(
                 f"the signal is tabulated only from {points[0]:g} to {points[-1]:g}; keep the range within"
             )
         return super().with_range(lower, upper)
 
     def landmarks(self) -> tuple[float, ...]:
+        return self._landmarks
+
+    @cached_property
+    def _landmarks(self) -> tuple[float, ...]:
+        return tuple(sorted({*self.table_points, *switch_points(self)}))
+
+    @property
+    def table_points(self) -> tuple[float, ...]:
+        """The values of the parameter at which a signal is tabulated."""
         tables = [d.function for d in self.derived if isinstance(d.function, Table)]
         return tuple(sorted({x for table in tables if table.argument == self.parameter.name for x in table.points}))
 

@@ -18,6 +18,7 @@ from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.effects import CorrelatedShift, Effect, LogScale, Scale, Shift
 from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.counting.positivity import effective_constraints
+from bayeslimits.models.counting.switches import switching_names
 from bayeslimits.models.counting.templates import BinErrors, Morph
 from bayeslimits.models.structure import Folding
 
@@ -61,7 +62,7 @@ def folding_of(model: CountingData) -> Folding:
         if falling and rising and np.isin(np.concatenate(falling), np.concatenate(rising)).any():
             turning.add(name)
     smooth, turns, any_shape = (frozenset(own & floating.keys()) for own in (turning | lopsided, turning, wild))
-    return Folding(smooth, turns, any_shape, changes_sign)
+    return Folding(smooth, turns, any_shape, changes_sign, bool(switching_names(model) & floating.keys()))
 
 
 def _lowest(constraint: Constraint) -> float:

@@ -8,10 +8,13 @@ import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
+import numpy as np
+
 from bayeslimits.errors import InputError, unknown
+from bayeslimits.models.counting.formula_functions import FUNCTIONS
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 150
@@ -26,16 +29,18 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
     ast.UAdd: lambda value: value,
 }
-_FUNCTIONS = {
-    **{name: (name, 1) for name in ("exp", "log", "log10", "sqrt", "abs", "sin", "cos", "tan", "tanh")},
-    "fabs": ("abs", 1),
-    "atan": ("arctan", 1),
-    "pow": ("power", 2),
-    "power": ("power", 2),
-    "min": ("minimum", 2),
-    "max": ("maximum", 2),
+_TESTS: dict[type, str] = {
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
 }
-"""For each name in a formula, its name in NumPy and PyTensor, and its number of arguments."""
+"""For each comparison, its name in NumPy and PyTensor."""
+_ZERO = ast.Constant(0)
+_IN_PYTHON = {"^": "**", "&&": " and ", "||": " or ", "!=": "!=", "!": "~", "?": " if ", ":": " else "}
+"""Operators that bind as tightly in Python as ROOT's do. A choice `c ? a : b` keeps its order, as `c if a else b`."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,8 @@ class Formula:
     Parameters
     ----------
     text : str
-        Numbers, arguments, `+ - * / ^` and common functions. It may refer to an argument by name or by position (`@0`).
+        Numbers, arguments, `+ - * / ^`, common functions, comparisons, `&& || !` and `c ? a : b`. A true condition
+        counts as 1, and a false one as 0. It may refer to an argument by name or by position (`@0`).
     arguments : tuple of str
         The names of the parameter, the nuisances and the other formulas that it uses.
 
@@ -78,21 +84,70 @@ class Formula:
         -------
         array or tensor
         """
-        stand_ins = dict(zip(self._constants, self.numbers if numbers is None else numbers, strict=True))
+        return self._value(self.tree, values, xp, self.numbers if numbers is None else numbers)
+
+    def conditions(self, values: Mapping[str, Any]) -> list[Any]:
+        """Find out which of the formula's conditions hold. Its value can jump only where one of them changes.
+
+        Parameters
+        ----------
+        values : mapping
+            The value of each argument, by name.
+
+        Returns
+        -------
+        list of array
+        """
+        return [self._value(node, values, np, self.numbers) != 0 for node in self._conditions]
+
+    @cached_property
+    def _conditions(self) -> list[ast.expr]:
+        found: list[ast.expr] = []
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Compare():
+                    found.append(node)
+                case ast.IfExp(_, condition, _) | ast.UnaryOp(ast.Invert(), condition):
+                    found.append(condition)
+                case ast.BoolOp(_, parts):
+                    found += parts
+                case ast.Call(ast.Name(name), [_, second]) if name.lower() == "sign":
+                    found.append(ast.Compare(second, [ast.Lt()], [_ZERO]))
+                case ast.Call(ast.Name(name), [first, _]) if name.lower() == "atan2":
+                    found.append(ast.Compare(first, [ast.Lt()], [_ZERO]))
+        return found
+
+    def _value(self, root: ast.expr, values: Mapping[str, Any], xp: Any, numbers: Sequence[Any]) -> Any:
+        stand_ins = dict(zip(self._constants, numbers, strict=True)) | {_ZERO: 0.0}
+
+        one = xp.ones((), dtype="float64")
+
+        def holds(node: ast.expr) -> Any:
+            return xp.not_equal(walk(node), 0)
 
         def walk(node: ast.expr) -> Any:
             match node:
+                case ast.Compare(left, [test], [right]):
+                    return one * getattr(xp, _TESTS[type(test)])(walk(left), walk(right))
+                case ast.BoolOp(joint, parts):
+                    return one * reduce(
+                        operator.and_ if isinstance(joint, ast.And) else operator.or_, map(holds, parts)
+                    )
+                case ast.UnaryOp(ast.Invert(), operand):
+                    return one - holds(operand)
+                case ast.IfExp(chosen, condition, otherwise):
+                    return xp.where(holds(condition), walk(chosen), walk(otherwise))
                 case ast.BinOp(left, op, right):
                     return _OPERATORS[type(op)](walk(left), walk(right))
                 case ast.UnaryOp(op, operand):
                     return _OPERATORS[type(op)](walk(operand))
                 case ast.Call(ast.Name(name), arguments):
-                    return getattr(xp, _FUNCTIONS[name.lower()][0])(*map(walk, arguments))
+                    return FUNCTIONS[name.lower()].compute(xp, *map(walk, arguments))
                 case ast.Name(name):
                     return values[self._names[name]]
-            return xp.ones((), dtype="float64") * stand_ins[node]
+            return one * stand_ins[node]
 
-        return walk(self.tree)
+        return walk(root)
 
     @cached_property
     def _constants(self) -> list[ast.expr]:
@@ -122,7 +177,7 @@ class Formula:
         """
         places = {name: f"@{i}" for i, name in enumerate(self.arguments)}
         return Formula(
-            re.sub(r"(?<![\w.@])[A-Za-z_]\w*(?![\w(:])", lambda word: places.get(word[0], word[0]), self.text),
+            re.sub(r"(?<![\w.@])[A-Za-z_]\w*(?!\w|\s*\(|::)", lambda word: places.get(word[0], word[0]), self.text),
             arguments,
         )
 
@@ -132,9 +187,16 @@ class Formula:
     @property
     def used(self) -> frozenset[str]:
         """The arguments that the formula really refers to."""
-        return frozenset(
-            self._names[n.id] for n in ast.walk(self.tree) if isinstance(n, ast.Name) and n.id in self._names
-        )
+        return self._used_in([self.tree])
+
+    @property
+    def used_in_conditions(self) -> frozenset[str]:
+        """The arguments that its conditions refer to."""
+        return self._used_in(self._conditions)
+
+    def _used_in(self, parts: list[ast.expr]) -> frozenset[str]:
+        names = (node.id for part in parts for node in ast.walk(part) if isinstance(node, ast.Name))
+        return frozenset(self._names[name] for name in names if name in self._names)
 
     @cached_property
     def rises_with(self) -> dict[str, bool] | None:
@@ -179,16 +241,17 @@ class Formula:
 
     @cached_property
     def tree(self) -> ast.expr:
-        """The parsed formula."""
+        """The parsed formula. In a choice, `body` is the condition, and `test` is the value where it holds."""
         if len(self.text) > MAX_LENGTH:
             raise InputError(f"a formula of {len(self.text)} characters is past the limit of {MAX_LENGTH}")
-        if stray := re.search(r"[^A-Za-z0-9_@.,:()*/^+\- ]", self.text):
+        if stray := re.search(r"[^A-Za-z0-9_@.,:()*/^+\-<>=!&|? ]", self.text):
             raise InputError(f"formula {self.text!r}: {stray[0]!r} is not supported")
-        if re.search(r"(?<![\w.])[\d.]+(_|TMath|[xXoObB])", self.text):
+        if re.search(r"(?<![\w.])[\d.]+(_|TMath|std|[xXoObB])", self.text):
             raise InputError(f"formula {self.text!r} has a malformed number")
-        source = re.sub(r"@(\d+)", r" _at\1", self.text).replace("^", "**").replace("TMath::", "").strip()
+        source = re.sub(r"@(\d+)", r" _at\1", self.text).replace("TMath::", "").replace("std::", "")
         # A parameter may be called what Python keeps for itself, such as lambda.
         source = re.sub(r"\w+", lambda word: word[0] + "_" * keyword.iskeyword(word[0]), source)
+        source = re.sub("|".join(map(re.escape, _IN_PYTHON)), lambda sign: _IN_PYTHON[sign[0]], source).strip()
         try:
             with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
                 return ast.parse(source, mode="eval").body
@@ -202,12 +265,21 @@ class Formula:
         match node:
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                 children = [left, right]
-            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+            case ast.UnaryOp(op, operand) if type(op) in (*_OPERATORS, ast.Invert):
                 children = [operand]
+            case ast.Compare(left, [test], [right]) if type(test) in _TESTS:
+                children = [left, right]
+            case ast.Compare():
+                raise InputError(f"formula {self.text!r} has a chain of comparisons; write a<b<c as a<b&&b<c")
+            case ast.BoolOp(_, children):
+                pass
+            case ast.IfExp(chosen, condition, otherwise):
+                children = [chosen, condition, otherwise]
             case ast.Call(ast.Name(name), children, []):
-                if name.lower() not in _FUNCTIONS:
-                    raise InputError(f"formula {self.text!r}: {unknown('function', name, _FUNCTIONS)}")
-                if len(children) != (wanted := _FUNCTIONS[name.lower()][1]):
+                if name.lower() not in FUNCTIONS:
+                    raise InputError(f"formula {self.text!r}: {unknown('function', name, FUNCTIONS)}")
+                if len(children) not in (accepted := FUNCTIONS[name.lower()].arguments):
+                    wanted = " or ".join(map(str, accepted))
                     raise InputError(f"formula {self.text!r}: {name} takes {wanted} argument(s), not {len(children)}")
             case ast.Name(name):
                 if name not in self._names:
@@ -218,6 +290,8 @@ class Formula:
             case ast.Constant(value) if type(value) in (int, float) and math.isfinite(float(str(value))):
                 pass
             case _:
-                raise InputError(f"formula {self.text!r}: only numbers, arguments, + - * / ^ and functions may appear")
+                raise InputError(
+                    f"formula {self.text!r}: only numbers, arguments, + - * / ^, comparisons and functions may appear"
+                )
         for child in children:
             self._check(child, depth + 1)

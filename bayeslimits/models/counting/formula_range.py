@@ -7,11 +7,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayeslimits.models.counting.formula import Formula
+from bayeslimits.models.counting.formula_functions import FUNCTIONS
 
 type Range = tuple[float, float]
 
 _ANYTHING = (-math.inf, math.inf)
-_RISING = {"exp": np.exp, "log": np.log, "log10": np.log10, "sqrt": np.sqrt, "tanh": np.tanh, "atan": np.arctan}
 
 
 @np.errstate(all="ignore")
@@ -22,6 +22,10 @@ def range_of(formula: Formula, arguments: Mapping[str, Range]) -> Range:
                 return arguments[formula.argument_named(name)]
             case ast.Constant(int() | float() as number):
                 return float(number), float(number)
+            case ast.Compare() | ast.BoolOp() | ast.UnaryOp(ast.Invert()):
+                return 0.0, 1.0
+            case ast.IfExp(chosen, _, otherwise):
+                return _span([*walk(chosen), *walk(otherwise)])
             case ast.UnaryOp(op, operand):
                 return _negated(walk(operand)) if isinstance(op, ast.USub) else walk(operand)
             case ast.BinOp(left, op, right):
@@ -50,19 +54,18 @@ def _combined(op: ast.operator, first: Range, second: Range) -> Range:
     return _ANYTHING
 
 
-def _called(name: str, first: Range, second: Range = _ANYTHING) -> Range:
-    if name in _RISING:
-        return _span(_RISING[name](np.maximum(first, 0 if name in ("log", "log10", "sqrt") else -math.inf)))
+def _called(name: str, first: Range = _ANYTHING, second: Range = _ANYTHING, *_: Range) -> Range:
+    function = FUNCTIONS[name]
+    if function.rises_on:
+        return _span(function.compute(np, np.clip(first, *function.rises_on)))
     match name:
         case "abs" | "fabs":
             return max(first[0], -first[1], 0.0), max(-first[0], first[1])
-        case "sin" | "cos":
-            return -1.0, 1.0
         case "pow" | "power":
             return _combined(ast.Pow(), first, second)
         case "min" | "max":
             return _span((np.minimum if name == "min" else np.maximum)(first, second))
-    return _ANYTHING
+    return function.values
 
 
 def _negated(own: Range) -> Range:

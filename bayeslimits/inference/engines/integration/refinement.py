@@ -65,7 +65,8 @@ class Integration:
             return Exactly(laplace.coarse.function, _PER_BIN_TOLERANCE if laplace.is_collapsed else _EXACT_TOLERANCE)
         if laplace.edges is not None:
             return WholeRange(density, laplace.edges)
-        if density.full.size <= MOST_NUISANCES and not (laplace.mixture or laplace.stiff):
+        jumps = density.model.folding.jumps
+        if density.full.size <= MOST_NUISANCES and not (laplace.mixture or laplace.stiff or jumps):
             return Quadrature(laplace.mode_paths[0], laplace.coarse.heights.max())
         return Importance(laplace.sampler, self._request.accuracy.rtol, self._request.rng, is_wary=laplace.is_wary)
 

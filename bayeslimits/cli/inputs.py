@@ -61,11 +61,13 @@ def adjusted(found: Model | Likelihood, options: Namespace) -> Model:
     return replace(model, parameter=parameter, levels=levels, priors=priors or model.priors)
 
 
-def read(path: str, options: Namespace, reading: dict[str, Any] | None = None) -> Model | Likelihood:
+def read(
+    path: str, options: Namespace, reading: dict[str, Any] | None = None, partial: bool = False
+) -> Model | Likelihood:
     """A model, or the likelihood in a saved result or a published table. `reading` overrides the options for that."""
     reading = for_one_file(options) if reading is None else reading
     if (kind := file_kind(path)) == "model":
-        return load(path, blind=vars(options).get("blind", False), **reading)
+        return load(path, blind=vars(options).get("blind", False), partial=partial, **reading)
     for name in reading:
         raise InputError(f"{path}: {flag(name)} needs the original input, and this holds a finished likelihood")
     if kind == "result":

@@ -4,7 +4,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 from bayeslimits._core.checks import count
-from bayeslimits.cli.inputs import adjusted, fit_options, fitted, number, read
+from bayeslimits.cli.inputs import adjusted, fit_options, fitted, model_in, number, read
 from bayeslimits.cli.reading import for_each_file
 from bayeslimits.cli.show import show
 from bayeslimits.cli.streams import progress
@@ -12,6 +12,7 @@ from bayeslimits.errors import InputError, located
 from bayeslimits.formats import parse_sigma, parse_yield
 from bayeslimits.models.constraints import Sideband, Yield
 from bayeslimits.models.counting.builders import Poisson
+from bayeslimits.models.curve_only import Described
 from bayeslimits.models.measurements import Gaussian
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.results.likelihood import Likelihood
@@ -59,8 +60,9 @@ def combine(options: Namespace) -> None:
     from bayeslimits.studies.combination import combine as combined
 
     readings = for_each_file(options.files, options)
-    inputs = [read(path, options, reading) for path, reading in zip(options.files, readings, strict=True)]
-    wanted = adjusted(inputs[0], Namespace(**vars(options) | {"range": None}))
+    inputs = [read(path, options, reading, partial=True) for path, reading in zip(options.files, readings, strict=True)]
+    # Only the first input's settings are needed, and a control region's card is no model on its own.
+    wanted = adjusted(Described((), **model_in(inputs[0]).settings()), Namespace(**vars(options) | {"range": None}))
     likelihood = combined(
         inputs,
         shared=options.shared or (),

@@ -25,6 +25,7 @@ def load(
     tables: FilePath | Sequence[FilePath] | None = None,
     columns: Mapping[str, str] | None = None,
     blind: bool = False,
+    partial: bool = False,
 ) -> Model:
     """Read the description of an experiment from a file.
 
@@ -58,6 +59,9 @@ def load(
         `"covariance"` in those tables.
     blind : bool
         Leave the counts of all bins with signal unread, as None.
+    partial : bool
+        Read a datacard for `combine`: it may then lack a signal, or use names that another card defines. Other formats
+        are read as usual.
 
     Returns
     -------
@@ -89,7 +93,7 @@ def load(
         columns=columns,
     )
     if patchset is None:
-        return read_model(file, blind, options | {"patch": plain_patches(names)})
+        return read_model(file, blind, options | {"patch": plain_patches(names), "partial": partial or None})
     patches = patches_for(file, patchset)
     with located(patchset):
         if len(names) != 1:
@@ -106,7 +110,7 @@ def read_model(file: InputFile, blind: bool, options: Options) -> Model:
         row = format_of(file)
         if row.read is None:
             raise InputError(f"this is a {row.name}, which holds no model of the counts")
-        accepted = row.accepted(options)
+        accepted = row.accepted(options if "partial" in row.options else {**options, "partial": None})
     with located(file.path + "".join(f" with the patch {patch.name!r}" for patch in accepted.get("patch", ()))):
         return row.read(file, blind, **accepted)
 

@@ -108,7 +108,7 @@ FORMATS = (
         (),
         is_datacard,
         read_datacard,
-        ("poi", "mass", "keywords"),
+        ("poi", "mass", "keywords", "partial"),
         names_other_files=True,
     ),
     Format(

@@ -16,6 +16,7 @@ from bayeslimits.errors import BayesLimitsError
 from bayeslimits.models import constraints
 from bayeslimits.models.base import KINDS, Model, Source
 from bayeslimits.models.counting import effects, templates
+from bayeslimits.models.counting.card_terms import CardTerms
 from bayeslimits.models.counting.data import Sample
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.formula import Formula
@@ -30,7 +31,7 @@ _CLASSES = {
     for kind in (
         *(Counting, Gaussian, Measurements, Described, Parameter, Variable, Source, Bin, Sample, Nuisance, Formula),
         *(constraints.LogNormal, constraints.Gamma, constraints.Sideband, constraints.Normal),
-        *(constraints.Uniform, constraints.Free, constraints.Fixed),
+        *(constraints.Uniform, constraints.Free, constraints.Fixed, CardTerms),
         *(effects.Scale, effects.LogScale, effects.Shift, effects.CorrelatedShift, effects.Table, effects.Derived),
         *(templates.Morph, templates.BinErrors, templates.Floor, templates.Numbers),
     )

@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError, IntegrationError, NoAnswerError, located
 from bayeslimits.inference.fit import as_model, fit
 from bayeslimits.models.base import Model
+from bayeslimits.models.counting.card_merging import agreed_cards, names_in
+from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.joining import joined
 from bayeslimits.models.curve_only import Described
 from bayeslimits.models.parameter import Parameter
@@ -44,7 +46,8 @@ def combine(
     """Combine several experiments on one parameter into one likelihood.
 
     Independent inputs multiply their curves. Inputs that share a systematic are fitted together. Where several inputs
-    use one name for a systematic, it must be listed as `shared` or as `independent`.
+    use one name for a systematic, it must be listed as `shared` or as `independent`. With `shared="*"`, datacards
+    are merged as by `combineCards.py`; read those that have no signal with `load(path, partial=True)`.
 
     Parameters
     ----------
@@ -74,22 +77,33 @@ def combine(
     >>> round(both.posterior().upper_limit(0.9), 3)
     1.151
     """
-    given = [item if isinstance(item, Likelihood) else as_model(item) for item in inputs]
+    given = [item if isinstance(item, Likelihood) or _is_card(item) else as_model(item) for item in inputs]
     labels = list(names or (f"input {number + 1}" for number in range(len(given))))
     models = [item.model if isinstance(item, Likelihood) else item for item in given]
     _refuse_repeats(models, labels)
     parameter = _common_parameter(models, labels)
-    together = _shared_names(models, labels, listed(shared), listed(independent))
+    is_shared, together = _sharing(models, labels, listed(shared), listed(independent))
+    cards, remarks = agreed_cards({own: m for own, m in zip(labels, models, strict=True) if _is_card(m)}, is_shared)
+    sharing = {own: cards.get(own, m) for own, m in zip(labels, models, strict=True) if together & _names(m)}
+    parts = [(own, item) for own, item in zip(labels, given, strict=True) if own not in sharing]
+    idle = [own for own, card in cards.items() if own not in sharing and not card.signal_bins]
+    if all(own in cards and not cards[own].signal_bins for own in sharing):
+        idle, sharing = [*idle, *sharing], {}
+    if len(idle) == len(labels):
+        raise InputError("no input has a signal; add the signal region's card, whose signal has the number 0 or less")
+    if idle:
+        remarks.append(f"These are left out, since nothing ties them to an input with signal: {some(idle)}.")
+    notes = [*(note for m in models for note in m.notes), *_notes(models, parameter), *remarks]
     usual_levels = _agreed([m.levels for m in models], DEFAULT_LEVELS)
     settings: dict[str, Any] = {
         "priors": _agreed([m.priors for m in models], ("flat",)) if priors is None else tuple(listed(priors)),
         "levels": usual_levels if levels is None else tuple(map(level, listed(levels))),
-        "notes": tuple(dict.fromkeys([*(note for m in models for note in m.notes), *_notes(models, parameter)])),
+        "notes": tuple(dict.fromkeys(notes)),
     }
-    parts = list(zip(labels, given, strict=True))
-    if sharing := [i for i, model in enumerate(models) if together & set(model.named_systematics())]:
-        joint = joined([models[i] for i in sharing], [labels[i] for i in sharing], together, parameter)
-        parts = [("a joint fit", joint), *(part for i, part in enumerate(parts) if i not in sharing)]
+    parts = [part for part in parts if part[0] not in idle]
+    if sharing:
+        joint = joined(list(sharing.values()), list(sharing), together, parameter)
+        parts = [("a joint fit", joint), *parts]
         if len(parts) == 1:
             return fit(replace(joint, **settings), seed=seed, **options)
 
@@ -109,6 +123,15 @@ def combine(
             fits[number] = fitted(number, [_aim(posterior, others) for posterior in short], rtol / len(parts))
         result = _product(fits, labels, parameter, settings, seed)
     return result.with_diagnostics(rtol=rtol)
+
+
+def _is_card(model: object) -> TypeGuard[Counting]:
+    return isinstance(model, Counting) and model.card_terms is not None
+
+
+def _names(model: Model) -> set[str]:
+    """The names that an input may share."""
+    return {*model.named_systematics(), *(names_in(model) if _is_card(model) else ())}
 
 
 def _agreed[T](choices: list[T], otherwise: T) -> T:
@@ -151,12 +174,18 @@ def _notes(models: list[Model], parameter: Parameter) -> list[str]:
     return notes
 
 
-def _shared_names(models: list[Model], labels: list[str], shared: list[str], independent: list[str]) -> set[str]:
+def _sharing(
+    models: list[Model], labels: list[str], shared: list[str], independent: list[str]
+) -> tuple[Callable[[str], bool], set[str]]:
+    """A test of whether a name is declared shared, and the names that several inputs therefore have in common."""
     users: dict[str, list[str]] = {}
     for model, label in zip(models, labels, strict=True):
         for name in set(model.named_systematics()):
             users.setdefault(name, []).append(label)
-    repeated = sorted(name for name, own in users.items() if len(own) > 1)
+    floating = sorted(name for name, own in users.items() if len(own) > 1)
+    # A name that one datacard only fixes, constrains or mentions has that meaning in the others too.
+    in_cards = Counter(name for model in models if _is_card(model) for name in names_in(model))
+    repeated = sorted({*floating, *(name for name, times in in_cards.items() if times > 1)})
     for pattern in shared + independent:
         if pattern != "*" and not any(name == pattern or fnmatchcase(name, pattern) for name in repeated):
             raise InputError(
@@ -169,12 +198,16 @@ def _shared_names(models: list[Model], labels: list[str], shared: list[str], ind
             (3 if p == name else 1 if p == "*" else 2 for p in patterns if p == name or fnmatchcase(name, p)), default=0
         )
 
-    if open_ := [name for name in repeated if rank(name, shared) == rank(name, independent)]:
+    if open_ := [name for name in floating if rank(name, shared) == rank(name, independent)]:
         raise InputError(
             f"{' and '.join(users[open_[0]])} use the same name for a systematic: {some(open_, 8)}. "
             "Declare each either shared (--shared NAME), which means a joint fit, or independent (--independent NAME)"
         )
-    return {name for name in repeated if rank(name, shared) > rank(name, independent)}
+
+    def is_shared(name: str) -> bool:
+        return rank(name, shared) > rank(name, independent)
+
+    return is_shared, set(filter(is_shared, repeated))
 
 
 def _product(parts: list[Likelihood], labels: list[str], parameter: Parameter, settings: Any, seed: int) -> Likelihood:

@@ -8,12 +8,13 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError
 from bayeslimits.formats.combine.mc_statistics import BinNuisances, Process
 from bayeslimits.formats.combine.morphs import morph_of
-from bayeslimits.formats.combine.parameters import starting_value
 from bayeslimits.formats.combine.shape_channels import ShapeChannels
 from bayeslimits.formats.combine.shape_lines import Template
+from bayeslimits.models.counting.card_merging import starting_value
 from bayeslimits.models.counting.data import Sample
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import Effect, Scale, spread
@@ -61,7 +62,10 @@ def binned(model: Counting, shapes: ShapeChannels) -> Counting:
             if settings and settings.threshold >= 0:
                 errors, factor = _errors(template), rate * factors[position]
                 if not math.isfinite(factor):
-                    raise InputError(f"{settings.line}: {column.name!r} has no finite rate at the starting values")
+                    cure = f"; define {some(model.undefined)} in this card too" if model.undefined else ""
+                    raise InputError(
+                        f"{settings.line}: {column.name!r} has no finite rate at the starting values{cure}"
+                    )
                 processes.append(Process(column.name, column.signal, places[position], contents, errors, factor))
         if settings:
             effects.append(Floor(places[positions[0]]))
@@ -97,6 +101,7 @@ def _errors(template: Template) -> Array:
 def _starting_factors(model: Counting) -> Array:
     """The factor on each column where Combine starts, which is where it chooses the nuisances of autoMCStats."""
     values = {n.name: np.float64(starting_value(n.constraint)) for n in model.nuisances}
+    values |= dict.fromkeys(model.undefined, np.float64(math.nan))
     values[model.parameter.name] = np.float64(1)
     for value in model.derived_in_order:
         if isinstance(value.function, Formula):

@@ -39,6 +39,7 @@ class Edit:
         require_known("edit", command, _USAGE)
         if command == "rename" and (len(words) == 2 or words[2:] == ["ifexists"]):
             self.options = words[2:]
+            self.parameters.wide_edits.append((command, *words[:2]))
             self._rename_everywhere(*words[:2])
             return
         usage, options = _USAGE[command]
@@ -47,6 +48,8 @@ class Edit:
         self.options = words[needed:]
         for option in self.options:
             require_known("option", option, (*options, "ifexists"))
+        if "CHANNEL" not in usage:
+            self.parameters.wide_edits.append((command, *words[:needed]))
         try:
             getattr(self, f"_{command}")(*words[:needed])
         except OverflowError:

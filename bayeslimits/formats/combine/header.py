@@ -62,7 +62,7 @@ def meaningful_lines(lines: Sequence[str]) -> Iterator[Line]:
             yield Line(number, tuple(text.split()))
 
 
-def read_header(lines: Iterator[Line]) -> Header:
+def read_header(lines: Iterator[Line], needs_signal: bool = True) -> Header:
     """Take lines up to and including `rate`."""
     found: dict[str, list[Line]] = {keyword: [] for keyword in KEYWORDS}
     skipped: list[Line] = []
@@ -82,6 +82,11 @@ def read_header(lines: Iterator[Line]) -> Header:
     if observation and len(observation.entries) != len(channels):
         raise InputError(f"{observation}: there are {len(observation.entries)} counts for {len(channels)} channels")
     columns = _columns(channels, bins, found["process"], found["rate"][0])
+    if needs_signal and not any(column.signal for column in columns):
+        raise InputError(
+            f"{found['process'][1]}: there is no signal; give a signal process the number 0 or less. The card of a "
+            "control region goes to `bayeslimits combine --shared '*'` with the others, or to load(path, partial=True)"
+        )
     for line in found["imax"]:
         check_declared(line, len(channels), "channels")
     for line in found["jmax"]:
@@ -150,8 +155,6 @@ def _columns(channels: Sequence[str], bins: Line, processes: Sequence[Line], rat
         what = f"{rates}: the rate of {name!r} in {channel!r}"
         rate = finite(parse_number(text, what), what)
         columns.append(Sample(positions[channel], name, rate, is_signal[name]))
-    if not any(is_signal.values()):
-        raise InputError(f"{ids}: there is no signal; give a signal process the number 0 or less")
     return tuple(columns)
 
 

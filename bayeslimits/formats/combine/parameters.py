@@ -13,7 +13,9 @@ from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.combine.header import Header, Line
 from bayeslimits.formats.combine.rows import Row
 from bayeslimits.formats.text.quantities import parse_sigma
-from bayeslimits.models.constraints import Constraint, Fixed, Free, Normal, Sideband
+from bayeslimits.models.constraints import Constraint, Fixed, Free, Normal
+from bayeslimits.models.counting.card_merging import starting_value, uncut
+from bayeslimits.models.counting.card_terms import CardTerms
 from bayeslimits.models.counting.effects import Scale
 from bayeslimits.models.counting.formula import Formula
 
@@ -35,7 +37,8 @@ class _Use:
 class NamedParameters:
     """Collects the lines, which may come in any order, and then says what each name stands for."""
 
-    def __init__(self, header: Header) -> None:
+    def __init__(self, header: Header, is_part: bool = False) -> None:
+        self.is_part = is_part
         self.channels = dict.fromkeys(header.channels)
         self.processes = dict.fromkeys(column.name for column in header.columns)
         self.positions = {(header.channels[c.bin], c.name): position for position, c in enumerate(header.columns)}
@@ -44,6 +47,7 @@ class NamedParameters:
         self.constraints: dict[str, Normal] = {}
         self.unconstrained: set[str] = set()
         self.frozen: set[str] = set()
+        self.wide_edits: list[tuple[str, ...]] = []
         self.lines: dict[str, Line] = {}
         self.new_names: dict[str, str] = {}
         self._renamed_parameters: dict[str, str] = {}
@@ -83,7 +87,7 @@ class NamedParameters:
 
     def _add_constraint(self, name: str, constraint: Normal) -> None:
         """As in Combine, the last of several lines sets the range."""
-        if _uncut(earlier := self.constraints.get(name, constraint)) != _uncut(constraint):
+        if uncut(earlier := self.constraints.get(name, constraint)) != uncut(constraint):
             raise InputError(f"{name!r} would be both {earlier} and {constraint}; make its param lines agree")
         self.constraints[name] = constraint
 
@@ -134,12 +138,22 @@ class NamedParameters:
                 meanings[name] = Fixed(starting_value(meaning))
         return meanings
 
+    def terms(self, rows: Iterable[Row], meanings: dict[str, Constraint | Formula]) -> CardTerms:
+        """What a combination needs to know besides the `meanings` that `resolve` gave."""
+        kinds = dict.fromkeys(meanings, "rateParam") | {self._now(name): "extArg" for name in self.external}
+        kinds |= {row.name: row.kind for row in sorted(rows, key=lambda row: row.kind == "trG")}
+        kinds |= dict.fromkeys(self.constraints, "param")
+        undefined = set(map(self._now, self.arguments)) - meanings.keys() - {SIGNAL_STRENGTH}
+        frozen = tuple(name for name in meanings if name in self.frozen)
+        named = tuple((name, kinds[name]) for name in meanings)
+        return CardTerms(named, frozen, tuple(self.wide_edits), tuple(sorted(undefined)), self.is_part)
+
     def _checked(self, name: str, formula: Formula, meanings: dict[str, Constraint | Formula]) -> Formula:
         if name in self.frozen:
             raise InputError("this is a formula, which 'nuisance edit freeze' cannot fix; freeze its arguments")
         arguments = tuple(map(self._now, formula.arguments))
         for argument in arguments:
-            if argument not in meanings and argument != SIGNAL_STRENGTH:
+            if argument not in meanings and argument != SIGNAL_STRENGTH and not self.is_part:
                 raise unknown("formula argument", argument, meanings)
         return formula if arguments == formula.arguments else formula.renamed(arguments)
 
@@ -150,7 +164,7 @@ class NamedParameters:
             kept = found.setdefault(row.name, self.constraints.get(row.name, own))
             if row.name in self.lines and row.name not in self.constraints:
                 raise InputError(f"{row.where}: the name is also used on {self.lines[row.name]}; rename one of them")
-            if _uncut(kept) != _uncut(own):
+            if uncut(kept) != uncut(own):
                 raise InputError(f"{row.where}: it is {own} here, but {kept} on another line; rename one of them")
             if row.kind == "trG" and isinstance(kept, Normal):
                 # Past its own range, this row's factor would be negative.
@@ -174,15 +188,6 @@ class NamedParameters:
         if disputed:
             notes.append(f"Lines disagree on the range of a rateParam; as in Combine, these hold: {some(disputed)}.")
         return {name: use.definition for name, use in first.items()}
-
-
-def starting_value(constraint: Constraint) -> float:
-    """Where Combine starts a nuisance, and so where `freeze` holds it."""
-    return constraint.count + 1.0 if isinstance(constraint, Sideband) else constraint.nominal
-
-
-def _uncut(constraint: Constraint) -> Constraint:
-    return replace(constraint, lower=-math.inf, upper=math.inf) if isinstance(constraint, Normal) else constraint
 
 
 def _gaussian(words: Sequence[str]) -> Normal:

@@ -54,10 +54,11 @@ def read_datacard(
     poi: str | None = None,
     mass: float | None = None,
     keywords: dict[str, str] | None = None,
+    partial: bool = False,
 ) -> Counting:
-    """The card's model, in which `poi` may take the place of the signal strength r."""
+    """The card's model, in which `poi` may take the place of the signal strength r. `load` explains `partial`."""
     lines = meaningful_lines(file.lines())
-    card = _Card(header := read_header(lines))
+    card = _Card(header := read_header(lines, needs_signal=not partial), partial)
     for line in lines:
         with located(f"{line}, {line.words[0]!r}"):
             card.add(line)
@@ -82,10 +83,10 @@ def _with_data(model: Counting, shapes: ShapeChannels, blind: bool, poi: str) ->
 class _Card:
     """Collects the lines below `rate`."""
 
-    def __init__(self, header: Header) -> None:
+    def __init__(self, header: Header, is_part: bool) -> None:
         self.header = header
         self.table = RowTable(header)
-        self.parameters = NamedParameters(header)
+        self.parameters = NamedParameters(header, is_part)
         self.names: set[str] = set()
         self.groups: dict[str, dict[str, Line]] = {}
         self.statistics: list[Settings] = []
@@ -144,6 +145,7 @@ class _Card:
             ),
             effects=(*built.effects, *self.parameters.effects()),
             derived=tuple(Derived(name, meaning) for name, meaning in meanings.items() if isinstance(meaning, Formula)),
+            card_terms=self.parameters.terms((row for row, _ in stated), meanings),
             parameter=Parameter(SIGNAL_STRENGTH),
         )
         self._check_signs(model, shapes.columns)

@@ -18,6 +18,7 @@ from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Fixed
+from bayeslimits.models.counting.card_terms import CardTerms
 from bayeslimits.models.counting.effects import CorrelatedShift, Derived, Effect, Shift, sources_of
 from bayeslimits.models.counting.templates import BinErrors, Floor, Morph
 from bayeslimits.models.structure import Bin, Nuisance
@@ -51,6 +52,8 @@ class CountingData(Model):
         Formulas and tables that effects may use.
     parameter_constraint : Constraint, optional
         An auxiliary measurement of the parameter itself, which is part of the likelihood.
+    card_terms : CardTerms, optional
+        How a datacard defined its names, which decides what they mean in a combination.
     """
 
     bins: tuple[Bin, ...] = field()
@@ -59,6 +62,7 @@ class CountingData(Model):
     effects: tuple[Effect, ...] = ()
     derived: tuple[Derived, ...] = ()
     parameter_constraint: Constraint | None = None
+    card_terms: CardTerms | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not self.bins:
@@ -68,17 +72,23 @@ class CountingData(Model):
         refuse_repeats("parameter or systematic", names)
         for sample in self.samples:
             finite(sample.nominal, f"the yield of {sample.name!r} in {self.bins[sample.bin].name!r}")
-        known = set(names)
+        is_part = self.card_terms is not None and self.card_terms.is_part
+        known = {*names, *(self.undefined if is_part else ())}
         used = [source for effect in self.effects for source in sources_of(effect)]
         for name in used + [argument for value in self.derived for argument in value.function.arguments]:
             if name not in known:
                 raise unknown("parameter", name, names)
-        if not self.signal_bins:
+        if not self.signal_bins and not is_part:
             raise InputError(f"the signal is zero everywhere, so the counts say nothing about {self.parameter.name!r}")
         filled = set(self.sample_bins[self._is_live].tolist())
         for position, bin in enumerate(self.bins):
             if bin.observed and position not in filled:
                 raise InputError(f"channel {bin.name!r} has {bin.observed:g} events but neither signal nor background")
+
+    @property
+    def undefined(self) -> tuple[str, ...]:
+        """The arguments of formulas that another datacard of a combination must define."""
+        return self.card_terms.undefined if self.card_terms else ()
 
     @cached_property
     def derived_in_order(self) -> tuple[Derived, ...]:

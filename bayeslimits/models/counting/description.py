@@ -35,6 +35,12 @@ class Counting(CountingData):
     def folding(self) -> Folding:
         return folding_of(self)
 
+    def canonical(self) -> Counting:
+        """Return the model as one that stands alone, which a part of a combination may be unable to do."""
+        if self.card_terms and self.card_terms.is_part:
+            return replace(self, card_terms=replace(self.card_terms, is_part=False))
+        return self
+
     def effective_constraints(self) -> dict[str, Constraint]:
         return effective_constraints(self)
 

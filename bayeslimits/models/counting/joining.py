@@ -29,6 +29,13 @@ def joined(inputs: Sequence[Model], labels: Sequence[str], shared: Collection[st
     derived: list[Derived] = []
     if sum(model.parameter_constraint is not None for model in models) > 1:
         raise InputError("more than one input constrains the parameter itself, which a joint fit would count twice")
+    # What a name that one card leaves undefined is called in the joint model.
+    lent = {
+        value.name: f"{label}:{value.name}"
+        for model, label in zip(models, labels, strict=True)
+        for value in model.derived
+    }
+    lent |= {n.name: n.name for model in models for n in model.nuisances if not n.built_in}
     for model, label in zip(_harmonised(models, shared), labels, strict=True):
         names = {
             n.name: n.name if n.name in shared and not n.built_in else f"{label}:{n.name}" for n in model.nuisances
@@ -36,6 +43,7 @@ def joined(inputs: Sequence[Model], labels: Sequence[str], shared: Collection[st
         names |= {value.name: f"{label}:{value.name}" for value in model.derived} | {
             model.parameter.name: parameter.name
         }
+        names |= {name: lent[name] for name in model.undefined}
         for nuisance in model.nuisances:
             labelled = replace(nuisance, name=names[nuisance.name])
             nuisances[labelled.name] = _merged(nuisances.get(labelled.name, labelled), labelled)
@@ -64,7 +72,7 @@ def _merged(first: Nuisance, second: Nuisance) -> Nuisance:
         one, other = replace(one, **ends), replace(other, **ends)
     if one != other:
         raise InputError(f"{first.name!r} cannot be shared: one input has it {one}, and another {other}")
-    return replace(first, constraint=one)
+    return replace(first, constraint=one, groups=tuple(dict.fromkeys(first.groups + second.groups)))
 
 
 def _harmonised(models: Sequence[Counting], shared: Collection[str]) -> list[Counting]:

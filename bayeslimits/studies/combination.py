@@ -93,7 +93,11 @@ def combine(
         raise InputError("no input has a signal; add the signal region's card, whose signal has the number 0 or less")
     if idle:
         remarks.append(f"These are left out, since nothing ties them to an input with signal: {some(idle)}.")
-    notes = [*(note for m in models for note in m.notes), *_notes(models, parameter), *remarks]
+    notes = [
+        *(note for own, m in zip(labels, models, strict=True) for note in cards.get(own, m).notes),
+        *_notes(models, parameter),
+        *remarks,
+    ]
     usual_levels = _agreed([m.levels for m in models], DEFAULT_LEVELS)
     settings: dict[str, Any] = {
         "priors": _agreed([m.priors for m in models], ("flat",)) if priors is None else tuple(listed(priors)),

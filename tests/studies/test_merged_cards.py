@@ -104,6 +104,12 @@ def test_the_first_card_sets_the_range_and_a_note_says_so(card, joint):
     assert any("disagree on the range of k" in note and "A decides" in note for note in model.notes)
 
 
+def test_remarks_on_parameters_are_true_of_the_merged_card(card, joint):
+    notes = " ".join(joint(card(SIGNAL, "k rateParam sr top 1"), card(CONTROL, "k param 1 0.1;kk param 1 0.1")).notes)
+    assert "check their names: kk." in notes
+    assert "may be negative" not in notes
+
+
 def test_a_card_without_signal_gives_no_limit_alone(card):
     with pytest.raises(bl.InputError, match="there is no signal"):
         card(CONTROL, K_CR, partial=False)

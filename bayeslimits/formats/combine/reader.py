@@ -1,13 +1,12 @@
 """Combine's datacards, with counting channels and channels of binned templates."""
 
-import math
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import cache
 
 from bayeslimits._core.checks import total
-from bayeslimits._core.messages import require_known, some
+from bayeslimits._core.messages import require_known
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.combine.binning import binned, bins_by_channel
@@ -32,8 +31,8 @@ from bayeslimits.formats.combine.shape_channels import ShapeChannels
 from bayeslimits.formats.combine.shape_lines import ShapeLines
 from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.formats.text.sizes import doubtful_factors
-from bayeslimits.models.constraints import Free
 from bayeslimits.models.counting.builders import check_signs
+from bayeslimits.models.counting.card_merging import parameter_notes
 from bayeslimits.models.counting.data import Sample
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import Derived
@@ -65,10 +64,13 @@ def read_datacard(
     card.check_number_of_rows()
     templates = ShapeLines(header, file, mass, keywords or {})
     shapes = ShapeChannels(header, templates, card.table.rows, card.statistics)
-    model = _with_data(binned(card.model(shapes), shapes), shapes, blind, poi or SIGNAL_STRENGTH)
+    whole = binned(card.model(shapes), shapes)
+    model = _with_data(whole, shapes, blind, poi or SIGNAL_STRENGTH)
     # Only now is it known which files were needed.
     source = file.source(repr((mass, keywords)) if mass is not None or keywords else "")
-    return replace(model, source=source, notes=(*model.notes, *templates.notes(), *shapes.notes()))
+    return replace(
+        model, source=source, notes=(*model.notes, *parameter_notes([whole]), *templates.notes(), *shapes.notes())
+    )
 
 
 def _with_data(model: Counting, shapes: ShapeChannels, blind: bool, poi: str) -> Counting:
@@ -178,13 +180,6 @@ class _Card:
         remarks = doubtful_factors(model.effects)
         if any(column.nominal == -1 for column in shapes.columns):
             remarks.append("A rate of -1 is minus one event here; the channel has no shapes to take a rate from.")
-        free = [(n.name, n.constraint) for n in model.floating if isinstance(n.constraint, Free)]
-        if unbounded := [name for name, constraint in free if constraint.lower == -math.inf]:
-            remarks.append(f"As in Combine, these have no range and may be negative: {some(unbounded)}.")
-        named = [name for name, line in self.parameters.lines.items() if _kind(line) != "extArg"]
-        morphing = {variation.source for own in shapes.variations.values() for variation in own}
-        if idle := [name for name in named if not model.reach_of(name) and name not in morphing]:
-            remarks.append(f"These param or rateParam lines change no yield; check their names: {some(idle)}.")
         return remarks
 
 

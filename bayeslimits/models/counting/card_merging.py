@@ -8,7 +8,7 @@ from itertools import permutations
 
 from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError, unknown
-from bayeslimits.models.constraints import Constraint, Fixed, Normal, Sideband
+from bayeslimits.models.constraints import Constraint, Fixed, Free, Normal, Sideband
 from bayeslimits.models.counting.card_terms import CardTerms
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.formula import Formula
@@ -56,12 +56,25 @@ def agreed_cards(
             claims.setdefault(n.name, []).append(_Claim(label, kinds[n.name], n.constraint, n.name in frozen))
     notes = _signal_notes(cards.values())
     agreed = {name: _agreed(name, own, notes) for name, own in claims.items() if len(own) > 1}
-    return {
-        label: card.with_constraints(
-            {n.name: agreed[n.name] for n in card.nuisances if n.name in agreed and not n.built_in}
-        )
-        for label, card in cards.items()
-    }, notes
+    merged = {}
+    for label, card in cards.items():
+        changed = card.with_constraints({n.name: agreed[n.name] for n in card.nuisances if n.name in agreed})
+        # What a card said about its parameters may not be true beside the others.
+        outdated = parameter_notes([card])
+        merged[label] = replace(changed, notes=tuple(note for note in card.notes if note not in outdated))
+    return merged, [*parameter_notes(merged.values()), *notes]
+
+
+def parameter_notes(cards: Collection[Counting]) -> list[str]:
+    """Remarks on the free parameters without a range, and on those that change nothing in any of the cards."""
+    notes = []
+    free = {n.name: n.constraint for card in cards for n in card.floating if isinstance(n.constraint, Free)}
+    if unbounded := [name for name, constraint in free.items() if constraint.lower == -math.inf]:
+        notes.append(f"As in Combine, these have no range and may be negative: {some(unbounded)}.")
+    named = {name: None for card in cards for name, kind in _terms(card).kinds if kind in ("param", "rateParam")}
+    if idle := [name for name in named if not any(card.reach_of(name) for card in cards)]:
+        notes.append(f"These param or rateParam lines change no yield; check their names: {some(idle)}.")
+    return notes
 
 
 def _terms(card: Counting) -> CardTerms:

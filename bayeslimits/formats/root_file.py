@@ -58,11 +58,16 @@ class RootFile:
         import uproot
 
         with _undamaged():
-            self._folders = {"": _listing(uproot.open(io.BytesIO(file.content)))}
+            self._folders = {"": _listing(uproot.open(io.BytesIO(file.content), use_threads=False))}
         self.repeated: list[str] = []
 
     def __contains__(self, path: str) -> bool:
         return bool(self._keys(path))
+
+    def latest(self, path: str) -> str:
+        """The path of an object's highest cycle, for the formats whose own programs take that one."""
+        keys = self._keys(path)
+        return f"{path};{max(key.fCycle for key in keys)}" if len(keys) > 1 else path
 
     def histogram(self, path: str) -> Histogram:
         if not (keys := self._keys(path)):

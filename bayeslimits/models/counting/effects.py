@@ -42,7 +42,8 @@ class LogScale:
     interpolation: Literal["combine", "histfactory"] = "combine"
 
     def __post_init__(self) -> None:
-        for factor in self.down + self.up:
+        # The bins of a template repeat one factor.
+        for factor in dict.fromkeys(self.down + self.up):
             positive(factor, f"a factor of {self.source!r}")
 
 

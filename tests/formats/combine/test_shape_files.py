@@ -131,6 +131,7 @@ def test_the_first_cycle_that_is_listed_is_taken(card, tmp_path):
     write_root(tmp_path / "in.root", [*OBJECTS.items(), ("sig", [2, 1])])
     assert uproot.open(tmp_path / "in.root")["sig"].values().tolist() == [2, 1]
     assert yields(card(), "sig") == pytest.approx([1, 2])
+    assert RootFile(InputFile.read(tmp_path / "in.root")).latest("sig") == "sig;2"
     assert noted(card(), "several cycles", ": sig.")
     assert yields(card("bin c\n", "shapes sig c in.root sig;2\nbin c\n"), "sig") == pytest.approx([2, 1])
 

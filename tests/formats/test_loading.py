@@ -29,7 +29,8 @@ BLINDABLE = {
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_examples_load_with_or_without_a_suffix(examples_dir, write, name):
+def test_examples_load_with_or_without_a_suffix(examples_dir, write, monkeypatch, name):
+    monkeypatch.chdir(examples_dir)
     path = examples_dir / name
     assert file_kind(path) == "model"
     model = load_points(path)[0].model()

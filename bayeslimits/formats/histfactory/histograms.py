@@ -100,7 +100,7 @@ class Histograms:
             if stated is None and path not in file and name in file:
                 path = name
             with located(f"{path!r} in {file_name}"):
-                histogram = file.histogram(path)
+                histogram = file.histogram(file.latest(path))
                 if size not in (None, len(histogram.contents)):
                     raise InputError(f"it has {len(histogram.contents)} bins, but the channel's data have {size}")
         self._served[key := str(len(self._served))] = _Served(histogram)

@@ -110,6 +110,13 @@ def test_a_changed_root_file_changes_the_model_and_its_hash(project):
     assert first.source.sha256 != second.source.sha256
 
 
+def test_the_latest_cycle_of_a_histogram_is_taken(project, tmp_path, as_pyhf_reads):
+    path = project()
+    with uproot.update(tmp_path / "data" / "shapes.root") as file:
+        file["signal"] = np.array([7.0, 9.0]), np.arange(3.0)
+    assert load(path).samples[0].nominal == as_pyhf_reads(path).samples[0].nominal == 7
+
+
 def test_a_patch_and_a_scan_without_the_files(project, write, tmp_path):
     patch = write("p.json", json.dumps([{"op": "replace", "path": "/channels/0/samples/0/data/0", "value": 9}]))
     points = pickle.dumps(load_points(project(), patch=patch))

@@ -65,8 +65,10 @@ class Integration:
             return Exactly(laplace.coarse.function, _PER_BIN_TOLERANCE if laplace.is_collapsed else _EXACT_TOLERANCE)
         if laplace.edges is not None:
             return WholeRange(density, laplace.edges)
-        jumps = density.model.folding.jumps
-        if density.full.size <= MOST_NUISANCES and not (laplace.mixture or laplace.stiff or jumps):
+        # A narrow window or dip in a mean can lie between the nodes of a fixed rule, whose error would not show it.
+        folding = density.model.folding
+        may_hide = folding.jumps or (folding.has_wild and laplace.folds)
+        if density.full.size <= MOST_NUISANCES and not (laplace.mixture or laplace.stiff or may_hide):
             return Quadrature(laplace.mode_paths[0], laplace.coarse.heights.max())
         return Importance(laplace.sampler, self._request.accuracy.rtol, self._request.rng, is_wary=laplace.is_wary)
 

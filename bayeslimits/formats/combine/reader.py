@@ -68,9 +68,8 @@ def read_datacard(
     model = _with_data(whole, shapes, blind, poi or SIGNAL_STRENGTH)
     # Only now is it known which files were needed.
     source = file.source(repr((mass, keywords)) if mass is not None or keywords else "")
-    return replace(
-        model, source=source, notes=(*model.notes, *parameter_notes([whole]), *templates.notes(), *shapes.notes())
-    )
+    notes = *model.notes, *parameter_notes([whole]), *templates.notes(is_whole=not partial), *shapes.notes()
+    return replace(model, source=source, notes=notes)
 
 
 def _with_data(model: Counting, shapes: ShapeChannels, blind: bool, poi: str) -> Counting:

@@ -94,7 +94,8 @@ class ShapeLines:
                 raise InputError("a bin is too large for single precision; scale the template down")
         return Template(histogram, where)
 
-    def notes(self) -> list[str]:
+    def notes(self, is_whole: bool) -> list[str]:
+        """Remarks on what was read. Unless the card is the whole model, another may use a mass or a keyword."""
         notes = []
         if repeated := dict.fromkeys(n for f in self._files.values() if isinstance(f, RootFile) for n in f.repeated):
             notes.append(
@@ -105,7 +106,7 @@ class ShapeLines:
         channels = {"*", *self._header.channels}
         if idle := [str(line) for (p, c), line in self._lines.items() if p not in processes or c not in channels]:
             notes.append(f"These shapes lines match no process or channel; only a bare * is a wildcard: {some(idle)}.")
-        if unused := [f"${word}" for word in self._words if word not in self._used]:
+        if unused := [f"${word}" for word in self._words if is_whole and word not in self._used]:
             notes.append(f"No template's name holds these, so their values change nothing: {some(unused)}.")
         return notes
 

@@ -39,13 +39,13 @@ class TemplateTable:
 
     def histogram(self, name: str) -> Histogram:
         keys, _, columns = name.partition(",")
-        rows = self._selected(keys.split(":"))
-        self._check_bins(rows)
         values = (columns or _USUAL_COLUMNS).split(":")
         if len(values) != 2:
             raise InputError(f"name two columns after the comma, as in {keys},{_USUAL_COLUMNS}")
         for value in values:
             require_known("column of values (the table's last two)", value, self._names[-2:])
+        rows = self._selected(keys.split(":"))
+        self._check_bins(rows)
         content, variance = map(self._names.index, values)
         contents = [self._number(row, content) for row in rows]
         variances = [self._number(row, variance) if row.cells[variance] else np.nan for row in rows]

@@ -79,6 +79,7 @@ def test_the_mass_and_keywords_fill_both_names(card, files, mass, text):
     model = card("bin c\n", line, mass=mass, keywords={"ERA": "2018", "IDLE": "1"})
     assert yields(model, "sig") == pytest.approx([2, 1])
     assert noted(model, "change nothing: $IDLE.")
+    assert not noted(card(mass=mass, partial=True), "change nothing")
 
 
 def test_rates_and_counts_from_the_templates(card, files):

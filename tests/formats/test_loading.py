@@ -40,7 +40,7 @@ def test_examples_load_with_or_without_a_suffix(examples_dir, write, monkeypatch
 
 def test_the_manual_s_examples_load(write):
     table, simplified, curve = re.findall(
-        r"```\w+\n(.*?)```", (ROOT / "docs/input-formats.md").read_text("utf-8"), re.S
+        r"```(?:csv|json)\n(.*?)```", (ROOT / "docs/input-formats.md").read_text("utf-8"), re.S
     )
     assert len(load(write("t.csv", table)).floating) == 4
     assert load(write("s.json", simplified)).title == json.loads(simplified)["description"]
@@ -48,7 +48,7 @@ def test_the_manual_s_examples_load(write):
 
 
 def test_the_manual_s_curve_gives_the_limit_of_the_counts_behind_it(write):
-    *_, curve = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/input-formats.md").read_text("utf-8"), re.S)
+    *_, curve = re.findall(r"```(?:csv|json)\n(.*?)```", (ROOT / "docs/input-formats.md").read_text("utf-8"), re.S)
     outcome = bl.reporting.summarise(bl.open_curve(write("c.csv", curve)))
     for row in outcome.beliefs[0].rows:
         expected = flat_limit(3, 3.0, 1.0, row.summary.level)

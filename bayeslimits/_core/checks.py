@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from bayeslimits.errors import InputError
 
 type Array = NDArray[Any]
+type ArrayFunction = Callable[[Array], Array]
 
 MAX_COUNT = 1e12
 """The largest count that is accepted."""

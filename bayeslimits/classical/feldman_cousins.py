@@ -14,8 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayeslimits._core import checks
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, non_negative, ordered, positive
 from bayeslimits.classical.inputs import counts, numbers, require_resolvable, tail_chance, two_sided_sigmas
 from bayeslimits.classical.poisson_tails import chance_outside
 from bayeslimits.classical.root_finding import Intervals, first_integer, root, shaped_like
@@ -31,7 +30,7 @@ def feldman_cousins_poisson(n: ArrayLike, b: float, level: float) -> Intervals:
     >>> [round(float(end), 2) for end in feldman_cousins_poisson(6, 3, 0.9)]
     [0.15, 8.47]
     """
-    observed, b, tail = counts(n), checks.non_negative(b, "the background"), _unified_tail(level)
+    observed, b, tail = counts(n), non_negative(b, "the background"), _unified_tail(level)
     require_resolvable(np.maximum(observed, b), "Feldman-Cousins")
     seen = observed.ravel()
     lower = np.zeros_like(seen)
@@ -46,8 +45,8 @@ def feldman_cousins_gaussian(x: ArrayLike, sigma: float, lower: float, upper: fl
     >>> [round(float(end), 2) for end in feldman_cousins_gaussian(2.6, 1, 0, math.inf, 0.9)]
     [1.02, 4.24]
     """
-    measured, sigma, tail = numbers(x, "the measured value"), checks.positive(sigma, "sigma"), _unified_tail(level)
-    lower, upper = checks.ordered(lower, upper, "the physical range")
+    measured, sigma, tail = numbers(x, "the measured value"), positive(sigma, "sigma"), _unified_tail(level)
+    lower, upper = ordered(lower, upper, "the physical range")
     best = np.clip(measured.ravel(), lower, upper)
     overshoot = np.abs(measured.ravel() - best) / sigma
     ample = two_sided_sigmas(level) + 1

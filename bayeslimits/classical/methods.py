@@ -13,10 +13,9 @@ from bayeslimits._core.messages import require_known
 from bayeslimits.classical import constructions
 from bayeslimits.classical.base import Classical, Method, Side, speaking_of
 from bayeslimits.classical.constructions import Construction, on_the_mean
-from bayeslimits.classical.crow_gardner import crow_gardner
 from bayeslimits.classical.hybrid import Hybrid
 from bayeslimits.classical.likelihood_ratio import LikelihoodRatio
-from bayeslimits.classical.poisson_intervals import garwood, garwood_limits, root_n
+from bayeslimits.classical.poisson_intervals import crow_gardner, garwood, garwood_limits, root_n
 from bayeslimits.errors import InputError, NoAnswerError
 from bayeslimits.inference.fit import as_model
 from bayeslimits.models.parameter import Parameter

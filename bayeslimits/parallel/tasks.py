@@ -1,9 +1,8 @@
 """Runs independent tasks in this process, on the local cores, or on a Dask cluster."""
 
-from __future__ import annotations
-
 import os
 import pickle
+import signal
 import sys
 import threading
 import time
@@ -19,7 +18,9 @@ from typing import Any
 
 from bayeslimits._core.checks import whole
 from bayeslimits.errors import InputError, NoAnswerError
-from bayeslimits.parallel.local_pool import Processes, packed
+
+type Progress = Callable[[str], None]
+"""Gets a line of text as the work advances."""
 
 _WORTH_PROCESSES_SECONDS = 3.0
 """Less remaining work than this stays in one process, since a new one imports for 1.3 s before it starts."""
@@ -38,6 +39,13 @@ _MOST_PROCESSES = 1024
 _DEATH = "its worker process died, twice; it may have run out of memory"
 
 _inside_worker = ContextVar("inside_worker", default=False)
+_WORKER_ENVIRONMENT = {
+    **dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
+    # loky restarts a worker that has grown by this many bytes; its default is less than one large fit takes.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9",
+}
+_PARENT_CHECK_SECONDS = 0.5
+"""How often a worker checks that its parent is still there."""
 
 
 def cores() -> int:
@@ -53,7 +61,7 @@ def completed[T, R](
     workers: Any = None,
     *,
     lost: Callable[[str], R] | None = None,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> Iterator[tuple[int, R]]:
     """Yield `(index, function(task))` as the tasks finish. An exception in a task is raised here.
 
@@ -83,25 +91,15 @@ class _Pool:
     """The errors that mean that one worker died, and that the pool goes on."""
 
 
-@dataclass(frozen=True)
-class _Job:
-    index: int
-    call: bytes
-    attempt: int = 1
-
-
 class _Run[T, R]:
     def __init__(
-        self,
-        function: Callable[[T], R],
-        tasks: Iterable[T],
-        lost: Callable[[str], R] | None,
-        progress: Callable[[str], None],
+        self, function: Callable[[T], R], tasks: Iterable[T], lost: Callable[[str], R] | None, progress: Progress
     ) -> None:
         self._function, self._lost, self._progress = function, lost, progress
         self._total = length_hint(tasks) or sys.maxsize
         self._waiting = enumerate(tasks)
-        self._running: dict[Future[bytes], _Job] = {}
+        # For each task that is out: its index, the packed call, and which attempt this is.
+        self._running: dict[Future[bytes], tuple[int, bytes, int]] = {}
         self._begun_here = 0
 
     def results(self, workers: Any) -> Iterator[tuple[int, R]]:
@@ -165,27 +163,27 @@ class _Run[T, R]:
                 self._progress("the Dask scheduler has no workers; waiting for one")
             had_workers = capacity > 0
             for future in wait(self._running, timeout=_POLL_SECONDS, return_when=FIRST_COMPLETED).done:
-                job = self._running.pop(future)
+                index, call, attempt = self._running.pop(future)
                 if future.cancelled():
                     raise NoAnswerError("the tasks were cancelled; the scheduler may have stopped")
                 if not isinstance(error := future.exception(), pool.deaths):
                     if isinstance(error, BrokenExecutor):
                         raise NoAnswerError(f"the executor has broken down: {error}")
-                    yield job.index, pickle.loads(future.result())
-                elif job.attempt < _ATTEMPTS:
-                    self._submit(pool, _Job(job.index, job.call, job.attempt + 1))
+                    yield index, pickle.loads(future.result())
+                elif attempt < _ATTEMPTS:
+                    self._submit(pool, index, call, attempt + 1)
                 elif self._lost:
-                    yield job.index, self._lost(_DEATH)
+                    yield index, self._lost(_DEATH)
                 else:
-                    raise NoAnswerError(f"task {job.index + 1} failed: {_DEATH}")
+                    raise NoAnswerError(f"task {index + 1} failed: {_DEATH}")
 
     def _fill(self, pool: _Pool, capacity: int) -> None:
         for index, task in islice(self._waiting, max(capacity - len(self._running), 0)):
-            self._submit(pool, _Job(index, packed((self._function, task))))
+            self._submit(pool, index, packed((self._function, task)))
 
-    def _submit(self, pool: _Pool, job: _Job) -> None:
+    def _submit(self, pool: _Pool, index: int, call: bytes, attempt: int = 1) -> None:
         try:
-            self._running[pool.executor.submit(_work, job.call)] = job
+            self._running[pool.executor.submit(_work, call)] = index, call, attempt
         except BrokenExecutor as error:
             raise NoAnswerError(f"the executor has broken down: {error}") from None
 
@@ -241,3 +239,70 @@ def _cluster(client: Any) -> _Pool:
         raise NoAnswerError("the connection to the Dask scheduler is closed")
 
     return _Pool(client.get_executor(pure=False), capacity, (KilledWorker,))
+
+
+def packed(content: object) -> bytes:
+    """The content as bytes, so that any executor can carry a lambda or a function from a notebook."""
+    import cloudpickle  # type: ignore[import-untyped]
+
+    try:
+        return cloudpickle.dumps(content)
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(f"this work cannot be sent to another process ({error}); use one worker") from None
+
+
+class Processes(Executor):
+    """Local processes, started on demand, which end with their parent and leave Ctrl-C to it.
+
+    Each has an executor of its own, so that its death costs one task only.
+    """
+
+    def __init__(self) -> None:
+        self._latest: dict[Any, Future[Any]] = {}
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        from loky import ProcessPoolExecutor  # type: ignore[import-untyped]
+
+        for idle in [executor for executor, future in self._latest.items() if future.done()]:
+            try:
+                self._latest[idle] = idle.submit(function, *arguments, **options)
+                return self._latest[idle]
+            except BrokenExecutor:
+                del self._latest[idle]
+                idle.shutdown(kill_workers=True)
+        new = ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT)
+        with _interrupts_held():
+            self._latest[new] = new.submit(function, *arguments, **options)
+        return self._latest[new]
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        for executor in self._latest:
+            executor.shutdown(wait, kill_workers=True)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A process started in here never hears Ctrl-C, even during its imports: its parent ends it."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    # Started later, it would lift the block.
+    resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _follow(parent: int) -> None:
+    """End this worker when its parent has gone, even by SIGKILL."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_PARENT_CHECK_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

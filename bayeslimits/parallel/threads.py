@@ -1,8 +1,8 @@
 """How a fit uses the processor's cores."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -21,11 +21,9 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> AbstractContextManager[Any]:
     """Keep BLAS to one thread. Our matrices are small, so its further threads would only spin."""
-    with _controller().limit(limits=1, user_api="blas"):
-        yield
+    return _controller().limit(limits=1, user_api="blas")
 
 
 def in_parallel[T, R](function: Callable[[T], R], items: Sequence[T], work: float) -> list[R]:
@@ -33,8 +31,6 @@ def in_parallel[T, R](function: Callable[[T], R], items: Sequence[T], work: floa
     threads = min(cores(), len(items), _MOST_THREADS)
     if work < _WORTH_THREADS or threads < 2:
         return [function(item) for item in items]
-    pool = ThreadPoolExecutor(threads)
-    try:
+    with ThreadPoolExecutor(threads) as pool:
+        # After an error or Ctrl-C, `map` cancels the items that have not started.
         return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, ClassVar, Protocol
 
 from bayeslimits._core import notebook
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 
 
 class Context(Protocol):
     """A likelihood, as far as the priors that depend on it are concerned."""
 
-    def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
+    def log_information(self, *, marginal: bool) -> ArrayFunction:
         """log Fisher information against the parameter, with the nuisances nominal or integrated out."""
 
     def log_mass(self, prior: Prior) -> float:

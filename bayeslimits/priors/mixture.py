@@ -1,7 +1,5 @@
 """A weighted sum of priors."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,15 +1,12 @@
 """Priors given by a formal rule: flat, powers of the parameter, and those from the Fisher information."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from bayeslimits._core.checks import Array, finite, non_negative, ordered
+from bayeslimits._core.checks import Array, ArrayFunction, finite, non_negative, ordered
 from bayeslimits.errors import InputError
 from bayeslimits.priors.base import Context, Prior, spelled
 
@@ -176,7 +173,7 @@ class Jeffreys(Prior):
     """
 
     marginal: ClassVar[bool] = False
-    log_information: Callable[[Array], Array] | None = field(default=None, compare=False, kw_only=True)
+    log_information: ArrayFunction | None = field(default=None, compare=False, kw_only=True)
 
     def bind(self, context: Context) -> Prior:
         return replace(self, log_information=context.log_information(marginal=self.marginal))

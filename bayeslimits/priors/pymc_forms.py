@@ -10,7 +10,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Op, vectorize_graph
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits._core.pymc_compat import INTERPRETED, default_transform, interpreted, random_parents
 from bayeslimits.errors import InputError
 
@@ -48,7 +48,7 @@ def with_density(name: str, lower: float, upper: float, log_density: Callable[[A
     return variable
 
 
-def whole_within(name: str, lower: float, upper: float, log_density: Callable[[Array], Array] | None) -> Any:
+def whole_within(name: str, lower: float, upper: float, log_density: ArrayFunction | None) -> Any:
     """An integer variable between bounds that may be infinite. It is flat unless there is a `log_density`."""
     first, last = math.ceil(max(lower, -_LARGEST_WHOLE)), math.floor(min(upper, _LARGEST_WHOLE))
     variable = pm.DiscreteUniform(name, first, last, initval=min(max(1, first), last))
@@ -60,7 +60,7 @@ def whole_within(name: str, lower: float, upper: float, log_density: Callable[[A
 class NumericalDensity(Op):
     """A NumPy log-density of one number, with a central difference as its gradient."""
 
-    def __init__(self, function: Callable[[Array], Array]) -> None:
+    def __init__(self, function: ArrayFunction) -> None:
         self.function = function
 
     def make_node(self, value: Any) -> Any:
@@ -121,7 +121,7 @@ def sample_of(variable: Any, size: int) -> Array | None:
 
 def read_distribution(
     variable: Any, probabilities: Array
-) -> tuple[Callable[[Array], Array], tuple[float, float], tuple[float, ...]]:
+) -> tuple[ArrayFunction, tuple[float, float], tuple[float, ...]]:
     """The log-density, the support and some quantiles of a scalar PyMC distribution."""
     if variable.owner is None or variable.ndim or random_parents(variable):
         raise InputError("a PyMC prior must be a distribution of one number, without random parents")

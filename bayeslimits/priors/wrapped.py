@@ -1,7 +1,5 @@
 """Priors that users bring from elsewhere: a SciPy or PyMC distribution, a function, or a table."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslimits._core.checks import Array, finite, non_negative, ordered
+from bayeslimits._core.checks import Array, ArrayFunction, finite, non_negative, ordered
 from bayeslimits.errors import InputError
 from bayeslimits.priors.base import Prior, spelled
 
@@ -28,9 +26,7 @@ def _require_integer(prior: Prior, integer: bool) -> None:
 class _Opaque(Prior):
     """A prior of which we can only ask for values."""
 
-    @property
-    def is_opaque(self) -> bool:
-        return True
+    is_opaque = True
 
     @property
     def words(self) -> str:
@@ -93,7 +89,7 @@ class FromPyMC(_Opaque):
     distribution: Any
 
     @cached_property
-    def _read(self) -> tuple[Callable[[Array], Array], tuple[float, float], tuple[float, ...]]:
+    def _read(self) -> tuple[ArrayFunction, tuple[float, float], tuple[float, ...]]:
         from bayeslimits.priors.pymc_forms import read_distribution
 
         return read_distribution(self.distribution, _LANDMARK_PROBABILITIES)

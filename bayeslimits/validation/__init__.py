@@ -4,9 +4,8 @@ from bayeslimits.classical.base import Classical
 from bayeslimits.classical.methods import classical
 from bayeslimits.inference.toys.generate import Toys
 from bayeslimits.validation.calibration import Calibration, calibrate
-from bayeslimits.validation.coverage_study.result import Coverage
 from bayeslimits.validation.coverage_study.rule import belt
-from bayeslimits.validation.coverage_study.study import coverage
+from bayeslimits.validation.coverage_study.study import Coverage, coverage
 from bayeslimits.validation.papers.checks import Check, Figure
 from bayeslimits.validation.papers.run import Validation, validate
 

@@ -4,7 +4,9 @@ Draw the parameter mu from its prior, and counts n from the model. If the poster
 P(parameter < mu | n) is uniform between 0 and 1, whatever the model. Kolmogorov's test looks for a departure.
 """
 
+import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +19,10 @@ from bayeslimits.inference.fit import as_model, fit
 from bayeslimits.inference.toys.generate import CountingSimulator, Toys
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Free
+from bayeslimits.models.parameter import Parameter
 from bayeslimits.parallel.tasks import completed
-from bayeslimits.priors import Prior
-from bayeslimits.validation.prior_draws import prior_draws
+from bayeslimits.priors import Flat, InVariable, Mixture, Power, Prior
+from bayeslimits.priors.wrapped import SciPyPrior
 
 _FALSE_ALARM = 1e-3
 """The chance that a sound engine fails the test."""
@@ -123,36 +126,26 @@ def calibrate(
     truths, toys = _simulated(model, chosen, simulations, rng)
     outcomes, which = toys.distinct()
     members = [np.flatnonzero(which == i) for i in range(len(outcomes))]
-    tasks = [
-        _Fit(outcomes.model(model, i), chosen, engine, int(rng.integers(2**31)), truths[own])
-        for i, own in enumerate(members)
-    ]
+    tasks = [(outcomes.model(model, i), int(rng.integers(2**31)), truths[own]) for i, own in enumerate(members)]
     ranks = np.empty(simulations)
-    for i, found in completed(_Fit.ranks, tasks, workers):
+    for i, found in completed(partial(_ranks, chosen, engine), tasks, workers):
         ranks[members[i]] = found
     return _judged(engine, chosen, ranks, toys.observed[sorted(model.signal_bins)].sum(axis=0), len(tasks))
 
 
-@dataclass(frozen=True, eq=False)
-class _Fit:
-    model: Model
-    prior: Prior
-    engine: str
-    seed: int
-    truths: Array
-
-    def ranks(self) -> Array:
-        try:
-            likelihood = fit(self.model, priors=[self.prior], engine=self.engine, rtol=_RTOL, seed=self.seed)
-            posterior = likelihood.posterior(self.prior)
-            posterior.upper_limit()  # Raises if the library would give no result for these counts.
-        except NoAnswerError:
-            return np.full(len(self.truths), np.nan)
-        ranks = posterior.cdf(self.truths)
-        if self.model.parameter.integer:
-            # A whole value owns a stretch of the distribution function; its rank is anywhere within that.
-            ranks = ranks - np.random.default_rng(self.seed).random(len(ranks)) * posterior.pdf(self.truths)
-        return ranks
+def _ranks(prior: Prior, engine: str, task: tuple[Model, int, Array]) -> Array:
+    """The ranks of the true values that gave one outcome. `task` is that outcome's model, a seed and those values."""
+    model, seed, truths = task
+    try:
+        posterior = fit(model, priors=[prior], engine=engine, rtol=_RTOL, seed=seed).posterior(prior)
+        posterior.upper_limit()  # Raises if the library would give no result for these counts.
+    except NoAnswerError:
+        return np.full(len(truths), np.nan)
+    ranks = posterior.cdf(truths)
+    if model.parameter.integer:
+        # A whole value owns a stretch of the distribution function; its rank is anywhere within that.
+        ranks = ranks - np.random.default_rng(seed).random(len(ranks)) * posterior.pdf(truths)
+    return ranks
 
 
 def _simulated(model: Model, prior: Prior, number: int, rng: np.random.Generator) -> tuple[Array, Toys]:
@@ -191,3 +184,62 @@ def _judged(engine: str, prior: Prior, ranks: Array, totals: Array, fits: int) -
     ranks.setflags(write=False)
     distance = float(tests[0].statistic)
     return Calibration(engine, prior.name, ranks, fits, refused, distance, p_value, is_uniform and is_complete, verdict)
+
+
+def prior_draws(prior: Prior, parameter: Parameter, number: int, rng: np.random.Generator) -> Array:
+    """Independent draws from a proper prior, cut to the parameter's range.
+
+    They never touch its `log_density`, so that calibration can find a fault in that.
+    """
+    prior.check_range(parameter.lower, parameter.upper, integer=parameter.integer)
+    return _within(prior, parameter.lower, parameter.upper, parameter.integer, number, rng)
+
+
+def _within(prior: Prior, lower: float, upper: float, integer: bool, number: int, rng: np.random.Generator) -> Array:
+    lower, upper = max(lower, prior.support[0]), min(upper, prior.support[1])
+    if lower >= upper:
+        raise InputError(f"the prior {prior.name} has no weight within the parameter's range")
+    match prior:
+        case Mixture():
+            weights = np.array([weight for weight, _ in prior.parts])
+            parts = zip(prior.parts, rng.multinomial(number, weights / weights.sum()), strict=True)
+            draws = [_within(part, lower, upper, integer, size, rng) for (_, part), size in parts]
+            return rng.permutation(np.concatenate(draws))
+        case InVariable():
+            low, high = sorted(prior.variable.of([lower, upper]))
+            return prior.variable.parameter(_within(prior.prior, low, high, False, number, rng))
+        case Flat() if math.isfinite(upper - lower):
+            if integer:
+                return rng.integers(math.ceil(lower), math.floor(upper), number, endpoint=True).astype(float)
+            return rng.uniform(lower, upper, number)
+        case Power() if not integer:
+            return _power_law(prior, lower, upper, rng.random(number))
+        case SciPyPrior() if integer == prior.is_discrete:
+            law = prior.distribution
+            first, last = law.cdf(math.ceil(lower) - 1 if integer and math.isfinite(lower) else lower), law.cdf(upper)
+            return (law.ppf if hasattr(law, "ppf") else law.icdf)(rng.uniform(first, last, number))
+        case Flat():
+            raise _improper(prior)
+    cure = "a named family, a SciPy distribution, or a bounded flat or power prior"
+    if integer:
+        cure = "a bounded flat prior or a discrete SciPy distribution, as the parameter is an integer"
+    raise NotApplicableError(
+        f"calibration cannot draw from the prior {prior.name} without trusting its density; use {cure}"
+    )
+
+
+def _power_law(prior: Power, lower: float, upper: float, shares: Array) -> Array:
+    power = prior.exponent + 1
+    with np.errstate(divide="ignore"):
+        first, last = np.array([lower, upper]) ** power if power else np.log([lower, upper])
+    if not np.isfinite([first, last]).all():
+        raise _improper(prior)
+    places = first + (last - first) * shares
+    return places ** (1 / power) if power else np.exp(places)
+
+
+def _improper(prior: Prior) -> NotApplicableError:
+    return NotApplicableError(
+        f"calibration draws from the prior, and {prior.name} has no finite integral over the range; "
+        "use a proper one, such as flat:LO,HI"
+    )

@@ -123,11 +123,9 @@ class BetaPrimeMixture(_Mixture):
         return np.where(small == above, special.betaincc(*arguments), special.betainc(*arguments)) @ self.weights
 
     def _bracket(self, p: Array) -> tuple[Array, Array]:
+        ends, index = self.shapes[[0, -1], None], self.tail_index
         with np.errstate(divide="ignore", over="ignore"):
-            first, last = (
-                special.betaincinv(shape, self.tail_index, p) / special.betainccinv(self.tail_index, shape, p)
-                for shape in self.shapes[[0, -1]]
-            )
+            first, last = special.betaincinv(ends, index, p) / special.betainccinv(index, ends, p)
             return self.scale * first / 2, self.scale * last * 2
 
 
@@ -274,12 +272,8 @@ def shortest(posterior: ClosedForm, level: float) -> tuple[float, float]:
     def tilt(share_below: float) -> float:
         return float(np.arctan2(*posterior.pdf(ends(share_below)))) - math.pi / 4
 
-    if tilt(0) >= 0:
-        low, high = ends(0)
-    elif tilt(1) <= 0:
-        low, high = ends(1)
-    else:
-        low, high = ends(brentq(tilt, 0, 1, xtol=1e-300, rtol=1e-13, maxiter=2000))
+    share = 0 if tilt(0) >= 0 else 1 if tilt(1) <= 0 else brentq(tilt, 0, 1, xtol=1e-300, rtol=1e-13, maxiter=2000)
+    low, high = ends(share)
     return float(low), float(high)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from bayeslimits.classical.hybrid_solver import upper_limits
+from bayeslimits.classical.hybrid import upper_limits
 from bayeslimits.classical.poisson_intervals import garwood_limits
 from bayeslimits.classical.poisson_tails import log_poisson_cdf
 from bayeslimits.errors import NoAnswerError

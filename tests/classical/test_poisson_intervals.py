@@ -5,8 +5,8 @@ import pytest
 from scipy import special, stats
 
 from bayeslimits._core.defaults import ONE_SIGMA
-from bayeslimits.classical.crow_gardner import crow_gardner
 from bayeslimits.classical.poisson_intervals import (
+    crow_gardner,
     garwood,
     garwood_limits,
     poisson_likelihood_ratio,

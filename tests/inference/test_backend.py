@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 
-from bayeslimits._core.pymc_compat import distribution_of
+from bayeslimits._core.pymc_compat import INTERPRETED, distribution_of
 from bayeslimits.inference.logdensity.backend.program import Program
 
 
@@ -58,3 +58,14 @@ def test_in_a_slope_zero_times_anything_is_zero():
     found = program(np.array([[0.0, 0.0, 0.0, 2.0]]), np.array([[np.inf, np.nan, 0.0, np.nan]]))
     expected = [[0, 0, 0, np.nan], [0, 0, 0, np.nan], [0, 0, 0, np.inf], [0, 0, 0, 0], [np.inf, np.nan, 0, np.nan]]
     np.testing.assert_array_equal(np.concatenate(found), expected)
+
+
+@pytest.mark.parametrize("axis", [None, 0, -1, (0, 2)])
+@pytest.mark.parametrize("reduction", [pt.argmax, lambda x, axis: pt.grad(pt.prod(x, axis).sum(), x)])
+def test_the_largest_place_and_the_slope_of_a_product_agree_with_pytensor(reduction, axis):
+    array, points = pt.dtensor3(), np.random.default_rng(0).integers(-2, 3, (2, 3, 2, 2, 4)).astype(float)
+    output = reduction(array, axis)
+    (found,) = Program({array: np.ones(points.shape[:3])}, [output])(points)
+    for row, point in np.ndindex(points.shape[3:]):
+        expected = output.eval({array: points[..., row, point]}, mode=INTERPRETED)
+        np.testing.assert_array_equal(found[..., row, point], expected)

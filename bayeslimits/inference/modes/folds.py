@@ -7,21 +7,21 @@ every peak as a local maximum, however narrow it is.
 The means are measured in standard deviations of the data, so the thresholds here hold in any units.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.results.curve.coarse_scan import CoarseScan
 
 type Line = Callable[..., Array]
 """Gives the means at points on one coordinate. With `trace`, it gives the model's intermediate results instead."""
+type BendTest = Callable[[Array, Array, Array, Array], Array]
+"""Says which intervals are bent, from the left, middle and right values and the middle's distance from the chord."""
 
 _FELT = 0.4
 """A change of the means below this many standard deviations cannot make or hide a peak."""
@@ -63,6 +63,10 @@ class Fold:
         return np.interp(places, self.points, np.gradient(self.points))
 
 
+type Folds = Mapping[int, Fold]
+"""The fold of each nuisance that has one, by the nuisance's position."""
+
+
 def parameter_fold(density: Density, coarse: CoarseScan, z: Array) -> Fold:
     """The fold along the parameter, with the nuisances held at `z`. `coarse` must span all its magnitudes."""
 
@@ -71,8 +75,7 @@ def parameter_fold(density: Density, coarse: CoarseScan, z: Array) -> Fold:
 
     line, name = partial(density.means, z=z[:, None]), density.model.parameter.name
     points = _traced(line, height, coarse.points, name)
-    points = _straightened(line, height, _thinned(points, line(points)), name)
-    return Fold(points, _turns(points, line(points)))
+    return _fold_from(line, height, _thinned(points, line(points)), name)
 
 
 def nuisance_folds(density: Density, values: Array, z: Array) -> dict[int, Fold]:
@@ -117,17 +120,16 @@ def _nuisance_fold(density: Density, values: Array, z: Array, index: int, is_wil
         # Means that rise in steep steps can make several peaks without turning.
         valleys = np.concatenate([_valleys(points, own) for own in density.log(values[None], moved(points)[:, None])])
         if valleys.size:
-            points = _straightened(line, height, points, name)
-            return Fold(points, np.union1d(valleys, _turns(points, line(points))))
+            fold = _fold_from(line, height, points, name)
+            return Fold(fold.points, np.union1d(valleys, fold.turns))
     else:
         points = np.linspace(-1, 1, _SMOOTH_POINTS) * (_SMOOTH_REACH + abs(z[index]))
     if len(points) < 3 or not _turns(points, line(points), 2 * _FELT if is_wild else _SMOOTH_FELT).size:
         return None
-    points = _straightened(line, height, points, name)
-    return Fold(points, _turns(points, line(points)))
+    return _fold_from(line, height, points, name)
 
 
-def _traced(line: Line, height: Callable[[Array], Array], points: Array, name: str) -> Array:
+def _traced(line: Line, height: ArrayFunction, points: Array, name: str) -> Array:
     """Points between which every intermediate result of the model is nearly straight.
 
     A bump exp(-u²) is zero at nearly every point that one might try. But u² is not, and refining it finds the bump.
@@ -143,22 +145,17 @@ def _traced(line: Line, height: Callable[[Array], Array], points: Array, name: s
     return _refined(partial(line, trace=True), height, points, is_bent, name)
 
 
-def _straightened(line: Line, height: Callable[[Array], Array], points: Array, name: str) -> Array:
-    """Points between which the means are nearly straight. They crowd towards each turn."""
+def _fold_from(line: Line, height: ArrayFunction, points: Array, name: str) -> Fold:
+    """The fold, with points added until the means are nearly straight between them. They crowd towards each turn."""
 
     def is_bent(left: Array, middle: Array, right: Array, departure: Array) -> Array:
         return _length(departure) > _BENT * _length(right - left) + _FELT
 
-    return _refined(line, height, points, is_bent, name)
+    points = _refined(line, height, points, is_bent, name)
+    return Fold(points, _turns(points, line(points)))
 
 
-def _refined(
-    function: Callable[[Array], Array],
-    height: Callable[[Array], Array],
-    points: Array,
-    is_bent: Callable[[Array, Array, Array, Array], Array],
-    name: str,
-) -> Array:
+def _refined(function: ArrayFunction, height: ArrayFunction, points: Array, is_bent: BendTest, name: str) -> Array:
     """Splits each interval for as long as it `is_bent`, given the function at its ends and middle."""
     found, numbers = [points], _bounded(function(points))
     left, right, at_left, at_right = points[:-1], points[1:], numbers[:, :-1], numbers[:, 1:]

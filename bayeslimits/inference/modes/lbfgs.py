@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.inference.logdensity.density import LogDensity
 from bayeslimits.inference.modes.newton import bounded_step, gradient_at
 
@@ -79,7 +79,7 @@ def climb(
     return ends, heights
 
 
-def _direction(gradient: Array, spread: Callable[[Array], Array], history: deque[tuple[Array, Array, Array]]) -> Array:
+def _direction(gradient: Array, spread: ArrayFunction, history: deque[tuple[Array, Array, Array]]) -> Array:
     direction, shares = gradient.copy(), []
     for move, change, weight in reversed(history):
         shares.append(weight * (move * direction).sum(axis=0))

@@ -68,12 +68,8 @@ class Modes:
 
 def joined(parts: list[Modes]) -> Modes:
     """The rows of all the parts, in order."""
-    return Modes(
-        np.concatenate([part.z for part in parts], axis=1),
-        np.concatenate([part.value for part in parts]),
-        np.concatenate([part.precision for part in parts]),
-        np.concatenate([part.converged for part in parts]),
-    )
+    z, *by_row = zip(*(vars(part).values() for part in parts), strict=True)
+    return Modes(np.concatenate(z, axis=1), *map(np.concatenate, by_row))
 
 
 def find_modes(
@@ -93,13 +89,12 @@ def find_modes(
     z, value = start.copy(), np.full(count, -np.inf)
     found = np.broadcast_to(np.eye(size) if precision is None else precision, (count, size, size)).copy()
     converged = np.zeros(count, dtype=bool)
-    steps = 1 if size <= _FEW else _UPDATES
-    if precision is not None and steps > 1:
+    if precision is not None and size > _FEW:
         height, gradient = gradient_at(target, rows, z)
         inverse = _damped(precision, np.linalg.inv(precision), gradient)
-        z = _descend(target, rows, z, height, gradient, inverse, steps, tolerance)[0]
+        z = _descend(target, rows, z, height, gradient, inverse, tolerance)[0]
     active = np.arange(count)
-    for number in range(_MOST_HESSIANS if steps == 1 else _MOST_LARGE_HESSIANS):
+    for number in range(_MOST_HESSIANS if size <= _FEW else _MOST_LARGE_HESSIANS):
         curvature = _secant_curvature if target.kinked and number >= _SMOOTH_STEPS else _curvature
         value[active], gradient, found[active] = curvature(target, rows[:, active], z[:, active], found[active])
         inverse = np.linalg.inv(found[active])
@@ -112,7 +107,7 @@ def find_modes(
         if active.size:
             inverse = _damped(found[active], inverse[going], gradient[:, going])
             state = z[:, active], value[active], gradient[:, going], inverse
-            z[:, active], reached = _descend(target, rows[:, active], *state, steps, tolerance)
+            z[:, active], reached = _descend(target, rows[:, active], *state, tolerance)
             # No step gains anything at a kink, which is then as good a centre as there is.
             stuck = reached - value[active] <= tolerance * _NO_GAIN
             if target.kinked:
@@ -150,17 +145,10 @@ def bounded_step(direction: Array, z: Array) -> Array:
 
 
 def _descend(
-    target: LogDensity,
-    rows: Array,
-    z: Array,
-    value: Array,
-    gradient: Array,
-    inverse: Array,
-    steps: int,
-    tolerance: float,
+    target: LogDensity, rows: Array, z: Array, value: Array, gradient: Array, inverse: Array, tolerance: float
 ) -> tuple[Array, Array]:
     """Line searches along Newton's direction, with BFGS updates of `inverse` between them."""
-    every = np.arange(z.shape[1])
+    every, steps = np.arange(z.shape[1]), 1 if len(z) <= _FEW else _UPDATES
     with np.errstate(all="ignore"):
         for remaining in reversed(range(steps)):
             direction = (inverse @ gradient.T[:, :, None])[:, :, 0].T

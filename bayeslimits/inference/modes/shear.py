@@ -10,15 +10,13 @@ where the levels are the expected counts on a logarithmic scale. Each step depen
 does not change, so the map is a shear and keeps volumes exactly. A poor one costs time, but never accuracy.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.inference.logdensity import binned
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.per_bin import Integrand
@@ -125,11 +123,7 @@ class Shear:
 
 
 def shear_for(
-    density: Integrand,
-    coarse: CoarseScan,
-    mode_paths: list[ModePath],
-    reference: float,
-    rough: Callable[[Array], Array],
+    density: Integrand, coarse: CoarseScan, mode_paths: list[ModePath], reference: float, rough: ArrayFunction
 ) -> Shear | None:
     """The shear that flattens the sheet; None if that is flat enough already, or will not flatten.
 
@@ -153,10 +147,8 @@ def shear_for(
     if not (stiff := stiffness > _STIFF).any():
         return None
     along, across = (directions[stiff] * spreads).T, directions[stiff] / spreads
-    response, transport = (
-        (patterns[:, stiff] * weights / stiffness[stiff]).T,
-        NuisanceTransport.through(coarse, mode_paths),
-    )
+    response = (patterns[:, stiff] * weights / stiffness[stiff]).T
+    transport = NuisanceTransport.through(coarse, mode_paths)
     anchor = replace(transport, coefficients=transport.coefficients @ across.T)
     shear = Shear(density, anchor, along, across, response, response @ levels(mode.z), spreads)
 
@@ -171,9 +163,8 @@ def _with_stages(shear: Shear, stiffness: Array, values: Array, mode_path: Array
     """Adds stages while they help, as judged at points that would lie on the sheet if it were flat."""
 
     def departures(z: Array) -> Array:
-        return stiffness * (shear.response @ binned.levels(shear.density, values, z)[0] - shear.across @ offsets).std(
-            axis=1
-        )
+        places = shear.response @ binned.levels(shear.density, values, z)[0]
+        return stiffness * (places - shear.across @ offsets).std(axis=1)
 
     left = departures(mode_path + offsets)
     if not (before := left.max()) > _CURVED:
@@ -181,10 +172,8 @@ def _with_stages(shear: Shear, stiffness: Array, values: Array, mode_path: Array
     while len(shear.stages) < _MOST_STAGES and left.max() > _FLAT:
         count = min((np.flatnonzero(left > _NEGLIGIBLE)[-1] + 1, *shear.stages))
         longer = replace(shear, stages=(*shear.stages, int(count)))
-        if (
-            not (less := departures(longer.transformed(values, mode_path + offsets)[0])).max()
-            < left.max() / _GAIN_OF_A_STAGE
-        ):
+        less = departures(longer.transformed(values, mode_path + offsets)[0])
+        if not less.max() < left.max() / _GAIN_OF_A_STAGE:
             break
         shear, left = longer, less
     return shear if left.max() < before / _GAIN_OF_ALL else None

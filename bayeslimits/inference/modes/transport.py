@@ -5,10 +5,9 @@ nuisances made at x becomes z + t(x') - t(x) at x'. That shift keeps volumes, so
 answer. One that follows the posterior gives it with fewer draws.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -38,9 +37,7 @@ class NuisanceTransport:
     coefficients: Array
 
     @classmethod
-    def through(
-        cls, coarse: CoarseScan, mode_paths: Sequence[ModePath], also: Sequence[float] = ()
-    ) -> NuisanceTransport:
+    def through(cls, coarse: CoarseScan, mode_paths: Sequence[ModePath], also: Sequence[float] = ()) -> Self:
         """A first guess from the modes, over the bulk of the likelihood and out to the values in `also`."""
         ends = [coarse.fall(side, DEPTH, outermost=True) for side in (-1, 1)]
         lower, upper = (float(coarse.points[i]) if end is None else end for i, end in zip((0, -1), ends, strict=True))
@@ -51,11 +48,11 @@ class NuisanceTransport:
         modes = mode_paths[0].at(transport.values(x))
         return transport.fitted(x, modes.z, np.exp(np.maximum(modes.value - modes.value.max(), _LOWEST_WEIGHED) / 4))
 
-    def fitted(self, x: Array, z: Array, weights: Array | None = None) -> NuisanceTransport:
+    def fitted(self, x: Array, z: Array, weights: Array | None = None) -> Self:
         """This range, with the least-squares parabolas through the nuisances `z` (size, places) at `x`."""
         return replace(self, coefficients=np.polynomial.polynomial.polyfit(x, z.T, 2, w=weights))
 
-    def along(self, other: NuisanceTransport) -> NuisanceTransport:
+    def along(self, other: Self) -> Self:
         """This range, with the nuisances of a transport that covers another range."""
         return self.fitted(self.place(other.values(STATIONS)), other(STATIONS))
 

@@ -7,7 +7,6 @@ for modes that no fold explains.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +14,14 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.density import LogDensity
-from bayeslimits.inference.modes.folds import Fold
-from bayeslimits.inference.modes.joint_density import Joint
+from bayeslimits.inference.logdensity.per_bin import Integrand
+from bayeslimits.inference.logdensity.unconstrain import Standardiser
+from bayeslimits.inference.modes.folds import Folds
 from bayeslimits.inference.modes.lbfgs import climb
 from bayeslimits.inference.modes.newton import Modes, find_modes
 from bayeslimits.inference.modes.straightened import Straightened
+from bayeslimits.models.constraints import Normal
+from bayeslimits.results.curve.coarse_scan import Extent
 
 LOG_SHARE, SEPARATION = -16.0, 3.0
 """A second mode matters if it has this share of the first one's mass, and is this many standard deviations away."""
@@ -84,7 +86,7 @@ def from_prior_draws(
 
 
 def along_folds(
-    density: LogDensity, joint: Joint | None, values: Array, main: Modes, folds: Mapping[int, Fold], most: int
+    density: LogDensity, joint: Joint | None, values: Array, main: Modes, folds: Folds, most: int
 ) -> tuple[Points, Points, bool]:
     """Find points near other modes, and shoulders: points of the profiles far above the known modes' Gaussians.
 
@@ -113,7 +115,7 @@ def along_folds(
 
 
 def _expanded(
-    density: LogDensity, joint: Joint | None, starts: Points, folds: Mapping[int, Fold], skipped: Array
+    density: LogDensity, joint: Joint | None, starts: Points, folds: Folds, skipped: Array
 ) -> tuple[Points, Points, Array]:
     """Profile through the modes near `starts`, with the parameter free if it can move."""
     if joint is None:
@@ -128,18 +130,14 @@ def _expanded(
 
 
 def _profiled(
-    target: LogDensity, values: Array, homes: Modes, folds: Mapping[int, Fold], skipped: Array
+    target: LogDensity, values: Array, homes: Modes, folds: Folds, skipped: Array
 ) -> tuple[Points, Points, Array]:
     """Profile through each of `homes`, along every fold but the `skipped` one.
 
     Returns their further peaks, their shoulders, and the fold on which each peak lies.
     """
-    lines = [
-        (home, index, fold.points)
-        for home in np.flatnonzero(np.isfinite(homes.value))
-        for index, fold in folds.items()
-        if index != skipped[home]
-    ]
+    allowed = np.flatnonzero(np.isfinite(homes.value))
+    lines = [(home, index, fold.points) for home in allowed for index, fold in folds.items() if index != skipped[home]]
     if not lines:
         return Points.none(target.size), Points.none(target.size), np.empty(0, dtype=int)
     lengths = [len(line[2]) for line in lines]
@@ -161,9 +159,8 @@ def _profiled(
         return squares
 
     drops = homes.value[home] - heights
-    shoulders = (drops < _SHOULDER_DEPTH) & (
-        distances(z, home) / 2 > _SKEW_FACTOR * np.maximum(drops, 0) + _SKEW_MARGIN
-    )
+    gaussian_drops = distances(z, home) / 2
+    shoulders = (drops < _SHOULDER_DEPTH) & (gaussian_drops > _SKEW_FACTOR * np.maximum(drops, 0) + _SKEW_MARGIN)
     last = np.isin(each, np.cumsum(lengths) - 1)
     rises = np.where(np.roll(last, 1), True, heights > np.roll(heights, 1))
     summits = np.flatnonzero(rises & (last | (heights >= np.roll(heights, -1))) & np.isfinite(heights))
@@ -181,3 +178,39 @@ def are_apart(first: Modes, second: Modes) -> Array:
     offsets = (first.z - second.z).T[:, :, None]
     squares = [(offsets * (own.precision @ offsets)).sum(axis=(1, 2)) for own in (first, second)]
     return np.maximum(*squares) > SEPARATION**2
+
+
+class Joint:
+    """A `LogDensity` of the parameter and the nuisances, under a flat prior, for searches that move them together.
+
+    The first coordinate is (value - centre) / width, stretched near a bound so that it has no ends, and the density
+    includes that Jacobian. The `rows` arguments are not used.
+    """
+
+    def __init__(self, density: Integrand, extent: Extent) -> None:
+        self._density, self.size, self.kinked = density, 1 + density.size, density.kinked
+        self._map = Standardiser([Normal(extent.centre, extent.width, extent.lower, extent.upper)])
+        self._centre, self._scale = extent.centre, min(extent.width, (extent.upper - extent.lower) / 2)
+
+    def values(self, points: Array) -> Array:
+        """The parameter at each of `points` (size, any)."""
+        return self._map(points[None, :1]).values[0, 0]
+
+    def points(self, values: Array, z: Array) -> Array:
+        """The points for these values and nuisances. It inverts `values` only away from the bounds."""
+        return np.vstack([(values - self._centre) / self._scale, z])
+
+    def log(self, rows: Array, z: Array) -> Array:
+        flat = z.reshape(self.size, -1)
+        mapped = self._map(flat[None, :1])
+        heights = self._density.log(mapped.values[0], flat[1:, :, None])[:, 0] + mapped.log_jacobian[0]
+        return heights.reshape(z.shape[1:])
+
+    guide = log
+
+    def gradient(self, rows: Array, z: Array) -> tuple[Array, Array]:
+        flat = z.reshape(self.size, -1)
+        mapped = self._map(flat[None, :1], slopes=True)
+        heights, by_value, gradient = self._density.force(mapped.values[0, 0], flat[1:])
+        gradient = np.vstack([by_value * mapped.slope[0] + mapped.jacobian_slope[0], gradient])
+        return (heights + mapped.log_jacobian[0]).reshape(z.shape[1:]), gradient.reshape(z.shape)

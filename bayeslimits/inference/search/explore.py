@@ -4,8 +4,6 @@ One mode of the nuisances is followed along the parameter. Other modes are then 
 the model's form allows a second peak, annealing from the priors checks the outcome, and what it finds is added.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -39,12 +37,10 @@ def explore(density: Integrand, depth: float, rng: np.random.Generator) -> Lapla
         )
     rough = nominal_scan(density.full)
     if not density.size:
-        return LaplaceApproximation(
-            density, rough if density.full is density else marginal_scan(density, [], rough, depth), []
-        )
-    density, mode_path = first_mode_path(
-        density, min(rough.centre + rough.width * (rough.centre == rough.lower), rough.upper)
-    )
+        coarse = rough if density.full is density else marginal_scan(density, [], rough, depth)
+        return LaplaceApproximation(density, coarse, [])
+    start = min(rough.centre + rough.width * (rough.centre == rough.lower), rough.upper)
+    density, mode_path = first_mode_path(density, start)
     laplace = LaplaceApproximation(density, marginal_scan(density, [mode_path], rough, depth), [mode_path])
     require_confined(density, mode_path, laplace.coarse.centre)
     require_true_fall(density, mode_path, laplace.coarse)
@@ -59,9 +55,8 @@ def explore(density: Integrand, depth: float, rng: np.random.Generator) -> Lapla
         best = [log_masses.argmax()]
         mode_path, values = mode_path.through(float(found.values[best][0]), found.modes[best]), found.values[best]
         earlier = found + Found.of(centre := np.array([laplace.coarse.centre]), laplace.mode_paths[0].at(centre))
-        laplace = LaplaceApproximation(
-            density, marginal_scan(density, [mode_path], rough, depth, also=values), [mode_path]
-        )
+        coarse = marginal_scan(density, [mode_path], rough, depth, also=values)
+        laplace = LaplaceApproximation(density, coarse, [mode_path])
         found = search(laplace, folds := folds_of(laplace) | folds, rng, earlier.points)
     laplace = _checked(Forms(replace(laplace, folds=len(folds)), found, folds, rough, depth), rng)
     if density.full.size == 1 and (laplace.mixture or density.kinked):

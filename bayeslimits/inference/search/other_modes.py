@@ -6,7 +6,6 @@ the known mode and has some weight in Laplace's approximation.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,11 +13,10 @@ import numpy as np
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.inference.laplace.coarse_scans import LIMIT_FALL, MOST_NUISANCES
-from bayeslimits.inference.modes.folds import Fold, nuisance_folds
-from bayeslimits.inference.modes.joint_density import Joint
+from bayeslimits.inference.modes.folds import Fold, Folds, nuisance_folds
 from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.newton import Modes, find_modes, joined
-from bayeslimits.inference.search.candidates import LOG_SHARE, Points, along_folds, are_apart, from_prior_draws
+from bayeslimits.inference.search.candidates import LOG_SHARE, Joint, Points, along_folds, are_apart, from_prior_draws
 from bayeslimits.results.curve.coarse_scan import BULK
 
 _DEEPEST = 200.0
@@ -72,7 +70,7 @@ class Found:
             left = left[1:]
         return mode_paths
 
-    def single_flips(self, main: ModePath, folds: Mapping[int, Fold]) -> Found:
+    def single_flips(self, main: ModePath, folds: Folds) -> Found:
         """Keep the modes that differ from `main` along no more than one fold."""
         near = main.at(self.values).z
         flips = sum(fold.piece(self.modes.z[index]) != fold.piece(near[index]) for index, fold in folds.items())
@@ -92,7 +90,7 @@ def folds_of(laplace: LaplaceApproximation) -> dict[int, Fold]:
 
 
 def search(
-    laplace: LaplaceApproximation, folds: Mapping[int, Fold], rng: np.random.Generator, earlier: Points | None = None
+    laplace: LaplaceApproximation, folds: Folds, rng: np.random.Generator, earlier: Points | None = None
 ) -> Found:
     """Find modes other than the first, even those that only take over in a tail. `earlier` adds starting points."""
     density, coarse, mode_path = laplace.density, laplace.coarse, laplace.mode_paths[0]
@@ -137,7 +135,7 @@ def _search_plan(laplace: LaplaceApproximation) -> tuple[Array, int]:
     return np.union1d(values, coarse.marks([_FUNNEL_FALL])), _FUNNEL_CLIMBS * sets
 
 
-def _best_in_each_cell(z: Array, scores: Array, folds: Mapping[int, Fold]) -> Array:
+def _best_in_each_cell(z: Array, scores: Array, folds: Folds) -> Array:
     """Give the position of the point with the highest score in each cell of the folds' grids."""
     order = np.argsort(-np.nan_to_num(scores, nan=-np.inf))
     cells = [np.searchsorted(fold.points, z[index, order]) for index, fold in folds.items()]

@@ -4,9 +4,6 @@ A mixture weighs distant modes well, but no mixture of Gaussians follows a thin 
 cross shallow valleys, and can jump between a few known modes or combine flips of single nuisances.
 """
 
-from __future__ import annotations
-
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,9 +13,10 @@ from bayeslimits._core.checks import Array
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.laplace.approximation import DEEP_VALLEY, LaplaceApproximation
 from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES, coarse_scan_of, marginal_scan
-from bayeslimits.inference.modes.folds import Fold
+from bayeslimits.inference.modes.folds import Folds
 from bayeslimits.inference.modes.mode_path import ModePath
-from bayeslimits.inference.search.mixture_layout import mixture_over
+from bayeslimits.inference.proposals.mixture import MOST_LEADING, Anchors, Mixture, packed
+from bayeslimits.inference.search.candidates import Points
 from bayeslimits.inference.search.other_modes import Found
 from bayeslimits.results.curve.coarse_scan import CoarseScan
 
@@ -30,6 +28,15 @@ _ONE_SIDED_FALL = 2.0
 """A mixture is also scanned two standard deviations from the peak, so that it grows where the limits lie."""
 _SHOULDERS_TRIED = 16
 """Valleys are measured only on the way to so many of the highest points."""
+_FEWEST_LEADING, _TELLING = 3, 2.0
+"""A mixture's components differ in the folded nuisances along which its modes lie so many widths apart. The
+narrowest others fill up the least number."""
+_MODE_WINDOW, _SHOULDER_SPACING = 3.0, 3.0
+"""In cells of a fold's grid: the window about a mode, and the distance between the anchors on a plateau."""
+_MODE_EXTENT = 1.5
+"""A mode this few standard deviations from a weightier one is the same mode."""
+_MOST_ANCHORS = 2000
+"""Every point is weighed against every component, so more would take minutes."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ class Forms:
 
     first: LaplaceApproximation
     found: Found
-    folds: Mapping[int, Fold]
+    folds: Folds
     rough: CoarseScan
     depth: float
 
@@ -64,7 +71,7 @@ class Forms:
     @cached_property
     def _mixed(self) -> LaplaceApproximation:
         """The form with a mixture, for importance sampling."""
-        mixture = mixture_over(self.first, self.found, self.folds)
+        mixture = _mixture_over(self.first, self.found, self.folds)
         also = np.append(self._peak_values, self.first.coarse.marks([_ONE_SIDED_FALL]))
         coarse = coarse_scan_of(mixture.log_mass, self.first.density, self.rough, self.depth, also)
         laplace = replace(self.first, coarse=coarse, mode_paths=self._mode_paths, mixture=mixture)
@@ -135,3 +142,41 @@ class Forms:
         """The values at which the modes were found, but for those within half a width of a weightier one."""
         coarse, values = self.first.coarse, self.found.values[np.argsort(-self.found.modes.log_mass)]
         return values[np.unique(np.rint(2 * (values - coarse.centre) / coarse.width), return_index=True)[1]]
+
+
+def _mixture_over(laplace: LaplaceApproximation, found: Found, folds: Folds) -> Mixture:
+    """Lay out a mixture over the modes and shoulders that a search has found."""
+    density, main, values = laplace.density, laplace.mode_paths[0], np.array([laplace.reference])
+    found = Found.of(values, main.at(values)) + found
+    leading, order = _leading(found.points + found.shoulders, main, folds), np.argsort(-found.modes.log_mass)
+
+    def cells(z: Array) -> Array:
+        """Give the widths of the folds' cells, over which the means are straight, or else those of the priors."""
+        return np.array([folds[i].spacing(z[i]) if i in folds else np.ones(z.shape[1]) for i in leading])
+
+    z, covariances = found.modes.z[:, order], np.linalg.inv(found.modes.precision[order])
+    extents = np.minimum(_MODE_EXTENT * np.sqrt(np.diagonal(covariances, 0, 1, 2)).T[leading], 2 * cells(z))
+    shoulders = found.shoulders.highest_first().z
+    candidates = Anchors(z, extents) + Anchors(shoulders, _SHOULDER_SPACING * cells(shoulders))
+    kept = packed(candidates, leading)
+    if len(kept) > _MOST_ANCHORS:
+        name = density.names[leading[0]]
+        raise IntegrationError(
+            f"the likelihood has thousands of peaks along {name}, which is too many to weigh. Give {name} a narrower "
+            "range, or scan it"
+        )
+    # A mode needs its window only when it fades.
+    anchors = (Anchors(z, _MODE_WINDOW * cells(z)) + Anchors(shoulders, _SHOULDER_SPACING / 2 * cells(shoulders)))[kept]
+    return Mixture(density, main, laplace.reference, leading, anchors)
+
+
+def _leading(points: Points, main: ModePath, folds: Folds) -> Array:
+    """Choose the nuisances in which these points differ most from the first mode, the folded ones first."""
+    near = main.at(np.unique(points.values))
+    own = np.searchsorted(np.unique(points.values), points.values)
+    widths = np.sqrt(np.diagonal(np.linalg.inv(near.precision), axis1=1, axis2=2)).T
+    distances = (np.abs(points.z - near.z[:, own]) / np.minimum(widths[:, own], 1)).max(axis=1)
+    is_folded = np.isin(np.arange(len(distances)), list(folds))
+    telling = is_folded & (distances > _TELLING)
+    order = np.lexsort((-distances / np.minimum(widths.min(axis=1), 1), ~telling))
+    return order[: np.clip(telling.sum(), _FEWEST_LEADING, MOST_LEADING)]

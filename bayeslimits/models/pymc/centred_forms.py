@@ -13,9 +13,6 @@ normal, the score would have the variance v = 1 / (1 + s^2 p) and the mean u = s
 With p = 0 this is the non-centred form, and with a large p the centred one. The Jacobian is exact for any y and p.
 """
 
-from __future__ import annotations
-
-from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,8 +42,10 @@ class PartlyCentred(StandardForm):
     def at_level(self, level: Any) -> Any:
         return level
 
-    @abstractmethod
-    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]: ...
+    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
+        """The m and s of the level's prior. Most distributions have them among their arguments."""
+        location, scale, *_ = self._arguments(inputs)[LOCATIONS.get(self._family, 0) :]
+        return location, scale
 
     def means(self, *inputs: Any) -> list[Any]:
         """What the parents decide: the location, in standard deviations of the measurement, and the log-scale."""
@@ -95,10 +94,6 @@ class Shifted(PartlyCentred):
     lower: Array | None = None
     upper: Array | None = None
 
-    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
-        location, scale, *_ = self._arguments(inputs)[LOCATIONS[self._family] :]
-        return location, scale
-
     def _walls(self, inputs: Any) -> list[tuple[int, Any]]:
         """For each wall, the direction that leads away from it, and its place."""
         walls = ((1, self.lower), (-1, self.upper))
@@ -128,15 +123,8 @@ class Shifted(PartlyCentred):
 class OfLogNormal(PartlyCentred):
     """The level is the logarithm."""
 
-    def level(self, natural: Any) -> Any:
-        return pt.log(natural)
-
-    def at_level(self, level: Any) -> Any:
-        return pt.exp(level)
-
-    def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
-        location, scale = self._arguments(inputs)
-        return location, scale
+    level = staticmethod(pt.log)
+    at_level = staticmethod(pt.exp)
 
 
 class OfGamma(OfLogNormal):
@@ -174,11 +162,8 @@ def _skewed(step: Any) -> tuple[Any, Any]:
 class OfBeta(PartlyCentred):
     """The level is the log-odds."""
 
-    def level(self, natural: Any) -> Any:
-        return pm.math.logit(natural)
-
-    def at_level(self, level: Any) -> Any:
-        return pt.sigmoid(level)
+    level = staticmethod(pm.math.logit)
+    at_level = staticmethod(pt.sigmoid)
 
     def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
         successes, failures = self._arguments(inputs)
@@ -209,12 +194,10 @@ class OfRandomWalk(PartlyCentred):
     """The levels are the first value and the steps, which are independent normals."""
 
     ndim_supp = 1
+    at_level = staticmethod(pt.cumsum)
 
     def level(self, natural: Any) -> Any:
         return pt.concatenate([natural[:1], pt.diff(natural)])
-
-    def at_level(self, level: Any) -> Any:
-        return pt.cumsum(level)
 
     def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
         first, step, count = inputs
@@ -227,12 +210,8 @@ class OfZeroSum(PartlyCentred):
     """The levels are the coordinates within the plane where the elements add up to zero."""
 
     ndim_supp = 1
-
-    def level(self, natural: Any) -> Any:
-        return ZeroSumTransform([-1]).forward(natural)
-
-    def at_level(self, level: Any) -> Any:
-        return ZeroSumTransform([-1]).backward(level)
+    level = staticmethod(ZeroSumTransform([-1]).forward)
+    at_level = staticmethod(ZeroSumTransform([-1]).backward)
 
     def _location_and_scale(self, inputs: Any) -> tuple[Any, Any]:
         return pt.zeros(()), self._arguments(inputs)[0].ravel()[0]

@@ -3,8 +3,6 @@
 Each is exact, so a poor choice costs time but never accuracy. They are PyMC transforms, which NUTS can use too.
 """
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -118,9 +116,8 @@ class NormalScore(StandardForm):
                 return peak, peak - lower, upper - peak
             case pm.Laplace, (peak, scale):
                 return peak, scale, scale
-            case _, (rate, skew, peak):
-                return peak, skew / rate, 1 / (skew * rate)
-        raise AssertionError(self.op)
+        rate, skew, peak = self._arguments(inputs)
+        return peak, skew / rate, 1 / (skew * rate)
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         peak, below, above = self._flanks(inputs)

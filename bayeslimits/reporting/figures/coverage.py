@@ -15,7 +15,7 @@ from bayeslimits.reporting.figures.style import GREY, canvas, line_style, marker
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.quoting import INTERVAL_WORDS
 from bayeslimits.reporting.text.rounding import level_text
-from bayeslimits.validation.coverage_study.result import Coverage
+from bayeslimits.validation.coverage_study.study import Coverage
 
 
 def plot_coverage(results: Coverage | Sequence[Coverage], *, ax: Any = None, look: Look = PLAIN) -> Any:

@@ -2,8 +2,7 @@
 
 from bayeslimits.reporting.text.prose import as_html
 from bayeslimits.reporting.text.tables import NOT_MATHEMATICS
-from bayeslimits.reporting.views import view_of
-from bayeslimits.reporting.views.base import Facts, note_facts
+from bayeslimits.reporting.views.base import Facts, note_facts, view_of
 
 
 def display_html(shown: object) -> str:

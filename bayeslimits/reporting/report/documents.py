@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from bayeslimits.reporting.report.sections import Illustration, Section
 from bayeslimits.reporting.text.latex import number_latex
-from bayeslimits.reporting.text.prose import as_html, as_text
+from bayeslimits.reporting.text.prose import Number, as_html, as_text, pieces
 from bayeslimits.reporting.text.tables import as_latex, macro_name
 
 # A note is for readers of the result, and leaves the checks of the sampler to the page.
@@ -52,7 +52,9 @@ def note(title: str, sections: Sequence[Section]) -> str:
 
 
 def macros(sections: Sequence[Section]) -> str:
-    numbers = {macro_name(number): number for section in sections for number in section.content.quoted_numbers()}
+    contents = [section.content for section in sections]
+    prose = tuple((*own.paragraphs, *(row for table in own.tables for row in table.rows)) for own in contents)
+    numbers = {macro_name(piece): piece for piece in pieces(prose) if isinstance(piece, Number) and piece.macro}
     lines = (rf"\newcommand{{\{name}}}{{{number_latex(number)}}}" for name, number in numbers.items())
     return "% Written by bayeslimits. Each macro works in text and in mathematics.\n" + "\n".join(lines) + "\n"
 

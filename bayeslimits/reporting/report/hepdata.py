@@ -69,8 +69,6 @@ def _curve(likelihood: Likelihood) -> tuple[str, str, Document]:
         name, header, heights = "Likelihood", "-2 ln L", -2 * likelihood.log(values)
         description = f"The likelihood of {parameter.name} as -2 ln L, counted from its minimum."
     figures = [float(f"{height:.6g}") if math.isfinite(height) else MISSING for height in heights]
-    data = {
-        "independent_variables": [_column(parameter.name, parameter.unit, values.tolist())],
-        "dependent_variables": [_column(header, "", figures)],
-    }
+    points = _column(parameter.name, parameter.unit, values.tolist())
+    data = {"independent_variables": [points], "dependent_variables": [_column(header, "", figures)]}
     return name, f"{description} It holds no prior on {parameter.name}.", data

@@ -1,13 +1,13 @@
 """The parts of a report, before any medium is chosen for them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from bayeslimits.reporting.figures.saving import rendered
 from bayeslimits.reporting.look import Look
-from bayeslimits.reporting.text.prose import Number, Prose, pieces
+from bayeslimits.reporting.text.prose import Prose
 from bayeslimits.reporting.text.tables import Table
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior
@@ -64,11 +64,6 @@ class Content:
     notes: Sequence[str] = ()
     facts: Sequence[tuple[str, str]] = ()
     warning: str = ""
-
-    def quoted_numbers(self) -> Iterator[Number]:
-        """The numbers that have a macro."""
-        everything = pieces((*self.paragraphs, *(row for table in self.tables for row in table.rows)))
-        return (piece for piece in everything if isinstance(piece, Number) and piece.macro)
 
 
 @dataclass(frozen=True)

@@ -174,10 +174,8 @@ def impacts(request: Request) -> Content:
     if not likelihood.model.floating:
         raise NotApplicableError("the model has no named nuisances")
     _require_affordable_fit(request, "impacts")
-    refit = is_full or not likelihood.diagnostics.uses_chains
-    study = studies.impacts(
-        likelihood, cl=request.level, refit=refit, workers=None if is_full else 1, progress=request.progress
-    )
+    refit, workers = is_full or not likelihood.diagnostics.uses_chains, None if is_full else 1
+    study = studies.impacts(likelihood, cl=request.level, refit=refit, workers=workers, progress=request.progress)
     notes, changes = [], without_figure(study)
     for reason in dict.fromkeys(row.reason for row in changes):
         names = [row.name for row in changes if row.reason == reason]

@@ -2,20 +2,12 @@
 
 import re
 import unicodedata
+from html.entities import codepoint2name
 
 from bayeslimits.reporting.text.prose import POWER_OF_TEN, Number, one_line
 
-GREEK = dict(
-    zip(
-        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ",
-        re.findall(
-            r"\w+",
-            "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi "
-            "psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega",
-        ),
-        strict=True,
-    )
-)
+GREEK = {letter: codepoint2name[ord(letter)] for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"}
+"""LaTeX's name for each of these letters is the same as HTML's."""
 _SIGNS = {"µ": "mu", "ℓ": "ell", "±": "pm", "×": "times", "≤": "leq", "≥": "geq", "∪": "cup", "→": "to", "∞": "infty"}
 # Each character that is set in mathematics, and how.
 MATH_CHARACTERS = {character: f"\\{name}" for character, name in (GREEK | _SIGNS).items()} | {"−": "-"}

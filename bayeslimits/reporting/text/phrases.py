@@ -79,9 +79,8 @@ def checks_line(outcome: Outcome) -> str:
         worst, ess = max(check.deviation for check in checks), min(check.ess for check in checks)
         joint = all(len(belief.draws["posterior"].data_vars) > 1 for belief in outcome.beliefs)
         source = "the model" if joint else "the parameter alone"
-        lines.append(
-            f"draws of {source} match the curve within {worst:.1f} Monte Carlo errors (effective size {ess:.0f})"
-        )
+        agreement = f"match the curve within {worst:.1f} Monte Carlo errors"
+        lines.append(f"draws of {source} {agreement} (effective size {ess:.0f})")
     if fit := outcome.goodness:
         chance = f"{'=' if fit.p_value else '<'} {p_value_text(fit)}"
         lines.append(f"goodness of fit: posterior predictive p {chance}{', FAILED' * fit.is_poor}")

@@ -4,8 +4,6 @@ import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 from typing import Literal
 
-from bayeslimits._core.defaults import ONE_SIGMA
-
 type Direction = Literal["nearest", "up", "down"]
 
 _MODES = {"nearest": ROUND_HALF_EVEN, "up": ROUND_CEILING, "down": ROUND_FLOOR}
@@ -50,5 +48,5 @@ def with_uncertainty(value: float, uncertainty: float, error: float = 0.0) -> tu
 
 def level_text(level: float) -> str:
     """`90%`, or `68.27%` for one sigma."""
-    digits = 4 if level == ONE_SIGMA or level < 0.999 else 4 + math.floor(-math.log10(1 - level)) - 2
+    digits = 4 if level < 0.999 else 2 + math.floor(-math.log10(1 - level))
     return f"{100 * level:.{max(digits, 4)}g}%"

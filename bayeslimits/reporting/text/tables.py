@@ -1,16 +1,14 @@
 """A table, as LaTeX, Markdown, CSV and HTML."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
+from bayeslimits.reporting.text.labels import symbol_latex
 from bayeslimits.reporting.text.latex import escaped, number_latex
-from bayeslimits.reporting.text.latex_labels import symbol_latex
 from bayeslimits.reporting.text.prose import MISSING, Number, Piece, Prose, Symbol, as_html, as_text, pieces
 
 type Row = dict[str, Prose]
@@ -69,7 +67,7 @@ class Table:
         name: str = "",
         caption: Prose = "",
         asides: Sequence[Row] = (),
-    ) -> Table:
+    ) -> Self:
         """Make a table of some columns of rows that are dictionaries.
 
         Parameters
@@ -91,7 +89,7 @@ class Table:
         cells = tuple(tuple(row.get(title, Number("")) for title in columns) for row in every)
         return cls(name, caption, tuple(columns), cells, bool(asides))
 
-    def retitled(self, titles: Mapping[Any, str]) -> Table:
+    def retitled(self, titles: Mapping[Any, str]) -> Self:
         """Give some columns other titles.
 
         Parameters

@@ -2,6 +2,8 @@
 
 To show a new kind of result, derive a class from `View`, decorate it with `@view_of.register(TheResult)`, and import
 its module in this package's `__init__`.
+
+The simplest views are here too: those of priors, models and likelihoods, which a notebook shows before any limit.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,8 +13,9 @@ from typing import Any
 
 from bayeslimits.errors import InputError
 from bayeslimits.models.base import Model
+from bayeslimits.priors.base import Prior
 from bayeslimits.reporting.look import Look
-from bayeslimits.reporting.text.phrases import named, range_text
+from bayeslimits.reporting.text.phrases import engine_text, likelihood_line, named, prior_words, range_text
 from bayeslimits.reporting.text.tables import Table
 from bayeslimits.reporting.views.as_json import likelihood_json, model_json
 from bayeslimits.results.likelihood import Likelihood
@@ -142,3 +145,23 @@ def model_facts(model: Model) -> Facts:
 
 def note_facts(notes: Iterable[str]) -> Facts:
     return [("Note", note) for note in dict.fromkeys(notes)]
+
+
+@view_of.register(Prior)
+class PriorView(View[Prior]):
+    def subject(self) -> Facts:
+        return [("Prior", prior_words(self.result))]
+
+
+@view_of.register(Model)
+class ModelView(View[Model]):
+    def subject(self) -> Facts:
+        priors = (prior if isinstance(prior, str) else prior_words(prior) for prior in self.result.priors)
+        return [*model_facts(self.result), ("Priors", "\n".join(priors))]
+
+
+@view_of.register(Likelihood)
+class LikelihoodView(View[Likelihood]):
+    def subject(self) -> Facts:
+        own = ("Likelihood", likelihood_line(self.result, None)), ("Engine", engine_text(self.result))
+        return [*model_facts(self.result.model), *own]

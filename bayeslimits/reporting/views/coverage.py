@@ -13,7 +13,7 @@ from bayeslimits.reporting.text.rounding import last_place, level_text, pdg_plac
 from bayeslimits.reporting.text.tables import Table
 from bayeslimits.reporting.views.as_json import plain
 from bayeslimits.reporting.views.base import Block, Facts, Heading, StudyView, view_of
-from bayeslimits.validation.coverage_study.result import Coverage
+from bayeslimits.validation.coverage_study.study import Coverage
 
 _FINEST_PLACE = -2
 """Coverage is given to a hundredth of a per cent at best, although an exact sum knows more digits."""

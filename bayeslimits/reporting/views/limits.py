@@ -1,5 +1,6 @@
-"""The views of credible and classical limits: an `Outcome`, or a single `Posterior`."""
+"""The views of credible and classical limits: an `Outcome` with its goodness of fit, or a single `Posterior`."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,14 +13,14 @@ from bayeslimits.reporting.text.digits import Digits, SummaryText, error_text, s
 from bayeslimits.reporting.text.phrases import checks_line, likelihood_line, named, prior_words
 from bayeslimits.reporting.text.prose import Number, Quantity, numbers, titled
 from bayeslimits.reporting.text.quoting import case_name, variable_suffix
-from bayeslimits.reporting.text.rounding import level_text, rounded, significant
+from bayeslimits.reporting.text.rounding import level_text, rounded, significant, with_uncertainty
 from bayeslimits.reporting.text.tables import Row, Table
 from bayeslimits.reporting.views.as_json import likelihood_json, plain
 from bayeslimits.reporting.views.base import Block, Facts, Heading, View, model_facts, view_of
-from bayeslimits.reporting.views.goodness import counts_table
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior, numerics_of
 from bayeslimits.results.summary import Summary
+from bayeslimits.studies.goodness import GoodnessOfFit, Prediction
 from bayeslimits.studies.outcome import Belief, Credible, Outcome
 
 _QUOTED_COLUMNS = "Prior", "Level", "Upper limit", "Lower limit", "Central", "Shortest"
@@ -61,7 +62,7 @@ class OutcomeView(View[Outcome]):
         if fit and fit.is_poor and fit.channels:
             worst = sorted(fit.channels, key=lambda row: -abs(row.observed - row.mean) / (row.upper - row.lower + 1))
             yield Heading("Counts that the fit does not predict")
-            yield counts_table(worst[:_MOST_LISTED]).retitled({"Repeats": "95% of repeats"})
+            yield _counts_table(worst[:_MOST_LISTED]).retitled({"Repeats": "95% of repeats"})
         yield from ("", self.findings())
 
     def json(self) -> dict[str, Any]:
@@ -196,3 +197,18 @@ def cross_check_table(outcome: Outcome) -> Table:
     meaning = "The last column is the worst distance of any quantile, in errors."
     caption = "The upper limit on ", titled(parameter), f", from the curve and from the draws. {meaning}"
     return Table("cross-check", caption, ("Prior", "Level", "Curve", "ArviZ", "Error", "Distance"), rows)
+
+
+@view_of.register(GoodnessOfFit)
+class GoodnessView(View[GoodnessOfFit]):
+    def tables(self) -> list[Table]:
+        return [_counts_table(self.result.channels)]
+
+
+def _counts_table(channels: Iterable[Prediction]) -> Table:
+    rows = []
+    for row in channels:
+        repeats = f"[{math.floor(row.lower)}, {math.ceil(row.upper)}]"
+        rows.append((row.channel, *numbers(f"{row.observed:.10g}", *with_uncertainty(row.mean, row.sd), repeats)))
+    caption = "Observed counts, the posterior mean and sd of the expected ones, and the range of 95% of repeats."
+    return Table("counts", caption, ("Channel", "Observed", "Predicted", "sd", "Repeats"), rows)

@@ -42,11 +42,8 @@ class PriorsView(StudyView[PriorSensitivity]):
             yield [*((mark, reason) for reason, mark in marks.items()), ("Verdict", study.verdict)]
 
     def json(self) -> dict[str, Any]:
-        rows = [
-            {"method": "bayes", "cl": study.level, **sided(row, study.parameter)}
-            for study in self.result
-            for row in study.rows
-        ]
+        pairs = ((study, row) for study in self.result for row in study.rows)
+        rows = [{"method": "bayes", "cl": study.level, **sided(row, study.parameter)} for study, row in pairs]
         return self._json(verdict=self.result[0].verdict, results=rows)
 
     def figure(self, look: Look) -> Any:

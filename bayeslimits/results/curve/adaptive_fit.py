@@ -9,14 +9,14 @@ lies below the peak, and a deeper one gets a looser tolerance. The thresholds ar
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.results.curve import chebyshev
 from bayeslimits.results.curve.coarse_scan import BULK, FARTHEST, CoarseScan, Extent, Span
 from bayeslimits.results.curve.piecewise import DEGREE, UNKNOWN, Curve, between, coordinate
@@ -47,10 +47,6 @@ class Estimate:
     errors: Array
     scatter: Array
 
-    @classmethod
-    def exact(cls, values: Array) -> Estimate:
-        return cls(values, np.zeros(len(values)), np.zeros((len(values), 0)))
-
 
 class Integrator(Protocol):
     """Gives log L, with the nuisances integrated out, at the nodes that the panels ask for."""
@@ -68,12 +64,12 @@ class Integrator(Protocol):
 class Exactly:
     """An `Integrator` for a function that is known exactly."""
 
-    function: Callable[[Array], Array]
+    function: ArrayFunction
     tolerance: float = 1e-11
     noisy: bool = False
 
     def __call__(self, values: Array, efforts: Array) -> Estimate:
-        return Estimate.exact(self.function(values))
+        return Estimate(self.function(values), np.zeros(len(values)), np.zeros((len(values), 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,13 +217,12 @@ class Panels:
 
     def strengthen(self, values: Array, steps: int) -> bool:
         """More effort on the panels that hold any of these values; says whether any got more."""
-        efforts = [
-            max(p.effort + steps, 1) if np.any((values >= p.left) & (values <= p.right)) else p.effort
-            for p in self.panels
-        ]
-        changed = efforts != [panel.effort for panel in self.panels]
-        self.panels = [p if p.effort == e else replace(p, effort=e) for p, e in zip(self.panels, efforts, strict=True)]
-        return changed
+        before = self.panels.copy()
+        for place, panel in enumerate(before):
+            effort = max(panel.effort + steps, 1)
+            if effort != panel.effort and np.any((values >= panel.left) & (values <= panel.right)):
+                self.panels[place] = replace(panel, effort=effort)
+        return self.panels != before
 
     def resolve(self) -> Curve:
         """Refines until every panel meets its tolerance or a limit of work, and gives the curve."""
@@ -282,20 +277,15 @@ class Panels:
         fits = [self._fits[panel] for panel in self.panels]
         top = max(fit.highest for fit in fits)
         fits = [_levelled(fit) if _is_abyss(fit, top - fit.highest) else fit for fit in fits]
-        edges = [self.panels[0].left, *(panel.right for panel in self.panels)]
+        edges = np.array([self.panels[0].left, *(panel.right for panel in self.panels)])
         anchors = np.array([panel.anchor for panel in self.panels])
-        curve = Curve(
-            np.array(edges),
-            anchors,
-            coordinate(np.array(list(pairwise(edges))), anchors[:, None]),
-            np.array([fit.coefficients for fit in fits]),
-            np.array([fit.error for fit in fits]),
-            np.array([fit.scatter for fit in fits]),
-        )
+        spans = coordinate(np.array(list(pairwise(edges))), anchors[:, None])
+        coefficients, errors = np.array([fit.coefficients for fit in fits]), np.array([fit.error for fit in fits])
+        curve = Curve(edges, anchors, spans, coefficients, errors, np.array([fit.scatter for fit in fits]))
         return continued(curve, self.coarse, walls=np.isneginf([fits[0].ends[0], fits[-1].ends[1]]).tolist())
 
 
-def tabulated(function: Callable[[Array], Array], span: Span, landmarks: Sequence[float] = ()) -> Curve:
+def tabulated(function: ArrayFunction, span: Span, landmarks: Sequence[float] = ()) -> Curve:
     """Any cheap function over the whole of a range, such as a prior's log-density; it may be singular at a bound."""
     lower, upper, width = span.lower, span.upper, min(span.width, (span.upper - span.lower) / 4)
     middle = float(np.clip(span.centre, lower + 2 * width, upper - 2 * width))
@@ -308,9 +298,8 @@ def tabulated(function: Callable[[Array], Array], span: Span, landmarks: Sequenc
         left, right = sorted([middle + side * width, end])
         panels.insert(0 if side < 0 else 2, Panel(left, right, anchor))
     pieces = [piece for panel in panels for piece in _pieces(panel, sorted(landmarks))]
-    return Panels(
-        Exactly(function, _TABLE_TOLERANCE), pieces, replace(span, centre=middle), most_splits=_TABLE_SPLITS
-    ).resolve()
+    integrator = Exactly(function, _TABLE_TOLERANCE)
+    return Panels(integrator, pieces, replace(span, centre=middle), most_splits=_TABLE_SPLITS).resolve()
 
 
 def _fitted(panel: Panel, values: Array, errors: Array, scatter: Array) -> _Fit:

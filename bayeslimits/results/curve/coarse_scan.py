@@ -5,15 +5,14 @@ log L, and a drop is its distance below the highest one. Crossings are interpola
 the parameter for a Gaussian. The counts of points and rounds here are empirical choices.
 """
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.errors import NoAnswerError
 
 FARTHEST = 1e9
@@ -61,27 +60,21 @@ class CoarseScan:
     jump, and its jumps are not refined. `unit` stands in for the width if the function never changes.
     """
 
-    def __init__(
-        self, function: Callable[[Array], Array], lower: float, upper: float, *, is_exact: bool = True
-    ) -> None:
+    def __init__(self, function: ArrayFunction, lower: float, upper: float, *, is_exact: bool = True) -> None:
         self.function, self.lower, self.upper, self.is_exact = function, lower, upper, is_exact
         self._split, self.unit = np.empty((3, 0)), 0.0
         self.landmarks = np.empty(0)
         self.points, self.heights = np.empty(0), np.empty(0)
 
     @classmethod
-    def everywhere(
-        cls, function: Callable[[Array], Array], lower: float, upper: float, landmarks: Sequence[float] = ()
-    ) -> CoarseScan:
+    def everywhere(cls, function: ArrayFunction, lower: float, upper: float, landmarks: Sequence[float] = ()) -> Self:
         """A finished scan of a cheap function, whose narrow features lie at the landmarks."""
         coarse = cls.by_magnitude(function, lower, upper, landmarks)
         coarse.close_in()
         return coarse
 
     @classmethod
-    def by_magnitude(
-        cls, function: Callable[[Array], Array], lower: float, upper: float, landmarks: Sequence[float] = ()
-    ) -> CoarseScan:
+    def by_magnitude(cls, function: ArrayFunction, lower: float, upper: float, landmarks: Sequence[float] = ()) -> Self:
         """A first scan of a cheap function, at every power of ten away from zero and from each bound."""
         coarse = cls(function, lower, upper)
         distances = 10.0 ** np.arange(-_DECADES, _DECADES + 1)

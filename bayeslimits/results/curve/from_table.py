@@ -4,16 +4,13 @@ log L is interpolated by cubics. Each kind of cubic is tried with every second p
 predicts those points is used. Its misses give the curve's error.
 """
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.interpolate import CubicSpline, PchipInterpolator
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits._core.defaults import DEFAULT_SEED
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.models.base import Model
@@ -38,7 +35,7 @@ class CurveOnly(JointSource):
 
     parts: tuple[Likelihood, ...] = ()
 
-    def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
+    def log_information(self, *, marginal: bool) -> ArrayFunction:
         if not self.parts:
             raise NotApplicableError(
                 "the jeffreys and reference priors need the model, and a table holds only its curve"

@@ -6,15 +6,12 @@ d^(a - 1) in the distance d to an end, the last sliver, called a cap, is integra
 There is no integral if a is not positive.
 """
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.errors import ImproperPosteriorError, InputError, NoAnswerError
 from bayeslimits.results.curve import chebyshev
 
@@ -69,7 +66,7 @@ class Distribution:
     its relative error.
     """
 
-    def __init__(self, log_density: Callable[[Array], Array], lower: float, upper: float, landmarks: Array) -> None:
+    def __init__(self, log_density: ArrayFunction, lower: float, upper: float, landmarks: Array) -> None:
         self._log_density, self.lower, self.upper = log_density, lower, upper
         edges = np.unique(np.concatenate([[lower, upper], landmarks[(landmarks > lower) & (landmarks < upper)]]))
         (first, *low_cap), (last, *high_cap) = self._cap(lower, edges[1]), self._cap(upper, edges[-2])

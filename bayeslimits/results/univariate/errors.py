@@ -5,14 +5,11 @@ below q, the influence is 1[mu <= q] - cdf(q), and for the mean it is mu - mean.
 Sampling errors keep their signs within each replicate, and the replicates add in quadrature.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.priors import Prior
 from bayeslimits.results.curve.piecewise import UNKNOWN
 from bayeslimits.results.likelihood_curve import LikelihoodCurve
@@ -36,7 +33,7 @@ class Propagation:
 
     likelihood: LikelihoodCurve
     prior: Prior
-    in_parameter: Callable[[Array], Array] = np.asarray
+    in_parameter: ArrayFunction = np.asarray
 
     def response(self, shape: Shape, influence: Array, *, bounds: bool = True) -> Array:
         """The error of each figure that changes by the mean of influence * (change in log L)."""

@@ -1,11 +1,10 @@
 """The distribution of a parameter that takes whole values."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.results.univariate.continuous import Divergence, Pieces, checked
 
@@ -24,7 +23,7 @@ class Lattice:
 
     error = 1e-14
 
-    def __init__(self, log_density: Callable[[Array], Array], lower: float, upper: float, landmarks: Array) -> None:
+    def __init__(self, log_density: ArrayFunction, lower: float, upper: float, landmarks: Array) -> None:
         lower, upper = math.ceil(lower), math.floor(upper)
         if upper - lower > _ALL_LISTED:
             probes = np.unique(np.clip(np.rint(np.append(landmarks, [lower, upper])), lower, upper))

@@ -5,8 +5,6 @@ only if the two agree on it, and their difference joins its error. Each figure i
 leave a limit sound and the mean undefined.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -48,10 +46,8 @@ def pairs_of(build: Callable[[float, float], Shape], lower: float, upper: float,
     """Shapes with a far and a nearer cut-off. `origin` and `unit` are first guesses of the bulk's place and size."""
 
     def cut(multiple: float) -> Shape:
-        reach = multiple * unit
-        return build(
-            lower if math.isfinite(lower) else origin - reach, upper if math.isfinite(upper) else origin + reach
-        )
+        start, end = origin - multiple * unit, origin + multiple * unit
+        return build(lower if math.isfinite(lower) else start, upper if math.isfinite(upper) else end)
 
     first = cut(_PRACTICAL[0])
     distances = np.abs(first.nodes - origin) / unit

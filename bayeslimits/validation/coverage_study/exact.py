@@ -8,6 +8,7 @@ interpolated linearly between nodes in x, so that the integral is a sum of diffe
 
 import math
 from abc import ABC, abstractmethod
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -135,10 +136,7 @@ def _possible_counts(simulator: CountingSimulator, true: Array) -> Array | None:
     lasts = first_integer(lambda n: log_poisson_sf(n, most) < _LOG_NEGLIGIBLE, zero)
     if np.log(lasts - firsts + 1).sum() > math.log(MOST_OUTCOMES):
         return None
-    counts = np.zeros((0, 1))
-    for own in map(np.arange, firsts, lasts + 1):
-        counts = np.vstack([np.repeat(counts, len(own), axis=1), np.tile(own, counts.shape[1])])
-    return counts
+    return np.array(list(product(*map(np.arange, firsts, lasts + 1)))).T
 
 
 class _Counted(Ensemble):
@@ -213,10 +211,8 @@ class _Measured(Ensemble):
     def _covered(self, true: Array) -> Array:
         (lower, upper), value = self._finite_ends(), true[:, None, None]
         starts, stops = np.stack([_not_negative(value - lower), _not_negative(upper - value)], axis=1)
-        start, stop = (
-            special.ndtr((self._nodes[:-1] + share * np.diff(self._nodes) - value) / self._sigma)
-            for share in (starts.max(axis=0), stops.min(axis=0))
-        )
+        shares = np.array([starts.max(axis=0), stops.min(axis=0)])
+        start, stop = special.ndtr((self._nodes[:-1] + shares * np.diff(self._nodes) - value) / self._sigma)
         return np.nansum(np.maximum(stop - start, 0), axis=(1, 2))
 
 

@@ -1,12 +1,10 @@
 """A rule turns data into an interval: a Bayesian or classical method, the sensitivity bound, or a user's function."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast, get_args
+from typing import Any, Self, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,7 +51,7 @@ class Rule:
     prior: Prior | None
 
     @classmethod
-    def of(cls, model: Any, method: str | Function, kind: str, level: float | str, prior: Any) -> Rule:
+    def of(cls, model: Any, method: str | Function, kind: str, level: float | str, prior: Any) -> Self:
         if not callable(method) and method not in METHODS:
             raise unknown("method", str(method), METHODS)
         require_known("interval", kind, KINDS)

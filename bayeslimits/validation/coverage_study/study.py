@@ -1,28 +1,28 @@
 """How often an interval holds the true value."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from bayeslimits._core import notebook
 from bayeslimits._core.checks import Array, check_seed, whole
 from bayeslimits._core.defaults import DEFAULT_SEED
 from bayeslimits._core.messages import some
 from bayeslimits.classical.inputs import numbers
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
-from bayeslimits.inference.toys.free_factors import factor_notes, free_factors, with_factors
+from bayeslimits.inference.toys.free_factors import FreeFactor, factor_notes, free_factors, with_factors
 from bayeslimits.inference.toys.generate import simulator_of
 from bayeslimits.inference.toys.regions import TRIAL_TOYS, batch_obstacle
 from bayeslimits.models.constraints import Sideband
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.parallel.tasks import check_workers
+from bayeslimits.parallel.tasks import Progress, check_workers
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.validation.coverage_study.exact import Ensemble, exact_ensemble
-from bayeslimits.validation.coverage_study.result import Coverage
 from bayeslimits.validation.coverage_study.rule import Function, Rule
 from bayeslimits.validation.coverage_study.toys import Simulation
 
@@ -34,6 +34,81 @@ _SAME_MINIMUM = 0.1
 """Minima of the coverage that differ by less than this share of its error are equal, and the first is reported."""
 _WORTH_A_NOTE = 1e-6
 """If a larger share of the outcomes has no interval, a note says so."""
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """How often one kind of interval holds the true value. Get one from `coverage`.
+
+    Attributes
+    ----------
+    parameter : Parameter
+        The parameter of interest.
+    method : str
+        The name of the method, or of the user's function.
+    prior : str or None
+        The name of the prior, for a credible interval.
+    interval : str
+        The kind of interval, such as `upper` or `central`.
+    level : float
+        The level with which the coverage is compared. The sensitivity bound does not depend on it.
+    true : ndarray
+        The true values. The next four arrays have one entry for each.
+    coverage : ndarray
+        The share of repeated experiments whose interval holds the true value.
+    error : ndarray
+        The binomial standard error of toys, or a bound on the numerical error of an exact result.
+    mean_length : ndarray
+        The mean length of the intervals within the parameter's range, over the outcomes that have one.
+    without_interval : ndarray
+        The share of outcomes that have no interval, and so do not cover.
+    worst, worst_at : float
+        The least coverage, and the true value at which it occurs. An exact result also looks between the values
+        of `true`.
+    undercovers : bool
+        Whether the coverage is below the level somewhere, by more than its errors can explain.
+    verdict : str
+        The finding, as a sentence.
+    toys : int or None
+        The number of toys for each true value, or None for an exact result.
+    curve : tuple of ndarray, or None
+        For an exact result, rising true values with one on each side of every jump, and the coverage at them.
+    notes : tuple of str
+        The conventions that were applied.
+    free_factors : tuple of FreeFactor
+        The true values that the free factors were given.
+    """
+
+    _repr_html_ = notebook.html_of
+
+    parameter: Parameter = field(repr=False)
+    method: str
+    prior: str | None
+    interval: str
+    level: float
+    true: Array = field(repr=False)
+    coverage: Array = field(repr=False)
+    error: Array = field(repr=False)
+    mean_length: Array = field(repr=False)
+    without_interval: Array = field(repr=False)
+    worst: float
+    worst_at: float
+    undercovers: bool
+    verdict: str
+    toys: int | None
+    curve: tuple[Array, Array] | None = field(repr=False)
+    notes: tuple[str, ...] = field(repr=False)
+    free_factors: tuple[FreeFactor, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        arrays = self.true, self.coverage, self.error, self.mean_length, self.without_interval
+        for array in (*arrays, *(self.curve or ())):
+            array.setflags(write=False)
+
+    @property
+    def label(self) -> str:
+        """The method, with its prior if it has one."""
+        return self.method if self.prior is None else f"{self.method}, prior {self.prior}"
 
 
 def coverage(
@@ -49,7 +124,7 @@ def coverage(
     assume: Mapping[str, float] | None = None,
     seed: int = DEFAULT_SEED,
     workers: Any = None,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> Coverage:
     """Find the share of repeated experiments whose interval holds the true value of the parameter.
 
@@ -172,19 +247,15 @@ def _exact(ensemble: Ensemble, true: Array) -> Coverage:
     )
 
 
-def _simulated(
-    simulation: Simulation, true: Array, toys: int, workers: Any, progress: Callable[[str], None]
-) -> Coverage:
+def _simulated(simulation: Simulation, true: Array, toys: int, workers: Any, progress: Progress) -> Coverage:
     rule, (covered, missing, total_length) = simulation.rule, simulation.totals(true, toys, workers, progress)
     shares, lowest = covered / toys, int(covered.argmin())
     # Half a toy on each side keeps the error above zero where every toy covers.
     softened = (covered + 0.5) / (toys + 1)
     errors = np.sqrt(softened * (1 - softened) / toys)
     undercovers = bool(special.bdtr(covered[lowest], toys, rule.level) * len(true) < _FALSE_ALARM)
-    least = (
-        f"the least coverage is {_percent(shares[lowest])} ± {100 * errors[lowest]:.2g}%, "
-        f"at {rule.model.parameter.name} = {true[lowest]:.5g}"
-    )
+    share = f"{_percent(shares[lowest])} ± {100 * errors[lowest]:.2g}%"
+    least = f"the least coverage is {share}, at {rule.model.parameter.name} = {true[lowest]:.5g}"
     if undercovers:
         verdict = f"Undercovers at {_percent(rule.level)}: {least}, which is too low for chance."
     else:

@@ -1,7 +1,7 @@
 """The checks that `validate` makes, and the tolerance of each kind of figure in them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.inference.fit import fit
 from bayeslimits.results.likelihood import Likelihood
-from bayeslimits.results.posterior import Posterior
 
 ERRORS_ALLOWED = 4.0
 """Reported errors are standard errors or better. Four of them keep a hundred comparisons from failing by chance."""
@@ -72,11 +71,9 @@ class Check:
     def passed(self) -> bool:
         """Whether no route refused, and every two agree within the sum of their tolerances."""
         given = [figure for figure in self.figures if figure is not None]
-        return len(given) > 1 and all(
-            a.value is not None and b.value is not None and abs(a.value - b.value) <= a.tolerance + b.tolerance
-            for a in given
-            for b in given
-        )
+        values = np.array([figure.value for figure in given], dtype=float)  # A refusal becomes NaN, which fails.
+        tolerances = np.array([figure.tolerance for figure in given])
+        return len(given) > 1 and bool(np.all(np.abs(values - values[:, None]) <= tolerances + tolerances[:, None]))
 
 
 def printed(text: str, plus: float = 0.0) -> Figure:
@@ -92,10 +89,6 @@ def numerical(value: float, error: float) -> Figure:
     return Figure(float(value), ERRORS_ALLOWED * float(error))
 
 
-def upper_limit(posterior: Posterior, level: float) -> Figure:
-    return numerical(posterior.upper_limit(level), posterior.error(level))
-
-
 def log_ratio_error(likelihood: Likelihood, first: float, second: float) -> float:
     """The error of the curve's log L(first) - log L(second)."""
     values, curve = np.array([first, second], dtype=float), likelihood.curve
@@ -109,25 +102,28 @@ class Fits:
     found: dict[str, Likelihood | NoAnswerError]
 
     def check(
-        self,
-        source: str,
-        quantity: str,
-        read: Reader,
-        closed_form: Any,
-        published: Figure | None = None,
-        note: str = "",
+        self, source: str, quantity: str, read: Reader, closed: Any, published: Figure | None = None, note: str = ""
     ) -> Check:
-        """Compare the figure that `read` takes from each engine's fit with a closed form and a published value."""
-        check = Check(source, quantity, published, None if closed_form is None else exact(closed_form), note=note)
+        """Compare the figure that `read` takes from each engine's fit with a `closed` form and a published value."""
+        routes: dict[str, Figure] = {}
         for engine, likelihood in self.found.items():
             try:
                 if isinstance(likelihood, NoAnswerError):
                     raise likelihood
-                changes: dict[str, Any] = {engine: read(likelihood)}
+                routes[engine] = read(likelihood)
             except NoAnswerError as error:
-                changes = {engine: Figure(None), "note": f"{check.note} {engine}: {error}.".strip()}
-            check = replace(check, **changes)
-        return check
+                routes[engine], note = Figure(None), f"{note} {engine}: {error}.".strip()
+        return Check(source, quantity, published, exact(closed), **routes, note=note)
+
+    @staticmethod
+    def limit(level: float, prior: str | None = None, side: str = "upper") -> Reader:
+        """The reader of a credible limit, for `check`."""
+
+        def read(likelihood: Likelihood) -> Figure:
+            posterior, below = likelihood.posterior(prior), level if side == "upper" else 1 - level
+            return numerical(getattr(posterior, f"{side}_limit")(level), posterior.error(below))
+
+        return read
 
 
 @dataclass(frozen=True)

@@ -20,16 +20,7 @@ from bayeslimits.models.parameter import Parameter
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.validation import closed_forms
 from bayeslimits.validation.coverage_study.study import coverage
-from bayeslimits.validation.papers.checks import (
-    Bench,
-    Check,
-    Figure,
-    exact,
-    log_ratio_error,
-    numerical,
-    printed,
-    upper_limit,
-)
+from bayeslimits.validation.papers.checks import Bench, Check, Figure, exact, log_ratio_error, numerical, printed
 
 _SENSITIVITY_ERROR = 0.1
 _PARADOX_TOYS = 400_000
@@ -39,6 +30,11 @@ _KOTO = {
     "2021 (arXiv:2411.11237)": (0, 9.33e-10, 0.06e-10, 0.84e-10, "2.2e-9"),
 }
 """For each run: the events, the single-event sensitivity, its statistical and systematic errors, and the 90% limit."""
+_WITH_A_NUISANCE: dict[str, tuple[Poisson, Callable[..., closed_forms.ClosedForm]]] = {
+    "sideband of 4, tau = 2": (Poisson(3, Sideband(4, 2)), partial(closed_forms.sideband, 3, 4, 2)),
+    "S = 1 ± 0.2 (gamma)": (Poisson(3, 1.2, Gamma(1, 0.2)), partial(closed_forms.gamma_sensitivity, 3, 1.2, 1, 0.2)),
+}
+"""Each model, and its posterior as a function of the prior's power."""
 
 
 def neutrino_mass(bench: Bench) -> Iterator[Check]:
@@ -46,28 +42,23 @@ def neutrino_mass(bench: Bench) -> Iterator[Check]:
     model = Gaussian(-54, 30, parameter=Parameter("m2"))
     fits, limit = bench.fits(model, levels=[level]), closed_forms.truncated_gaussian(-54, 30, 0).quantile(level)
     yield Check(source, "m^2, neyman", printed("-16"), _classical_limit(model, "neyman", level))
-    yield fits.check(source, "m^2, flat", lambda found: upper_limit(found.posterior(), level), limit, printed("26.6"))
-    yield fits.check(
-        source,
-        "m, flat in m^2",
-        lambda found: upper_limit(found.posterior().in_terms_of("sqrt"), level),
-        math.sqrt(limit),
-        printed("5.2"),
-    )
+    yield fits.check(source, "m^2, flat", fits.limit(level), limit, printed("26.6"))
+    yield fits.check(source, "m, flat in m^2", partial(_mass_limit, level=level), math.sqrt(limit), printed("5.2"))
+
+
+def _mass_limit(likelihood: Likelihood, level: float) -> Figure:
+    mass = likelihood.posterior().in_terms_of("sqrt")
+    return numerical(mass.upper_limit(level), mass.error(level))
 
 
 def mark_ii(bench: Bench) -> Iterator[Check]:
     source, level = "Cousins, Sec. IV: Mark II's N = 2.8 ± 0.6 light neutrinos, with N at least 3", 0.95
     model = Gaussian(2.8, 0.6, parameter=Parameter("N", 3))
-    yield Check(
-        source,
-        "95% upper limit, neyman",
-        printed("3.9", plus=0.05 * (1 + special.ndtri(level))),
-        _classical_limit(model, "neyman", level),
-        note="Mark II's 3.9 follows from 2.8 ± 0.6 only within their rounding, which its tolerance includes.",
-    )
+    published = printed("3.9", plus=0.05 * (1 + special.ndtri(level)))
+    note = "Mark II's 3.9 follows from 2.8 ± 0.6 only within their rounding, which its tolerance includes."
+    yield Check(source, "95% upper limit, neyman", published, _classical_limit(model, "neyman", level), note=note)
     fits, limit = bench.fits(model, levels=[level]), closed_forms.truncated_gaussian(2.8, 0.6, 3).quantile(level)
-    yield fits.check(source, "95% upper limit, flat", lambda found: upper_limit(found.posterior(), level), limit)
+    yield fits.check(source, "95% upper limit, flat", fits.limit(level), limit)
     wholes = np.arange(3, 20)
     chances = special.softmax(-(((wholes - 2.8) / 0.6) ** 2) / 2)
     for whole, chance in zip(wholes[:3].tolist(), chances, strict=False):
@@ -93,13 +84,9 @@ def uncertain_sensitivity(bench: Bench) -> Iterator[Check]:
     model, plain, variance = Poisson(0, 0, Normal(1, _SENSITIVITY_ERROR)), 2.30, _SENSITIVITY_ERROR**2
     # The formula rounds ln(10) to 2.30, and leaves out the next term of its series.
     tolerance = printed("2.30").tolerance * (1 + plain * variance) + plain**3 * variance**2 / 2
-    yield Check(
-        source,
-        "Eq. 20, no events",
-        Figure(plain * (1 + plain * variance / 2), tolerance),
-        exact(closed_forms.gaussian_sensitivity_limit(0, _SENSITIVITY_ERROR, 0.9)),
-        _classical_limit(model, "cousins-highland", 0.9),
-    )
+    published = Figure(plain * (1 + plain * variance / 2), tolerance)
+    closed = exact(closed_forms.gaussian_sensitivity_limit(0, _SENSITIVITY_ERROR, 0.9))
+    yield Check(source, "Eq. 20, no events", published, closed, _classical_limit(model, "cousins-highland", 0.9))
     for true in (2.28, 2.32):
         quantity = f"% covered by 2.30/S at {true} (toys)"
         yield Check(source, quantity, printed("95"), *_paradox(model, math.log(10), true, bench.seed))
@@ -139,20 +126,8 @@ def koto(bench: Bench) -> Iterator[Check]:
 def nuisances(bench: Bench) -> Iterator[Check]:
     """Closed forms that no paper prints. They are the only rows in which the engines integrate a nuisance out."""
     source = "Closed forms with a nuisance: 90% upper limits for 3 events"
-    cases: dict[str, tuple[Poisson, Callable[..., closed_forms.ClosedForm]]] = {
-        "sideband of 4, tau = 2": (Poisson(3, Sideband(4, 2)), partial(closed_forms.sideband, 3, 4, 2)),
-        "S = 1 ± 0.2 (gamma)": (
-            Poisson(3, 1.2, Gamma(1, 0.2)),
-            partial(closed_forms.gamma_sensitivity, 3, 1.2, 1, 0.2),
-        ),
-    }
     powers = {"flat": 0.0, "inverse-sqrt": -0.5}
-    for name, (model, closed_form) in cases.items():
+    for name, (model, closed_form) in _WITH_A_NUISANCE.items():
         fits = bench.fits(model, priors=list(powers), levels=[0.9])
         for prior, power in powers.items():
-            read = partial(_limit_under, prior=prior)
-            yield fits.check(source, f"{name}, {prior}", read, closed_form(power=power).quantile(0.9))
-
-
-def _limit_under(likelihood: Likelihood, prior: str) -> Figure:
-    return upper_limit(likelihood.posterior(prior), 0.9)
+            yield fits.check(source, f"{name}, {prior}", fits.limit(0.9, prior), closed_form(power=power).quantile(0.9))

@@ -18,17 +18,7 @@ from bayeslimits.models.counting.builders import Poisson
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.validation import closed_forms
 from bayeslimits.validation.coverage_study.study import coverage
-from bayeslimits.validation.papers.checks import (
-    Bench,
-    Check,
-    Figure,
-    Fits,
-    exact,
-    log_ratio_error,
-    numerical,
-    printed,
-    upper_limit,
-)
+from bayeslimits.validation.papers.checks import Bench, Check, Figure, Fits, exact, log_ratio_error, numerical, printed
 
 _EVENTS, _LIMIT_LEVEL = 3, 0.9
 _MODEL = Poisson(_EVENTS)
@@ -73,12 +63,9 @@ def three_events(bench: Bench) -> Iterator[Check]:
     fits = bench.fits(_MODEL, priors=list(_POWERS), levels=[ONE_SIGMA, _LIMIT_LEVEL])
     yield from _intervals(fits)
     yield from _limits(fits)
-    yield fits.check(
-        "Cousins, Eq. 15: a prior flat in 1/mu is 1/mu^2",
-        "90% upper limit for 3 events",
-        lambda likelihood: upper_limit(likelihood.posterior("flat@inverse"), _LIMIT_LEVEL),
-        closed_forms.known_background(_EVENTS, 0, power=-2).quantile(_LIMIT_LEVEL),
-    )
+    source = "Cousins, Eq. 15: a prior flat in 1/mu is 1/mu^2"
+    closed = closed_forms.known_background(_EVENTS, 0, power=-2).quantile(_LIMIT_LEVEL)
+    yield fits.check(source, "90% upper limit for 3 events", fits.limit(_LIMIT_LEVEL, "flat@inverse"), closed)
 
 
 def _intervals(fits: Fits) -> Iterator[Check]:
@@ -94,7 +81,7 @@ def _intervals(fits: Fits) -> Iterator[Check]:
                 assert row.interval
                 closed = np.dot(weights, _closed_likelihood_ratio(ONE_SIGMA)) if method == "likelihood-ratio" else None
                 found = numerical(np.dot(weights, row.interval), row.error)
-                yield _classical_check(source, quantity, published, found, closed)
+                yield Check(source, quantity, published, *_classical_routes(found, closed))
             else:
                 read = partial(_credible_part, prior=prior, kind=kind, weights=weights)
                 closed = np.dot(weights, _closed_interval(prior, kind))
@@ -111,11 +98,10 @@ def _limits(fits: Fits) -> Iterator[Check]:
                 found, closed = numerical(getattr(row, f"{side}_limit"), row.error), None
                 if method == "likelihood-ratio":
                     closed = getattr(_closed_likelihood_ratio(2 * _LIMIT_LEVEL - 1), side)
-                yield _classical_check(source, method, printed(text), found, closed)
+                yield Check(source, method, printed(text), *_classical_routes(found, closed))
             else:
                 closed = closed_forms.known_background(_EVENTS, 0, power=_POWERS[prior]).quantile(below)
-                read = partial(_credible_limit, prior=prior, side=side, below=below)
-                yield fits.check(source, prior, read, closed, printed(text))
+                yield fits.check(source, prior, fits.limit(_LIMIT_LEVEL, prior, side), closed, printed(text))
             yield _covers(source, prior or method, covers, method, prior, side, _LIMIT_LEVEL)
 
 
@@ -123,13 +109,9 @@ def _closed_likelihood_ratio(level: float) -> tuple[Array, Array]:
     return poisson_likelihood_ratio(_EVENTS, 0, two_sided_sigmas(level) ** 2)
 
 
-def _classical_check(
-    source: str, quantity: str, published: Figure | None, found: Figure, closed: float | None
-) -> Check:
+def _classical_routes(found: Figure, closed: float | None) -> tuple[Figure, Figure | None]:
     """A construction is its own closed form. The likelihood ratio is profiled numerically, and has a separate one."""
-    if closed is None:
-        return Check(source, quantity, published, found)
-    return Check(source, quantity, published, exact(closed), found)
+    return (found, None) if closed is None else (exact(closed), found)
 
 
 def _closed_interval(prior: str, kind: str) -> Array:
@@ -156,11 +138,6 @@ def _error_of_estimate(likelihood: Likelihood) -> float:
     step = likelihood.width / 4
     values = likelihood.estimate + step * np.array([-1.0, 0.0, 1.0])
     return step * log_ratio_error(likelihood, values[0], values[2]) / (2 * (likelihood.curve(values) @ [-1, 2, -1]))
-
-
-def _credible_limit(likelihood: Likelihood, prior: str, side: str, below: float) -> Figure:
-    posterior = likelihood.posterior(prior)
-    return numerical(getattr(posterior, f"{side}_limit")(_LIMIT_LEVEL), posterior.error(below))
 
 
 def _covers(source: str, name: str, published: bool, method: str, prior: str | None, kind: str, level: float) -> Check:

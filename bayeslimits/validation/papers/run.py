@@ -1,10 +1,10 @@
 """`validate`: the published figures, recomputed by every route that the library has."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from bayeslimits._core.checks import check_seed
 from bayeslimits._core.defaults import DEFAULT_SEED
+from bayeslimits.parallel.tasks import Progress
 from bayeslimits.validation.papers import cousins_examples, cousins_tables, dagostini
 from bayeslimits.validation.papers.checks import Bench, Check
 
@@ -47,9 +47,7 @@ class Validation:
         return f"<validation: {len(self.checks) - len(self.mismatches)} of {len(self.checks)} checks hold>"
 
 
-def validate(
-    *, nuts: bool = True, seed: int = DEFAULT_SEED, progress: Callable[[str], None] | None = None
-) -> Validation:
+def validate(*, nuts: bool = True, seed: int = DEFAULT_SEED, progress: Progress | None = None) -> Validation:
     """Recompute the published figures of Cousins and D'Agostini, and compare them with closed forms and the engines.
 
     Parameters

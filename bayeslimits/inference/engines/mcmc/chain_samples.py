@@ -1,15 +1,15 @@
-"""What a run of Markov chains has collected, and the tests of whether the chains have converged."""
+"""What Markov chains have collected, whether they have converged, and what their draws teach about the transport."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.inference.engines.mcmc.rao_blackwell import EDGES
+from bayeslimits.inference.modes.straightened import Straightened
 from bayeslimits.inference.modes.transport import DEPTH, NuisanceTransport
 from bayeslimits.results.curve.coarse_scan import CoarseScan
 
@@ -25,6 +25,12 @@ _LEAST_FALL, _NO_FALL = DEPTH - 4, 1
 """An end of the range moves out if log L has fallen by less than the first, and far out if by less than the second."""
 _WIDENING = 0.4
 """The share of its distance from the peak by which an end moves out: an empirical choice."""
+_LONGEST_GRADIENT = 1.5
+"""Gradients above this multiple of the median get less weight. They come from kinks, which no smooth curve removes."""
+_TREND_TERMS = 5
+"""The terms of the polynomial in x that stands for the mean score."""
+_SHRINKAGE = (0.5, 4.0)
+"""The ridge penalties on a and b, in units of nuisances per draw: empirical choices."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,7 @@ class ChainSamples:
     """
 
     transport: NuisanceTransport
-    log_prior: Callable[[Array], Array]
+    log_prior: ArrayFunction
     shares: Array
     states: Array
 
@@ -79,7 +85,7 @@ class ChainSamples:
 
 
 def widened(
-    transport: NuisanceTransport, log_prior: Callable[[Array], Array], shares: Array, coarse: CoarseScan
+    transport: NuisanceTransport, log_prior: ArrayFunction, shares: Array, coarse: CoarseScan
 ) -> NuisanceTransport | None:
     """A transport over a longer range, or None if the chains find that log L has fallen far enough at both ends."""
     middles = ((EDGES[1:] + EDGES[:-1]) / 2).reshape(_STRETCHES, -1).mean(axis=1)
@@ -95,3 +101,26 @@ def widened(
     if ends == [transport.lower, transport.upper]:
         return None
     return replace(transport, lower=ends[0], upper=ends[1]).along(transport)
+
+
+def improved(transport: NuisanceTransport, density: Straightened, x: Array, z: Array) -> NuisanceTransport:
+    """The transport along which the density of the draws `x`, `z` (size, draws) changes most alike.
+
+    A draw's score is d log p / dx along the transport t(x). If all draws at one x had the same score, a single draw
+    would give the whole curve. Adding a + b x to the slope of t adds (a + b x) . gradient to each score, so the a and b
+    that leave the least scatter, about a polynomial trend in x, follow from ridge regression.
+    """
+    _, by_value, gradients = density.force(transport.values(x), z)
+    scores = by_value * transport.stretch(x) + transport.slope(x, gradients)
+    middle, spread, size = x.mean(), x.std() + 1e-9, len(gradients)
+    lengths = np.linalg.norm(gradients / (np.median(np.abs(gradients), axis=1, keepdims=True) + 1e-300), axis=0)
+    weights = np.minimum(1, _LONGEST_GRADIENT * np.median(lengths) / (lengths + 1e-300))[:, None]
+    trend = weights * ((x[:, None] - middle) / spread) ** np.arange(_TREND_TERMS)
+    columns = weights * np.column_stack([gradients.T, (gradients * (x - middle) / spread).T, scores])
+    columns -= trend @ np.linalg.lstsq(trend, columns)[0]
+    gram = columns.T @ columns
+    penalty = np.kron(np.diag(_SHRINKAGE) * size / len(x), gram[:size, :size])
+    penalty += 1e-9 * np.diag(np.diagonal(gram)[:-1] + 1)
+    constant, linear = -np.linalg.solve(gram[:-1, :-1] + penalty, gram[:-1, -1]).reshape(2, size)
+    change = np.array([np.zeros(size), constant - linear * middle / spread, linear / spread / 2])
+    return replace(transport, coefficients=transport.coefficients + change)

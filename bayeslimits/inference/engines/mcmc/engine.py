@@ -1,7 +1,5 @@
 """The two Markov-chain engines: which models each suits, and how it starts. `run.py` then drives the chains."""
 
-from __future__ import annotations
-
 from contextlib import closing, suppress
 
 import numpy as np

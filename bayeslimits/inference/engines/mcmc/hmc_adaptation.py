@@ -6,22 +6,19 @@ the metric, the nuisance transport and the parameter's range. All of these are f
 constants here, which are empirical choices, set the cost and not the distribution that is sampled.
 """
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from bayeslimits._core.checks import Array
-from bayeslimits.inference.engines.mcmc.chain_samples import REPLICATES, ChainSamples, widened
+from bayeslimits._core.checks import Array, ArrayFunction
+from bayeslimits.inference.engines.mcmc.chain_samples import REPLICATES, ChainSamples, improved, widened
 from bayeslimits.inference.engines.mcmc.hmc_kernel import HmcState, Tuning
 from bayeslimits.inference.engines.mcmc.rao_blackwell import CELLS, scatter_along
 from bayeslimits.inference.engines.mcmc.second_process import SecondProcess
-from bayeslimits.inference.engines.mcmc.transport_fit import improved
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.inference.modes.straightened import Straightened
 from bayeslimits.inference.modes.transport import DEPTH, STATIONS, NuisanceTransport
@@ -72,9 +69,8 @@ class Ensemble:
         self._work, self._acceptance = 0.0, math.nan
         self._length = self._longest = _TRAJECTORY
         transport = NuisanceTransport.through(coarse, laplace.mode_paths, also)
-        transport = self._of_modes = transport.fitted(
-            STATIONS, self._density.straight(transport.values(STATIONS), transport(STATIONS))
-        )
+        straight = self._density.straight(transport.values(STATIONS), transport(STATIONS))
+        transport = self._of_modes = transport.fitted(STATIONS, straight)
         axes = laplace.proposal.axes(coarse.centre)
         step = _FIRST_STEP * density.size**-0.25
         tilt, mode_paths = self._tilt(transport), self._mode_paths(transport)
@@ -86,15 +82,12 @@ class Ensemble:
         """The working prior at the stations: flat in the parameter, times a power of 1 / L that lifts the tails."""
         heights = self._laplace.rough(transport.values(STATIONS))
         drops = np.minimum(heights.max() - heights, _SPREAD_DEPTH if self._is_spread else DEPTH)
-        return (1 if self._is_spread else 1 - _TEMPERING) * drops + np.log(
-            transport.stretch(STATIONS) / transport.scale
-        )
+        power = 1 if self._is_spread else 1 - _TEMPERING
+        return power * drops + np.log(transport.stretch(STATIONS) / transport.scale)
 
-    def _mode_paths(self, transport: NuisanceTransport) -> tuple[Callable[[Array], Array], ...]:
-        values, mode_paths = transport.values(STATIONS), self._laplace.mode_paths
-        places = (
-            self._density.straight(values, mode_path.at(values).z) for mode_path in mode_paths if len(mode_paths) > 1
-        )
+    def _mode_paths(self, transport: NuisanceTransport) -> tuple[ArrayFunction, ...]:
+        values, paths = transport.values(STATIONS), self._laplace.mode_paths
+        places = (self._density.straight(values, path.at(values).z) for path in paths if len(paths) > 1)
         return tuple(make_interp_spline(STATIONS, own, k=1, axis=1) for own in places)
 
     def _state(self, rng: np.random.Generator) -> HmcState:
@@ -102,9 +95,8 @@ class Ensemble:
         laplace, count, transport = self._laplace, self.chains, self.tuning.transport
         points = np.append(transport.values(STATIONS), laplace.coarse.centre)
         heights = laplace.rough(points)
-        values = rng.choice(
-            points[heights > heights.max() - (_SPREAD_DEPTH if self._is_spread else _START_DEPTH)], count
-        )
+        depth = _SPREAD_DEPTH if self._is_spread else _START_DEPTH
+        values = rng.choice(points[heights > heights.max() - depth], count)
         modes = [mode_path.at(values) for mode_path in laplace.mode_paths]
         masses = np.array([mode.log_mass for mode in modes])
         which = ((masses > masses.max(axis=0) - _MODE_DEPTH) * rng.random(masses.shape)).argmax(axis=0)
@@ -130,9 +122,8 @@ class Ensemble:
         gradients = self._transitions * (self.tuning.steps + 1)
         evaluations = _GRADIENT_COST * gradients + len(STATIONS) + 2 + self.tuning.crossing_cost
         overhead = self._laplace.density.full.overhead * evaluations
-        return draws * overhead + draws * self.chains * (
-            (self._density.cost + _EACH_EVALUATION) * evaluations + _EACH_DRAW
-        )
+        each_chain = (self._density.cost + _EACH_EVALUATION) * evaluations + _EACH_DRAW
+        return draws * overhead + draws * self.chains * each_chain
 
     def _warm_up(self) -> None:
         windows = list(_WINDOWS)
@@ -151,10 +142,8 @@ class Ensemble:
         options = (learnt.coefficients, (learnt.coefficients + modes) / 2, modes, modes / 2, 0 * modes)
         transports = [replace(learnt, coefficients=option) for option in options]
         x, z = x[-_TRIAL_DRAWS:], z[:, -_TRIAL_DRAWS:]
-        best = min(
-            transports, key=lambda transport: scatter_along(self._density, transport, self.tuning.log_prior, x, z)
-        )
-        self.tuning = replace(self.tuning, transport=best)
+        scatters = [scatter_along(self._density, transport, self.tuning.log_prior, x, z) for transport in transports]
+        self.tuning = replace(self.tuning, transport=transports[scatters.index(min(scatters))])
 
     def _window(self, length: int) -> tuple[Array, Array, Array, Array]:
         """Runs the chains while the step adapts. Returns their x, z and gradients, and their share of the cells."""
@@ -189,15 +178,13 @@ class Ensemble:
         lean = tuning.path.coefficients[1] - transport.coefficients[1] + root[1:, 0] / root[0, 0]
         lean += 2 * x.mean() * (tuning.transport.coefficients[2] - transport.coefficients[2])
         path = replace(transport, coefficients=transport.coefficients + np.outer([0, 1, 0], lean))
-        self.tuning = replace(
-            tuning, transport=transport, path=path, axes=root[1:, 1:], reach=min(abs(root[0, 0]), _MOST_REACH)
-        )
+        reach = min(abs(root[0, 0]), _MOST_REACH)
+        self.tuning = replace(tuning, transport=transport, path=path, axes=root[1:, 1:], reach=reach)
         states = np.vstack([x, z]).reshape(1 + len(z), -1, self.chains)
         jumps = np.square(np.diff(states, axis=1)).mean(axis=(1, 2)) / (2 * states.var(axis=(1, 2)) + 1e-300)
         wanted = math.sqrt(max(_PARAMETER_JUMP / (jumps[0] + 1e-6), _SLOWEST_JUMP / (jumps.min() + 1e-6)))
-        self._longest = float(
-            np.clip(self._length * min(wanted, 2.0), _TRAJECTORY, _MOST_STEPS * tuning.step + _TRAJECTORY)
-        )
+        ceiling = _MOST_STEPS * tuning.step + _TRAJECTORY
+        self._longest = float(np.clip(self._length * min(wanted, 2.0), _TRAJECTORY, ceiling))
         return shares
 
     def _move_ends(self, shares: Array) -> bool:
@@ -250,9 +237,8 @@ def _stint(
         accepted += float(np.mean([state.transition(density, tuning).chance for _ in range(transitions)]))
         shares += state.relocate(density, tuning)
         if is_kept:
-            states.append(
-                np.vstack([state.x, density.transformed(tuning.transport.values(state.x), state.z)]).astype(np.float32)
-            )
+            z = density.transformed(tuning.transport.values(state.x), state.z)
+            states.append(np.vstack([state.x, z]).astype(np.float32))
     return state, shares, states, accepted / len(kept)
 
 

@@ -6,14 +6,13 @@ with probability min(1, exp(-change in H)). A wall is a place where the density 
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.inference.engines.mcmc.rao_blackwell import resample
 from bayeslimits.inference.modes.straightened import Straightened
 from bayeslimits.inference.modes.transport import STATIONS, NuisanceTransport
@@ -53,7 +52,7 @@ class Tuning:
     transport: NuisanceTransport
     path: NuisanceTransport
     tilt: Array
-    mode_paths: tuple[Callable[[Array], Array], ...]
+    mode_paths: tuple[ArrayFunction, ...]
     axes: Array
     reach: float
     step: float
@@ -107,9 +106,8 @@ class HmcState:
             return x, value + tuning.log_prior(x), sign * slope, gradient
 
         step = tuning.step * _LONGEST_STEP * self.rng.random(count) ** _STEP_SKEW
-        step *= np.where(
-            self.rng.random(count) < _SHORT_SHARE, _SHORT_STEP * _SHORT_RANGE ** self.rng.random(count), 1.0
-        )
+        is_short = self.rng.random(count) < _SHORT_SHARE
+        step *= np.where(is_short, _SHORT_STEP * _SHORT_RANGE ** self.rng.random(count), 1.0)
         momentum = self.rng.standard_normal((1 + len(self.z), count))
         unfolded, offsets = self.x, self.z - transport(self.x)
         x, value, slope, gradient = force(unfolded, offsets)

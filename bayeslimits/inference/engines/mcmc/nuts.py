@@ -1,7 +1,6 @@
 """The `nuts` engine: nutpie on the compiled PyMC model. It shares no sampler with the others, and so checks them."""
 
-from __future__ import annotations
-
+import math
 import warnings
 from typing import Any
 
@@ -9,14 +8,13 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import IntegrationError
-from bayeslimits.inference.engines.mcmc.chain_samples import REPLICATES, ChainSamples, widened
+from bayeslimits.inference.engines.mcmc.chain_samples import REPLICATES, ChainSamples, improved, widened
 from bayeslimits.inference.engines.mcmc.rao_blackwell import CELLS, resample
-from bayeslimits.inference.engines.mcmc.transport_fit import improved
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.modes.straightened import Straightened
 from bayeslimits.inference.modes.transport import NuisanceTransport
-from bayeslimits.parallel.threads import cores
+from bayeslimits.parallel.tasks import cores
 from bayeslimits.priors import Flat
 
 _CHAINS = 4
@@ -50,9 +48,8 @@ class Nuts:
         for _ in range(_MOST_PILOTS):
             x, z, divergent = self._run(_PILOT_DRAWS)
             if laplace.density.size:
-                self._transport = improved(
-                    self._transport, Straightened(laplace.density), x.ravel(), z.reshape(len(z), -1)
-                )
+                density = Straightened(laplace.density)
+                self._transport = improved(self._transport, density, x.ravel(), z.reshape(len(z), -1))
             shares = np.histogram(x, CELLS, (-1, 1))[0]
             if longer := widened(self._transport, self._log_prior, shares, laplace.coarse):
                 self._transport = longer
@@ -80,12 +77,10 @@ class Nuts:
         start = self._transport.values(np.clip(centre, -_FURTHEST_START, _FURTHEST_START))
         starts = {self._statement.parameter.name: start[0]}
         if density.size:
-            natural = density.evaluate(
-                Output.NATURAL, start[None], density.natural(laplace.mode_paths[0].at(start).z[..., None])
-            )
-            starts |= {
-                block.variable.name: x[..., 0, 0] for block, x in zip(density.graph.blocks, natural, strict=True)
-            }
+            z = laplace.mode_paths[0].at(start).z[..., None]
+            natural = density.evaluate(Output.NATURAL, start[None], density.natural(z))
+            for block, values in zip(density.graph.blocks, natural, strict=True):
+                starts[block.variable.name] = values[..., 0, 0]
         with warnings.catch_warnings(action="ignore"):
             self._compiled = nutpie.compile_pymc_model(self._statement.model, initial_points=starts)
 
@@ -94,13 +89,11 @@ class Nuts:
         import nutpie
 
         density = self._laplace.density.full
-        options = {"chains": _CHAINS, "cores": min(cores(), _CHAINS), "progress_bar": False, "save_warmup": False}
+        options = {"chains": _CHAINS, "tune": _TUNING_DRAWS, "target_accept": self._accept}
+        options |= {"cores": min(cores(), _CHAINS), "progress_bar": False, "save_warmup": False}
         options["store_unconstrained"] = any(block.natural is not block.value for block in density.graph.blocks)
         try:
-            seed = int(self._rng.integers(2**31))
-            trace = nutpie.sample(
-                self._compiled, draws=draws, tune=_TUNING_DRAWS, seed=seed, target_accept=self._accept, **options
-            )
+            trace = nutpie.sample(self._compiled, draws=draws, seed=int(self._rng.integers(2**31)), **options)
         except RuntimeError as error:
             raise IntegrationError(f"nutpie could not sample the model: {error}") from None
         values = trace["posterior"][self._statement.parameter.name].values
@@ -121,9 +114,8 @@ class Nuts:
         return trace["unconstrained_posterior"][model.rvs_to_values[model[block.variable.name]].name].values
 
     def affordable(self) -> int:
-        return int(
-            min((_BUDGET - self._work) / self._cost, _MOST_NUMBERS / _CHAINS / (self._laplace.density.size + 20))
-        )
+        in_memory = _MOST_NUMBERS / _CHAINS / (self._laplace.density.size + 20)
+        return int(min((_BUDGET - self._work) / self._cost, in_memory))
 
     def sample(self, draws: int) -> ChainSamples:
         density, transport = Straightened(self._laplace.density), self._transport
@@ -134,10 +126,8 @@ class Nuts:
         for replicate, own in enumerate(places):
             offsets = points[:, replicate] - transport(own)
             shares[:, replicate] = resample(density, transport, self._log_prior, own, offsets, self._rng)[1].sum(1)
-        every = -(-draws // _KEPT_DRAWS)
-        return ChainSamples(
-            transport, self._log_prior, shares, np.concatenate([x[None], z])[:, :, ::every].astype(np.float32)
-        )
+        states = np.concatenate([x[None], z])[:, :, :: math.ceil(draws / _KEPT_DRAWS)]
+        return ChainSamples(transport, self._log_prior, shares, states.astype(np.float32))
 
     def diagnostics(self) -> dict[str, float]:
         if self._divergent > _MOST_DIVERGENT * self._total and not self._has_walls:

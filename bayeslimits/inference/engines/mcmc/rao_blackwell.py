@@ -4,13 +4,12 @@ With the offsets u = z - t(x) from the nuisance transport held fixed, p(x | u) i
 Its mean over the draws is the marginal density of x, with far less scatter than a histogram of x has.
 """
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.inference.modes.straightened import Straightened
 from bayeslimits.inference.modes.transport import STATIONS, NuisanceTransport
 
@@ -35,7 +34,7 @@ def _spline_matrix() -> Array:
 def resample(
     density: Straightened,
     transport: NuisanceTransport,
-    log_prior: Callable[[Array], Array],
+    log_prior: ArrayFunction,
     x: Array,
     offsets: Array,
     rng: np.random.Generator,
@@ -73,7 +72,7 @@ def resample(
 
 
 def scatter_along(
-    density: Straightened, transport: NuisanceTransport, log_prior: Callable[[Array], Array], x: Array, z: Array
+    density: Straightened, transport: NuisanceTransport, log_prior: ArrayFunction, x: Array, z: Array
 ) -> float:
     """How much the draws differ in their cumulative shares, with Anderson and Darling's weight on the tails."""
     below = np.cumsum(resample(density, transport, log_prior, x, z - transport(x), np.random.default_rng(0))[1], axis=0)

@@ -3,8 +3,6 @@
 An error falls as one over the root of the draws, so each round is sized from the square of the shortfall.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Protocol
 

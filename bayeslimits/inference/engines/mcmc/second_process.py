@@ -1,7 +1,5 @@
 """A second process for a long fit. Threads would be no use: the arrays are so small that they queue for the GIL."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -12,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayeslimits.errors import InputError
-from bayeslimits.parallel.local_pool import Processes, packed
-from bayeslimits.parallel.tasks import cores
+from bayeslimits.parallel.tasks import Processes, cores, packed
 from bayeslimits.parallel.threads import one_blas_thread
 
 _held: list[Any] = []

@@ -26,8 +26,9 @@ from bayeslimits.inference.logdensity.backend.linear_algebra import matrix_form,
 from bayeslimits.inference.logdensity.backend.rearrangements import broadcast, rearrangement
 from bayeslimits.inference.logdensity.backend.steps import Same, Step, batch_of, for_all, refusal
 
-_SPECIAL, _IN_PYTHON = 30, 1000
-"""The rough cost of a special function, and of one computed number by number, in units of plain arithmetic."""
+_SEVERAL_PASSES, _SPECIAL, _IN_PYTHON = 3, 30, 1000
+"""Rough costs in units of plain arithmetic: of a reduction that takes several passes, of a special function, and of a
+function that is computed number by number."""
 _HIGHEST_PRODUCT = 8
 """Whole powers up to this are products, which are many times faster than `np.power` and lose only a few bits."""
 _UNCHANGING = (SpecifyShape, ScalarFromTensor, TensorFromScalar, ViewOp, DeepCopyOp, ZeroGrad, DisconnectedGrad)
@@ -69,8 +70,7 @@ def _form(op: Any, node: Any, values: list[Any], constant: list[bool], *, requir
             index = (0,) * len(op.drop) + tuple(None if axis == "x" else slice(None) for axis in op.new_order)
             return [Step(lambda value: value.transpose(order)[index], [0])]
         case kind if kind in _REDUCERS:
-            axes = tuple(range(node.inputs[0].ndim) if op.axis is None else op.axis)
-            return [Step(partial(_REDUCERS[kind].reduce, axis=axes), [0]) if axes else Same(0)]
+            return [Step(partial(_REDUCERS[kind].reduce, axis=axes), [0]) if (axes := _axes(op, node)) else Same(0)]
         case kind if (kind is pt.math.Dot or compat.is_sparse_product(op)) and all(x.ndim == 2 for x in node.inputs):
             return [product(values, constant)]
         case kind if kind is Shape:
@@ -90,14 +90,32 @@ def _form(op: Any, node: Any, values: list[Any], constant: list[bool], *, requir
             return None
         case pt.blockwise.Blockwise:
             return _folded(node, values, constant)
-        case pt.extra_ops.CumOp if op.axis is not None:
-            running = np.cumsum if op.mode == "add" else np.cumprod
-            return [Step(partial(running, axis=op.axis % node.inputs[0].ndim), [0])]
+        case pt.extra_ops.CumOp:
+            return [Step(partial(np.cumsum if op.mode == "add" else np.cumprod, axis=op.axis), [0])]
+        case pt.math.Argmax | pt.math.ProdWithoutZeros:
+            function = _argmax if type(op) is pt.math.Argmax else _product_without_zeros
+            return [Step(partial(function, _axes(op, node)), [0], _SEVERAL_PASSES)]
         case compat.SplineWrapper:
             return [Step(op.spline, [0], _SPECIAL)]
         case pt.basic.Nonzero | pt.basic.ARange | pt.extra_ops.Unique:
             raise refusal(node, VARYING_SHAPE)
     return rearrangement(op, node, values, constant) or matrix_form(op, node, values, constant)
+
+
+def _axes(op: Any, node: Any) -> tuple[int, ...]:
+    """The axes that an operation reduces."""
+    return tuple(range(node.inputs[0].ndim) if op.axis is None else op.axis)
+
+
+def _argmax(axes: tuple[int, ...], value: Any) -> Any:
+    """The place of the largest number, counted through all of these axes together."""
+    moved = np.moveaxis(value, axes, range(len(axes)))
+    return moved.reshape(-1, *moved.shape[len(axes) :]).argmax(axis=0)
+
+
+def _product_without_zeros(axes: tuple[int, ...], value: Any) -> Any:
+    """The product of the numbers that are not zero, or zero if there are none. The slope of a product needs it."""
+    return value.prod(axis=axes, where=value != 0) * value.any(axis=axes)
 
 
 def _checked(op: Any, values: list[Any], constant: list[bool]) -> list[Any] | None:

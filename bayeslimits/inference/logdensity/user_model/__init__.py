@@ -1,5 +1,5 @@
 """What the engines need to know about a user's own `pm.Model`, found from its graph.
 
 `reader` checks the model and takes out the parameter's prior. `priors` finds each variable's range and rough shape,
-`data_scales` asks the data where a prior says nothing, and `blocks` chooses the values that the engines move.
+and `blocks` chooses the values that the engines move, asking the data where a prior says nothing.
 """

@@ -13,7 +13,7 @@ from bayeslimits._core.checks import Array
 from bayeslimits._core.pymc_compat import conditional_logp, distribution_of, random_parents
 from bayeslimits.inference.logdensity.backend.program import Program
 from bayeslimits.inference.logdensity.unconstrain import Standardiser
-from bayeslimits.inference.logdensity.user_model.data_scales import measure
+from bayeslimits.inference.logdensity.user_model import line_scans
 from bayeslimits.inference.logdensity.user_model.priors import OwnPrior, log_density_of, no_density, support_points
 from bayeslimits.models.constraints import Constraint, Normal
 from bayeslimits.models.pymc.centred_forms import PartlyCentred, centred_form, whole_vector_form
@@ -26,6 +26,11 @@ _SPREADS = (0.5, 1.0, 2.0) * 64
 """The spreads, in prior widths, of the points at which the means are tried. A wall that none meets is too far out."""
 _FAR_VALUES = (0.0, -1e100, 1e100)
 """The values of the parameter at which the means are tried, once they are clipped to its range."""
+_DEVIATIONS = 3.0
+"""The k of `_data_scales`. So far out, a likelihood that levels off, as a low count's does where its background
+vanishes, counts as no measurement."""
+_SWEEPS = 2
+"""Passes over all the elements. The second lets the early elements follow the moves of the later ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +146,7 @@ class OwnBlocks:
             return {}
         terms = [*self._observed, *with_values(self._model.potentials, self._values)]
         (log_likelihood,) = with_values([pt.add(*(term.sum() for term in terms))], naturals)
-        found = measure(log_likelihood, starts, {self._parameter: self._own.range} | ranges)
+        found = _data_scales(log_likelihood, starts, {self._parameter: self._own.range} | ranges)
         return {variable: found[value] for variable, value in inputs.items()}
 
     def _at_start(self, expression: Any) -> Array:
@@ -199,3 +204,44 @@ def _transform_for(variable: Any, prior: OwnPrior) -> Any:
 def with_values(expressions: list[Any], values: dict[Any, Any]) -> list[Any]:
     """With each of these variables replaced by its value, and the expressions themselves left as they are."""
     return clone_replace(list(expressions), values, rebuild_strict=False) if values else list(expressions)
+
+
+def _data_scales(
+    log_likelihood: Any, starts: dict[Any, Array], ranges: dict[Any, tuple[Any, Any]]
+) -> dict[Any, tuple[Array, Array]]:
+    """For each input in `ranges`, its elements' best values and standard deviations, which may be infinite.
+
+    The inputs move in that order, from their `starts`, and any other stays there. Each element in turn moves to the
+    peak of the log-likelihood along its own axis. Its standard deviation is d / k, where d is the distance at which the
+    log-likelihood has fallen by k^2 / 2, as a normal's does k standard deviations out.
+    """
+    program = Program(starts, [log_likelihood])
+    point = {value: np.array(start, dtype=float) for value, start in starts.items()}
+
+    def move(value: Any, places: Any) -> float:
+        """Gives these elements their best common value, if there is one, and returns its standard deviation."""
+
+        def heights(points: Array) -> Array:
+            inputs = {other: at[..., None, None] for other, at in point.items()}
+            inputs[value] = np.repeat(inputs[value], points.size, axis=-1)
+            inputs[value][places] = points
+            found = np.broadcast_to(program(*inputs.values())[0], points.shape)
+            return np.where((found < np.inf) & (points >= lower) & (points <= upper), found, -np.inf)
+
+        lows, highs = (np.broadcast_to(end, point[value].shape)[places] for end in ranges[value])
+        lower, upper = np.max(lows).reshape(1), np.min(highs).reshape(1)
+        peak = line_scans.peak(heights, np.ravel(point[value][places])[:1], lower, upper)
+        if np.isfinite(reach := line_scans.reach(heights, peak, _DEVIATIONS**2 / 2)[0]):
+            point[value][places] = peak[0]
+        return reach / _DEVIATIONS
+
+    widths = {value: np.empty(point[value].shape) for value in ranges}
+    with np.errstate(all="ignore"):
+        for sweep in range(_SWEEPS):
+            for value, own in widths.items():
+                if own.size > 1 and not sweep:
+                    # Where the start has no density, no single element could mend that.
+                    move(value, ...)
+                for place in np.ndindex(own.shape):
+                    own[place] = move(value, place)
+    return {value: (point[value], widths[value]) for value in ranges}

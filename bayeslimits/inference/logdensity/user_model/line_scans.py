@@ -3,13 +3,9 @@
 A function takes and returns arrays of shape (functions, points), and is minus infinity where it is undefined.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from bayeslimits._core.checks import Array
-
-type Heights = Callable[[Array], Array]
+from bayeslimits._core.checks import Array, ArrayFunction
 
 _DECADES = 50
 """In the units of physics, nothing lies farther away than ten to this power, or nearer than its inverse."""
@@ -49,7 +45,7 @@ def _between(first: Array, last: Array) -> Array:
     return first[:, None] * (1 - _ACROSS) + last[:, None] * _ACROSS
 
 
-def peak(heights: Heights, start: Array, lower: Array, upper: Array) -> Array:
+def peak(heights: ArrayFunction, start: Array, lower: Array, upper: Array) -> Array:
     """The highest point that a scan about `start` leads to."""
     points = _around([start], lower, upper, _FOR_PEAKS)
     for _ in range(_ROUNDS // 2):
@@ -61,7 +57,7 @@ def peak(heights: Heights, start: Array, lower: Array, upper: Array) -> Array:
     return best[:, 0]
 
 
-def reach(heights: Heights, centre: Array, drop: float) -> Array:
+def reach(heights: ArrayFunction, centre: Array, drop: float) -> Array:
     """How far from `centre` the function stays within `drop` of its height there, on the side where that is longer."""
     offsets = _offsets(_FOR_PEAKS)
     values = heights(centre[:, None] + offsets)
@@ -72,14 +68,14 @@ def reach(heights: Heights, centre: Array, drop: float) -> Array:
     return np.where((farthest >= 10.0**_DECADES) | (farthest == 0), np.inf, farthest)
 
 
-def support(heights: Heights, start: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+def support(heights: ArrayFunction, start: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
     """The bounds, moved in to any walls beyond which a log-density is minus infinity, or a huge penalty."""
     points = _around([start, np.zeros(len(start))], lower, upper, _FOR_WALLS)
     values = heights(points)
     return _wall(heights, points, values, lower), _wall(heights, points[:, ::-1], values[:, ::-1], upper)
 
 
-def _wall(heights: Heights, points: Array, values: Array, bound: Array) -> Array:
+def _wall(heights: ArrayFunction, points: Array, values: Array, bound: Array) -> Array:
     """The first place with density along `points`, which run inwards from `bound`; `bound` if there is no wall."""
     top, summit = values.max(axis=1), _at(points, values.argmax(axis=1))
     floor = np.where(top > _ORDINARY, _PENALTY, -np.inf)[:, None]
@@ -99,7 +95,7 @@ def _wall(heights: Heights, points: Array, values: Array, bound: Array) -> Array
     return np.where((first > 0) & (just_inside > top - _FADED), wall + 0.0, bound)
 
 
-def quantiles(heights: Heights, start: Array, lower: Array, upper: Array, shares: Array) -> Array:
+def quantiles(heights: ArrayFunction, start: Array, lower: Array, upper: Array, shares: Array) -> Array:
     """Rough quantiles (shares, functions) of log-densities; NaN for one that has no finite integral."""
     ends = (np.where(np.isfinite(end), end, start) for end in (lower, upper))
     points = _around([peak(heights, start, lower, upper), *ends], lower, upper, _FOR_QUANTILES)

@@ -1,7 +1,5 @@
 """The range and the rough shape of each variable in a user's PyMC model, before the data are seen."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """Reads a user's PyMC model: what can be fitted, and the range and the prior of its parameter."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Any
@@ -17,9 +15,8 @@ from bayeslimits.inference.logdensity.user_model.priors import OwnPrior, Terms, 
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.models.pymc.user_model import Custom
 from bayeslimits.models.pymc.variables import is_symbolic, stated_prior
-from bayeslimits.priors.base import Prior
-from bayeslimits.priors.objective import Flat
-from bayeslimits.priors.wrapped import FromPyMC, LogDensity
+from bayeslimits.priors import Flat, LogDensity, Prior
+from bayeslimits.priors.wrapped import FromPyMC
 
 _LARGEST_INTEGER = 100_000
 """How far from zero, and from its prior's bulk, the bounds of an integer parameter are looked for."""

@@ -10,7 +10,7 @@ from bayeslimits import reporting
 from bayeslimits._core import notebook
 from bayeslimits.reporting.report.methods_paragraph import methods_paragraph
 from bayeslimits.reporting.text.digits import Digits
-from bayeslimits.reporting.text.labels import SYMBOLS, WITH_ARGUMENT, symbol_latex
+from bayeslimits.reporting.text.latex_labels import SYMBOLS, WITH_ARGUMENT, symbol_latex
 from bayeslimits.reporting.text.prose import Number, as_text
 from bayeslimits.reporting.text.quoting import level_name
 

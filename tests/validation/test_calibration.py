@@ -6,7 +6,7 @@ from scipy import stats
 
 import bayeslimits as bl
 from bayeslimits.validation import calibrate, calibration
-from bayeslimits.validation.calibration import prior_draws
+from bayeslimits.validation.prior_draws import prior_draws
 
 UNCERTAIN = bl.Poisson(None, bl.Gamma(1, 0.6), bl.LogNormal(1, 0.4))
 CASES = {

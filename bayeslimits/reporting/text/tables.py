@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from bayeslimits.reporting.text.labels import symbol_latex
 from bayeslimits.reporting.text.latex import escaped, number_latex
+from bayeslimits.reporting.text.latex_labels import symbol_latex
 from bayeslimits.reporting.text.prose import MISSING, Number, Piece, Prose, Symbol, as_html, as_text, pieces
 
 type Row = dict[str, Prose]

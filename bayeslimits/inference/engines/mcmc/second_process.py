@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from bayeslimits.errors import InputError
-from bayeslimits.parallel.tasks import Processes, cores, packed
+from bayeslimits.parallel.local_pool import Processes, packed
+from bayeslimits.parallel.tasks import cores
 from bayeslimits.parallel.threads import one_blas_thread
 
 _held: list[Any] = []

@@ -1,7 +1,5 @@
 """Local worker processes, which end with their parent and leave Ctrl-C to it."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import signal
@@ -34,7 +32,10 @@ def packed(content: object) -> bytes:
 
 
 class Processes(Executor):
-    """Local processes, started on demand. Each has an executor of its own, so that its death costs one task only."""
+    """Local processes, started on demand, which end with their parent and leave Ctrl-C to it.
+
+    Each has an executor of its own, so that its death costs one task only.
+    """
 
     def __init__(self) -> None:
         self._latest: dict[Any, Future[Any]] = {}

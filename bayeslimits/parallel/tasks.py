@@ -1,7 +1,5 @@
 """Runs independent tasks in this process, on the local cores, or on a Dask cluster."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import sys
@@ -20,6 +18,9 @@ from typing import Any
 from bayeslimits._core.checks import whole
 from bayeslimits.errors import InputError, NoAnswerError
 from bayeslimits.parallel.local_pool import Processes, packed
+
+type Progress = Callable[[str], None]
+"""Gets a line of text as the work advances."""
 
 _WORTH_PROCESSES_SECONDS = 3.0
 """Less remaining work than this stays in one process, since a new one imports for 1.3 s before it starts."""
@@ -53,7 +54,7 @@ def completed[T, R](
     workers: Any = None,
     *,
     lost: Callable[[str], R] | None = None,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> Iterator[tuple[int, R]]:
     """Yield `(index, function(task))` as the tasks finish. An exception in a task is raised here.
 
@@ -83,25 +84,15 @@ class _Pool:
     """The errors that mean that one worker died, and that the pool goes on."""
 
 
-@dataclass(frozen=True)
-class _Job:
-    index: int
-    call: bytes
-    attempt: int = 1
-
-
 class _Run[T, R]:
     def __init__(
-        self,
-        function: Callable[[T], R],
-        tasks: Iterable[T],
-        lost: Callable[[str], R] | None,
-        progress: Callable[[str], None],
+        self, function: Callable[[T], R], tasks: Iterable[T], lost: Callable[[str], R] | None, progress: Progress
     ) -> None:
         self._function, self._lost, self._progress = function, lost, progress
         self._total = length_hint(tasks) or sys.maxsize
         self._waiting = enumerate(tasks)
-        self._running: dict[Future[bytes], _Job] = {}
+        # For each task that is out: its index, the packed call, and which attempt this is.
+        self._running: dict[Future[bytes], tuple[int, bytes, int]] = {}
         self._begun_here = 0
 
     def results(self, workers: Any) -> Iterator[tuple[int, R]]:
@@ -165,27 +156,27 @@ class _Run[T, R]:
                 self._progress("the Dask scheduler has no workers; waiting for one")
             had_workers = capacity > 0
             for future in wait(self._running, timeout=_POLL_SECONDS, return_when=FIRST_COMPLETED).done:
-                job = self._running.pop(future)
+                index, call, attempt = self._running.pop(future)
                 if future.cancelled():
                     raise NoAnswerError("the tasks were cancelled; the scheduler may have stopped")
                 if not isinstance(error := future.exception(), pool.deaths):
                     if isinstance(error, BrokenExecutor):
                         raise NoAnswerError(f"the executor has broken down: {error}")
-                    yield job.index, pickle.loads(future.result())
-                elif job.attempt < _ATTEMPTS:
-                    self._submit(pool, _Job(job.index, job.call, job.attempt + 1))
+                    yield index, pickle.loads(future.result())
+                elif attempt < _ATTEMPTS:
+                    self._submit(pool, index, call, attempt + 1)
                 elif self._lost:
-                    yield job.index, self._lost(_DEATH)
+                    yield index, self._lost(_DEATH)
                 else:
-                    raise NoAnswerError(f"task {job.index + 1} failed: {_DEATH}")
+                    raise NoAnswerError(f"task {index + 1} failed: {_DEATH}")
 
     def _fill(self, pool: _Pool, capacity: int) -> None:
         for index, task in islice(self._waiting, max(capacity - len(self._running), 0)):
-            self._submit(pool, _Job(index, packed((self._function, task))))
+            self._submit(pool, index, packed((self._function, task)))
 
-    def _submit(self, pool: _Pool, job: _Job) -> None:
+    def _submit(self, pool: _Pool, index: int, call: bytes, attempt: int = 1) -> None:
         try:
-            self._running[pool.executor.submit(_work, job.call)] = job
+            self._running[pool.executor.submit(_work, call)] = index, call, attempt
         except BrokenExecutor as error:
             raise NoAnswerError(f"the executor has broken down: {error}") from None
 

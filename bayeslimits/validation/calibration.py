@@ -5,6 +5,7 @@ P(parameter < mu | n) is uniform between 0 and 1, whatever the model. Kolmogorov
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -123,36 +124,26 @@ def calibrate(
     truths, toys = _simulated(model, chosen, simulations, rng)
     outcomes, which = toys.distinct()
     members = [np.flatnonzero(which == i) for i in range(len(outcomes))]
-    tasks = [
-        _Fit(outcomes.model(model, i), chosen, engine, int(rng.integers(2**31)), truths[own])
-        for i, own in enumerate(members)
-    ]
+    tasks = [(outcomes.model(model, i), int(rng.integers(2**31)), truths[own]) for i, own in enumerate(members)]
     ranks = np.empty(simulations)
-    for i, found in completed(_Fit.ranks, tasks, workers):
+    for i, found in completed(partial(_ranks, chosen, engine), tasks, workers):
         ranks[members[i]] = found
     return _judged(engine, chosen, ranks, toys.observed[sorted(model.signal_bins)].sum(axis=0), len(tasks))
 
 
-@dataclass(frozen=True, eq=False)
-class _Fit:
-    model: Model
-    prior: Prior
-    engine: str
-    seed: int
-    truths: Array
-
-    def ranks(self) -> Array:
-        try:
-            likelihood = fit(self.model, priors=[self.prior], engine=self.engine, rtol=_RTOL, seed=self.seed)
-            posterior = likelihood.posterior(self.prior)
-            posterior.upper_limit()  # Raises if the library would give no result for these counts.
-        except NoAnswerError:
-            return np.full(len(self.truths), np.nan)
-        ranks = posterior.cdf(self.truths)
-        if self.model.parameter.integer:
-            # A whole value owns a stretch of the distribution function; its rank is anywhere within that.
-            ranks = ranks - np.random.default_rng(self.seed).random(len(ranks)) * posterior.pdf(self.truths)
-        return ranks
+def _ranks(prior: Prior, engine: str, task: tuple[Model, int, Array]) -> Array:
+    """The ranks of the true values that gave one outcome. `task` is that outcome's model, a seed and those values."""
+    model, seed, truths = task
+    try:
+        posterior = fit(model, priors=[prior], engine=engine, rtol=_RTOL, seed=seed).posterior(prior)
+        posterior.upper_limit()  # Raises if the library would give no result for these counts.
+    except NoAnswerError:
+        return np.full(len(truths), np.nan)
+    ranks = posterior.cdf(truths)
+    if model.parameter.integer:
+        # A whole value owns a stretch of the distribution function; its rank is anywhere within that.
+        ranks = ranks - np.random.default_rng(seed).random(len(ranks)) * posterior.pdf(truths)
+    return ranks
 
 
 def _simulated(model: Model, prior: Prior, number: int, rng: np.random.Generator) -> tuple[Array, Toys]:

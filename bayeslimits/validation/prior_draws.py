@@ -12,7 +12,10 @@ from bayeslimits.priors.wrapped import SciPyPrior
 
 
 def prior_draws(prior: Prior, parameter: Parameter, number: int, rng: np.random.Generator) -> Array:
-    """Independent draws from the prior, cut to the parameter's range."""
+    """Independent draws from a proper prior, cut to the parameter's range.
+
+    They never touch its `log_density`, so that calibration can find a fault in that.
+    """
     prior.check_range(parameter.lower, parameter.upper, integer=parameter.integer)
     return _within(prior, parameter.lower, parameter.upper, parameter.integer, number, rng)
 

@@ -5,8 +5,6 @@ Langevin steps on `density^t * start^(1 - t)` while `t` rises to one, and know n
 so far. They are not resampled, so a lesser peak keeps the particles that fall into it, and is weighed afterwards.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

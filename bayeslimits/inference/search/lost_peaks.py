@@ -3,22 +3,18 @@
 Each particle climbs to its peak. One that no known mode explains is weighed by Laplace's approximation.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.laplace.approximation import DEEP_VALLEY, LaplaceApproximation
-from bayeslimits.inference.modes.joint_density import Joint
 from bayeslimits.inference.modes.lbfgs import climb
 from bayeslimits.inference.modes.newton import find_modes
 from bayeslimits.inference.modes.widths import probed
 from bayeslimits.inference.search.annealing import annealed
-from bayeslimits.inference.search.candidates import SEPARATION, Points
+from bayeslimits.inference.search.candidates import SEPARATION, Joint, Points
 from bayeslimits.results.curve.coarse_scan import Span
 
 _SLACK = 3.5
@@ -51,7 +47,7 @@ def require_no_lost_peak(
     rng: np.random.Generator,
     within: Span | None = None,
     *,
-    log_l: Callable[[Array], Array] | None = None,
+    log_l: ArrayFunction | None = None,
     by_chains: bool = False,
 ) -> None:
     """Refuse if annealing finds a peak that the fit lacks.

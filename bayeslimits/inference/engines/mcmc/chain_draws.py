@@ -1,7 +1,5 @@
 """Joint draws from the states that Markov chains kept, reweighted from the working prior to the user's."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +16,10 @@ _STATES_PER_DRAW = 4
 
 @dataclass(frozen=True)
 class ChainDraws(FittedModel):
-    """The joint source of a likelihood that came from chains. It offers their states as candidates for draws."""
+    """The joint source of a likelihood that came from chains.
+
+    It offers their states as candidates for draws, reweighted from the working prior to the user's.
+    """
 
     samples: ChainSamples
 

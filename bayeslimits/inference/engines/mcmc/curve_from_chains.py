@@ -4,8 +4,6 @@ The chains' density in x is L times the working prior. Where they have enough dr
 that density. Beyond, it is Laplace's approximation, shifted to meet the spline and given a large error.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 
@@ -55,9 +53,8 @@ def likelihood_from_chains(
     coarse.extend(depth := depth_for(math.inf) - _DEPTH_MARGIN)
     layout = lay_out(coarse, depth, smoothed.ends, bulk=smoothed.ends)
     curve = Panels(smoothed, layout, coarse, most_splits=_MOST_SPLITS).resolve()
-    return finished(
-        replace(laplace, coarse=coarse), curve, smoothed, engine, seed, ChainDraws(laplace, samples), diagnostics
-    )
+    source = ChainDraws(laplace, samples)
+    return finished(replace(laplace, coarse=coarse), curve, smoothed, engine, seed, source, diagnostics)
 
 
 class _Smoothed:

@@ -1,7 +1,5 @@
 """A second process for a long fit. Threads would be no use: the arrays are so small that they queue for the GIL."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Callable
 from concurrent.futures import Future

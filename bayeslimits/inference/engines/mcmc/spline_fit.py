@@ -5,15 +5,12 @@ sum(s_i log m_i - m_i) for the shares s. Each replicate's deviation d from the m
 H^-1 B'd, with H the curvature of that sum. Those responses carry the sampling error into every figure.
 """
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable
 
 import numpy as np
 from scipy.interpolate import BSpline
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 
 BLOCK = 4
 """Cells are judged in blocks of this many, which are less noisy."""
@@ -34,7 +31,7 @@ _MOST_ITERATIONS, _SETTLED = 200, 1e-7
 """Newton's method stops after this many steps, or when a step changes log L by less than this."""
 
 
-def fit_spline(edges: Array, shares: Array, log_prior: Callable[[Array], Array]) -> tuple[BSpline, float]:
+def fit_spline(edges: Array, shares: Array, log_prior: ArrayFunction) -> tuple[BSpline, float]:
     """A spline whose first column is log L and whose others are the replicates' deviations, and its misfit.
 
     The misfit is the relative error that remains beyond the noise. `shares` has the shape (cells, replicates).
@@ -48,7 +45,7 @@ def fit_spline(edges: Array, shares: Array, log_prior: Callable[[Array], Array])
     return next(fit for fit in fits if fit[1] <= _NEAR_BEST * min(misfit for _, misfit in fits))
 
 
-def _spline_of(edges: Array, shares: Array, log_prior: Callable[[Array], Array], pieces: int) -> tuple[BSpline, float]:
+def _spline_of(edges: Array, shares: Array, log_prior: ArrayFunction, pieces: int) -> tuple[BSpline, float]:
     mean, count = np.maximum(shares.mean(axis=1), 0), shares.shape[1]
     deviations = (shares - shares.mean(axis=1, keepdims=True)) * _ERROR_MARGIN / math.sqrt(count * (count - 1))
     # Knots crowd towards the ends, where few draws could not reveal a spline that is too stiff.

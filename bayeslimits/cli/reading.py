@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from bayeslimits._core.checks import parse_number
+from bayeslimits._core.checks import listed, parse_number
 from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError
 from bayeslimits.formats.readers import options_for
@@ -27,6 +27,13 @@ def for_a_scan(options: Namespace) -> dict[str, Any]:
     arguments |= {"mass": masses or None, "keywords": _pairs(given.get("keyword"), "--keyword", "ERA=2018")}
     arguments["columns"] = _pairs(given.get("column"), "--column", "observed=Data")
     return {name: value for name, value in arguments.items() if value is not None}
+
+
+def as_typed(options: Namespace) -> list[str]:
+    """The options that were given, as words for another command on the same file."""
+    given = vars(options)
+    texts = {flag(name): given.get(name) or given[flag(name).removeprefix("--")] for name in for_a_scan(options)}
+    return [word for option, own in texts.items() for text in listed(own) for word in (option, text)]
 
 
 def for_one_file(options: Namespace) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """The command `report`."""
 
 from argparse import Namespace
+from typing import Any
 
 from bayeslimits.cli.inputs import fitted, model_in, read
+from bayeslimits.cli.reading import as_typed
 from bayeslimits.cli.show import show
 from bayeslimits.cli.streams import progress
 from bayeslimits.reporting.look import Look
@@ -13,8 +15,9 @@ def report(options: Namespace) -> None:
     look, found = Look(options.style, options.label), read(options.file, options)
     sections = {"skip": options.skip or (), "full": options.full or ()}
     check_report(options.out, model_in(found), **sections)
-    likelihood, command = fitted(found, options), ["bayeslimits", *options.arguments]
+    likelihood = fitted(found, options)
+    typed: dict[str, Any] = {"command": ["bayeslimits", *options.arguments], "file_options": as_typed(options)}
     written = write_report(
-        likelihood, options.out, **sections, nuisances=options.nuisance, look=look, command=command, progress=progress
+        likelihood, options.out, **sections, nuisances=options.nuisance, look=look, **typed, progress=progress
     )
     show(written, options, model=likelihood.model)

@@ -69,7 +69,8 @@ def _counting(model: Counting) -> Iterator[Prose]:
     if len(model.bins) == 1:
         yield "The likelihood is the Poisson probability of the observed count, ", total, "."
     else:
-        channels = counted(len(model.bins), "channel", "Channels")
+        noun = "bin" if any(bin.name.endswith("]") for bin in model.bins) else "channel"
+        channels = counted(len(model.bins), noun, "Channels")
         yield "The likelihood is the product of the Poisson probabilities of the counts in ", channels, ","
         yield "which add up to ", total, "."
     if model.is_strength:

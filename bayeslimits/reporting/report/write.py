@@ -114,6 +114,7 @@ def write_report(
     nuisances: Iterable[str] | None = None,
     look: Look = PLAIN,
     command: Sequence[str] = (),
+    file_options: Sequence[str] = (),
     progress: Callable[[str], None] | None = None,
 ) -> Report:
     """Write the report of a fit, for its model's priors and levels.
@@ -136,6 +137,8 @@ def write_report(
         The figures' style and label.
     command : sequence of str
         The command line that the report gives for reproducing it.
+    file_options : sequence of str
+        The options that the input is read with, such as `--mass 125`, for the commands that make a missing section.
     progress : callable, optional
         Gets a line of text at each step of a long study.
 
@@ -155,7 +158,8 @@ def write_report(
         raise unknown("nuisance", name, known)
     in_full = frozenset(OPTIONAL_SECTIONS if "all" in unlimited else unlimited)
     request = Request(outcome, look, in_full, chosen, tuple(command), progress or (lambda _: None))
-    sections = [_section(key, request, is_skipped=key in skipped) for key in _PLANS]
+    file = shlex.join([model.source.path if model.source else "FILE", *file_options])
+    sections = [_section(key, request, file, is_skipped=key in skipped) for key in _PLANS]
     files = _files(model.title or f"Bayesian analysis of {model.parameter.name}", sections, request)
     write_folder(Path(folder), files)
     result, missing = sections[0].content, {section.key: section.missing for section in sections if section.missing}
@@ -166,9 +170,9 @@ def _names(given: Iterable[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
 
 
-def _section(key: str, request: Request, *, is_skipped: bool) -> Section:
-    plan, source = _PLANS[key], request.likelihood.model.source
-    alone = "bayeslimits " + plan.alone.replace("FILE", shlex.quote(source.path) if source else "FILE")
+def _section(key: str, request: Request, file: str, *, is_skipped: bool) -> Section:
+    plan = _PLANS[key]
+    alone = "bayeslimits " + plan.alone.replace("FILE", file)
     if not plan.alone:
         return Section(key, plan.title, plan.make(request))
     if is_skipped:

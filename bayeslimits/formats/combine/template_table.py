@@ -1,10 +1,12 @@
 """Templates in a CSV table, as Combine reads them: columns of keys, then the bin, its content and its variance."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from bayeslimits._core.checks import finite, is_number, parse_number
+from bayeslimits._core.checks import Array, finite, is_number, parse_number
 from bayeslimits._core.messages import refuse_repeats, require_known
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.root_file import Histogram
@@ -30,11 +32,16 @@ class TemplateTable:
         self._grid.refuse_data_above(numbers=2)
         self._names, rows = self._grid.rows[0].cells, self._grid.rows[1:]
         refuse_repeats("column", self._names)
-        # In a column of numbers, 125 is the same key as 125.0.
-        self._is_numeric = [all(is_number(row.cells[i]) for row in rows) for i in range(len(self._names) - 3)]
-        self._rows: dict[_Key, list[Row]] = {}
+        as_written: dict[tuple[str, ...], list[Row]] = defaultdict(list)
         for row in rows:
-            self._rows.setdefault(self._key(row.cells[:-3]), []).append(row)
+            as_written[row.cells[:-3]].append(row)
+        # In a column of numbers, 125 is the same key as 125.0.
+        self._is_numeric = [all(is_number(cells[i]) for cells in as_written) for i in range(len(self._names) - 3)]
+        self._rows: dict[_Key, list[Row]] = {}
+        for cells, own in as_written.items():
+            self._rows.setdefault(self._key(cells), []).extend(own)
+        # Without quotes, no cell of a table that is separated by commas can have a decimal comma.
+        self._has_only_points = header.delimiter == "," and b'"' not in file.content
         self._orders: dict[frozenset[str], tuple[list[str], int]] = {}
 
     def histogram(self, name: str) -> Histogram:
@@ -47,10 +54,8 @@ class TemplateTable:
         rows = self._selected(keys.split(":"))
         self._check_bins(rows)
         content, variance = map(self._names.index, values)
-        contents = [self._number(row, content) for row in rows]
-        variances = [self._number(row, variance) if row.cells[variance] else np.nan for row in rows]
         with np.errstate(invalid="ignore"):
-            return Histogram(np.array(contents), np.sqrt(variances))
+            return Histogram(self._numbers(rows, content), np.sqrt(self._numbers(rows, variance, may_be_empty=True)))
 
     def _key(self, cells: Sequence[str]) -> _Key:
         pairs = zip(cells, self._is_numeric, strict=False)
@@ -68,7 +73,7 @@ class TemplateTable:
             depth = next(n for n in range(len(key)) if all(own[: n + 1] != key[: n + 1] for own in self._rows))
             others = {rows[0].cells[depth]: 0 for own, rows in self._rows.items() if own[:depth] == key[:depth]}
             raise InputError(f"the table has no such rows: {unknown(self._names[depth], keys[depth], others)}")
-        return self._rows[key]
+        return sorted(self._rows[key], key=lambda row: row.line)
 
     def _check_bins(self, rows: Sequence[Row]) -> None:
         """Bins are matched by their order in the file, which sorting a spreadsheet would silently upset."""
@@ -78,6 +83,13 @@ class TemplateTable:
             order, line = self._orders.setdefault(frozenset(labels), (labels, first))
             if order != labels:
                 raise InputError(f"their bins are in another order than those from line {line}; sort the table by bin")
+
+    def _numbers(self, rows: Sequence[Row], column: int, may_be_empty: bool = False) -> Array:
+        """A column's numbers: all at once if they are plain, and otherwise one by one, which finds a faulty cell."""
+        with suppress(ValueError):
+            if self._has_only_points and np.isfinite(plain := np.array([float(r.cells[column]) for r in rows])).all():
+                return plain
+        return np.array([self._number(r, column) if r.cells[column] or not may_be_empty else np.nan for r in rows])
 
     def _number(self, row: Row, column: int) -> float:
         with located(f"line {row.line}"):

@@ -53,6 +53,8 @@ class Folding:
         Whether a yield can change sign, which lets two nuisances fold the likelihood together.
     jumps : bool
         Whether a mean may jump as a nuisance moves. A fixed rule of quadrature would then understate its error.
+    creases : bool
+        Whether a yield may meet a floor. The density has a crease there, and a mode often lies right on it.
     """
 
     smooth: frozenset[str] = frozenset()
@@ -60,6 +62,7 @@ class Folding:
     wild: frozenset[str] | None = None
     changes_sign: bool = False
     jumps: bool = False
+    creases: bool = False
 
     @property
     def has_wild(self) -> bool:

@@ -26,6 +26,7 @@ from bayeslimits.inference.logdensity.per_bin import Integrand
 from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.shear import shear_for
 from bayeslimits.inference.modes.straightened import Straightened
+from bayeslimits.inference.proposals.averaged import Averaged
 from bayeslimits.inference.proposals.mixture import MOST_LEADING, Mixture
 from bayeslimits.inference.proposals.recentred import Recentred, stiff_directions
 from bayeslimits.inference.proposals.single_mode import Proposal, Sampler
@@ -41,6 +42,8 @@ _REFERENCE_FALL, _BODY_FALL = 1.0, 4.0
 """The reference value is the scanned one nearest to the first fall in log L, among those within the second."""
 _VALLEY_FALL = 5.0
 """Valleys between modes are looked for wherever log L is within this of its peak."""
+_FEWEST_AVERAGED = 20
+"""With fewer nuisances, the bulk is seldom far from the mode, and Markov chains are quick where it is."""
 _PER_BIN_SHARE, _PER_BIN_PAIRS = 0.2, 4
 """The share of the wanted error that the bin-by-bin integrals may use up, and the pairs of points that test them."""
 
@@ -66,6 +69,8 @@ class LaplaceApproximation:
     """Whether a first importance sample has shown a heavy tail of weights."""
     stiff: int = 0
     """The directions in which the sampler moves each point onto a thin sheet."""
+    is_averaged: bool = False
+    """Whether the sampler is fitted to the bulk of the nuisances, and not to their mode."""
     edges: Array | None = None
     """For one nuisance of any shape: points that span it, between which the means are nearly straight."""
 
@@ -104,7 +109,20 @@ class LaplaceApproximation:
     def sampler(self) -> Sampler:
         if self.stiff:
             return Recentred(self.density, self.mode_paths, self.stiff)
-        return self.mixture or self.proposal
+        return self._averaged if self.is_averaged else self.mixture or self.proposal
+
+    @cached_property
+    def _averaged(self) -> Averaged:
+        ends = (self.coarse.fall(side, BULK) for side in (-1, 1))
+        lower, upper = (self.coarse.points[i] if end is None else end for end, i in zip(ends, (0, -1), strict=True))
+        return Averaged(self.density, self.mode_paths[0], (lower, upper))
+
+    def averaged(self) -> LaplaceApproximation | None:
+        """Give the form that is fitted to the bulk, if many nuisances have one smooth peak without walls."""
+        if self.density.size < _FEWEST_AVERAGED or self.mixture or self.other_form or self.coarse.has_several_peaks:
+            return None
+        has_walls = self.density.full.graph.statement.barrier is not None
+        return None if has_walls or self.density.model.folding.has_wild else replace(self, is_averaged=True)
 
     def mixed(self) -> LaplaceApproximation:
         """Give the form for importance sampling."""
@@ -208,7 +226,7 @@ class LaplaceApproximation:
 
     @property
     def can_have_several_peaks(self) -> bool:
-        return self.is_tangled or not self.density.model.is_linear
+        return self.is_tangled or not self.density.model.is_strength
 
     @property
     def is_collapsed(self) -> bool:

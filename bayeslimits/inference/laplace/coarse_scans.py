@@ -55,7 +55,7 @@ def nominal_scan(density: Density) -> CoarseScan:
         middle = probes[None, [len(probes) // 2]]
         still = feasible_start(density, middle, still)[:, :, None]
     coarse = CoarseScan.by_magnitude(height, parameter.lower, parameter.upper, landmarks)
-    if not density.model.is_linear:
+    if not density.model.is_strength:
         fold = parameter_fold(density, coarse, still.ravel() + _OFF_CENTRE)
         coarse.add(fold.points)
         coarse.landmarks = fold.turns
@@ -93,7 +93,7 @@ def coarse_scan_of(
     """Scan a costly function, starting from what `rough` found and from the values in `also`."""
     model, lower, upper = density.model, rough.lower, rough.upper
     given = [np.asarray(also, dtype=float)]
-    if not model.is_linear:
+    if not model.is_strength:
         across = np.linspace(lower, upper, _ACROSS_RANGE) if math.isfinite(upper - lower) else np.empty(0)
         given += [rough.points[rough.summits], across, _around(rough)]
     given.append(np.array(model.landmarks()))

@@ -30,6 +30,7 @@ class Collapsed(ABC):
     def __init__(self, full: Density, shared: Array, levels: int, level: int) -> None:
         """There are so many `levels` of ever finer rules, and `level` is the one to start with."""
         self.full, self.model, self.kinked, self.shared = full, full.model, full.kinked, shared
+        self.creased = full.creased
         self.own = np.setdiff1d(np.arange(full.size), shared)
         self.size, self.names = len(shared), tuple(full.names[i] for i in shared)
         self._levels, self._level, self.error = levels, level, 0.0

@@ -46,6 +46,8 @@ class LogDensity(Protocol):
     size: int
     kinked: bool
     """Whether the gradient may jump, so that a mode search has to look further than the local curvature."""
+    creased: bool
+    """Whether it is smooth but for creases, so that its curvature has to be averaged over a good part of a width."""
 
     def log(self, rows: Array, z: Array) -> Array:
         """The log-density, shape (rows, points); minus infinity where it is undefined."""
@@ -63,6 +65,7 @@ class Density:
     def __init__(self, model: Model, *, jacobian: bool = True) -> None:
         # A profile needs the exact maximum, even on a kink.
         self.model, self.kinked = model, jacobian and model.folding.has_wild
+        self.creased = jacobian and model.folding.creases
         shapes = self._shapes = self.graph.shapes(model)
         # A lognormal constraint is a Gaussian measurement of the logarithm, so its Jacobian stays in a profile.
         self._jacobian = [jacobian or isinstance(block[0], LogNormal) for block in shapes]

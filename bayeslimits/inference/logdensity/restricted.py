@@ -13,6 +13,7 @@ class Restricted:
 
     def __init__(self, target: LogDensity, size: int) -> None:
         self._target, self.size, self.kinked = target, size, target.kinked
+        self.creased = target.creased
 
     @staticmethod
     def rows(rows: Array, origin: Array, directions: Array) -> Array:

@@ -93,9 +93,12 @@ def find_modes(
         height, gradient = gradient_at(target, rows, z)
         inverse = _damped(precision, np.linalg.inv(precision), gradient)
         z = _descend(target, rows, z, height, gradient, inverse, tolerance)[0]
+    if precision is None and target.creased:
+        found = _secant_curvature(target, rows, z, found)[2]
     active = np.arange(count)
     for number in range(_MOST_HESSIANS if size <= _FEW else _MOST_LARGE_HESSIANS):
-        curvature = _secant_curvature if target.kinked and number >= _SMOOTH_STEPS else _curvature
+        is_averaged = target.creased or (target.kinked and number >= _SMOOTH_STEPS)
+        curvature = _secant_curvature if is_averaged else _curvature
         value[active], gradient, found[active] = curvature(target, rows[:, active], z[:, active], found[active])
         inverse = np.linalg.inv(found[active])
         decrement = np.einsum("ik,kij,jk->k", gradient, inverse, gradient)
@@ -112,6 +115,8 @@ def find_modes(
             stuck = reached - value[active] <= tolerance * _NO_GAIN
             if target.kinked:
                 stuck = (reached - value[active] <= tolerance) & (number > _SMOOTH_STEPS + 1)
+            elif target.creased:
+                stuck = reached - value[active] <= tolerance
             value[active], converged[active] = reached, stuck
             active = active[~stuck]
         if not active.size:

@@ -19,6 +19,7 @@ class Straightened:
 
     def __init__(self, density: Integrand, shear: Shear | None = None) -> None:
         self._density, self._shear, self.size, self.kinked = density, shear, density.size, density.kinked
+        self.creased = density.creased
 
     @property
     def stages(self) -> int:

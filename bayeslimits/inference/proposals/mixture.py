@@ -53,6 +53,7 @@ class _Windowed:
 
     def __init__(self, target: LogDensity, coordinates: Array) -> None:
         self._target, self._coordinates, self.size, self.kinked = target, coordinates, target.size, target.kinked
+        self.creased = target.creased
 
     def _window(self, rows: Array, z: Array) -> tuple[Array, Array]:
         centre, precision = rows[1:].reshape(2, len(self._coordinates), -1, 1)

@@ -78,7 +78,7 @@ class _Frame:
         if not self.wall_tails.size:
             return self.axes @ offsets, self.log_volume
         along = self.wall_directions.T @ offsets
-        moved, log_gain = _long_tailed(along, self.wall_tails)
+        moved, log_gain = long_tailed(along, self.wall_tails)
         return self.axes @ (offsets + self.wall_directions @ (moved - along)), self.log_volume + log_gain
 
 
@@ -130,7 +130,7 @@ class Proposal:
 
     def transformed(self, normal: Array) -> tuple[Array, Array]:
         informed, rest = normal[: self._informed], normal[self._informed :]
-        informed, stretch = _long_tailed(informed, self._tails) if self._tails else (informed, np.zeros(1))
+        informed, stretch = long_tailed(informed, self._tails) if self._tails else (informed, np.zeros(1))
         informed, first_volume = self._together(informed)
         offsets, second_volume = self._each(self._rotation @ np.concatenate([informed, rest]))
         log_normal = -((normal * normal).sum(axis=0) + len(normal) * math.log(2 * math.pi)) / 2
@@ -146,7 +146,7 @@ class Proposal:
         return steps + self._mode_path.at(values).z[:, :, None], log_volumes
 
     def place_each(self, values: Array, offsets: Array, knots: Array) -> tuple[Array, Array]:
-        knots = knots if self.target.model.is_linear else self._refined(knots, values)
+        knots = knots if self.target.model.is_strength else self._refined(knots, values)
         modes, frames = self._frames_at(knots)
         nearest = np.rint(np.interp(values, knots, np.arange(len(knots)))).astype(int)
         z, log_volumes = np.array([np.interp(values, knots, centres) for centres in modes.z]), np.empty(len(values))
@@ -185,6 +185,6 @@ class Proposal:
         return modes, [self._frames[value] for value in values.tolist()]
 
 
-def _long_tailed(x: Array, a: Array | float) -> tuple[Array, Array]:
+def long_tailed(x: Array, a: Array | float) -> tuple[Array, Array]:
     """Give `sinh(a x) / a`, and the log of its Jacobian for each point."""
     return np.sinh(a * x) / a, np.log(np.cosh(a * x)).sum(axis=0)

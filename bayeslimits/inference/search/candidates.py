@@ -189,6 +189,7 @@ class Joint:
 
     def __init__(self, density: Integrand, extent: Extent) -> None:
         self._density, self.size, self.kinked = density, 1 + density.size, density.kinked
+        self.creased = density.creased
         self._map = Standardiser([Normal(extent.centre, extent.width, extent.lower, extent.upper)])
         self._centre, self._scale = extent.centre, min(extent.width, (extent.upper - extent.lower) / 2)
 

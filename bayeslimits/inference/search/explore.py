@@ -57,7 +57,7 @@ def explore(density: Integrand, depth: float, rng: np.random.Generator) -> Lapla
         laplace = LaplaceApproximation(density, coarse, [mode_path])
         found = search(laplace, folds := folds_of(laplace) | folds, rng, earlier.points)
     laplace = _checked(Forms(replace(laplace, folds=len(folds)), found, folds, rough, depth), rng)
-    if density.full.size == 1 and (laplace.mixture or density.kinked):
+    if density.full.size == 1 and (laplace.mixture or density.kinked or density.creased):
         return replace(laplace, edges=spanning_points(density.full, laplace.reference, folds.get(0)))
     return laplace
 

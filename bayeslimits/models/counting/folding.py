@@ -62,7 +62,25 @@ def folding_of(model: CountingData) -> Folding:
         if falling and rising and np.isin(np.concatenate(falling), np.concatenate(rising)).any():
             turning.add(name)
     smooth, turns, any_shape = (frozenset(own & floating.keys()) for own in (turning | lopsided, turning, wild))
-    return Folding(smooth, turns, any_shape, changes_sign, bool(switching_names(model) & floating.keys()))
+    jumps = bool(switching_names(model) & floating.keys())
+    return Folding(smooth, turns, any_shape, changes_sign, jumps, _may_meet_a_floor(model))
+
+
+def _may_meet_a_floor(model: CountingData) -> bool:
+    """Whether a template's bin, or a mean with its own errors, reaches its floor without an absurd pull."""
+    variances = np.zeros(len(model.bins))
+    for effect in model.effects:
+        if isinstance(effect, Morph) and not effect.logarithmic:
+            changes = np.array(effect.scales)[:, None] * np.abs([effect.down.array, effect.up.array]).max(axis=0)
+            if (_REACH * np.linalg.norm(changes, axis=0) > np.abs(effect.template.array - effect.floor)).any():
+                return True
+        elif isinstance(effect, BinErrors):
+            samples = list(effect.samples)
+            np.add.at(variances, model.sample_bins[samples], (model.nominal_yields[samples] * effect.errors) ** 2)
+    backgrounds = model.nominal_yields * [not sample.signal for sample in model.samples]
+    return bool(
+        (_REACH * np.sqrt(variances) > np.bincount(model.sample_bins, backgrounds, len(model.bins)).clip(0)).any()
+    )
 
 
 def _lowest(constraint: Constraint) -> float:

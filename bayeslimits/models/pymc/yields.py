@@ -8,7 +8,7 @@ takes the sources to the samples. Factors are multiplied by adding their logarit
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import reduce
-from itertools import repeat
+from itertools import compress, repeat
 from operator import add, mul
 from typing import Any
 
@@ -28,6 +28,8 @@ from bayeslimits.models.pymc.morphing import Slopes, error_slopes, floored, morp
 type Term = tuple[Any, ...]
 """One effect on one sample: (source, sample, numbers...)."""
 
+_FEWEST_IN_FAMILIES = 2000
+"""Without templates, samples with the same factors are worth looking for only among so many."""
 _SYMMETRIC = 1e-14
 """Two factors whose product is this near to one are each other's inverse, but for rounding."""
 _SAFELY_POSITIVE = 1e-3
@@ -52,13 +54,16 @@ class Yields:
         lognormal = {n.name for n in model.floating if isinstance(n.constraint, LogNormal)}
         terms: dict[str, list[Term]] = {kind: [] for kind in ("shift", "log", "combine", "histfactory", "factor")}
         correlated, own_scales = [], []
+        first_alike = _first_alike(model)
         for effect in model.effects:
             match effect:
                 case Scale(source) if source in own:
                     own_scales.append(effect)
                 case Shift() | LogScale():
                     kind = "shift" if isinstance(effect, Shift) else effect.interpolation
-                    columns = zip(effect.samples, effect.down, effect.up, strict=True)
+                    columns: Iterable[Term] = zip(effect.samples, effect.down, effect.up, strict=True)
+                    if kind == "combine":
+                        columns = compress(columns, first_alike[list(effect.samples)] == effect.samples)
                     neutral = 0 if kind == "shift" else 1
                     terms[kind] += [(effect.source, s, d, u) for s, d, u in columns if (d, u) != (neutral, neutral)]
                 case Scale(source, samples, None):
@@ -78,8 +83,14 @@ class Yields:
             shifts.append(self._spread(shift, effect.samples, range(len(effect.samples))))
         self.non_negative = pt.concatenate(restricted) if restricted else None
 
-        exponents = self._lognormal(terms["log"]) + self._combine(terms["combine"])
+        exponents = self._lognormal(terms["log"])
         factors = self._histfactory(terms["histfactory"]) + self._factors(terms["factor"])
+        leaders, family_of = np.unique(first_alike, return_inverse=True)
+        by_family = self._combine(terms["combine"], family_of, len(leaders))
+        if len(leaders) == self._size:
+            exponents += by_family
+        elif by_family:
+            factors.append(self._spread(pt.exp(reduce(add, by_family)), range(self._size), family_of.tolist()))
         if exponents:
             factors.append(pt.exp(reduce(add, exponents)))
         errors = [effect for effect in model.effects if isinstance(effect, BinErrors)]
@@ -203,15 +214,17 @@ class Yields:
         x, samples, columns, _, _ = self._unpack(terms)
         return [self._spread(pt.log(x), samples, columns)]
 
-    def _combine(self, terms: list[Term]) -> list[Any]:
-        """The logarithms of Combine's lnN factors. A smooth step joins the two slopes within |x| = 1/2."""
+    def _combine(self, terms: list[Term], family_of: Array, count: int) -> list[Any]:
+        """The logarithms of each family's lnN factors. A smooth step joins the two slopes within |x| = 1/2."""
         exponents = []
         if terms:
             x, samples, columns, down, up = self._unpack(terms)
-            exponents.append(self._spread(x, samples, columns, np.log(up / down) / 2))
+            exponents.append(linear_map(x, family_of[samples], columns, np.log(up / down) / 2, count))
         if asymmetric := [term for term in terms if abs(term[2] * term[3] - 1) > _SYMMETRIC]:
             x, samples, columns, down, up = self._unpack(asymmetric)
-            exponents.append(self._spread(x * smooth_step(2 * x), samples, columns, np.log(up * down) / 2))
+            exponents.append(
+                linear_map(x * smooth_step(2 * x), family_of[samples], columns, np.log(up * down) / 2, count)
+            )
         return exponents
 
     def _histfactory(self, terms: list[Term]) -> list[Any]:
@@ -258,6 +271,24 @@ class Yields:
 
     def _factors(self, terms: list[Term]) -> list[Any]:
         return _layers(*self._unpack(terms), self._size) if terms else []
+
+
+def _first_alike(model: CountingData) -> Array:
+    """For each sample, the first that has the same lnN factors, as the bins of one template do; or itself, if few."""
+    size = len(model.samples)
+    if size < _FEWEST_IN_FAMILIES and not any(isinstance(effect, Morph) for effect in model.effects):
+        return np.arange(size)
+    labels, used = np.zeros(size, dtype=int), 1
+    for effect in model.effects:
+        if isinstance(effect, LogScale) and effect.interpolation == "combine":
+            samples = np.array(effect.samples, dtype=int)
+            factors, codes = np.unique(np.array(effect.down) + 1j * np.array(effect.up), return_inverse=True)
+            # A sample that is named twice gets the factors of both entries, and so is like no other.
+            keys = np.where(np.bincount(samples)[samples] > 1, -1 - samples, labels[samples] * len(factors) + codes)
+            labels[samples] = used + np.unique(keys, return_inverse=True)[1]
+            used += len(samples)
+    _, first, which = np.unique(labels, return_index=True, return_inverse=True)
+    return first[which]
 
 
 def _families(terms: list[Term]) -> tuple[dict[int, int], list[Term]]:

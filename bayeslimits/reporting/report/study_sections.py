@@ -25,6 +25,8 @@ from bayeslimits.results.posterior import numerics_of
 
 _FOR_COVERAGE, _FOR_A_FIT = 10, 100
 """The most nuisances for which a study takes a few seconds: toys for coverage, and any further fit."""
+_WITHOUT_CHAINS = 2000
+"""With more nuisances than this, a further fit is long whatever its engine."""
 _TRUE_VALUES = 8
 _INDICATIVE_TOYS, _FULL_TOYS, _FITTED_TOYS = 400, 4000, 50
 """Toys for each true value. At 90% they give coverage to 1.5%, 0.5% and 4%; the last is for toys that are full fits."""
@@ -35,7 +37,8 @@ _MOST_NAMES = 6
 
 def _require_affordable_fit(request: Request, key: str) -> None:
     size = len(request.likelihood.model.floating)
-    if key not in request.full and request.likelihood.diagnostics.uses_chains and size > _FOR_A_FIT:
+    most = _FOR_A_FIT if request.likelihood.diagnostics.uses_chains else _WITHOUT_CHAINS
+    if key not in request.full and size > most:
         raise TooCostly(f"it takes at least one more long fit of {size} nuisances")
 
 

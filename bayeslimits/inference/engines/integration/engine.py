@@ -34,7 +34,9 @@ class Integrations:
 
     def __init__(self, laplace: LaplaceApproximation, request: Request) -> None:
         self._laplace = laplace
-        self._forms = [laplace.mixed, laplace.recentred] if laplace.density.size > 1 else [laplace.mixed]
+        self._forms = (
+            [laplace.mixed, laplace.averaged, laplace.recentred] if laplace.density.size > 1 else [laplace.mixed]
+        )
         if laplace.other_form and not laplace.mixture and laplace.straightened.stages:
             self._forms.reverse()
         self._built = cache(lambda form: (own := form()) and Integration(own, request))

@@ -65,9 +65,9 @@ class Integration:
             return Exactly(laplace.coarse.function, _PER_BIN_TOLERANCE if laplace.is_collapsed else _EXACT_TOLERANCE)
         if laplace.edges is not None:
             return WholeRange(density, laplace.edges)
-        # A narrow window or dip in a mean can lie between the nodes of a fixed rule, whose error would not show it.
+        # A narrow window, a dip or a crease can lie between the nodes of a fixed rule, whose error would not show it.
         folding = density.model.folding
-        may_hide = folding.jumps or (folding.has_wild and laplace.folds)
+        may_hide = folding.jumps or folding.creases or (folding.has_wild and laplace.folds)
         if density.full.size <= MOST_NUISANCES and not (laplace.mixture or laplace.stiff or may_hide):
             return Quadrature(laplace.mode_paths[0], laplace.coarse.heights.max())
         return Importance(laplace.sampler, self._request.accuracy.rtol, self._request.rng, is_wary=laplace.is_wary)
@@ -97,7 +97,7 @@ class Integration:
         If `hopeful`, give up as soon as the accuracy looks out of the budget's reach.
         """
         panels = self._panels or self._lay_out()
-        if self.health.is_doubtful and not (self._laplace.is_wary or self._laplace.stiff):
+        if self.health.is_doubtful and not (self._laplace.is_wary or self._laplace.stiff or self._laplace.is_averaged):
             # The proposal is fitted at one value of the parameter, and its tails may be too short at others.
             self._laplace = replace(self._laplace, is_skewed=True)
             del self._integrator

@@ -27,6 +27,8 @@ MOST_DIMENSIONS = 1000
 _FEWEST_LOCAL, _LOCAL_PER_SHARED, _MOST_PER_BIN = 120, 8, 3
 """Running the graph at every node repays for many local nuisances, far fewer shared ones, and few in any one bin: an
 empirical choice."""
+_QUICK_TOGETHER, _MOST_COSTLIER = 400, 15
+"""Up to so many nuisances are quicker together, if their bins' integrals make a point so many times as costly."""
 _SMOOTHING_COUNT = 3
 """With so many events, the density fades out smoothly as a mean nears zero. With fewer it has an edge there."""
 _ORDERS, _MOST_POINTS = (4, 6, 9, 14, 22, 34), 800
@@ -65,7 +67,10 @@ def collapsed(density: Density) -> Integrand:
 
     if smooth >= linear + _FEWEST_LOCAL and repays(smooth, _LOCAL_PER_SHARED):
         return SmoothBins(density, local)
-    return LinearBins(density) if linear and repays(linear, 1) else density
+    if not (linear and repays(linear, 1)):
+        return density
+    bins = LinearBins(density)
+    return bins if density.size > _QUICK_TOGETHER or bins.cost < _MOST_COSTLIER * density.cost else density
 
 
 def _smooth_local(density: Density) -> dict[int, list[int]]:

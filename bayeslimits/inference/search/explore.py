@@ -68,6 +68,10 @@ def _too_many(density: Integrand) -> str:
     alone = [name for name in density.names if model.bins and len(model.reach_of(name)) == 1]
     if density.size - len(alone) > MOST_DIMENSIONS:
         return f"Of those, {density.size - len(alone)} belong to no single channel. Fix or merge the least important"
+    # Those that could be integrated in their bins, but for the others, are not the cause.
+    statement = density.full.graph.statement
+    linear = {name for vector in getattr(statement.own_errors, "variables", ()) for name in statement.names[vector]}
+    alone = [name for name in alone if name not in linear] or alone
     return (
         f"{len(alone)} of them, such as {alone[0]!r}, act on one channel each, but cannot be integrated there. That "
         "takes a normal or gamma prior on a factor that is its sample's only one of that kind. Merge the errors on "

@@ -212,4 +212,5 @@ def _of_simulations(
         return "ranked", fitted, bands, [note]
     if outcomes:
         return "exact", 0, study.summed(*outcomes), []
-    return "toys", DEFAULT_TOYS, study.sampled(DEFAULT_TOYS, workers), []
+    toys = min(DEFAULT_TOYS, _MOST_COUNTS // max(len(simulator.model.bins), 1))
+    return "toys", toys, study.sampled(toys, workers), []

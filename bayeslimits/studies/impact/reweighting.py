@@ -18,7 +18,7 @@ from bayeslimits.results.posterior import Posterior, numerics_of
 
 _POINTS, _BLOCKS = 8192, 32
 """The number of points, and of the blocks whose scatter gives the errors; empirical choices."""
-_FEWEST_POINTS, _BUDGET, _MOST_NUMBERS = 512, 3e10, 10**7
+_FEWEST_POINTS, _BUDGET, _MOST_NUMBERS = 512, 1e10, 10**7
 """A large model gets fewer points, down to the first number, so that it computes no more numbers than the second and
 keeps no more in one array than the third."""
 _DIFFERENCE = 0.01

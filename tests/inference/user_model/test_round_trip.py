@@ -9,7 +9,9 @@ import pytest
 import bayeslimits as bl
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
-MODELS = sorted(p.name for p in EXAMPLES.glob("*.*") if p.suffix != ".py" and not p.stem.endswith("_scan"))
+MODELS = sorted(
+    p.name for p in EXAMPLES.glob("*.*") if p.suffix != ".py" and not p.stem.endswith(("_scan", "_templates"))
+)
 
 
 def assert_same_limit(first, second):

@@ -32,6 +32,8 @@ _FEWEST_POINTS, _FEWEST_IF_LARGE, _LARGE, _MOST_POINTS = 128, 16, 500, 16384
 """Bounds on the points in one call, with a lower one from `_LARGE` nuisances on: an empirical choice."""
 _LARGEST_ARRAY = 2**20
 """The points in one call are fewer than that if an array would otherwise hold more numbers than this."""
+_EACH_OWN_STEP = 4000
+"""The work of one step in a user's graph, as measured on models of many scalars. Its slopes are guarded too."""
 _EACH_STEP, _EACH_NUISANCE = 1000, 8
 """The work of starting one step in Python, and of standardising one nuisance, in numbers computed."""
 _STRETCH, _WIDEST = 1e4, 1e60
@@ -161,7 +163,7 @@ class Density:
     @property
     def overhead(self) -> int:
         """The work of one call however few its points, in the units of `cost`."""
-        return _EACH_STEP * self._program(Output.LOG).steps
+        return (_EACH_OWN_STEP if self.graph.statement.foreign else _EACH_STEP) * self._program(Output.LOG).steps
 
     def log_priors(self, rows: Array, z: Array) -> Array:
         """The log-density without the data."""

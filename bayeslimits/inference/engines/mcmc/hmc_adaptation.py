@@ -199,7 +199,9 @@ class Ensemble:
 
     def sample(self, draws: int) -> ChainSamples:
         every = math.ceil(draws / _KEPT_DRAWS)
-        if len(self._states) == 1 and self._cost_of(draws) > _LONG_ROUND:
+        # Each half would pay the whole overhead of a graph of many small steps.
+        is_divisible = self._laplace.density.full.overhead < self.chains * self._density.cost / 2
+        if len(self._states) == 1 and is_divisible and self._cost_of(draws) > _LONG_ROUND:
             # Even on one core, so that the result does not depend on the cores.
             self._states = self._states[0].halves()
             self._second_process.start()

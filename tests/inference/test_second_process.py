@@ -31,7 +31,9 @@ def test_a_fit_is_the_same_with_and_without_a_second_process(prompt_second_proce
     def limit():
         return bl.fit(random_experiment(1), engine="ensemble", rtol=0.01).posterior().limit()
 
+    # So small a model would not repay a second process.
     monkeypatch.setattr(hmc_adaptation, "_LONG_ROUND", 0)
+    monkeypatch.setattr("bayeslimits.inference.logdensity.density._EACH_STEP", 0)
     shared = limit()
     assert prompt_second_process[0]._latest.result() is not None
     monkeypatch.setattr(second_process, "cores", lambda: 1)

@@ -80,16 +80,17 @@ class Format:
 
 
 # The analysis file's reader is imported late, since pydantic and PyYAML would slow down every other format.
-def _read_analysis(file: InputFile, blind: bool) -> Model:
+def _read_analysis(file: InputFile, blind: bool, poi: str | None = None) -> Model:
     from bayeslimits.formats.analysis.reader import Analysis
 
-    return Analysis(file).model(blind)
+    model = Analysis(file).model(blind)
+    return model if poi is None else model.with_parameter(poi)
 
 
-def _analysis_points(file: InputFile, blind: bool) -> tuple[Point, ...]:
+def _analysis_points(file: InputFile, blind: bool, poi: str | None = None) -> tuple[Point, ...]:
     from bayeslimits.formats.analysis.scan import scan_points
 
-    return scan_points(file, blind)
+    return scan_points(file, blind, poi)
 
 
 FORMATS = (
@@ -97,8 +98,9 @@ FORMATS = (
         "analysis file",
         "an analysis file (.yaml)",
         (".yaml", ".yml"),
-        lambda file: bool(re.search(r"(?im)^(channels|gaussian|measurements) *:", file.text())),
+        lambda file: bool(re.search(r"(?im)^(channels|spectra|gaussian|measurements) *:", file.text())),
         _read_analysis,
+        ("poi",),
         points=_analysis_points,
         names_other_files=True,
     ),

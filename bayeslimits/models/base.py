@@ -61,6 +61,9 @@ class Model(Structure, ABC):
     ----------
     parameter : Parameter
         What the limit is set on.
+    parameters : tuple of Parameter
+        Where several are declared, all of them in their order. Those other than `parameter` are flat nuisances of
+        the same names, until `with_parameter` picks one.
     title : str
         A heading for reports and plots.
     priors : tuple of str or Prior
@@ -76,6 +79,7 @@ class Model(Structure, ABC):
     _repr_html_ = notebook.html_of
 
     parameter: Parameter = field(default_factory=Parameter)
+    parameters: tuple[Parameter, ...] = ()
     title: str = ""
     priors: tuple[str | Prior, ...] = ("flat",)
     levels: tuple[float, ...] = DEFAULT_LEVELS
@@ -227,6 +231,20 @@ class Model(Structure, ABC):
         if name != self.parameter.name:
             raise unknown("parameter", str(name), [self.parameter.name])
         return self
+
+    def declared(self, name: str) -> Parameter | None:
+        """Find one of `parameters`.
+
+        Parameters
+        ----------
+        name : str
+            Its name.
+
+        Returns
+        -------
+        Parameter or None
+        """
+        return next((own for own in self.parameters if own.name == name), None)
 
     def with_range(self, lower: float = 0.0, upper: float = math.inf) -> Self:
         """Confine the parameter to a range.

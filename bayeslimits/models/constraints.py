@@ -393,6 +393,21 @@ class Free(_Base):
         if not self.lower <= finite(self.nominal, "the starting value") <= self.upper:
             raise InputError(f"the starting value {self.nominal:g} lies outside [{self.lower:g}, {self.upper:g}]")
 
+    @classmethod
+    def within(cls, lower: float, upper: float) -> Self:
+        """Make a free nuisance that starts from one, or from as near to it as its range allows.
+
+        Parameters
+        ----------
+        lower, upper : float
+            The ends of the range.
+
+        Returns
+        -------
+        Free
+        """
+        return cls(min(max(1.0, lower), upper), lower, upper)
+
     def __str__(self) -> str:
         return f"free (flat prior{_range_words(self.lower, self.upper, -math.inf)})"
 

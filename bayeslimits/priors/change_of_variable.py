@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslimits._core.checks import Array, finite, parse_number
+from bayeslimits._core.checks import Array, finite, parse_number, positive
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.priors.base import Context, Prior
 
@@ -28,6 +28,8 @@ class Variable:
         The variable's unit.
     label : str, optional
         The name in plots. It may hold mathematics between dollar signs.
+    scale : float, optional
+        A positive factor on the power or the logarithm, as when a rate in 1e-27/yr is quoted as a half-life in years.
 
     Examples
     --------
@@ -41,9 +43,11 @@ class Variable:
     power: float
     unit: str = ""
     label: str = ""
+    scale: float = 1.0
 
     def __post_init__(self) -> None:
         finite(self.power, f"the power of {self.name!r}")
+        positive(self.scale, f"the scale of {self.name!r}")
 
     @property
     def rising(self) -> bool:
@@ -65,7 +69,7 @@ class Variable:
         """
         values = np.asarray(parameter, dtype=float)
         with np.errstate(divide="ignore", over="ignore"):
-            return values**self.power if self.power else np.log(values)
+            return self.scale * (values**self.power if self.power else np.log(values))
 
     def parameter(self, variable: ArrayLike) -> Array:
         """Convert values of this variable to the parameter.
@@ -80,7 +84,7 @@ class Variable:
         array
             The parameter's values.
         """
-        values = np.asarray(variable, dtype=float)
+        values = np.asarray(variable, dtype=float) / self.scale
         with np.errstate(divide="ignore", over="ignore"):
             return np.maximum(values, 0.0) ** (1 / self.power) if self.power else np.exp(values)
 
@@ -99,9 +103,9 @@ class Variable:
         """
         values = np.asarray(parameter, dtype=float)
         if self.power == 1:
-            return np.zeros_like(values)
+            return np.full_like(values, math.log(self.scale))
         with np.errstate(divide="ignore"):
-            return math.log(abs(self.power) or 1.0) + (self.power - 1) * np.log(values)
+            return math.log(self.scale * (abs(self.power) or 1.0)) + (self.power - 1) * np.log(values)
 
     def require_one_to_one(self, lower: float) -> None:
         """Raise an `InputError` if the parameter can be negative.

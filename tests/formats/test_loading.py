@@ -80,7 +80,7 @@ def test_blind_counts_are_not_quoted_when_something_else_is_wrong(refusal, name)
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        ("a.yaml", {"poi": "x"}),
+        ("a.yaml", {"measurement": "x"}),
         ("a.csv", {"poi": "x"}),
         ("s.json", {"measurement": "x"}),
         ("card.txt", {"measurement": "x"}),

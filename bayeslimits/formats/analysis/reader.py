@@ -11,6 +11,7 @@ from bayeslimits._core.checks import count, is_number, parse_number
 from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.analysis import schema
+from bayeslimits.formats.analysis.nuisances import constraint_of
 from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.prior_files import resolve_prior
 from bayeslimits.formats.text.ceilings import MAX_BINS, at_most
@@ -26,13 +27,15 @@ from bayeslimits.models.counting.effects import Table
 from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.measurements import Gaussian, Measurements
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.structure import Nuisance
 from bayeslimits.priors.change_of_variable import Variable, find_variable
 
 type Signal = Yield | Negative | Table | Formula
 
 _YIELD_FORMS = ("value shape? floor?", "sideband tau")
 _KINDS = ("channels", "gaussian", "measurements")
-_BELONGS_TO = {"systematics": "channels", "normalisations": "channels", "scan": "channels", "sceptical": "measurements"}
+_BELONGS_TO = dict.fromkeys(("systematics", "normalisations", "scan", "nuisances", "parameters"), "channels")
+_BELONGS_TO["sceptical"] = "measurements"
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,11 @@ class Analysis:
         for key, kind in _BELONGS_TO.items():
             if key in given and kind != self.kind:
                 raise InputError(f"{place(self.tree, [key])}: this goes with {kind!r}, not {self.kind!r}; remove it")
-        self.parameter = self._parameter()
+        self.parameters = self._parameters()
+        self.parameter = self.parameters[0] if self.parameters else self._parameter(self.entry.parameter, "parameter")
+        self.names = [*(own.name for own in self.parameters or [self.parameter]), *self.entry.nuisances]
+        with self.at("nuisances"):
+            refuse_repeats("parameter or nuisance", self.names)
 
     def at(self, *keys: Key) -> AbstractContextManager[None]:
         return located(place(self.tree, keys))
@@ -127,26 +134,38 @@ class Analysis:
                 for part, names in parts.items()
                 for name in names  # type: ignore[attr-defined]
             },
-            settings=self._settings(),
+            settings=self._settings() | {"nuisances": self._nuisances()},
         )
 
     def signal(self, entry: schema.SignalEntry) -> Signal:
         entry.require_form(*_YIELD_FORMS, "table", "formula")
         if "formula" in entry.model_fields_set:
-            return Formula(" ".join(entry.formula.split()), (self.parameter.name,))
+            return self.formula(entry.formula)
         if "table" in entry.model_fields_set:
             rows = sorted((parse_number(point, "a table's point"), events) for point, events in entry.table.items())
             refuse_repeats("point", (point for point, _ in rows))
             return Table(self.parameter.name, tuple(point for point, _ in rows), tuple(events for _, events in rows))
         return _yield(entry)
 
+    def formula(self, text: str) -> Formula:
+        return Formula.among(text, self.names)
+
+    def _nuisances(self) -> tuple[Nuisance, ...]:
+        nuisances = []
+        for name, entry in self.entry.nuisances.items():
+            with self.at("nuisances", name):
+                nuisances.append(Nuisance(name, constraint_of(entry), tuple(entry.group)))
+        return tuple(nuisances)
+
     def _channel(self, name: str, entry: schema.ChannelEntry) -> Channel:
         with self.at("channels", name, "signal"):
             signal = self.signal(entry.signal) if entry.signal else 0.0
-        backgrounds = {}
+        backgrounds: dict[str, Yield | Negative | Formula] = {}
         for background, value in entry.backgrounds.items():
             with self.at("channels", name, "backgrounds", background):
-                backgrounds[background] = _yield(value)
+                value.require_form(*_YIELD_FORMS, "formula")
+                is_formula = "formula" in value.model_fields_set
+                backgrounds[background] = self.formula(value.formula) if is_formula else _yield(value)
         return Channel(name, None, signal, backgrounds)
 
     def _systematic(self, name: str, entry: schema.SystematicEntry) -> Systematic:
@@ -169,14 +188,29 @@ class Analysis:
                 raise InputError(f"{text!r} needs an error above zero, as in 493.69 +- 0.04")
             return value, error
 
-    def _parameter(self) -> Parameter:
-        entry = self.entry.parameter
+    def _parameters(self) -> tuple[Parameter, ...]:
+        if "parameters" not in self.entry.model_fields_set:
+            return ()
+        with self.at("parameters"):
+            if "parameter" in self.entry.model_fields_set:
+                raise InputError("give either 'parameter' or 'parameters', not both")
+            if not self.entry.parameters:
+                raise InputError("name each parameter, as in 'a: {range: [0, inf]}'")
+            for name, entry in self.entry.parameters.items():
+                if "name" in entry.model_fields_set and entry.name != name:
+                    raise InputError(
+                        f"{name!r} is also called {entry.name!r}; its key is its name, as in '{name}: {{}}'"
+                    )
+        entries = self.entry.parameters.items()
+        return tuple(replace(self._parameter(entry, "parameters", name), name=name) for name, entry in entries)
+
+    def _parameter(self, entry: schema.ParameterEntry, *keys: Key) -> Parameter:
         variables = []
         for name, variable in entry.variables.items():
-            with self.at("parameter", "variables", name):
-                variables.append(Variable(name, _power(variable), variable.unit, variable.label))
+            with self.at(*keys, "variables", name):
+                variables.append(Variable(name, _power(variable), variable.unit, variable.label, variable.scale))
         lower, upper = entry.range or (0.0 if self.kind == "channels" else -math.inf, math.inf)
-        with self.at("parameter"):
+        with self.at(*keys):
             return Parameter(
                 name=entry.name,
                 lower=lower,
@@ -190,6 +224,7 @@ class Analysis:
 
     def _settings(self) -> dict[str, Any]:
         settings = {"parameter": self.parameter, "title": self.entry.title.strip(), "source": self.file.source()}
+        settings["parameters"] = self.parameters
         if self.entry.levels:
             settings["levels"] = tuple(self.entry.levels)
         if self.entry.priors:
@@ -200,7 +235,6 @@ class Analysis:
 
 
 def _yield(entry: schema.YieldEntry) -> Yield | Negative:
-    entry.require_form(*_YIELD_FORMS)
     if "sideband" in entry.model_fields_set:
         return Sideband(count(entry.sideband, "the sideband count"), entry.tau)
     return parse_signed_yield(entry.value, entry.shape.casefold(), entry.floor)

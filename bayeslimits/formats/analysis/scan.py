@@ -26,7 +26,7 @@ class _Entry:
     keys: tuple[Key, ...]
 
 
-def scan_points(file: InputFile, blind: bool) -> tuple[Point, ...]:
+def scan_points(file: InputFile, blind: bool, poi: str | None = None) -> tuple[Point, ...]:
     """The points of an analysis file's `scan`, or none if it has no such section."""
     analysis = Analysis(file)
     if not (scan := analysis.entry.scan):
@@ -49,7 +49,7 @@ def scan_points(file: InputFile, blind: bool) -> tuple[Point, ...]:
     def prepare(name: str, entry: _Entry) -> Recipe:
         with located(file.path):
             signals = _signals(analysis, entry, scanned)
-        return partial(_model, design, signals, blind, name, file.source(name))
+        return partial(_model, design, signals, blind, poi, name, file.source(name))
 
     return tuple(
         Point(name, tuple(zip(axes, entry.at, strict=True)), units, deferring(partial(prepare, name, entry)))
@@ -95,6 +95,9 @@ def _signals(analysis: Analysis, entry: _Entry, scanned: list[str]) -> dict[str,
     return signals
 
 
-def _model(design: Design, signals: Mapping[str, Signal], blind: bool, name: str, source: Source) -> Model:
+def _model(
+    design: Design, signals: Mapping[str, Signal], blind: bool, poi: str | None, name: str, source: Source
+) -> Model:
     with located(f"{source.path}: at {name}"):
-        return design.model(blind, signals, source=source)
+        model = design.model(blind, signals, source=source)
+        return model if poi is None else model.with_parameter(poi)

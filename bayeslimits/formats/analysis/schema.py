@@ -37,14 +37,20 @@ def _text(value: Any, wanted: str) -> str:
     return value
 
 
-def _number(value: Any) -> float:
+def number(value: Any) -> float:
     return parse_number(re.sub(r"(?i)\.inf", "inf", _text(value, "a number")), "the value")
 
 
 def _range(value: Any) -> tuple[float, float]:
     if not isinstance(value, list) or len(value) != 2:
         raise InputError("a range is a list of two numbers, such as [0, 10] or [0, inf]")
-    return _number(value[0]), _number(value[1])
+    return number(value[0]), number(value[1])
+
+
+def _pair(value: Any) -> tuple[str, str]:
+    if not isinstance(value, list) or len(value) != 2:
+        raise InputError(f"expected a list of two values, such as [0, 1], not {shown(value)}")
+    return _text(value[0], "a number"), _text(value[1], "a number")
 
 
 def _listed(value: Any) -> Any:
@@ -66,8 +72,9 @@ def _prior_texts(value: Any) -> list[str]:
     return texts
 
 
-Number = Annotated[float, BeforeValidator(_number)]
+Number = Annotated[float, BeforeValidator(number)]
 Range = Annotated[tuple[float, float], BeforeValidator(_range)]
+Pair = Annotated[tuple[str, str], BeforeValidator(_pair)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
 Level = Annotated[float, BeforeValidator(lambda value: level(_text(value, "a level such as 90%")))]
 
@@ -114,11 +121,11 @@ class YieldEntry(Entry):
     floor: Number | None = None
     sideband: Number = 0.0
     tau: Number = 1.0
+    formula: str = ""
 
 
 class SignalEntry(YieldEntry):
     table: dict[str, Number] = {}
-    formula: str = ""
 
 
 class ChannelEntry(Entry):
@@ -152,10 +159,20 @@ class NormalisationEntry(Entry):
     range: Range = (0.0, float("inf"))
 
 
+class NuisanceEntry(Entry):
+    normal: Pair | None = None
+    lognormal: Pair | None = None
+    gamma: Pair | None = None
+    flat: Pair | None = None
+    range: Pair | None = None
+    group: Names = []
+
+
 class VariableEntry(Entry):
     shorthand = "power"
     power: str = ""
     log: bool = False
+    scale: Number = 1.0
     unit: str = ""
     label: str = ""
 
@@ -191,6 +208,8 @@ class PointEntry(Entry):
 class AnalysisEntry(Entry):
     title: str = ""
     parameter: ParameterEntry = Field(default_factory=ParameterEntry)
+    parameters: dict[str, ParameterEntry] = {}
+    nuisances: dict[str, NuisanceEntry] = {}
     channels: dict[str, ChannelEntry] = {}
     systematics: dict[str, SystematicEntry] = {}
     normalisations: dict[str, NormalisationEntry] = {}

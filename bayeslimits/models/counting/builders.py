@@ -13,11 +13,12 @@ from typing import Any
 from bayeslimits._core.checks import count, finite, non_negative, total
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.models.base import Model
-from bayeslimits.models.constraints import Free, Gamma, LogNormal, Normal, Sideband, Uniform, Yield
+from bayeslimits.models.constraints import Constraint, Free, Gamma, LogNormal, Normal, Sideband, Uniform, Yield
 from bayeslimits.models.counting.data import Sample
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import Derived, Effect, LogScale, Scale, Table
 from bayeslimits.models.counting.formula import Formula
+from bayeslimits.models.named import for_formulas, named
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.structure import Bin, Nuisance
 from bayeslimits.priors.base import Prior
@@ -55,14 +56,14 @@ class Channel:
     signal : float, constraint, Table or Formula
         The events per unit of the parameter. A `Table` or a `Formula` of the parameter gives the events themselves.
     backgrounds : mapping
-        The expected events of each background, by name: a number, or a constraint such as `LogNormal`. The signal or a
-        single background may be negative.
+        The expected events of each background, by name: a number, a constraint such as `LogNormal`, or a `Formula`.
+        The signal or a single background may be negative.
     """
 
     name: str
     observed: int | None
     signal: Yield | Negative | Table | Formula = 0.0
-    backgrounds: Mapping[str, Yield | Negative] = field(default_factory=dict)
+    backgrounds: Mapping[str, Yield | Negative | Formula] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "backgrounds", MappingProxyType(dict(self.backgrounds)))
@@ -186,6 +187,9 @@ class Experiment(_Typed):
         The nuisances that have a stated size.
     normalisations : sequence of Normalisation
         The factors that are left to the counts.
+    nuisances : mapping
+        Constraints by name, for formulas. A `Normal` is not cut at zero here. A `Uniform` on which a background
+        depends is a free factor: toys take its fitted value, and do not draw it from its range.
 
     Examples
     --------
@@ -198,8 +202,10 @@ class Experiment(_Typed):
     channels: Sequence[Channel]
     systematics: Sequence[Systematic] = ()
     normalisations: Sequence[Normalisation] = ()
+    nuisances: Mapping[str, Constraint] | Sequence[Nuisance] = ()  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "nuisances", named(self.nuisances))
         for name in ("channels", "systematics", "normalisations"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
         super().__post_init__()
@@ -210,6 +216,8 @@ class Experiment(_Typed):
         for channel in self.channels:
             with located(f"channel {channel.name!r}"):
                 parts.add_channel(channel, is_signed=self.parameter.lower < 0)
+        formulas = (own for c in self.channels for own in c.backgrounds.values() if isinstance(own, Formula))
+        parts.nuisances += for_formulas(self, named(self.nuisances), {name for own in formulas for name in own.used})
         for systematic in self.systematics:
             with located(f"systematic {systematic.name!r}"):
                 parts.add_systematic(systematic)
@@ -261,8 +269,13 @@ class _Parts:
         for name, value in channel.backgrounds.items():
             if name == "signal":
                 raise InputError("a background cannot be called 'signal'")
-            backgrounds.append(self.add_yield(name, f"{channel.name}/{name}", value, signal=False))
-        check_signs(0.0 if is_signed else signal, total(backgrounds))
+            if isinstance(value, Formula):
+                self.derived.append(Derived(f"{channel.name}/{name}", value))
+                self._add_scaled(name, f"{channel.name}/{name}", signal=False)
+            else:
+                backgrounds.append(self.add_yield(name, f"{channel.name}/{name}", value, signal=False))
+        if len(backgrounds) == len(channel.backgrounds):
+            check_signs(0.0 if is_signed else signal, total(backgrounds))
 
     def add_yield(self, name: str, nuisance: str, value: Yield | Negative, *, signal: bool) -> float:
         """Returns the yield's central value."""
@@ -289,7 +302,7 @@ class _Parts:
         samples = sorted({position for pattern in normalisation.affects for position in self._matching(pattern)})
         if not samples:
             raise InputError("it affects nothing; name some samples, as in '*/top'")
-        self.nuisances.append(Nuisance(normalisation.name, Free(min(max(1.0, lower), upper), lower, upper)))
+        self.nuisances.append(Nuisance(normalisation.name, Free.within(lower, upper)))
         self.effects.append(Scale(normalisation.name, tuple(samples)))
 
     def add_systematic(self, systematic: Systematic) -> None:

@@ -83,11 +83,11 @@ class Counting(CountingData):
             raise unknown("parameter", str(name), [old.name, *(nuisance.name for nuisance in self.nuisances)])
         if isinstance(chosen, Fixed):
             raise InputError(f"{name!r} is {chosen}, so it cannot be the parameter of interest")
-        freed = self.parameter_constraint or Free(min(max(1.0, old.lower), old.upper), old.lower, old.upper)
+        freed = self.parameter_constraint or Free.within(old.lower, old.upper)
         signals = tuple(position for position, sample in enumerate(self.samples) if sample.signal)
         return replace(
             self,
-            parameter=Parameter(name, chosen.lower, chosen.upper),
+            parameter=self.declared(name) or Parameter(name, chosen.lower, chosen.upper),
             parameter_constraint=None if isinstance(chosen, Free) else chosen,
             samples=tuple(replace(sample, signal=False) for sample in self.samples),
             nuisances=(*(n for n in self.nuisances if n.name != name), Nuisance(old.name, freed)),

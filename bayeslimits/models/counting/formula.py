@@ -181,6 +181,24 @@ class Formula:
             arguments,
         )
 
+    @classmethod
+    def among(cls, text: str, names: Sequence[str]) -> "Formula":
+        """Make a formula whose arguments are only those names that it uses.
+
+        Parameters
+        ----------
+        text : str
+            The formula.
+        names : sequence of str
+            All the names that it may use.
+
+        Returns
+        -------
+        Formula
+        """
+        whole = cls(" ".join(text.split()), tuple(names))
+        return whole if "@" in text else cls(whole.text, tuple(name for name in names if name in whole.used))
+
     def __str__(self) -> str:
         return re.sub(r"@(\d+)", lambda place: self.arguments[int(place[1])], self.text)
 

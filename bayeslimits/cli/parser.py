@@ -116,15 +116,19 @@ def _file(parser: ArgumentParser) -> None:
 
 def _reading(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--poi", metavar="NAME", help="another parameter of interest")
     add("--measurement", metavar="NAME", help="a workspace's measurement (default: its first)")
     add("--patchset", metavar="FILE", help="signal patches for a background-only workspace")
     _completing(parser)
 
 
 def _completing(parser: ArgumentParser) -> None:
-    """What an input may need in order to be complete."""
+    """What an input may need in order to be complete, and the choice of its parameters."""
     add = parser.add_argument
+    add("--poi", metavar="NAME", help="another parameter of interest")
+    help_ = "hold a nuisance, a free factor or a strength at a value; NAME may be a pattern; may be repeated"
+    add("--set", action="append", metavar="NAME=VALUE", help=help_)
+    help_ = "scale the signal samples that match by a strength of their own; may be repeated"
+    add("--map", action="append", metavar="CHANNEL/SAMPLE=NAME", help=help_)
     help_ = "a JSON patch for a workspace, which may be repeated; with --patchset, the name of one of its patches"
     add("--patch", action="append", metavar="FILE", help=help_)
     add("--mass", action="append", metavar="M", help="a datacard's $MASS; a scan takes several, as 120,125,130")

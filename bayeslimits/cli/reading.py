@@ -6,17 +6,23 @@ from typing import Any
 
 from bayeslimits._core.checks import listed, parse_number
 from bayeslimits._core.messages import some
-from bayeslimits.errors import InputError
-from bayeslimits.formats.readers import options_for
+from bayeslimits.errors import InputError, located
+from bayeslimits.formats.loading import load
+from bayeslimits.formats.readers import file_kind, options_for
+from bayeslimits.models.counting.strengths import signals_matching, with_strengths
+from bayeslimits.models.holding import names_matching
 
 _AS_TYPED = ("poi", "measurement", "patchset", "patch", "covariance", "tables")
 _FOR_ALL_INPUTS = ("mass", "keywords")
 """In a combination these hold for every input that takes them. The other options are made for one file."""
+_CHOICES = ("poi", "fixed", "strengths")
+"""In a combination each input gets those entries of these that match something in it."""
+_FLAGS = {"mass": "--mass", "fixed": "--set", "strengths": "--map"}
 
 
 def flag(argument: str) -> str:
     """The option that gives this argument of `load`."""
-    return f"--{argument.removesuffix('s') if argument != 'mass' else argument}"
+    return _FLAGS.get(argument, f"--{argument.removesuffix('s')}")
 
 
 def for_a_scan(options: Namespace) -> dict[str, Any]:
@@ -26,6 +32,9 @@ def for_a_scan(options: Namespace) -> dict[str, Any]:
     masses = [parse_number(text, "--mass") for texts in given.get("mass") or () for text in texts.split(",")]
     arguments |= {"mass": masses or None, "keywords": _pairs(given.get("keyword"), "--keyword", "ERA=2018")}
     arguments["columns"] = _pairs(given.get("column"), "--column", "observed=Data")
+    arguments["strengths"] = _pairs(given.get("map"), "--map", "'*/ggH=r_ggH'")
+    if values := _pairs(given.get("set"), "--set", "r=1"):
+        arguments["fixed"] = {name: parse_number(value, f"--set {name}") for name, value in values.items()}
     return {name: value for name, value in arguments.items() if value is not None}
 
 
@@ -48,6 +57,7 @@ def for_one_file(options: Namespace) -> dict[str, Any]:
 def for_each_file(paths: Sequence[str], options: Namespace) -> list[dict[str, Any]]:
     """The arguments of each input of a combination, which are those that its format takes."""
     arguments = for_one_file(options)
+    choices = {name: arguments.pop(name) for name in _CHOICES if name in arguments}
     taken = {path: options_for(path) if arguments else () for path in paths}
     for name in arguments:
         if not (takers := [path for path in paths if name in taken[path]]):
@@ -57,7 +67,35 @@ def for_each_file(paths: Sequence[str], options: Namespace) -> list[dict[str, An
                 f"{flag(name)} could be meant for any of {some(takers)}; run each with its own options and --save, "
                 "and combine the saved results"
             )
-    return [{name: value for name, value in arguments.items() if name in taken[path]} for path in paths]
+    readings = [{name: value for name, value in arguments.items() if name in taken[path]} for path in paths]
+    return _with_choices(paths, readings, **choices) if choices else readings
+
+
+def _with_choices(
+    paths: Sequence[str],
+    readings: list[dict[str, Any]],
+    poi: str | None = None,
+    fixed: dict[str, float] | None = None,
+    strengths: dict[str, str] | None = None,
+) -> list[dict[str, Any]]:
+    """Add to each input's arguments the entries of --map and --set that match something in it."""
+    if (poi or strengths) and poi not in (strengths or {}).values():
+        raise InputError("in a combination --map and --poi go together, and --poi names one of the strengths of --map")
+    for path, reading in zip(paths, readings, strict=True):
+        if file_kind(path) != "model":
+            raise InputError(f"{path}: --set and --map need the original input, and this holds a finished likelihood")
+        model = load(path, partial=True, **reading)
+        if strengths:
+            own = {pattern: name for pattern, name in strengths.items() if signals_matching(pattern, model)}
+            reading |= {"poi": poi, "strengths": own}
+            with located(path):
+                model = with_strengths(model, own, poi)
+        names = [nuisance.name for nuisance in model.nuisances]
+        reading["fixed"] = {pattern: x for pattern, x in (fixed or {}).items() if names_matching(pattern, names)}
+    for name, entries in {"strengths": strengths, "fixed": fixed}.items():
+        for pattern in (own for own in entries or () if not any(own in reading[name] for reading in readings)):
+            raise InputError(f"{flag(name)}: {pattern!r} matches nothing in any of these inputs")
+    return readings
 
 
 def _pairs(texts: Sequence[str] | None, option: str, example: str) -> dict[str, str] | None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bayeslimits._core.messages import require_known, some
 from bayeslimits.errors import InputError, located
+from bayeslimits.formats.choices import Choices
 from bayeslimits.formats.options import Options, checked, checked_paths
 from bayeslimits.formats.pyhf.patchset import Patch, read_patch, read_patchset
 from bayeslimits.formats.readers import format_of
@@ -16,6 +17,8 @@ def load(
     path: FilePath,
     *,
     poi: str | None = None,
+    fixed: Mapping[str, float] | None = None,
+    strengths: Mapping[str, str] | None = None,
     measurement: str | None = None,
     patchset: FilePath | None = None,
     patch: FilePath | Sequence[FilePath] | None = None,
@@ -39,6 +42,11 @@ def load(
         The file.
     poi : str, optional
         The parameter of interest of a datacard or a workspace, in place of the file's own.
+    fixed : mapping, optional
+        Values at which to hold nuisances, free factors or strengths, by name or by pattern, as in `{"r": 1}`.
+    strengths : mapping, optional
+        For each pattern `CHANNEL/SAMPLE`, the name of a strength that scales those signal samples in place of the
+        common one, as in `{"*/ggH": "r_ggH"}`. It is flat from 0 up, and is integrated out unless it is `poi` or fixed.
     measurement : str, optional
         The measurement of a workspace. The default is its first.
     patchset : str or Path, optional
@@ -83,8 +91,9 @@ def load(
     'Poisson counts in 1 channel (3 observed), no nuisances'
     """
     file, names = InputFile.read(path), checked_paths(patch, "patch")
+    choices = Choices(poi, fixed, strengths, blind)
     options = checked(
-        poi=poi,
+        poi=choices.poi_in_file,
         measurement=measurement,
         mass=mass,
         keywords=keywords,
@@ -93,13 +102,15 @@ def load(
         columns=columns,
     )
     if patchset is None:
-        return read_model(file, blind, options | {"patch": plain_patches(names), "partial": partial or None})
-    patches = patches_for(file, patchset)
-    with located(patchset):
-        if len(names) != 1:
-            raise InputError(f"choose one patch with --patch, or use `bayeslimits scan` for all: {some(patches)}")
-        require_known("patch", names[0], patches)
-    return read_model(file, blind, options | {"patch": (patches[names[0]],)})
+        options |= {"patch": plain_patches(names), "partial": partial or None}
+    else:
+        patches = patches_for(file, patchset)
+        with located(patchset):
+            if len(names) != 1:
+                raise InputError(f"choose one patch with --patch, or use `bayeslimits scan` for all: {some(patches)}")
+            require_known("patch", names[0], patches)
+        options |= {"patch": (patches[names[0]],)}
+    return choices.applied(lambda: read_model(file, blind, options), file.path)
 
 
 def read_model(file: InputFile, blind: bool, options: Options) -> Model:

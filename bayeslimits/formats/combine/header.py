@@ -84,8 +84,9 @@ def read_header(lines: Iterator[Line], needs_signal: bool = True) -> Header:
     columns = _columns(channels, bins, found["process"], found["rate"][0])
     if needs_signal and not any(column.signal for column in columns):
         raise InputError(
-            f"{found['process'][1]}: there is no signal; give a signal process the number 0 or less. The card of a "
-            "control region goes to `bayeslimits combine --shared '*'` with the others, or to load(path, partial=True)"
+            f"{found['process'][1]}: there is no signal; give a signal process the number 0 or less, or name what the "
+            "card measures with --poi. The card of a control region goes to `bayeslimits combine --shared '*'` with "
+            "the others, or to load(path, partial=True)"
         )
     for line in found["imax"]:
         check_declared(line, len(channels), "channels")

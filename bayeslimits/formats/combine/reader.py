@@ -57,7 +57,9 @@ def read_datacard(
 ) -> Counting:
     """The card's model, in which `poi` may take the place of the signal strength r. `load` explains `partial`."""
     lines = meaningful_lines(file.lines())
-    card = _Card(header := read_header(lines, needs_signal=not partial), partial)
+    header = read_header(lines, needs_signal=not partial and poi is None)
+    # A card without a signal is incomplete until `poi` has taken the place of r.
+    card = _Card(header, partial or not any(column.signal for column in header.columns))
     for line in lines:
         with located(f"{line}, {line.words[0]!r}"):
             card.add(line)
@@ -69,7 +71,9 @@ def read_datacard(
     # Only now is it known which files were needed.
     source = file.source(repr((mass, keywords)) if mass is not None or keywords else "")
     notes = *model.notes, *parameter_notes([whole]), *templates.notes(is_whole=not partial), *shapes.notes()
-    return replace(model, source=source, notes=notes)
+    if poi not in (None, SIGNAL_STRENGTH) and not whole.signal_bins:
+        notes = tuple(note for note in notes if not note.startswith(f"{SIGNAL_STRENGTH} "))
+    return replace(model if partial else model.canonical(), source=source, notes=notes)
 
 
 def _with_data(model: Counting, shapes: ShapeChannels, blind: bool, poi: str) -> Counting:

@@ -8,6 +8,7 @@ from pathlib import Path
 from bayeslimits._core.checks import finite, is_number, listed, parse_number
 from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, located
+from bayeslimits.formats.choices import Choices
 from bayeslimits.formats.loading import patches_for, plain_patches, read_model
 from bayeslimits.formats.options import Options, checked, checked_paths
 from bayeslimits.formats.point import Point, Recipe, deferring
@@ -24,6 +25,8 @@ def load_points(
     patchset: FilePath | None = None,
     patch: FilePath | Sequence[FilePath] | None = None,
     poi: str | None = None,
+    fixed: Mapping[str, float] | None = None,
+    strengths: Mapping[str, str] | None = None,
     measurement: str | None = None,
     mass: float | Sequence[float] | None = None,
     keywords: Mapping[str, str] | None = None,
@@ -46,7 +49,7 @@ def load_points(
         The masses at which one datacard is read. Several cards take only one mass, which applies to them all.
     patch : str, Path or a sequence of them, optional
         Plain JSON patches, all of which are applied at every point.
-    patchset, poi, measurement, keywords, covariance, tables, columns, blind
+    patchset, poi, fixed, strengths, measurement, keywords, covariance, tables, columns, blind
         As in `load`.
 
     Returns
@@ -59,8 +62,9 @@ def load_points(
         raise InputError("a scan needs at least one file")
     if patchset is not None and checked_paths(patch, "patch"):
         raise InputError(f"{patchset}: a scan takes every patch of a patchset; leave out --patch")
+    choices = Choices(poi, fixed, strengths, blind)
     options = checked(
-        poi=poi,
+        poi=choices.poi_in_file,
         measurement=measurement,
         patch=plain_patches(checked_paths(patch, "patch")),
         mass=masses[0] if masses else None,
@@ -69,6 +73,13 @@ def load_points(
         tables=tables,
         columns=columns,
     )
+    points = _as_read(files, masses, patchset, blind, options)
+    return tuple(replace(point, recipe=partial(choices.applied, point.recipe, point.name)) for point in points)
+
+
+def _as_read(
+    files: Sequence[str], masses: Sequence[float], patchset: FilePath | None, blind: bool, options: Options
+) -> tuple[Point, ...]:
     if patchset is not None:
         if len(files) > 1:
             raise InputError(f"{patchset}: a patchset goes with one background-only workspace, not {len(files)} files")

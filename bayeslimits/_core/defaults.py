@@ -18,5 +18,6 @@ METHODS = (
     "feldman-cousins",
     "cls",
     "cousins-highland",
+    "asymptotic-cls",
 )
 """Plain names, so that --help imports nothing heavy. A test holds them to the table in `classical.methods`."""

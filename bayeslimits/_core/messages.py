@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
+from bayeslimits._core.defaults import METHODS
 from bayeslimits.errors import InputError, unknown
 
 _LONGEST_VALUE = 60
@@ -28,6 +29,12 @@ def refuse_repeats(what: str, names: Iterable[object]) -> None:
     for name, times in Counter(names).items():
         if times > 1:
             raise InputError(f"the {what} {name!r} appears {times} times; keep one, or rename the others")
+
+
+def sentence(text: str) -> str:
+    """The text with a full stop, and with a capital unless it starts with a name."""
+    first = text.split(" ", 1)[0]
+    return (text if first in METHODS or not first.isalpha() else text[0].upper() + text[1:]).rstrip(".") + "."
 
 
 def some(names: Iterable[str], most: int = 6) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from bayeslimits._core import checks
 from bayeslimits._core.messages import require_known
 from bayeslimits.classical import constructions
+from bayeslimits.classical.asymptotic.method import AsymptoticCLs
 from bayeslimits.classical.base import Classical, Method, Side, speaking_of
 from bayeslimits.classical.constructions import Construction, on_the_mean
 from bayeslimits.classical.hybrid import Hybrid
@@ -38,6 +39,7 @@ CLASSICAL_METHODS: dict[str, Method] = {
         ),
         Hybrid("cls", ("upper",), relative=True),
         Hybrid("cousins-highland", ("upper",), relative=False),
+        AsymptoticCLs("asymptotic-cls", ("upper",)),
     )
 }
 
@@ -53,8 +55,8 @@ def classical(
         The experiment.
     method : str
         `root-n`, `garwood` or `crow-gardner` for one count with a known background; `neyman` for a Gaussian
-        measurement; `feldman-cousins` for either; `cls` or `cousins-highland` for one count with nuisances; or
-        `likelihood-ratio` for any model.
+        measurement; `feldman-cousins` for either; `cls` or `cousins-highland` for one count with nuisances;
+        `asymptotic-cls` for any model that can be simulated; or `likelihood-ratio` for any model.
     levels : float, str or a collection of them, optional
         Confidence levels, such as `0.9`, `"90%"` or `"1sigma"`. The default is the model's own.
     poi : str, optional
@@ -63,7 +65,7 @@ def classical(
     Returns
     -------
     tuple of Classical
-        One result for each level.
+        One result for each level. Those of `asymptotic-cls` also have `expected` and `significance`.
 
     Raises
     ------

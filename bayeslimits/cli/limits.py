@@ -10,6 +10,7 @@ from bayeslimits.cli.show import show
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats import parse_sigma, parse_yield
+from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Sideband, Yield
 from bayeslimits.models.counting.builders import Poisson
 from bayeslimits.models.curve_only import Described
@@ -25,7 +26,7 @@ def poisson(options: Namespace) -> None:
         sensitivity = parse_yield(options.sensitivity, options.sensitivity_shape or "lognormal", floor)
     observed = count(number(options, "observed"), "--observed")
     model = Poisson(observed, _background(options), sensitivity, parameter=Parameter(options.name, unit=options.unit))
-    _show_limits(fitted(model, options), options)
+    _fit_and_show(model, options)
 
 
 def _background(options: Namespace) -> Yield:
@@ -49,11 +50,11 @@ def gaussian(options: Namespace) -> None:
         (options.lower, options.upper), options.range = options.range, None
     bounds = number(options, "lower"), number(options, "upper")
     parameter = Parameter(options.name, *bounds, unit=options.unit, integer=options.integer)
-    _show_limits(fitted(Gaussian(number(options, "value"), above, below, parameter=parameter), options), options)
+    _fit_and_show(Gaussian(number(options, "value"), above, below, parameter=parameter), options)
 
 
 def run(options: Namespace) -> None:
-    _show_limits(fitted(read(options.file, options), options), options)
+    _fit_and_show(read(options.file, options), options)
 
 
 def combine(options: Namespace) -> None:
@@ -74,6 +75,16 @@ def combine(options: Namespace) -> None:
         **fit_options(options),
     )
     _show_limits(replace(fitted(likelihood, options), seed=options.seed), options)
+
+
+def _fit_and_show(found: Model | Likelihood, options: Namespace) -> None:
+    """Asymptotic CLs alone needs no Bayesian fit, unless that is to be kept."""
+    if set(options.method or ()) == {"asymptotic-cls"} and not (options.save or options.export):
+        from bayeslimits.studies.confidence import confidence_of
+
+        show(confidence_of(adjusted(found, options), "asymptotic-cls"), options)
+    else:
+        _show_limits(fitted(found, options), options)
 
 
 def _show_limits(likelihood: Likelihood, options: Namespace) -> None:

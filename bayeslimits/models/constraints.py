@@ -75,6 +75,21 @@ class _Base:
         """
         return self
 
+    def peaking_at(self, value: float) -> Constraint:
+        """Give the constraint of Asimov data, whose auxiliary measurement is just what a true value predicts.
+
+        Parameters
+        ----------
+        value : float
+            The nuisance's true value.
+
+        Returns
+        -------
+        Constraint
+            Its likelihood is highest at `value`.
+        """
+        return self  # type: ignore[return-value]
+
     def arguments(self, measured: Array | None = None) -> tuple[Any, Any]:
         """Give the two arguments of the family's density.
 
@@ -145,6 +160,10 @@ class LogNormal(_Base):
         """Return the constraint with the mean `measured`, and the same relative width."""
         return replace(self, mean=measured, sd=self.sd * measured / self.mean)
 
+    def peaking_at(self, value: float) -> Constraint:
+        """Return the constraint with the median `value`, and the same relative width."""
+        return self.with_auxiliary(value * math.exp(self.log_sd**2 / 2))
+
     def arguments(self, measured: Array | None = None) -> tuple[Any, Any]:
         """Return `log_mean` and `log_sd`, for the stated mean or for each one in `measured`."""
         return self.log_mean if measured is None else np.log(measured) - self.log_sd**2 / 2, self.log_sd
@@ -160,6 +179,10 @@ class _GammaLaw(_Base):
     def family(self: Any) -> str:
         """The name of the vector that holds this nuisance in the PyMC model."""
         return "gamma" if (self.lower, self.upper) == (0, math.inf) and self.shape < _NARROW_GAMMA else "cut_gamma"
+
+    def peaking_at(self: Any, value: float) -> Constraint:
+        """Return the gamma law with the mode `value`, and the same rate."""
+        return Sideband(value * self.rate, self.rate, self.lower, self.upper)
 
     def quantiles(self: Any, probabilities: Array) -> Array:
         ends = np.array([self.lower, self.upper])
@@ -342,6 +365,10 @@ class Normal(_Base):
     def with_auxiliary(self, measured: float) -> Self:
         """Return the constraint with the mean `measured`."""
         return replace(self, mean=measured)
+
+    def peaking_at(self, value: float) -> Constraint:
+        """Return the constraint with the mean `value`."""
+        return self.with_auxiliary(value)
 
     def arguments(self, measured: Array | None = None) -> tuple[Any, Any]:
         """Return `mean` and `sd`, with the means in `measured` if they are given."""

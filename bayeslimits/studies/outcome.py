@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from bayeslimits._core import notebook
 from bayeslimits._core.checks import listed
 from bayeslimits._core.defaults import METHODS
+from bayeslimits._core.messages import sentence
 from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError, unknown
 from bayeslimits.priors.change_of_variable import Variable
 from bayeslimits.results.arviz_check import ArvizSummary, cross_check
@@ -125,10 +126,10 @@ def _belief(likelihood: Likelihood, posterior: Posterior, bayes_factor: bool, no
             reexpressed = posterior.in_terms_of(variable)
             for own, summary in zip(others, [reexpressed.summary(level) for level in levels], strict=True):
                 own.append((variable, summary))
-                notes += [_sentence(f"for {variable.name}, {note}") for note in summary.notes]
+                notes += [sentence(f"for {variable.name}, {note}") for note in summary.notes]
         except (InputError, NoAnswerError) as error:
-            notes.append(_sentence(f"no intervals in {variable.name}: {error}"))
-    notes += [_sentence(note) for summary in summaries for note in summary.notes]
+            notes.append(sentence(f"no intervals in {variable.name}: {error}"))
+    notes += [sentence(note) for summary in summaries for note in summary.notes]
     rows = tuple(map(Credible, summaries, checks, map(tuple, others)))
     return Belief(posterior, draws, rows, likelihood.bayes_factor(posterior.prior) if bayes_factor else None)
 
@@ -147,11 +148,6 @@ def _classical(
         except (NotApplicableError, NoAnswerError) as error:
             if method in asked:
                 raise
-            notes.append(_sentence(str(error)))
-    notes += [_sentence(note) for row in rows for note in row.notes]
+            notes.append(sentence(str(error)))
+    notes += [sentence(note) for row in rows for note in row.notes]
     return tuple(rows)
-
-
-def _sentence(text: str) -> str:
-    first = text.split(" ", 1)[0]
-    return (text if first in METHODS or not first.isalpha() else text[0].upper() + text[1:]).rstrip(".") + "."

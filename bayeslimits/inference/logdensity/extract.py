@@ -110,6 +110,9 @@ class Graph:
                 return [self._guide, *self._gradient(self._guide, [])]
             case Output.FORCE:
                 return [self._log_density, *self._gradient(self._log_density, [self._parameter])]
+            case Output.BARRIER:
+                (barrier,) = self._of_values([self.statement.barrier])
+                return [barrier, *self._gradient(barrier, [self._parameter])]
             case Output.EXPECTED | Output.ALLOWED:
                 return self._of_values([getattr(self.statement, output)])
             case Output.TERMS:

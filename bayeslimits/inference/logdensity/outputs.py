@@ -14,6 +14,8 @@ class Output(StrEnum):
     """The guide, and its slopes in each block of nuisances."""
     FORCE = auto()
     """The log-density, and its slopes in each block and in the parameter."""
+    BARRIER = auto()
+    """The model's barrier alone, and its slopes in each block and in the parameter."""
     PRIORS = auto()
     """The log-density of the nuisances alone."""
     NATURAL = auto()

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from bayeslimits._core.checks import level
+from bayeslimits.classical.asymptotic.method import AsymptoticLimit
 from bayeslimits.errors import InputError
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.reporting.figures.axes import Entries, add_legend, name_rows, padded, quantity_axis, rows_size
@@ -18,10 +19,13 @@ from bayeslimits.reporting.text.digits import limit_of
 from bayeslimits.reporting.text.rounding import level_text
 from bayeslimits.results.posterior import Level
 from bayeslimits.studies import Expected, PriorSensitivity
+from bayeslimits.studies.confidence import Confidence
 from bayeslimits.studies.outcome import Outcome
 
 
-def plot_intervals(outcome: Outcome, cl: Level | None = None, *, ax: Any = None, look: Look = PLAIN) -> Any:
+def plot_intervals(
+    outcome: Outcome | Confidence, cl: Level | None = None, *, ax: Any = None, look: Look = PLAIN
+) -> Any:
     """Draw each method's interval as a bar, with a mark at its one-sided limit.
 
     Parameters
@@ -40,20 +44,23 @@ def plot_intervals(outcome: Outcome, cl: Level | None = None, *, ax: Any = None,
     Axes
         What was drawn on. `save_figure` writes it to a file.
     """
-    model = outcome.likelihood.model
+    model, beliefs = (
+        (outcome.likelihood.model, outcome.beliefs) if isinstance(outcome, Outcome) else (outcome.model, ())
+    )
     parameter, cl = model.parameter, level(model.study_levels[0] if cl is None else cl)
     side = parameter.limit_side
-    credible = [row.summary for belief in outcome.beliefs for row in belief.rows if row.summary.level == cl]
+    credible = [row.summary for belief in beliefs for row in belief.rows if row.summary.level == cl]
     rows = [(f"bayes, {row.prior}", row.shortest_pieces or (), limit_of(row, side), BLUE) for row in credible]
-    rows += [
-        (row.method, row.interval_pieces, limit_of(row, side), RED) for row in outcome.classical if row.level == cl
-    ]
+    classical = [row for row in outcome.classical if row.level == cl]
+    bands = {len(rows) + i: row.expected for i, row in enumerate(classical) if isinstance(row, AsymptoticLimit)}
+    rows += [(row.method, row.interval_pieces, limit_of(row, side), RED) for row in classical]
     if not rows:
         raise InputError(f"the outcome has no results at {level_text(cl)}")
     figures = [x for _, region, limit, _ in rows for x in (*np.ravel(region), limit) if x is not None]
-    view = padded(figures)
-    with canvas(ax, look, rows_size(len(rows) + 2)) as ax:
+    view = padded([*figures, *(x for own in bands.values() for x in own)])
+    with canvas(ax, look, rows_size(len(rows) + 2 + 2 * len(bands))) as ax:
         name_rows(ax, [name for name, *_ in rows])
+        expected = [entry for place, own in bands.items() for entry in _band_row(ax, place, own, view, 0.8)]
         for place, (_, region, limit, colour) in enumerate(rows):
             for start, end in np.clip(np.reshape(region, (-1, 2)), *view):
                 ax.barh(place, end - start, 0.4, start, **_bar(colour))
@@ -65,7 +72,7 @@ def plot_intervals(outcome: Outcome, cl: Level | None = None, *, ax: Any = None,
         entries += [(Patch(**_bar(RED)), "Confidence interval")] * (len(rows) > len(credible))
         if any(limit is not None for _, _, limit, _ in rows):
             entries.append((Line2D([], [], **_limit_mark(side)), f"One-sided {side} limit"))
-        entries += _mark_bounds(ax, parameter, view)
+        entries += expected + _mark_bounds(ax, parameter, view)
         ax.set_xlim(view)
         quantity_axis(ax.xaxis, parameter)
         add_legend(ax, entries, f"At a level of {level_text(cl)}")
@@ -163,11 +170,7 @@ def plot_expected(
     with canvas(ax, look, rows_size(2 * len(results) + 1, 4.6)) as ax:
         name_rows(ax, [f"{level_text(result.level)}, {result.prior}" for result in results])
         for place, result in enumerate(results):
-            bands = np.clip(result.expected, *view)
-            for (start, end), colour in ((bands[[0, 4]], OUTER_BAND), (bands[[1, 3]], INNER_BAND)):
-                ax.barh(place, end - start, 0.6, start, color=colour)
-            (median,) = ax.plot([result.median] * 2, [place - 0.3, place + 0.3], color="black", linestyle="--")
-        entries: Entries = [(median, "Median expected"), *band_entries()]
+            entries = _band_row(ax, place, result.expected, view, 0.6)
         if np.isfinite(seen).any():
             entries.insert(0, (ax.plot(seen, range(len(seen)), "o", color="black")[0], "Observed"))
         ax.set_xlim(view)
@@ -175,6 +178,15 @@ def plot_expected(
         injected = first.signal != parameter.insensitive_value
         add_legend(ax, entries, f"With a signal of {first.signal:g} injected" * injected)
     return ax
+
+
+def _band_row(ax: Any, place: int, expected: Sequence[float], view: tuple[float, float], height: float) -> Entries:
+    """Draw five expected limits as two bands and their median."""
+    bands = np.clip(expected, *view)
+    for (start, end), colour in ((bands[[0, 4]], OUTER_BAND), (bands[[1, 3]], INNER_BAND)):
+        ax.barh(place, end - start, height, start, color=colour)
+    (median,) = ax.plot([expected[2]] * 2, [place - height / 2, place + height / 2], color="black", linestyle="--")
+    return [(median, "Median expected"), *band_entries()]
 
 
 def band_entries() -> Entries:

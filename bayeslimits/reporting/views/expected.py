@@ -24,7 +24,7 @@ FORM_WORDS = {
     "ranked": "full fits of {toys} ranked toys",
     "asimov": "the Asimov approximation",
 }
-_BANDS = {"-2σ": "MinusTwo", "-1σ": "MinusOne", "Median": "Median", "+1σ": "PlusOne", "+2σ": "PlusTwo"}
+BANDS = {"-2σ": "MinusTwo", "-1σ": "MinusOne", "Median": "Median", "+1σ": "PlusOne", "+2σ": "PlusTwo"}
 """Each band's title, and its name in a macro."""
 
 
@@ -39,17 +39,17 @@ class ExpectedView(StudyView[Expected]):
     def tables(self) -> list[Table]:
         parameter = self.result[0].parameter
         caption = f"Expected credible {parameter.limit_side} limits on ", titled(parameter), "."
-        table = Table.of(self._rows(quoted=True), ("Prior", "Level", *_BANDS), "expected", caption)
-        return [table.retitled({band: band.replace("-", "−") for band in _BANDS})]
+        table = Table.of(self._rows(quoted=True), ("Prior", "Level", *BANDS), "expected", caption)
+        return [table.retitled({band: band.replace("-", "−") for band in BANDS})]
 
     def details(self) -> Iterator[Block]:
         first, parameter = self.result[0], self.result[0].parameter
         is_null = first.signal == parameter.insensitive_value
         truth = "background only" if is_null else f"{parameter.name} = {first.signal:g}"
         lead: Row = {"Prior": " fit error" if first.form == "asimov" else " error"}
-        errors = [lead | dict(zip(_BANDS, numbers(*map(error_text, x.errors)), strict=True)) for x in self.result]
+        errors = [lead | dict(zip(BANDS, numbers(*map(error_text, x.errors)), strict=True)) for x in self.result]
         yield Heading(f"Expected {parameter.limit_side} limits on {named(parameter)}, {truth}")
-        yield Table.of(self._rows(quoted=False), ("Prior", "Level", *_BANDS, "Observed"), asides=errors)
+        yield Table.of(self._rows(quoted=False), ("Prior", "Level", *BANDS, "Observed"), asides=errors)
         yield f"from {FORM_WORDS[first.form].format(toys=first.toys)}"
 
     def json(self) -> dict[str, Any]:
@@ -67,7 +67,7 @@ class ExpectedView(StudyView[Expected]):
         for result, observed in self._pairs:
             row: Row = {"Prior": result.prior, "Level": Number(level_text(result.level))}
             case = case_name(result.level, priors.index(result.prior))
-            for (title, name), *figure in zip(_BANDS.items(), result.expected, result.errors, strict=True):
+            for (title, name), *figure in zip(BANDS.items(), result.expected, result.errors, strict=True):
                 row[title] = Number(limit_text(result, *figure, quoted=quoted), f"Expected{name}{case}")
             yield row | {"Observed": Number(limit_text(result, *observed, quoted=quoted))}
 

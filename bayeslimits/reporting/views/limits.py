@@ -16,6 +16,7 @@ from bayeslimits.reporting.text.quoting import case_name, variable_suffix
 from bayeslimits.reporting.text.rounding import level_text, rounded, significant, with_uncertainty
 from bayeslimits.reporting.text.tables import Row, Table
 from bayeslimits.reporting.views.as_json import likelihood_json, plain
+from bayeslimits.reporting.views.asymptotic import asymptotic_details, asymptotic_tables
 from bayeslimits.reporting.views.base import Block, Facts, Heading, View, model_facts, view_of
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior, numerics_of
@@ -46,7 +47,7 @@ class OutcomeView(View[Outcome]):
             name = f"limits-variable-{number + 1}"
             tables.append(_limits_table(name, variable, rows, suffix=variable_suffix(number)))
         tables.append(classical_table(self.result.likelihood, self.result.classical))
-        return [table for table in tables if table.rows]
+        return [table for table in tables if table.rows] + asymptotic_tables(parameter, self.result.classical)
 
     def findings(self) -> Facts:
         first = self.result.beliefs[0].rows[0].summary if self.result.beliefs else None
@@ -59,6 +60,7 @@ class OutcomeView(View[Outcome]):
         if outcome.classical:
             yield Heading("Confidence intervals")
             yield classical_table(outcome.likelihood, outcome.classical, quoted=False)
+            yield from asymptotic_details(outcome.likelihood.parameter, outcome.classical)
         if fit and fit.is_poor and fit.channels:
             worst = sorted(fit.channels, key=lambda row: -abs(row.observed - row.mean) / (row.upper - row.lower + 1))
             yield Heading("Counts that the fit does not predict")
@@ -84,7 +86,8 @@ class OutcomeView(View[Outcome]):
         from bayeslimits.reporting.figures.comparisons import plot_intervals
         from bayeslimits.reporting.figures.densities import plot_posterior, plot_posteriors
 
-        if not (posteriors := [belief.posterior for belief in self.result.beliefs]):
+        posteriors = [belief.posterior for belief in self.result.beliefs]
+        if not posteriors or set(self.result.methods) == {"bayes", "asymptotic-cls"}:
             return plot_intervals(self.result, look=look)
         return plot_posteriors(posteriors, look=look) if posteriors[1:] else plot_posterior(posteriors[0], look=look)
 

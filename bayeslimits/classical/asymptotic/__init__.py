@@ -1,0 +1,1 @@
+"""The CLs limit and the significance from asymptotic formulas, as the LHC experiments define them."""

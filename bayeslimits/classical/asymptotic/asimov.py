@@ -1,0 +1,56 @@
+"""The data that a test is made on, and the Asimov data: those that the fit without a signal predicts."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.errors import NotApplicableError
+from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.logdensity.outputs import Output
+from bayeslimits.inference.toys.generate import Toys
+
+type Inputs = dict[str, Array]
+"""The inputs of a counting model's graph, each with a last axis over the data sets."""
+
+
+def inputs_of(density: Density, outcomes: Toys) -> Inputs:
+    """The counts and the arguments of every constraint."""
+    stated, sets = density.model.constraints, len(outcomes)
+
+    def arguments(name: str) -> Array:
+        return np.array([np.broadcast_to(x, sets) for x in stated[name].arguments(outcomes.auxiliary.get(name))])
+
+    families = {family: np.stack(list(map(arguments, names)), axis=1) for family, names in _families(density).items()}
+    return {"observed": outcomes.observed} | {family: own.astype(float) for family, own in families.items()}
+
+
+def expected_counts(density: Density, values: Array, nuisances: Array) -> Array:
+    """Shape (bins, points), for nuisances (points, nuisances) in their own units."""
+    (means,) = density.evaluate(Output.EXPECTED, values[None], nuisances.T[..., None])
+    return np.broadcast_to(means[..., 0], (len(means), len(values))).clip(0)
+
+
+def asimov_inputs(density: Density, inputs: Mapping[str, Array], null: float, nuisances: Array) -> Inputs:
+    """The expected counts, and constraints that peak at the nuisances, as `Constraint.peaking_at` has them."""
+    moved = {"observed": expected_counts(density, np.full(len(nuisances), null), nuisances)}
+    for family, block in zip(_families(density), np.split(nuisances.T, _ends(density)), strict=False):
+        width = inputs[family][1]
+        law = family.removeprefix("per_bin_").removeprefix("cut_")
+        first = block * width + 1 if law == "gamma" else np.log(block) if law == "lognormal" else block
+        moved[family] = np.stack([first, width])
+    return moved
+
+
+def _families(density: Density) -> dict[str, tuple[str, ...]]:
+    """The names of each block of nuisances, by the name of the input that holds their constraints."""
+    return {block.variable.name.removesuffix("_nuisances"): block.names for block in density.graph.blocks}
+
+
+def _ends(density: Density) -> Array:
+    return np.cumsum([len(block.names) for block in density.graph.blocks], dtype=int)
+
+
+def asimov_density(density: Density, null: float, nuisances: Array) -> Density:
+    """For a model without bins, the density of its Asimov data."""
+    raise NotApplicableError("needs a counting model or a Gaussian measurement")

@@ -1,0 +1,245 @@
+"""The CLs limits of many data sets, from the profiles of each and of its Asimov data.
+
+The nuisances are first fitted without a signal, which gives the Asimov data. Both profiles are then computed on a
+rising ladder of values, until the last is excluded, and between its rungs until each limit is pinned down. A search for
+higher maxima at the values that decide the limits comes last, and the work is repeated while it finds any.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.classical.asymptotic.asimov import Inputs, asimov_density, asimov_inputs, expected_counts, inputs_of
+from bayeslimits.classical.asymptotic.crossings import Crossings, last_crossings
+from bayeslimits.classical.asymptotic.formulas import band_roots, exclusion, exclusion_at
+from bayeslimits.errors import IntegrationError, NoAnswerError
+from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.modes.folds import parameter_fold
+from bayeslimits.inference.profiling.profiles import Profiles
+from bayeslimits.inference.toys.generate import Toys
+from bayeslimits.models.constraints import Normal
+from bayeslimits.results.curve.coarse_scan import CoarseScan
+
+_DECADES, _WITHIN_DECADES = np.arange(-120.0, 121, 8), np.arange(-8.0, 0.1, 0.25)
+"""The powers of ten at which the parameter's scale is sought, and then those below the first that is large enough."""
+_SCALE_FALL = 2.0
+"""The scale is where log L of the Asimov data falls by this with the nuisances held: a 95% limit without them."""
+_FIRST_RUNGS, _RUNGS_PAST_THE_PEAK, _FURTHER_RUNGS = (0.5, 1.0, 2.0, 3.5), (0.5, 1.0, 2.0), (2.0, 4.0)
+"""The ladder in units of the scale, that of the data beyond their best fit, and the factors by which either grows."""
+_FARTHEST = 1e6
+"""A value that is this many scales beyond the best fit, and is not excluded, shows that there is no limit."""
+_HOPELESS = 1e4
+"""Where log L falls by more than this with the nuisances held, a turn of the means needs no closer look."""
+_MISS, _MISS_IF_EXACT, _MOST_STEPS, _BOLD_STEPS = 5e-4, 1e-9, 90, 4
+"""How near a known value must come to each target, with nuisances and without; the steps allowed for that; and those
+after which every other one is cautious."""
+_MOST_SEARCHES = 12
+"""How often the limits may be moved by higher maxima."""
+_CHEAP_SEARCH = 20_000
+"""If searches at all the values that are known would climb in fewer coordinates than this, all of them are made."""
+_DECISIVE = 100.0
+"""A fit that did not converge is harmless if it is this far below the top, at a value that is excluded anyway."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Each array has a first axis over the data sets. A limit is infinite if no value is excluded.
+
+    Attributes
+    ----------
+    observed, expected
+        Shapes (data sets, levels) and (data sets, levels, bands). There are no bands unless they were asked for.
+    errors
+        The largest numerical error of the limits at each level.
+    significance
+        The root of q0.
+    is_sound
+        Whether every fit that matters has converged.
+    nuisances
+        As fitted without a signal.
+    """
+
+    observed: Array
+    expected: Array
+    errors: Array
+    significance: Array
+    is_sound: Array
+    nuisances: Array
+
+
+def limits_of(density: Density, outcomes: Toys | None, levels: Array, *, with_bands: bool) -> Limits:
+    """The limits for these counts, or with None for the own data of a model that has no bins."""
+    test = _Test(density, inputs_of(density, outcomes) if outcomes else {})
+    roots = band_roots(levels)[:, : None if with_bands else 0]
+    for _ in range(_MOST_SEARCHES):
+        bands = test.crossings(test.asimov, test.expected_exclusion, roots.ravel())
+        limits = test.crossings(test.data, test.observed_exclusion, exclusion_at(levels))
+        if not test.search(limits.nearest, bands.nearest):
+            break
+    else:
+        raise IntegrationError("the nuisances have too many modes to tell which is highest, so there is no profile")
+    shape = len(limits.places), *roots.shape
+    errors = [own.errors + test.height_errors(own) / own.slopes for own in (limits, bands)]
+    return Limits(
+        limits.places,
+        bands.places.reshape(shape),
+        np.maximum(errors[0], errors[1].reshape(shape).max(axis=2, initial=0)),
+        np.sqrt(2 * (test.data.top[1] - test.data.heights[:, 0])),
+        test.is_sound & ~(np.hstack([limits.misses, bands.misses]) > _MISS).any(axis=1),
+        test.fitted,
+    )
+
+
+class _Test:
+    """The profiles of the data and of their Asimov data."""
+
+    def __init__(self, density: Density, inputs: Inputs) -> None:
+        model = density.model
+        self._density, self._null = density, model.parameter.insensitive_value
+        # The range of a mere factor on the signal is no reason to leave a limit unstated.
+        self._ceiling = math.inf if model.is_strength else model.parameter.upper
+        start = density.natural(np.zeros((density.size, 1, 1)))[:, 0].T
+        start = np.repeat(start, len(inputs["observed"].T) if inputs else 1, axis=0)
+        self.data = Profiles(density, inputs, self._null, start)
+        self._background = self._without_signal(inputs, start)
+        self._fit_asimov()
+        self._scale = self._find_scale()
+        self._parameter = Normal(self._null, self._scale, self._null, self._ceiling)
+        self._turns = np.empty(0) if model.is_strength else self._across_turns()
+        self.data.landscape.forget_curvature()
+        self._lay_ladders()
+
+    def _without_signal(self, inputs: Inputs, start: Array) -> Profiles:
+        """Events in a bin that has no background say nothing of the nuisances of the background, and are left out."""
+        profiles = self.data
+        if inputs and np.isneginf(profiles.heights).any():
+            means = expected_counts(self._density, np.full(len(start), self._null), start)
+            profiles = Profiles(
+                self._density, inputs | {"observed": inputs["observed"] * (means > 0)}, self._null, start
+            )
+        profiles.search(profiles.values[:, :1])
+        return profiles
+
+    def _fit_asimov(self) -> None:
+        density, inputs, self.fitted = self._density, self.data.landscape.data, self._background.nuisances[:, 0].copy()
+        self._fitted_heights = self._background.heights[:, 0].copy()
+        if inputs:
+            inputs = asimov_inputs(density, inputs, self._null, self.fitted)
+        elif np.isneginf(self._fitted_heights).any():
+            raise NoAnswerError("needs a fit without a signal, and these data are impossible without one")
+        else:
+            density, inputs = asimov_density(density, self._null, self.fitted[0]), {}
+        self.asimov = Profiles(density, inputs, self._null, self.fitted)
+        self.asimov.landscape.forget_curvature()
+
+    def _held_fall(self, values: Array) -> Array:
+        """The fall of log L for the first Asimov data, with the nuisances held."""
+        landscape, owners = self.asimov.landscape, np.zeros(len(values) + 1, dtype=int)
+        points = landscape.coordinates.of(self.asimov.nuisances[owners, 0])
+        heights = landscape.at(owners, np.append(self._null, values), points)[0]
+        return heights[0] - heights[1:]
+
+    def _find_scale(self) -> float:
+        distances = 10.0**_DECADES
+        for finer in (10.0**_WITHIN_DECADES, np.ones(1)):
+            distances = np.minimum(distances, self._ceiling - self._null)
+            falls = self._held_fall(self._null + distances)
+            distances = distances[np.argmax(falls >= min(_SCALE_FALL, falls.max() / 2))] * finer
+        return float(distances[0])
+
+    def _across_turns(self) -> Array:
+        """Values between which the means are nearly straight, as far as there is any hope of a fit."""
+        density, landmarks = self._density, self._density.model.landmarks()
+        coarse = CoarseScan.by_magnitude(lambda x: -self._held_fall(x), self._null, self._ceiling, landmarks)
+        z = density.standardised(self.fitted[:1].T[..., None]).ravel() if density.size else np.empty(0)
+        fold = parameter_fold(density, coarse, z + 0.1)
+        values = np.union1d(fold.points, [x for x in landmarks if self._null < x <= self._ceiling])
+        values = values[values > self._null]
+        return values[self._held_fall(values) < _HOPELESS]
+
+    def _within(self, values: Array) -> Array:
+        return np.minimum(values, self._ceiling)
+
+    def _lay_ladders(self) -> None:
+        rungs = np.union1d(self._within(self._null + self._scale * np.array(_FIRST_RUNGS)), self._turns)
+        rungs = np.tile(rungs, (len(self.fitted), 1))
+        self.asimov.at(rungs)
+        self.data.at(rungs if self._turns.size else rungs[:, 1:2])
+        self.data.climb_peaks(self._parameter)
+        beyond = self.data.top[0][:, None] + self._scale * np.array(_RUNGS_PAST_THE_PEAK)
+        self.data.at(self._within(beyond))
+        if not self.data.landscape.data:
+            # A model's own Asimov data need not peak exactly where they were made.
+            self.asimov.climb_peaks(self._parameter)
+
+    def expected_exclusion(self) -> Array:
+        """The root of q_A at each value of the Asimov profiles."""
+        return np.sqrt(2 * (self.asimov.top[1][:, None] - self.asimov.heights))
+
+    def observed_exclusion(self) -> Array:
+        """The z of CLs at each value of the data's profiles."""
+        values, (best, top) = self.data.values, self.data.top
+        is_above = values > best[:, None]
+        expected = self.asimov.at(np.where(is_above, values, np.nan))
+        found = exclusion(2 * (top[:, None] - self.data.heights), 2 * (self.asimov.top[1][:, None] - expected))
+        # Up to the best fit CLs is at least a half, which is all that a limit needs to know.
+        return np.where(
+            is_above, found, np.where(np.isnan(values), np.nan, exclusion_at(np.array(0.5)) * (values > self._null))
+        )
+
+    def crossings(self, profiles: Profiles, function: Callable[[], Array], targets: Array) -> Crossings:
+        """Add values to the profiles until each crossing is pinned down, or is seen not to exist."""
+        tolerance = _MISS if self._density.size else _MISS_IF_EXACT
+        for step in range(_MOST_STEPS):
+            exclusions = function()
+            found = last_crossings(profiles.values, exclusions, targets)
+            tried = found.cautious if step > _BOLD_STEPS and step % 2 else found.places
+            last, best = np.nanmax(profiles.values, axis=1, keepdims=True), profiles.top[0][:, None]
+            goes_on = np.isinf(found.places).any(axis=1, keepdims=True) & (
+                last < self._within(best + _FARTHEST * self._scale)
+            )
+            further = self._within(best + np.maximum(last - best, self._scale) * np.array(_FURTHER_RUNGS))
+            wanted = np.hstack([np.where(found.misses > tolerance, tried, np.nan), np.where(goes_on, further, np.nan)])
+            if np.isnan(wanted).all() or step == _MOST_STEPS - 1:
+                break
+            profiles.at(wanted)
+        return found
+
+    def search(self, limits: Array, bands: Array) -> bool:
+        """Look for higher maxima at the values that decide these limits, and say whether anything has changed."""
+        top = self.data.top[1]
+        changed = self.data.search(self._searched(self.data, limits))
+        if changed or (self.data.top[1] > top).any():
+            self.data.climb_peaks(self._parameter)
+        if (self._background.heights[:, 0] > self._fitted_heights).any():
+            self._background.search(self._background.values[:, :1])
+            self._fit_asimov()
+            self._lay_ladders()
+            return True
+        spread = np.sort(bands, axis=1)[:, [0, bands.shape[1] // 2, -1]] if bands.size else bands
+        known = np.where(limits > self.data.top[0][:, None], limits, np.nan)
+        if self.asimov.search(self._searched(self.asimov, np.hstack([known, spread]))):
+            self.asimov.search(bands)
+            return True
+        return changed
+
+    def _searched(self, profiles: Profiles, decisive: Array) -> Array:
+        """These values, and all others that are known if that is cheap."""
+        cost = profiles.values.shape[1] * profiles.starts.count * self._density.size
+        return profiles.values if len(decisive) == 1 and cost < _CHEAP_SEARCH else decisive
+
+    def height_errors(self, found: Crossings) -> Array:
+        """A bound on the error of an exclusion near 1 or above, from those of the heights."""
+        errors = np.hstack([self.data.errors, self.asimov.errors])
+        return 2 * np.where(np.isfinite(errors), errors, 0).max(axis=1, keepdims=True)
+
+    @property
+    def is_sound(self) -> Array:
+        lost = (
+            np.isinf(own.errors) & (own.heights > own.top[1][:, None] - _DECISIVE) for own in (self.data, self.asimov)
+        )
+        has_fit = np.isfinite(self._fitted_heights) & np.isfinite(self._background.errors[:, 0])
+        return has_fit & ~np.hstack(list(lost)).any(axis=1)

@@ -1,0 +1,200 @@
+"""The profile likelihood of many data sets, at whichever values of the parameter are asked for.
+
+Each new value starts from the maxima at its neighbours. `search` then looks for higher maxima where the result
+matters, and whatever it finds is tried at every other value too.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.profiling.landscape import Landscape
+from bayeslimits.inference.profiling.maximise import CREASE_ERROR, Summits
+from bayeslimits.inference.profiling.starts import Starts
+from bayeslimits.models.constraints import Normal
+
+_FURTHEST_GUESS = 3.0
+"""The nuisances are extrapolated by no more than this many times the distance between two values."""
+_PROMISING, _APART = 1.0, 0.4
+"""A rough climb is finished if it ends within the first of the known height, and the second, in widths, from there."""
+_RIVAL = 10.0
+"""A peak at another value of the parameter may keep that from being excluded, unless it is lower by more than this."""
+_MOST_ROUNDS = 40
+"""Each round of a search moves one more nuisance across its turn."""
+_MOST_PEAKS = 12
+"""The highest so many peaks of a profile are climbed with the parameter free."""
+_SAME_VALUE = 1e-3
+"""A peak within this share of the parameter's scale from a known value adds nothing, unless it is higher."""
+
+
+class Profiles:
+    """`values`, `heights` and `errors` have a row for each data set, in which NaN marks an unused place.
+
+    The profiles begin at the value `first`, from the nuisances `start` (data sets, nuisances) in their own units.
+    """
+
+    def __init__(self, density: Density, data: Mapping[str, Array], first: float, start: Array) -> None:
+        self.landscape, self._start = Landscape(density, data), start
+        self.values, self.heights, self.errors = (np.empty((len(start), 0)) for _ in range(3))
+        self.nuisances = np.empty((len(start), 0, density.size))
+        self._is_searched = np.empty((len(start), 0), dtype=bool)
+        self._joint: Landscape | None = None
+        self.at(np.full((len(start), 1), first))
+
+    @property
+    def top(self) -> tuple[Array, Array]:
+        """For each data set, the value at which the profile is highest, and the height there."""
+        rows, best = np.arange(len(self.values)), np.nanargmax(self.heights, axis=1)
+        return self.values[rows, best], self.heights[rows, best]
+
+    def places_of(self, values: Array) -> Array:
+        """The column of each of these values (data sets, any), which must be known or NaN."""
+        return (values[:, :, None] == self.values[:, None]).argmax(axis=2)
+
+    def at(self, values: Array) -> Array:
+        """The heights at these values (data sets, any). NaN stands for no value."""
+        is_new = ~np.isnan(values) & ~(values[:, :, None] == self.values[:, None]).any(axis=2)
+        is_new &= ~np.tril(values[:, :, None] == values[:, None], -1).any(axis=2)
+        owners, new = np.nonzero(is_new)[0], values[is_new]
+        if owners.size:
+            self._add(owners, new, self._maximised(owners, new, self._guess(owners, new)))
+        return np.where(np.isnan(values), np.nan, np.take_along_axis(self.heights, self.places_of(values), axis=1))
+
+    def _maximised(self, owners: Array, values: Array, starts: Array) -> Summits:
+        """From and to the nuisances' own units."""
+        coordinates = self.landscape.coordinates
+        found = self.landscape.maximise(owners, values, coordinates.of(starts))
+        return Summits(coordinates.natural(found.points)[0], found.heights, found.errors)
+
+    def _guess(self, owners: Array, values: Array) -> Array:
+        """The best of the maxima at the two nearest values, the line through those, and the first start."""
+        if not self.values.size or not self.nuisances.size:
+            return self._start[owners]
+        gaps = np.where(np.isfinite(self.heights[owners]), self.values[owners] - values[:, None], np.inf)
+        near = np.argsort(np.abs(gaps), axis=1)[:, [0, min(1, gaps.shape[1] - 1)]]
+        (first, second), (one, other) = np.take_along_axis(gaps, near, axis=1).T, self.nuisances[owners, near.T]
+        share = np.nan_to_num(first / (first - second), posinf=0, neginf=0).clip(-_FURTHEST_GUESS, 1)
+        other = np.where(np.isfinite(second)[:, None], other, one)
+        guesses = np.stack([one + share[:, None] * (other - one), one, other, self._start[owners]], axis=1)
+        points, count = self.landscape.coordinates.of(guesses.reshape(-1, guesses.shape[2])), guesses.shape[1]
+        heights = self.landscape.at(np.repeat(owners, count), np.repeat(values, count), points)[0]
+        return guesses[np.arange(len(owners)), heights.reshape(-1, count).argmax(axis=1)]
+
+    def _add(self, owners: Array, values: Array, found: Summits) -> None:
+        """Each data set's new values follow its earlier ones. `owners` must be in rising order."""
+        used = (~np.isnan(self.values)).sum(axis=1)
+        places = used[owners] + np.arange(len(owners)) - np.searchsorted(owners, owners)
+        if (more := places.max(initial=-1) + 1 - self.values.shape[1]) > 0:
+            self.values, self.heights, self.errors, self.nuisances, self._is_searched = (
+                np.hstack([own, np.full((len(own), more, *own.shape[2:]), own.dtype != bool and np.nan)])
+                for own in (self.values, self.heights, self.errors, self.nuisances, self._is_searched)
+            )
+        self.values[owners, places] = values
+        self._put(owners, places, found)
+
+    def _put(self, owners: Array, places: Array, found: Summits) -> None:
+        where = owners, places
+        self.nuisances[where], self.heights[where], self.errors[where] = found.points, found.heights, found.errors
+        self._is_searched[where] = False
+
+    def _raise(self, owners: Array, places: Array, found: Summits) -> tuple[Array, Array]:
+        """Keep the maxima that are clearly higher than those known, and say where they are."""
+        order = np.argsort(found.heights)
+        order = order[found.heights[order] > self.heights[owners, places][order] + CREASE_ERROR]
+        # Of several for one place, the highest is written last.
+        self._put(owners[order], places[order], found[order])
+        return tuple(np.unique([owners[order], places[order]], axis=1))
+
+    @cached_property
+    def starts(self) -> Starts:
+        values = (
+            self.values[0, np.isfinite(self.heights[0])] if np.isfinite(self.heights[0]).any() else self.values[0, :1]
+        )
+        return Starts(self.landscape, np.unique([values.min(), np.median(values)]), self.nuisances[0, 0])
+
+    def search(self, values: Array) -> bool:
+        """Look for higher maxima at these known values (data sets, any), and say whether there were any."""
+        wanted = np.zeros(self.values.shape, dtype=bool)
+        wanted[np.nonzero(~np.isnan(values))[0], self.places_of(values)[~np.isnan(values)]] = True
+        for rounds in range(_MOST_ROUNDS):
+            owners, places = np.nonzero(wanted & ~self._is_searched)
+            if not owners.size or not self.starts.count:
+                return rounds > 0
+            self._is_searched[owners, places], own = True, self.values[owners, places]
+            homes = Summits(self.nuisances[owners, places], self.heights[owners, places], self.errors[owners, places])
+            numbers, starts = self.starts.around(owners, own, homes.points)
+            kept, found = _others(self.landscape, owners[numbers], own[numbers], starts, homes[numbers], _PROMISING)
+            owners, places = self._raise(owners[numbers[kept]], places[numbers[kept]], found)
+            if not owners.size:
+                return rounds > 0
+            self._spread(owners, self.nuisances[owners, places])
+        self.errors[wanted & ~self._is_searched] = np.inf
+        return True
+
+    def _spread(self, owners: Array, starts: Array) -> None:
+        """Climb from each start at every value of its data set."""
+        numbers, places = np.nonzero(~np.isnan(self.values[owners]))
+        owners = owners[numbers]
+        homes = Summits(self.nuisances[owners, places], self.heights[owners, places], self.errors[owners, places])
+        kept, found = _others(self.landscape, owners, self.values[owners, places], starts[numbers], homes, _PROMISING)
+        self._raise(owners[kept], places[kept], found)
+
+    def climb_peaks(self, parameter: Normal) -> None:
+        """Add the value of each peak of the profiles. `parameter` gives the range, and the scale as its width."""
+        self._joint = joint = self._joint or Landscape(self.landscape.density, self.landscape.data, parameter)
+        order = np.argsort(self.values, axis=1)
+        heights = np.nan_to_num(np.take_along_axis(self.heights, order, axis=1), nan=-np.inf, neginf=-np.inf)
+        sides = np.pad(heights, ((0, 0), (1, 1)), constant_values=-np.inf)
+        scores = np.where((heights > sides[:, :-2]) & (heights >= sides[:, 2:]), heights, -np.inf)
+        best = np.argsort(-scores, axis=1)[:, :_MOST_PEAKS]
+        owners, ranks = np.nonzero(np.isfinite(np.take_along_axis(scores, best, axis=1)))
+        places = order[owners, best[owners, ranks]]
+        starts = np.column_stack([self.values[owners, places], self.nuisances[owners, places]])
+        found = joint.maximise(owners, starts[:, 0], joint.coordinates.of(starts))
+        self._add_peaks(
+            owners, Summits(joint.coordinates.natural(found.points)[0], found.heights, found.errors), parameter
+        )
+        for _ in range(_MOST_ROUNDS if self.starts.count else 0):
+            (values, heights), owners = self.top, np.arange(len(self.values))
+            nuisances = self.nuisances[owners, self.places_of(values[:, None])[:, 0]]
+            homes = Summits(np.column_stack([values, nuisances]), heights, heights)
+            numbers, starts = self.starts.around(owners, values, nuisances)
+            starts = np.column_stack([values[numbers], starts])
+            kept, found = _others(joint, numbers, values[numbers], starts, homes[numbers], _RIVAL)
+            self._add_peaks(numbers[kept], found, parameter)
+            if not (higher := np.flatnonzero(self.top[1] > heights + CREASE_ERROR)).size:
+                return
+            self._spread(higher, self.nuisances[higher, np.nanargmax(self.heights[higher], axis=1)])
+
+    def _add_peaks(self, owners: Array, found: Summits, parameter: Normal) -> None:
+        """The highest peaks of each data set come first, so that a repeat of one is seen to add nothing."""
+        while owners.size:
+            gaps = np.abs(self.values[owners] - found.points[:, :1])
+            known = np.where(gaps < _SAME_VALUE * parameter.sd, self.heights[owners], -np.inf).max(axis=1)
+            order = np.lexsort([-found.heights, owners])
+            order = order[(found.heights > known + found.errors.clip(max=CREASE_ERROR))[order]]
+            owners, found = owners[order], found[order]
+            is_first = np.diff(owners, prepend=-1) > 0
+            first = found[is_first]
+            # A value may appear only once, and a peak on the parameter's bound is known there already.
+            same = first.points[:, :1] == self.values[owners[is_first]]
+            held, is_new = Summits(first.points[:, 1:], first.heights, first.errors), ~same.any(axis=1)
+            self._put(owners[is_first][~is_new], same.argmax(axis=1)[~is_new], held[~is_new])
+            self._add(owners[is_first][is_new], first.points[is_new, 0], held[is_new])
+            owners, found = owners[~is_first], found[~is_first]
+
+
+def _others(
+    landscape: Landscape, owners: Array, values: Array, starts: Array, homes: Summits, depth: float
+) -> tuple[Array, Summits]:
+    """The maxima from those starts that end apart from their homes and within `depth` below, with their numbers."""
+    coordinates = landscape.coordinates
+    rough = landscape.explore(owners, values, coordinates.of(starts))
+    ends = coordinates.of(coordinates.natural(rough.points)[0])
+    is_apart = (np.abs(ends - coordinates.of(homes.points)) > _APART * landscape.spreads).any(axis=1)
+    kept = np.flatnonzero(rough.heights > homes.heights + np.where(is_apart, -depth, CREASE_ERROR))
+    found = landscape.maximise(owners[kept], values[kept], rough.points[kept])
+    return kept, Summits(coordinates.natural(found.points)[0], found.heights, found.errors)

@@ -1,0 +1,93 @@
+"""Where to start climbs that may end on another maximum of the nuisances than the known one.
+
+Each nuisance along which a mean can turn round is tried across the turn, with the others left where they are. Draws
+from wide priors look for maxima that no single nuisance leads to.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits._core.defaults import DEFAULT_SEED
+from bayeslimits.inference.modes.folds import Folds, nuisance_folds
+from bayeslimits.inference.profiling.landscape import Landscape
+
+_UNDECIDED, _EITHER_SIDE, _FAR_SIDE = 0.2, 1.0, 1.6
+"""In prior widths. A nuisance within the first of its centre is tried on both sides. Any other is mirrored, and is
+also tried further out on that side, since its two variations may differ much in size."""
+_DRAWS, _DRAWS_IF_WILD, _SPREADS = 6, 36, (1.0, 1.5, 2.5)
+"""The draws for each search, and their spreads in prior widths. These are empirical choices."""
+_MOST_ON_A_LINE = 24
+"""Of the peaks along one nuisance of unknown effect, the highest so many are climbed."""
+_LARGEST_ARRAY = 2**20
+"""This bounds the memory."""
+
+
+class Starts:
+    """For the nuisances of a `landscape` in which the parameter is held. Its folds are traced at these `values`."""
+
+    def __init__(self, landscape: Landscape, values: Array, home: Array) -> None:
+        self._landscape, self._values, self._home = landscape, values, home
+        density, folding = landscape.density, landscape.density.model.folding
+        self._turning = np.array([i for i, name in enumerate(density.names) if name in folding.smooth], dtype=int)
+        may_fold = folding.smooth or folding.has_wild or folding.changes_sign or folding.creases
+        number = _DRAWS_IF_WILD if folding.has_wild else _DRAWS if may_fold or landscape.sets == 1 else 0
+        halves = np.random.default_rng(DEFAULT_SEED).standard_normal((density.size, number // 2))
+        halves *= np.resize(_SPREADS, number // 2)
+        self._draws = self._natural(np.hstack([halves, -halves]))[: number * bool(density.size)]
+        self._centre, above, below = self._natural(np.tile([0.0, 1.0, -1.0], (density.size, 1)))
+        self._width = (above - below) / 2
+
+    def _natural(self, z: Array) -> Array:
+        return self._landscape.density.natural(z[:, None])[:, 0].T
+
+    @property
+    def count(self) -> int:
+        """About how many starts each search has."""
+        return len(self._draws) + 2 * len(self._turning)
+
+    @cached_property
+    def _folds(self) -> Folds:
+        density = self._landscape.density
+        if not density.model.folding.has_wild:
+            return {}
+        return nuisance_folds(density, self._values, density.standardised(self._home[:, None, None]).ravel())
+
+    def around(self, owners: Array, values: Array, homes: Array) -> tuple[Array, Array]:
+        """The starts in the nuisances' own units, with the number of the home to which each belongs."""
+        every = np.arange(len(homes))
+        parts = [(np.repeat(every, len(self._draws)), np.tile(self._draws, (len(homes), 1)))]
+        pulls = ((homes - self._centre) / self._width)[:, self._turning]
+        is_central = np.abs(pulls) < _UNDECIDED
+        sides = (
+            np.where(is_central, _EITHER_SIDE, -pulls),
+            -np.where(is_central, _EITHER_SIDE, np.sign(pulls) * _FAR_SIDE),
+        )
+        numbers, which = np.repeat(every, len(self._turning)), np.tile(self._turning, len(homes))
+        parts += [_moved(homes, numbers, which, self._centre[which] + self._width[which] * x.ravel()) for x in sides]
+        parts += [self._along_fold(owners, values, homes, index) for index in self._folds]
+        return np.concatenate([own for own, _ in parts]), np.vstack([starts for _, starts in parts])
+
+    def _along_fold(self, owners: Array, values: Array, homes: Array, index: int) -> tuple[Array, Array]:
+        """The peaks of the likelihood along one nuisance, and its highest point between each two turns."""
+        fold, landscape = self._folds[index], self._landscape
+        places = self._natural(np.outer(np.arange(homes.shape[1]) == index, fold.points))[:, index]
+        heights = np.empty((len(homes), len(places)))
+        for own in np.array_split(np.arange(len(homes)), 1 + homes.size * len(places) // _LARGEST_ARRAY):
+            numbers, line = _moved(homes, np.repeat(own, len(places)), index, np.tile(places, len(own)))
+            found = landscape.at(owners[numbers], values[numbers], landscape.coordinates.of(line))[0]
+            heights[own] = found.reshape(len(own), len(places))
+        pieces, padded = fold.piece(fold.points), np.pad(heights, ((0, 0), (1, 1)), constant_values=-np.inf)
+        # A turn ends a stretch, so that a slope which runs up to it counts as a peak.
+        before = np.where(np.diff(pieces, prepend=0) > 0, -np.inf, padded[:, :-2])
+        scores = np.where((heights > before) & (heights >= padded[:, 2:]), heights, -np.inf)
+        best = np.argsort(-scores, axis=1)[:, :_MOST_ON_A_LINE]
+        numbers, ranks = np.nonzero(np.isfinite(np.take_along_axis(scores, best, axis=1)))
+        return _moved(homes, numbers, index, places[best[numbers, ranks]])
+
+
+def _moved(homes: Array, numbers: Array, which: Array | int, places: Array) -> tuple[Array, Array]:
+    starts = homes[numbers]
+    starts[np.arange(len(numbers)), which] = places
+    return numbers, starts

@@ -6,6 +6,7 @@ and whichever of the two ends with the smaller error is kept.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayeslimits.inference.engines.base import Engine, Request, pilot_likelihood
 from bayeslimits.inference.engines.integration.engine import FULL_BUDGET, Integrate, Integrations, completed
 from bayeslimits.inference.engines.mcmc.engine import EnsembleEngine, NutsEngine
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
+from bayeslimits.inference.proposals.averaged import fitting_cost
 from bayeslimits.results.curve.coarse_scan import BULK
 from bayeslimits.results.likelihood import Likelihood
 
@@ -42,9 +44,9 @@ class Auto:
         are_distant = bool(laplace.mixture) or laplace.has_deep_valley
         # Where each bin is an integral, their warm-up alone costs more than importance sampling's whole budget.
         is_preferred = are_distant or laplace.is_collapsed
-        for integration in integrations if is_preferred or not laplace.other_form else ():
+        for integration, budget in _trials(laplace, integrations) if is_preferred or not laplace.other_form else ():
             if (is_preferred or integration.cost * _FIRST_PASS < _TRIAL_BUDGET) and integration.is_promising:
-                integration.refine(_TRIAL_BUDGET, hopeful=not is_preferred)
+                integration.refine(budget, hopeful=not is_preferred)
                 if is_preferred and (integration.health.is_sound or integration.health.may_recover):
                     integration.refine(FULL_BUDGET)
                 if integration.health.is_sound:
@@ -63,6 +65,18 @@ class Auto:
         if error > request.accuracy.rtol and (last := completed(sound)) and last.shortfall.error < error:
             return last.result()
         return chained
+
+
+def _trials(laplace: LaplaceApproximation, integrations: Integrations) -> Iterator[tuple[Integration, float]]:
+    """Give the integrations in the order in which they are tried, each with its budget.
+
+    A proposal that is fitted to the bulk is nearly always the better one. So the one about the mode first gets only
+    the work that fitting would cost.
+    """
+    if laplace.averaged() and not laplace.is_collapsed:
+        mode, bulk = integrations.of(laplace.mixed), integrations.of(laplace.averaged)
+        yield from ((mode, fitting_cost(laplace.density)), (bulk, _TRIAL_BUDGET))
+    yield from ((integration, _TRIAL_BUDGET) for integration in integrations)
 
 
 ENGINES: dict[str, Engine] = {

@@ -115,7 +115,7 @@ class LaplaceApproximation:
     def _averaged(self) -> Averaged:
         ends = (self.coarse.fall(side, BULK) for side in (-1, 1))
         lower, upper = (self.coarse.points[i] if end is None else end for end, i in zip(ends, (0, -1), strict=True))
-        return Averaged(self.density, self.mode_paths[0], (lower, upper))
+        return Averaged(self.density, self.mode_paths[0], self.reference, (lower, upper))
 
     def averaged(self) -> LaplaceApproximation | None:
         """Give the form that is fitted to the bulk, if many nuisances have one smooth peak without walls."""

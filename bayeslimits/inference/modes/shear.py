@@ -29,7 +29,7 @@ type Slopes = Callable[[Array, Array], tuple[Array, Array]]
 
 _STIFF = 3.0
 """A direction is stiff if the counts narrow it this many times."""
-_CURVED, _FLAT, _NEGLIGIBLE = 3.0, 0.7, 0.25
+_CURVED, _FLAT, _NEGLIGIBLE = 1.5, 0.7, 0.25
 """How far the sheet bends away from a plane, in units of its thickness. Above the first figure a shear is tried. Stages
 are added until it is below the second, and they leave out directions that are below the third. Empirical choices.
 """

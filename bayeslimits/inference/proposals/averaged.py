@@ -18,34 +18,55 @@ from bayeslimits.inference.proposals.quick_integrals import normal_points
 from bayeslimits.inference.proposals.single_mode import long_tailed
 from bayeslimits.results.curve import chebyshev
 
-_DEGREE, _ROUNDS, _DAMPING = 3, 6, 0.7
-"""The polynomial's degree, the rounds of the fit, and the share of each round's change that is made."""
+_DEGREE, _DAMPING = 3, 0.7
+"""The polynomial's degree, and the share of each round's change that is made."""
+_FIRST_ROUNDS, _ROUNDS = 4, 3
+"""The rounds of the fit at one value of the parameter, from which those at all the others start."""
+_GRADIENT_COST = 2.3
+"""What a gradient costs, in evaluations of the density."""
 _POINTS_EACH = 4
 """The pairs of points in a round, for each nuisance. They are rounded up to a power of two."""
 _TAILS, _MOST_BENT, _WIDENING = 0.45, 8, 0.3
 """The longest tails, as in `long_tailed`; the directions that get any; and the widening that all of them share."""
 
 
-class Averaged:
-    """A `Sampler`, fitted between two `ends` of the parameter. Beyond those it moves with the mode."""
+def fitting_cost(density: Integrand) -> float:
+    """Give the work of fitting an `Averaged`, in numbers computed."""
+    return _GRADIENT_COST * density.cost * 2 * _pairs(density) * (_FIRST_ROUNDS + _ROUNDS * (_DEGREE + 1))
 
-    def __init__(self, density: Integrand, mode_path: ModePath, ends: tuple[float, float]) -> None:
+
+def _pairs(density: Integrand) -> int:
+    return 2 ** math.ceil(math.log2(_POINTS_EACH * density.size))
+
+
+def _fitted(
+    density: Integrand, values: Array, centres: Array, axes: Array, normal: Array, rounds: int
+) -> tuple[Array, Array, Array]:
+    """Improve the Gaussians at these values. The last result is the part of the gradients that is not linear."""
+    identity, regression = np.eye(density.size), np.linalg.solve(normal @ normal.T, normal).T
+    for _ in range(rounds):
+        slopes = density.gradient(values[None], (centres + axes @ normal).transpose(1, 0, 2))[1]
+        slopes = axes.mT @ np.where(np.isfinite(slopes), slopes, 0.0).transpose(1, 0, 2)
+        linear, mean = slopes @ regression, slopes.mean(axis=2, keepdims=True)
+        covariance = np.linalg.inv(identity + _DAMPING * (positive_definite(-(linear + linear.mT) / 2) - identity))
+        centres, axes = centres + _DAMPING * axes @ covariance @ mean, axes @ np.linalg.cholesky(covariance)
+    return centres, axes, np.hstack(slopes - mean - linear @ normal)
+
+
+class Averaged:
+    """A `Sampler`, fitted first at `reference` and then between two `ends`. Beyond those it moves with the mode."""
+
+    def __init__(self, density: Integrand, mode_path: ModePath, reference: float, ends: tuple[float, float]) -> None:
         self.target, self.size, self.cost = density, density.size, density.cost
         self._mode_path, self._ends = mode_path, ends
-        knots = np.mean(ends) + np.ptp(ends) / 2 * chebyshev.nodes(_DEGREE, ends=False)
+        knots, first = np.mean(ends) + np.ptp(ends) / 2 * chebyshev.nodes(_DEGREE, ends=False), np.array([reference])
         self._basis = BarycentricInterpolator(knots, np.eye(len(knots)), rng=0)
-        modes, identity = mode_path.at(knots), np.eye(self.size)
-        centres, axes = modes.z.T[:, :, None], modes.axes(np.arange(self.size))
-        normal = normal_points(self.size, 2 ** math.ceil(math.log2(_POINTS_EACH * self.size)), np.random.default_rng(0))
-        regression = np.linalg.pinv(normal)
-        for _ in range(_ROUNDS):
-            slopes = density.gradient(knots[None], (centres + axes @ normal).transpose(1, 0, 2))[1]
-            slopes = axes.mT @ np.where(np.isfinite(slopes), slopes, 0.0).transpose(1, 0, 2)
-            linear, mean = slopes @ regression, slopes.mean(axis=2, keepdims=True)
-            covariance = np.linalg.inv(identity + _DAMPING * (positive_definite(-(linear + linear.mT) / 2) - identity))
-            centres, axes = centres + _DAMPING * axes @ covariance @ mean, axes @ np.linalg.cholesky(covariance)
-        self._centres, self._axes = centres, axes * (1 + _WIDENING / math.sqrt(self.size))
-        residuals = np.hstack(slopes - mean - linear @ normal)
+        normal = normal_points(self.size, _pairs(density), np.random.default_rng(0))
+        mode, modes = (mode_path.at(values).z.T[:, :, None] for values in (first, knots))
+        axes = mode_path.at(first).axes(np.arange(self.size))
+        centre, axes, _ = _fitted(density, first, mode, axes, normal, _FIRST_ROUNDS)
+        self._centres, axes, residuals = _fitted(density, knots, centre + modes - mode, axes, normal, _ROUNDS)
+        self._axes = axes * (1 + _WIDENING / math.sqrt(self.size))
         # Quasi-random points are most even in their first dimensions, which go to the most bent directions.
         bends, directions = np.linalg.eigh(residuals @ residuals.T / residuals.shape[1])
         self._rotation = directions[:, ::-1]

@@ -35,6 +35,8 @@ _FINE = 1e-6
 _PROMOTED, _REMOTE, _TAIL_SLACK = BULK / 3, 3 * BULK, 100
 """A tail panel with a drop below the first gets the normal effort, and one past the second is remote. Its tolerance
 grows as exp(drop), up to 100 (1 + drop) times."""
+_LEAST_DEGREE, _SPARED_DOUBLINGS = 4, 2
+"""A thinned panel spends its whole effort on the nodes of this degree, and so many doublings less on each finer set."""
 _TABLE_TOLERANCE, _TABLE_SPLITS = 1e-9, 45
 """For `tabulated`. That many splits narrow a jump down to near rounding."""
 
@@ -86,6 +88,19 @@ class Panel:
     @property
     def nodes(self) -> Array:
         return between(self.left, self.right, self.anchor, chebyshev.nodes(self.degree, ends=True))
+
+    def levels(self) -> list[tuple[int, Panel]]:
+        """Coarser and cheaper panels, with the signs in which their series add up to nearly this one's.
+
+        Where every node is sampled with the same points, the noise is a smooth function. So only a few nodes need
+        the whole effort, and the detail between them can come from fewer points. This is Smolyak's combination.
+        """
+        terms, own = [], replace(self, degree=_LEAST_DEGREE)
+        while own.degree < self.degree and own.effort > 1:
+            effort = max(own.effort - _SPARED_DOUBLINGS, 1)
+            terms += [(1, own), (-1, replace(own, effort=effort))]
+            own = replace(own, degree=2 * own.degree, effort=effort)
+        return [*terms, (1, replace(own, degree=self.degree))]
 
     def halves(self, lower: float, upper: float) -> list[Panel]:
         middle = float(between(self.left, self.right, self.anchor, np.zeros(1))[0])
@@ -205,10 +220,21 @@ def _is_abyss(fit: _Fit, drop: float) -> bool:
 
 
 class Panels:
-    """A curve under construction. It keeps the panels' fits, so that refining evaluates only what is new."""
+    """A curve under construction. It keeps the panels' fits, so that refining evaluates only what is new.
 
-    def __init__(self, integrator: Integrator, panels: list[Panel], coarse: Extent, most_splits: int = 60) -> None:
-        self.integrator, self.coarse, self._most_splits = integrator, coarse, most_splits
+    If it `is_thinned`, each panel is the sum of its `levels`.
+    """
+
+    def __init__(
+        self,
+        integrator: Integrator,
+        panels: list[Panel],
+        coarse: Extent,
+        most_splits: int = 60,
+        *,
+        is_thinned: bool = False,
+    ) -> None:
+        self.integrator, self.coarse, self._most_splits, self._is_thinned = integrator, coarse, most_splits, is_thinned
         fine = integrator.tolerance < _FINE
         self.panels = [replace(panel, degree=DEGREE) if fine and panel.effort else panel for panel in panels]
         most = _MOST_SAMPLED_PANELS if integrator.noisy and not fine else _MOST_PANELS
@@ -266,12 +292,23 @@ class Panels:
     def _fit(self, panels: list[Panel]) -> None:
         if not panels:
             return
-        efforts = np.concatenate([np.full(panel.degree + 1, panel.effort) for panel in panels])
-        estimate = self.integrator(np.concatenate([panel.nodes for panel in panels]), efforts)
+        levels = [panel.levels() if self._is_thinned else [(1, panel)] for panel in panels]
+        parts = [part for own in levels for _, part in own]
+        efforts = np.concatenate([np.full(part.degree + 1, part.effort) for part in parts])
+        estimate = self.integrator(np.concatenate([part.nodes for part in parts]), efforts)
         start = 0
-        for panel in panels:
+        for panel, (*coarser, _) in zip(panels, levels, strict=True):
+            change = np.zeros((panel.degree + 1, 1 + estimate.scatter.shape[1]))
+            for sign, part in coarser:
+                own = slice(start, start := start + part.degree + 1)
+                columns = np.column_stack([estimate.values[own], estimate.scatter[own]])
+                with np.errstate(invalid="ignore"):
+                    change += sign * chebyshev.refining(part.degree, panel.degree) @ columns
             own = slice(start, start := start + panel.degree + 1)
-            self._fits[panel] = _fitted(panel, estimate.values[own], estimate.errors[own], estimate.scatter[own])
+            # A panel in which L ends has no series to correct.
+            change = change if np.isfinite(change).all() else np.zeros(change.shape)
+            values, scatter = estimate.values[own] + change[:, 0], estimate.scatter[own] + change[:, 1:]
+            self._fits[panel] = _fitted(panel, values, estimate.errors[own], scatter)
 
     def _curve(self) -> Curve:
         fits = [self._fits[panel] for panel in self.panels]

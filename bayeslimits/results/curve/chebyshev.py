@@ -28,6 +28,12 @@ def fitting(degree: int, *, ends: bool) -> Array:
 
 
 @cache
+def refining(degree: int, finer: int) -> Array:
+    """The matrix that interpolates a column of values at the nested nodes of one degree to those of another."""
+    return chebyshev.chebvander(nodes(finer, ends=True), degree) @ fitting(degree, ends=True).T
+
+
+@cache
 def integration(degree: int) -> Array:
     """The matrix that turns a row of coefficients into those of the integral from -1."""
     return chebyshev.chebint(np.eye(degree + 1), lbnd=-1, axis=1)

@@ -39,10 +39,10 @@ class Integrations:
         )
         if laplace.other_form and not laplace.mixture and laplace.straightened.stages:
             self._forms.reverse()
-        self._built = cache(lambda form: (own := form()) and Integration(own, request))
+        self.of = cache(lambda form: (own := form()) and Integration(own, request))
 
     def __iter__(self) -> Iterator[Integration]:
-        return filter(None, map(self._built, self._forms))
+        return filter(None, map(self.of, self._forms))
 
     def result(self) -> Likelihood:
         """Give the first sound curve, or refuse with the cure."""

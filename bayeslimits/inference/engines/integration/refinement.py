@@ -87,6 +87,13 @@ class Integration:
     def is_promising(self) -> bool:
         return not self._sampler or self._sampler.probe(self._laplace.reference) > _PROMISING_SHARE
 
+    @property
+    def _is_thinned(self) -> bool:
+        """Whether the noise is smooth in the parameter, as it is about one mode whose weights are fairly even."""
+        laplace = self._laplace
+        is_plain = not (laplace.mixture or laplace.stiff or laplace.density.model.folding.has_wild)
+        return bool(self._sampler) and is_plain and self.is_promising
+
     @cached_property
     def health(self) -> Health:
         return self._sampler.health(self.shortfall.core) if self._sampler else Health()
@@ -97,7 +104,10 @@ class Integration:
         If `hopeful`, give up as soon as the accuracy looks out of the budget's reach.
         """
         panels = self._panels or self._lay_out()
-        if self.health.is_doubtful and not (self._laplace.is_wary or self._laplace.stiff or self._laplace.is_averaged):
+        has_better = hopeful and self._laplace.averaged()
+        if self.health.is_doubtful and not (
+            self._laplace.is_wary or self._laplace.stiff or self._laplace.is_averaged or has_better
+        ):
             # The proposal is fitted at one value of the parameter, and its tails may be too short at others.
             self._laplace = replace(self._laplace, is_skewed=True)
             del self._integrator
@@ -134,7 +144,7 @@ class Integration:
         rescans = 0 if self._laplace.only_whole else _MOST_RESCANS
         while True:
             layout = lay_out(coarse, self._depth, self._laplace.density.model.landmarks())
-            self._panels = Panels(self._integrator, layout, coarse, splits)
+            self._panels = Panels(self._integrator, layout, coarse, splits, is_thinned=self._is_thinned)
             if rescans and self._rescans_ends(self._panels.resolve()):
                 rescans -= 1
                 continue

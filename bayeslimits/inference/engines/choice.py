@@ -14,6 +14,7 @@ import numpy as np
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.engines.base import Engine, Request, pilot_likelihood
 from bayeslimits.inference.engines.integration.engine import FULL_BUDGET, Integrate, Integrations, completed
+from bayeslimits.inference.engines.integration.refinement import Integration
 from bayeslimits.inference.engines.mcmc.engine import EnsembleEngine, NutsEngine
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.inference.proposals.averaged import fitting_cost

@@ -8,7 +8,7 @@ weights and r has mean one. The new limit is read from that, and its error from 
 from functools import cached_property
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import logsumexp, xlogy
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.engines.fitted_model import FittedModel
@@ -26,6 +26,8 @@ _DIFFERENCE = 0.01
 _LEAST_SHARE_FIXED, _LEAST_SHARE_DROPPED = 0.25, 0.9
 """The share of the effective points that reweighting must keep. The weights of a dropped channel have a long tail
 wherever the channel matters, so they must be nearly even to be believed."""
+_LARGEST_LOG = 300
+"""A ratio is cut off here, so that its square is still a number. Only points without weight come so far."""
 _TREND_TERMS = 4
 """Each nuisance's trend with the parameter is taken out as a cubic in the parameter's rank."""
 _CHUNK = 1024
@@ -67,7 +69,8 @@ class Conditioner:
         self._residuals = self._z - (trend @ np.linalg.lstsq(trend * root, self._z.T * root)[0]).T
         self._covariance = (self._residuals * self.weights) @ self._residuals.T
         self._steering = self._covariance
-        if (type(joint_source) is FittedModel or number < _POINTS) and density.size:
+        is_near_gaussian = type(joint_source) is FittedModel and not joint_source.laplace.is_averaged
+        if (is_near_gaussian or number < _POINTS) and density.size:
             # Near a Gaussian, Laplace's covariance is as good and has no noise.
             precision = joint_source.laplace.mode_paths[0].at(np.array([joint_source.laplace.reference])).precision[0]
             self._steering = np.linalg.inv(precision)
@@ -89,20 +92,20 @@ class Conditioner:
             moved = self._z + np.outer(self._steering[j] / self._steering[j, j], targets[index] - self._z[j])
             log_left = -(self._residuals[j] ** 2) / (2 * self._covariance[j, j])
             log_ratio = self._log_density(moved) - self._log_joint + log_left
-            changes[index] = self._change(log_ratio, _LEAST_SHARE_FIXED)
+            changes[index] = self._change(log_ratio, is_dropped=False)
         if isinstance(density, Collapsed):
             # Holding a bin's own nuisance changes that bin's integral alone, so no point has to move.
             held = density.held_terms(self._values, self._z, values[density.own])
             for index, terms in zip(density.own, held, strict=True):
                 (bin,) = full.model.reach_of(full.names[index])
-                changes[index] = self._change(terms - self._bin_terms[bin], _LEAST_SHARE_FIXED)
+                changes[index] = self._change(terms - self._bin_terms[bin], is_dropped=False)
         return changes
 
     def dropping(self, groups: list[list[int]]) -> list[tuple[float, float] | None]:
         """The same for each group of bins left out."""
         if not groups:
             return []
-        changes = [self._change(-self._bin_terms[bins].sum(axis=0), _LEAST_SHARE_DROPPED) for bins in groups]
+        changes = [self._change(-self._bin_terms[bins].sum(axis=0), is_dropped=True) for bins in groups]
         if isinstance(self._density, Collapsed) and self._density.size:
             return [found or self._dropped_by_moving(bins) for found, bins in zip(changes, groups, strict=True)]
         return changes
@@ -113,7 +116,7 @@ class Conditioner:
         terms, log_density = self._density.terms_and_log(self._values, moved)  # type: ignore[union-attr]
         with np.errstate(invalid="ignore"):
             log_ratio = log_density - terms[bins].sum(axis=0) - self._log_joint
-        return self._change(log_ratio, _LEAST_SHARE_DROPPED)
+        return self._change(log_ratio, is_dropped=True)
 
     @cached_property
     def _bin_terms(self) -> Array:
@@ -137,12 +140,13 @@ class Conditioner:
         return np.nan_to_num((terms[:, 1:] - terms[:, :1]) / steps)
 
     @np.errstate(all="ignore")
-    def _change(self, log_ratio: Array, least_share: float) -> tuple[float, float] | None:
+    def _change(self, log_ratio: Array, *, is_dropped: bool) -> tuple[float, float] | None:
         if not np.isfinite(log_ratio.max()):
             return None
-        ratio = np.exp(log_ratio - log_ratio.max())
-        ratio /= self.weights @ ratio
-        if not 1 / (self.weights @ ratio**2) > least_share:
+        ratio = np.exp(np.minimum(log_ratio - logsumexp(log_ratio, b=self.weights), _LARGEST_LOG))
+        # A dropped channel lets the posterior spread, which the ratio at even the faintest points gives away.
+        judges, least = (self.weights, _LEAST_SHARE_DROPPED) if is_dropped else (self.weights**2, _LEAST_SHARE_FIXED)
+        if not judges.sum() / (judges @ ratio**2) > least:
             return None
         moved = self.weights * (ratio - 1)
         ordered, gained = self._values[self._order], np.cumsum(moved[self._order])

@@ -1,6 +1,9 @@
 """Models for the benchmark: files, and generated experiments that nothing was tuned on."""
 
+import json
+import tempfile
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
@@ -12,10 +15,10 @@ from bayeslimits.models.structure import Bin, Nuisance
 
 
 def model_named(name):
-    """A path, `PATH@MASS`, `wide:CHANNELS:SEED`, or `tangled`, `precise` or `starved` with `:NUISANCES:SEED`."""
+    """A path, `PATH@MASS`, or a generator with its sizes and a seed, as in `binned:BINS:SHAPES:SEED`."""
     kind, *numbers = name.split(":")
     if kind in GENERATORS:
-        return GENERATORS[kind](int(numbers[0]), np.random.default_rng(int(numbers[1])))
+        return GENERATORS[kind](*map(int, numbers[:-1]), np.random.default_rng(int(numbers[-1])))
     path, _, mass = name.partition("@")
     return bl.load(path, mass=float(mass) if mass else None)
 
@@ -102,8 +105,39 @@ def starved(count, rng):
     return _workspace([sample.nominal * (not sample.signal) for sample in samples], samples, effects, rng)
 
 
+def binned_workspace(bins, shapes, rng):
+    """A pyhf workspace with an error in each bin, lopsided shape and rate systematics, and a free factor."""
+    x, sizes, channels, observations = np.linspace(0, 1, bins // 4), rng.lognormal(-3.8, 0.6, shapes), [], []
+    for name in ("c0", "c1", "c2", "c3"):
+        peak = np.exp(-(((x - rng.uniform(0.3, 0.8)) / 0.1) ** 2))
+        signal = {"name": "signal", "data": (40 * peak / peak.sum()).tolist()}
+        samples = [signal | {"modifiers": [{"name": "mu", "type": "normfactor", "data": None}]}]
+        for j in range(3):
+            nominal = rng.uniform(30, 300) * np.exp(-rng.uniform(1, 4) * x)
+            modifiers = [{"name": f"errors_{name}", "type": "staterror", "data": (0.3 * nominal**0.5).tolist()}]
+            modifiers += [{"name": "free", "type": "normfactor", "data": None}] * (j == 0)
+            for i in np.flatnonzero(rng.random(shapes) < 0.5):
+                wave, rate = sizes[i] * np.cos(rng.uniform(0, 8) * x + rng.uniform(0, 6)), sizes[i] * rng.normal()
+                down = rng.normal(1, 0.3)
+                shape = {"lo_data": (nominal * (1 - down * wave)).tolist(), "hi_data": (nominal * (1 + wave)).tolist()}
+                modifiers.append({"name": f"n{i}", "type": "histosys", "data": shape})
+                modifiers.append({"name": f"n{i}", "type": "normsys", "data": {"lo": 1 - down * rate, "hi": 1 + rate}})
+            samples.append({"name": f"b{j}", "data": nominal.tolist(), "modifiers": modifiers})
+        channels.append({"name": name, "samples": samples})
+        counts = rng.poisson(np.sum([sample["data"] for sample in samples[1:]], axis=0))
+        observations.append({"name": name, "data": counts.tolist()})
+    measurements = [{"name": "generated", "config": {"poi": "mu", "parameters": []}}]
+    return {"channels": channels, "observations": observations, "measurements": measurements, "version": "1.0.0"}
+
+
+def binned(bins, shapes, rng):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "workspace.json")).write_text(json.dumps(binned_workspace(bins, shapes, rng)))
+        return bl.load(path)
+
+
 def two_nuisances(observed=3):
     return bl.Poisson(observed, bl.LogNormal(3.0, 0.9), bl.LogNormal(1.0, 0.2))
 
 
-GENERATORS = {"wide": wide, "tangled": tangled, "precise": precise, "starved": starved}
+GENERATORS = {"wide": wide, "tangled": tangled, "precise": precise, "starved": starved, "binned": binned}

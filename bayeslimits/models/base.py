@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -77,6 +77,8 @@ class Model(Structure, ABC):
     """
 
     _repr_html_ = notebook.html_of
+    spectra = cast(Sequence[Any], ())
+    """The lists of events, if the model has any. Without an annotation, this is no field of every description."""
 
     parameter: Parameter = field(default_factory=Parameter)
     parameters: tuple[Parameter, ...] = ()
@@ -181,6 +183,11 @@ class Model(Structure, ABC):
         Model
         """
         raise self._lacks("toys need a model whose data can be replaced")
+
+    def blinded(self) -> Self:
+        """Return the model without the data in which a signal would show."""
+        self.require_bins("blinding")
+        return self.with_observed([None if i in self.signal_bins else bin.observed for i, bin in enumerate(self.bins)])
 
     def with_constraints(self, constraints: Mapping[str, Constraint]) -> Self:
         """Change what is known about some nuisances.

@@ -23,6 +23,9 @@ from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.curve_only import Described
 from bayeslimits.models.measurements import Gaussian, Measurements
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.spectra.description import Unbinned
+from bayeslimits.models.spectra.shapes import Shape
+from bayeslimits.models.spectra.spectrum import Component, Spectrum
 from bayeslimits.models.structure import Bin, Nuisance
 from bayeslimits.priors.change_of_variable import Variable
 
@@ -34,6 +37,7 @@ _CLASSES = {
         *(constraints.Uniform, constraints.Free, constraints.Fixed, CardTerms),
         *(effects.Scale, effects.LogScale, effects.Shift, effects.CorrelatedShift, effects.Table, effects.Derived),
         *(templates.Morph, templates.BinErrors, templates.Floor, templates.Numbers),
+        *(Unbinned, Spectrum, Component, Shape),
     )
 }
 _MISFITS = TypeError, ValueError, LookupError, BayesLimitsError

@@ -1,8 +1,8 @@
 """The analysis file: from its checked entries to a model."""
 
 import math
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.analysis import schema
 from bayeslimits.formats.analysis.nuisances import constraint_of
+from bayeslimits.formats.analysis.spectra import EventPlaces, SpectrumReader
 from bayeslimits.formats.blinding import with_counts
 from bayeslimits.formats.prior_files import resolve_prior
 from bayeslimits.formats.text.ceilings import MAX_BINS, at_most
@@ -22,11 +23,12 @@ from bayeslimits.formats.text.yaml_tree import Key, parse_yaml, place
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Sideband, Yield
 from bayeslimits.models.counting.builders import Channel, Experiment, Negative, Normalisation, Size, Systematic
-from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import Table
 from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.measurements import Gaussian, Measurements
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.spectra.builder import Spectra
+from bayeslimits.models.spectra.spectrum import Spectrum
 from bayeslimits.models.structure import Nuisance
 from bayeslimits.priors.change_of_variable import Variable, find_variable
 
@@ -40,10 +42,10 @@ _BELONGS_TO["sceptical"] = "measurements"
 
 @dataclass(frozen=True)
 class Design:
-    """The channels of an analysis file, ready to become a model with their own signals or a scan point's.
+    """The channels and spectra of an analysis file, ready to become a model with their own signals or a scan point's.
 
     `counts` holds each channel's unchecked count with its place in the file. `places` holds the place of
-    each part, under the words with which `Experiment` starts an error about it.
+    each part, under the words with which `Experiment` or `Spectra` starts an error about it.
     """
 
     channels: tuple[Channel, ...]
@@ -52,20 +54,39 @@ class Design:
     normalisations: tuple[Normalisation, ...]
     places: Mapping[str, str]
     settings: Mapping[str, Any]
+    nuisances: tuple[Nuisance, ...]
+    spectra: tuple[Spectrum, ...]
+    events: tuple[EventPlaces, ...]
 
-    def model(self, blind: bool, signals: Mapping[str, Signal], **settings: Any) -> Counting:
+    def model(self, blind: bool, signals: Mapping[str, Signal], **settings: Any) -> Model:
         channels = [replace(c, signal=signals[c.name]) if c.name in signals else c for c in self.channels]
+        parts = {"systematics": self.systematics, "normalisations": self.normalisations, "nuisances": self.nuisances}
+        options = {**parts, **self.settings, **settings}
+        # A channel is a signal region throughout a scan, also at a point that gives it no signal.
+        scanned = [position for position, channel in enumerate(channels) if channel.name in signals]
+        if not self.spectra:
+            with self._placed():
+                counting = Experiment(channels, **options).canonical()
+            return with_counts(counting, self._count, blind, scanned)
+        with self._placed():
+            model = Spectra(self.spectra, channels=channels, **options).canonical()
+        model = replace(model, counts=model.channels and with_counts(model.channels, self._count, blind, scanned))
+        return model.blinded() if blind else model
+
+    @contextmanager
+    def _placed(self) -> Iterator[None]:
+        """Put the place in the file in front of an error, instead of the words with which it starts."""
         try:
-            experiment = Experiment(channels, self.systematics, self.normalisations, **{**self.settings, **settings})
+            yield
         except InputError as error:
             message = str(error)
+            for spectrum, events in zip(self.spectra, self.events, strict=True):
+                if placed := events.placed(message, f"spectrum {spectrum.name!r}, "):
+                    raise InputError(placed) from None
             for words, where in self.places.items():
                 if message.startswith(words):
                     raise InputError(where + message.removeprefix(words)) from None
             raise
-        # A channel is a signal region throughout a scan, also at a point that gives it no signal.
-        scanned = (position for position, channel in enumerate(channels) if channel.name in signals)
-        return with_counts(experiment.canonical(), self._count, blind, scanned)
 
     def _count(self, position: int) -> int | None:
         value, where = self.counts[position]
@@ -83,25 +104,30 @@ class Analysis:
         self.tree = parse_yaml(file.text())
         self.entry = schema.validated(schema.AnalysisEntry, self.tree, self.tree)
         given = self.entry.model_fields_set
-        if len(kinds := [kind for kind in _KINDS if kind in given]) != 1:
-            found = " and ".join(kinds) or "none"
-            raise InputError(f"give exactly one of 'channels', 'gaussian' and 'measurements'; the file has {found}")
-        self.kind = kinds[0]
+        found = [kind for kind in ("spectra", *_KINDS) if kind in given]
+        if len(kinds := {kind.replace("spectra", "channels") for kind in found}) != 1:
+            raise InputError(
+                "give exactly one of 'channels', 'gaussian' and 'measurements', or 'spectra' with or without "
+                f"'channels'; the file has {' and '.join(found) or 'none'}"
+            )
+        (self.kind,) = kinds
         for key, kind in _BELONGS_TO.items():
             if key in given and kind != self.kind:
                 raise InputError(f"{place(self.tree, [key])}: this goes with {kind!r}, not {self.kind!r}; remove it")
         self.parameters = self._parameters()
         self.parameter = self.parameters[0] if self.parameters else self._parameter(self.entry.parameter, "parameter")
         self.names = [*(own.name for own in self.parameters or [self.parameter]), *self.entry.nuisances]
-        with self.at("nuisances"):
-            refuse_repeats("parameter or nuisance", self.names)
+        self.axes = scanned_names(self.entry.scan)
+        self.names += self.axes
+        with self.at("nuisances" if not self.axes else "scan"):
+            refuse_repeats("parameter, nuisance or axis", self.names)
 
     def at(self, *keys: Key) -> AbstractContextManager[None]:
         return located(place(self.tree, keys))
 
     def model(self, blind: bool) -> Model:
         if self.kind == "channels":
-            if self.entry.scan and not any(channel.signal for channel in self.entry.channels.values()):
+            if self.entry.scan and (self.axes or not any(channel.signal for channel in self.entry.channels.values())):
                 raise InputError("the signal is given only at the points of its scan; use `bayeslimits scan`")
             return self.design().model(blind, {})
         if blind:
@@ -121,6 +147,9 @@ class Analysis:
         entry = self.entry
         at_most(len(entry.channels), MAX_BINS, "channels")
         parts = {"channel": entry.channels, "systematic": entry.systematics, "normalisation": entry.normalisations}
+        readers = [SpectrumReader(self.file, self.tree, name, own) for name, own in entry.spectra.items()]
+        spectra = tuple(reader.spectrum() for reader in readers)
+        places = {words: at for r, own in zip(readers, spectra, strict=True) for words, at in r.places(own).items()}
         return Design(
             channels=tuple(self._channel(name, channel) for name, channel in entry.channels.items()),
             counts=tuple(
@@ -129,12 +158,16 @@ class Analysis:
             ),
             systematics=tuple(self._systematic(name, systematic) for name, systematic in entry.systematics.items()),
             normalisations=tuple(Normalisation(name, n.affects, *n.range) for name, n in entry.normalisations.items()),
-            places={
+            places=places
+            | {
                 f"{part} {name!r}": place(self.tree, [f"{part}s", name])
                 for part, names in parts.items()
                 for name in names  # type: ignore[attr-defined]
             },
-            settings=self._settings() | {"nuisances": self._nuisances()},
+            settings=self._settings(),
+            nuisances=self._nuisances(),
+            spectra=spectra,
+            events=tuple(reader.event_places for reader in readers),
         )
 
     def signal(self, entry: schema.SignalEntry) -> Signal:
@@ -232,6 +265,13 @@ class Analysis:
             with self.at("priors"):
                 settings["priors"] = tuple(resolve_prior(text, folder, self.parameter) for text in self.entry.priors)
         return settings
+
+
+def scanned_names(scan: schema.ScanEntry | None) -> list[str]:
+    """The axis of a scan whose points are plain values. Formulas then use it by name."""
+    points = scan and scan.points
+    is_plain = isinstance(points, str) or (isinstance(points, list) and any(isinstance(own, str) for own in points))
+    return (scan.axes or [scan.axis]) if scan and is_plain else []
 
 
 def _yield(entry: schema.YieldEntry) -> Yield | Negative:

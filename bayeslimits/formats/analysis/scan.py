@@ -1,9 +1,11 @@
 """The `scan` section of an analysis file: each channel's signal at each point."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from bayeslimits._core.checks import finite, parse_number
 from bayeslimits._core.messages import refuse_repeats, shown, some
@@ -15,6 +17,8 @@ from bayeslimits.formats.text.ceilings import MAX_POINTS, at_most
 from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.formats.text.yaml_tree import Key
 from bayeslimits.models.base import Model, Source
+from bayeslimits.models.constraints import Fixed, Uniform
+from bayeslimits.models.structure import Nuisance
 
 
 @dataclass(frozen=True)
@@ -38,23 +42,56 @@ def scan_points(file: InputFile, blind: bool, poi: str | None = None) -> tuple[P
         if not all(axes) or len(scan.unit) not in (0, 1, len(axes)):
             raise InputError("name each axis, and give one unit for all of them or one for each")
     units = tuple(scan.unit if len(scan.unit) == len(axes) else (scan.unit or [""]) * len(axes))
-    entries = list(_entries(analysis, scan.points, len(axes)))
+    entries = list(
+        _plain_entries(analysis, scan.points) if analysis.axes else _entries(analysis, scan.points, len(axes))
+    )
     names = [", ".join(f"{axis}={x:.15g}" for axis, x in zip(axes, entry.at, strict=True)) for entry in entries]
     with analysis.at("scan", "points"):
         refuse_repeats("point", names)
     design = analysis.design()
+    if blind and analysis.axes and design.spectra:
+        with located(file.path):
+            design = _blind_throughout(design, analysis.axes[0], [entry.at[0] for entry in entries])
     named = {name for entry in entries if isinstance(entry.signals, dict) for name in entry.signals}
     scanned = [channel.name for channel in design.channels if channel.name in named]
 
     def prepare(name: str, entry: _Entry) -> Recipe:
         with located(file.path):
             signals = _signals(analysis, entry, scanned)
-        return partial(_model, design, signals, blind, poi, name, file.source(name))
+        held = (Nuisance(axis, Fixed(x)) for axis, x in zip(analysis.axes, entry.at, strict=False))
+        own = replace(design, nuisances=(*design.nuisances, *held))
+        return partial(_model, own, signals, blind, poi, name, file.source(name))
 
     return tuple(
         Point(name, tuple(zip(axes, entry.at, strict=True)), units, deferring(partial(prepare, name, entry)))
         for name, entry in zip(names, entries, strict=True)
     )
+
+
+def _plain_entries(analysis: Analysis, points: Any) -> Iterator[_Entry]:
+    """Points that are values of the one axis: a list of them, or START:STOP:POINTS."""
+    with analysis.at("scan", "points"):
+        if len(analysis.axes) != 1:
+            raise InputError("plain values suit one axis; with several, give each point as {at: [...], signal: ...}")
+        values = [
+            finite(schema.number(x), "a point") for x in (points.split(":") if isinstance(points, str) else points)
+        ]
+        if isinstance(points, str):
+            if len(values) != 3 or not values[2].is_integer() or values[2] < 2:
+                raise InputError(f"expected a list of values, or START:STOP:POINTS as in 10:20:11, not {points!r}")
+            at_most(int(values[2]), MAX_POINTS, "points")
+            values = [float(f"{x:.14g}") for x in np.linspace(values[0], values[1], int(values[2]))]
+        at_most(len(values), MAX_POINTS, "points")
+    return (_Entry((x,), {}, ("scan", "points")) for x in values)
+
+
+def _blind_throughout(design: Design, axis: str, values: list[float]) -> Design:
+    """The spectra without the signal region of any point, since each point would otherwise read those of the others."""
+    ends = min(values), max(values)
+    moving = Nuisance(axis, Uniform(*ends) if len(values) > 1 else Fixed(values[0]))
+    hidden = replace(design, nuisances=(*design.nuisances, moving)).model(True, {}).spectra
+    spectra = (replace(own, blind=other.blind) for own, other in zip(design.spectra, hidden, strict=True))
+    return replace(design, spectra=tuple(spectra))
 
 
 def _entries(analysis: Analysis, points: Any, dimensions: int) -> Iterator[_Entry]:

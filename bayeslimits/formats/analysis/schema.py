@@ -168,6 +168,27 @@ class NuisanceEntry(Entry):
     group: Names = []
 
 
+class ObservableEntry(Entry):
+    window: Any
+    name: str = "x"
+    unit: str = ""
+
+
+class ComponentEntry(Entry):
+    count: str
+    shape: Any
+
+
+class SpectrumEntry(Entry):
+    observable: ObservableEntry
+    events: Any = None
+    partitions: str = ""
+    blind: Any = None
+    nuisances: dict[str, NuisanceEntry] = {}
+    signal: ComponentEntry | None = None
+    backgrounds: dict[str, ComponentEntry] = {}
+
+
 class VariableEntry(Entry):
     shorthand = "power"
     power: str = ""
@@ -211,6 +232,7 @@ class AnalysisEntry(Entry):
     parameters: dict[str, ParameterEntry] = {}
     nuisances: dict[str, NuisanceEntry] = {}
     channels: dict[str, ChannelEntry] = {}
+    spectra: dict[str, SpectrumEntry] = {}
     systematics: dict[str, SystematicEntry] = {}
     normalisations: dict[str, NormalisationEntry] = {}
     gaussian: GaussianEntry | None = None

@@ -20,6 +20,9 @@ MAX_LENGTH = 4000
 MAX_DEPTH = 150
 """These keep a formula within what Python can parse and walk without running out of stack."""
 
+NAME = r"(?<![\w.@])[A-Za-z_]\w*(?!\w|\s*\(|::)"
+"""The pattern of an argument's name in a formula's text."""
+
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -85,6 +88,22 @@ class Formula:
         array or tensor
         """
         return self._value(self.tree, values, xp, self.numbers if numbers is None else numbers)
+
+    def part(self, node: ast.expr, values: Mapping[str, Any], xp: Any) -> Any:
+        """Compute the value of a part of the formula.
+
+        Parameters
+        ----------
+        node : ast.expr
+            A node of `tree`.
+        values, xp
+            As in `evaluate`.
+
+        Returns
+        -------
+        array or tensor
+        """
+        return self._value(node, values, xp, self.numbers)
 
     def conditions(self, values: Mapping[str, Any]) -> list[Any]:
         """Find out which of the formula's conditions hold. Its value can jump only where one of them changes.
@@ -177,7 +196,7 @@ class Formula:
         """
         places = {name: f"@{i}" for i, name in enumerate(self.arguments)}
         return Formula(
-            re.sub(r"(?<![\w.@])[A-Za-z_]\w*(?!\w|\s*\(|::)", lambda word: places.get(word[0], word[0]), self.text),
+            re.sub(NAME, lambda word: places.get(word[0], word[0]), self.text),
             arguments,
         )
 
@@ -202,17 +221,28 @@ class Formula:
     def __str__(self) -> str:
         return re.sub(r"@(\d+)", lambda place: self.arguments[int(place[1])], self.text)
 
-    @property
+    @cached_property
     def used(self) -> frozenset[str]:
         """The arguments that the formula really refers to."""
-        return self._used_in([self.tree])
+        return self.used_in([self.tree])
 
     @property
     def used_in_conditions(self) -> frozenset[str]:
         """The arguments that its conditions refer to."""
-        return self._used_in(self._conditions)
+        return self.used_in(self._conditions)
 
-    def _used_in(self, parts: list[ast.expr]) -> frozenset[str]:
+    def used_in(self, parts: list[ast.expr]) -> frozenset[str]:
+        """Find the arguments that some parts of the formula refer to.
+
+        Parameters
+        ----------
+        parts : list of ast.expr
+            Nodes of `tree`.
+
+        Returns
+        -------
+        frozenset of str
+        """
         names = (node.id for part in parts for node in ast.walk(part) if isinstance(node, ast.Name))
         return frozenset(self._names[name] for name in names if name in self._names)
 

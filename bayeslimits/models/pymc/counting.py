@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayeslimits.models.base import Model
 from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.counting.own_errors import own_errors
 from bayeslimits.models.counting.positivity import bins_near_zero, bins_that_may_be_negative
@@ -36,31 +37,40 @@ def state_counting(description: CountingData, prior: Prior) -> Statement:
         value = pt.cast(parameter, "float64")
         yields = Yields(description, value, names, bin_of)
         expected = yields.expected
-        law = {"logp": _log_poisson, "random": _draw_poisson, "class_name": REAL_POISSON}
-        pm.CustomDist("counts", expected, **law, observed=counts, dims="channel")
-
-        fisher = [(1 / expected, expected)]
-        if own := description.parameter_constraint:
-            pm.Potential(
-                "parameter_constraint", log_constraint([own], value, *map(pt.constant, map(float, own.arguments())))
-            )
-            fisher.append((pt.constant(getattr(own, "sd", np.inf) ** -2.0), value))
-        barrier, allowed = None, (expected >= 0).all()
-        if bins_that_may_be_negative(description).any():
-            # A count of one or more already keeps its mean away from zero. The barrier acts as one more event, so in
-            # many empty bins that have no need of it, it would pull the mode far from its place.
-            exposed = (counts < 1) * bins_near_zero(description)
-            barrier = pt.log(exposed * expected + (1 - exposed)).sum()
-        if (backgrounds := yields.non_negative) is not None:
-            pm.Potential("backgrounds_not_negative", pt.switch(backgrounds < 0, -np.inf, 0.0))
-            allowed = allowed & (backgrounds >= 0).all()
-            barrier = pt.log(backgrounds).sum() + (0 if barrier is None else barrier)
+        barrier, allowed = add_counts(description, yields, counts)
+        fisher = [(1 / expected, expected), *add_parameter_constraint(description, value)]
         add_jeffreys(prior, parameter, value, fisher, nominal)
     inputs["observed"], last = counts, None
     if bin_of:
         floors = FLOOR * description.floored_bins
         last = OwnErrors(yields.own_vectors, yields.own_bins, yields.offsets, yields.slopes, floors, _log_poisson)
     return Statement(model, parameter, names, inputs, expected, tuple(fisher), barrier, allowed, own_errors=last)
+
+
+def add_counts(description: CountingData, yields: Yields, counts: Any) -> tuple[Any, Any]:
+    """Add the counts to the model that is being built. Returns `Statement.barrier` and `Statement.allowed`."""
+    expected = yields.expected
+    law = {"logp": _log_poisson, "random": _draw_poisson, "class_name": REAL_POISSON}
+    pm.CustomDist("counts", expected, **law, observed=counts, dims="channel")
+    barrier, allowed = None, (expected >= 0).all()
+    if bins_that_may_be_negative(description).any():
+        # A count of one or more already keeps its mean away from zero. The barrier acts as one more event, so in
+        # many empty bins that have no need of it, it would pull the mode far from its place.
+        exposed = (counts < 1) * bins_near_zero(description)
+        barrier = pt.log(exposed * expected + (1 - exposed)).sum()
+    if (backgrounds := yields.non_negative) is not None:
+        pm.Potential("backgrounds_not_negative", pt.switch(backgrounds < 0, -np.inf, 0.0))
+        allowed = allowed & (backgrounds >= 0).all()
+        barrier = pt.log(backgrounds).sum() + (0 if barrier is None else barrier)
+    return barrier, allowed
+
+
+def add_parameter_constraint(description: Model, value: Any) -> list[tuple[Any, Any]]:
+    """Add any auxiliary measurement of the parameter itself. Returns its terms of `Statement.fisher`."""
+    if not (own := description.parameter_constraint):
+        return []
+    pm.Potential("parameter_constraint", log_constraint([own], value, *map(pt.constant, map(float, own.arguments()))))
+    return [(pt.constant(getattr(own, "sd", np.inf) ** -2.0), value)]
 
 
 def source_of(variable: Any) -> tuple[CountingData, tuple[str, ...]] | None:

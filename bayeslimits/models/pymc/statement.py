@@ -57,6 +57,9 @@ class Statement:
         Whether the graph is a user's, so that it may need PyTensor's stabilising rewrites.
     own_errors
         Where many nuisances belong to one bin each and act on it linearly, how they enter.
+    means
+        For a model without `expected`, gives what has to turn round for the density to get a second peak, in about
+        standard deviations of the data. By default that is each term of the density.
     """
 
     model: Any
@@ -69,3 +72,4 @@ class Statement:
     allowed: Any = None
     foreign: bool = False
     own_errors: OwnErrors | None = None
+    means: Callable[[], list[Any]] | None = None

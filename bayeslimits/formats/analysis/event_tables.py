@@ -1,0 +1,86 @@
+"""The CSV tables of a spectrum's partitions and events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslimits._core.checks import finite, parse_number
+from bayeslimits._core.messages import refuse_repeats
+from bayeslimits.errors import InputError, located
+from bayeslimits.formats.text.csv_grid import Grid, Row, find_header, read_grid
+from bayeslimits.formats.text.input_file import InputFile
+from bayeslimits.models.spectra.spectrum import PARTITION
+
+_COMMENT = "comment"
+
+
+@dataclass(frozen=True)
+class Events:
+    """Events as they were read. `file` and `lines` say where each is written, if they come from a table."""
+
+    values: np.ndarray
+    partitions: Sequence[str] = ()
+    file: str = ""
+    lines: Sequence[int] = ()
+
+
+class _Table:
+    """The columns of a table that has all the `required` ones, which may be in any letter case."""
+
+    def __init__(self, file: InputFile, required: Sequence[str]) -> None:
+        wanted = {name.casefold(): name for name in required}
+        header = find_header(file, lambda cells: sum(cell.casefold() in wanted for cell in cells))
+        if header is None:
+            raise InputError(f"no header was found; the table needs one such as '{','.join(required)}'")
+        self.grid: Grid = read_grid(file, header)
+        self.grid.refuse_data_above(numbers=min(2, len(self.grid.rows[0].cells)))
+        first, *self.rows = self.grid.rows
+        self.names = [wanted.get(cell.casefold(), cell) for cell in first.cells]
+        with located(f"line {first.line}"):
+            if "" in self.names:
+                raise InputError(f"column {self.names.index('') + 1} has values but no name; name it or remove it")
+            refuse_repeats("column", self.names)
+            for name in (name for name in required if name not in self.names):
+                raise InputError(f"there is no column {name!r}, only {', '.join(self.names)}")
+
+    def texts(self, name: str) -> list[str]:
+        position = self.names.index(name)
+        for row in (row for row in self.rows if not row.cells[position]):
+            raise InputError(f"line {row.line}, column {name!r}: the cell is empty")
+        return [" ".join(row.cells[position].split()) for row in self.rows]
+
+    def numbers(self, name: str) -> np.ndarray:
+        return np.array(
+            [self._number(*own, name) for own in zip(self.rows, self.texts(name), strict=True)], dtype=float
+        )
+
+    def _number(self, row: Row, text: str, name: str) -> float:
+        try:
+            return finite(parse_number(self.grid.with_points(text), "the value"), "the value")
+        except InputError as error:
+            raise InputError(f"line {row.line}, column {name!r}: {error}") from None
+
+
+def read_partitions(file: InputFile) -> dict[str, Sequence[str] | np.ndarray]:
+    """The table by columns: the partitions' names, and numbers in all others but any `comment`."""
+    with located(file.path):
+        table = _Table(file, [PARTITION])
+        if not table.rows:
+            raise InputError("there are no rows below the header")
+        lines: dict[str, int] = {}
+        for row, name in zip(table.rows, table.texts(PARTITION), strict=True):
+            if lines.setdefault(name, row.line) != row.line:
+                raise InputError(f"line {row.line}: the partition {name!r} is also on line {lines[name]}; rename one")
+        numeric = (name for name in table.names if name.casefold() not in (PARTITION, _COMMENT))
+        return {PARTITION: list(lines)} | {name: table.numbers(name) for name in numeric}
+
+
+def read_events(file: InputFile, observable: str, has_partitions: bool) -> Events:
+    """The observable of each event, and its partition. Other columns are left unread."""
+    with located(file.path):
+        table = _Table(file, [observable, PARTITION][: 1 + has_partitions])
+        for name in (name for name in table.names if name.casefold() in ("weight", "weights", "count", "counts")):
+            raise InputError(f"each row is one event, so the column {name!r} would be ignored; remove or rename it")
+        partitions = table.texts(PARTITION) if has_partitions else ()
+        return Events(table.numbers(observable), partitions, file.path, [row.line for row in table.rows])

@@ -1,0 +1,1 @@
+"""Lists of events, with the extended likelihood of their spectra."""

@@ -1,0 +1,157 @@
+"""The fields of a model with spectra, and which of its nuisances a fit needs. The building of the graph reads these."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.models.base import Model
+from bayeslimits.models.constraints import Constraint, Fixed, Free
+from bayeslimits.models.counting.description import Counting
+from bayeslimits.models.spectra.activity import Activity, activity_of
+from bayeslimits.models.spectra.layout import Layout
+from bayeslimits.models.spectra.spectrum import Spectrum, count_terms
+from bayeslimits.models.spectra.survey import Survey
+from bayeslimits.models.structure import Folding, Nuisance
+
+
+@dataclass(frozen=True, repr=False)
+class SpectraData(Model):
+    """The fields of `Unbinned`, which is their concrete form.
+
+    Attributes
+    ----------
+    spectra : tuple of Spectrum
+        The lists of events.
+    shared : tuple of Nuisance
+        All nuisances but those of which each partition has its own.
+    counts : Counting, optional
+        Any counting channels. Their parameter and nuisances are this model's, so read them through `channels`.
+    parameter_constraint : Constraint, optional
+        An auxiliary measurement of the parameter itself, which is part of the likelihood.
+    """
+
+    spectra: tuple[Spectrum, ...] = field()
+    shared: tuple[Nuisance, ...] = ()
+    counts: Counting | None = None
+    parameter_constraint: Constraint | None = None
+
+    takes_toys = False
+    """Whether the graph takes the events as inputs, so that toys can replace them."""
+
+    @cached_property
+    def channels(self) -> Counting | None:
+        return self.counts and replace(self.counts, parameter=self.parameter, nuisances=self.shared)
+
+    @cached_property
+    def surveys(self) -> tuple[Survey, ...]:
+        own = self.parameter
+        is_bounded = math.isfinite(own.upper - own.lower)
+        free = (
+            Free((own.lower + own.upper) / 2, own.lower, own.upper) if is_bounded else Free.within(own.lower, own.upper)
+        )
+        outer = {n.name: n.constraint for n in self.shared} | {own.name: self.parameter_constraint or free}
+        return tuple(Survey(spectrum, outer) for spectrum in self.spectra)
+
+    def needed(self, survey: Survey, name: str) -> Array:
+        """The partitions in which one of a spectrum's own nuisances must be explicit."""
+        return np.bincount(survey.spectrum.places, minlength=survey.spectrum.size).astype(bool) | self.is_blind
+
+    def layout(self, survey: Survey) -> Layout:
+        return Layout.of(survey, np.array(survey.spectrum.events), survey.spectrum.places)
+
+    @cached_property
+    def activities(self) -> tuple[dict[str, Activity], ...]:
+        """For each spectrum, what becomes of each of its own nuisances."""
+        return tuple(
+            {name: activity_of(survey, name, self.needed(survey, name)) for name in survey.spectrum.own_names}
+            for survey in self.surveys
+        )
+
+    def own_nuisances(self) -> Iterator[tuple[Spectrum, str, Activity]]:
+        for spectrum, activities in zip(self.spectra, self.activities, strict=True):
+            yield from ((spectrum, name, activity) for name, activity in activities.items())
+
+    @cached_property
+    def nuisances(self) -> tuple[Nuisance, ...]:
+        own = (
+            Nuisance(full, constraint, (f"{spectrum.name}/*/{name}",) * (spectrum.size > 1), built_in=True)
+            for spectrum in self.spectra
+            for name, constraints in spectrum.nuisances
+            for full, constraint in zip(spectrum.own_names[name], constraints, strict=True)
+        )
+        return (*self.shared, *own)
+
+    @cached_property
+    def floating(self) -> tuple[Nuisance, ...]:
+        """The nuisances that the likelihood depends on, with one for each pool of those in empty partitions."""
+        used = {full for spectrum in self.spectra for full in spectrum.outer_names.values()}
+        used.update(self.channels.constraints if self.channels else ())
+        pools = []
+        for spectrum, name, activity in self.own_nuisances():
+            used.update(spectrum.own_names[name][i] for i in np.flatnonzero(activity.explicit).tolist())
+            if activity.pool:
+                pools.append(Nuisance(pool_name(spectrum, name), activity.pool, (f"{spectrum.name}/*/{name}",), True))
+        return (*(n for n in self.nuisances if n.name in used and not isinstance(n.constraint, Fixed)), *pools)
+
+    def effective_constraints(self) -> dict[str, Constraint]:
+        return self.constraints | (self.channels.effective_constraints() if self.channels else {})
+
+    @property
+    def is_blind(self) -> bool:
+        return any(spectrum.blind for spectrum in self.spectra) or bool(self.counts and self.counts.is_blind)
+
+    def parameter_in(self, spectrum: Spectrum) -> str | None:
+        """What the spectrum's formulas call the parameter, if they use it."""
+        return next((name for name, full in spectrum.outer_names.items() if full == self.parameter.name), None)
+
+    @property
+    def has_signal(self) -> bool:
+        """Whether anything depends on the parameter."""
+        for survey in self.surveys:
+            name = self.parameter_in(survey.spectrum)
+            if name in survey.in_shapes or any(numbers.any() for numbers, rest in survey.terms if name in rest.names):
+                return True
+        return bool(self.channels and self.channels.signal_bins)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether the parameter moves no shape, and every count is linear in it."""
+        for survey in self.surveys:
+            if name := self.parameter_in(survey.spectrum):
+                terms = (rest for own in count_terms(survey.spectrum).values() for _, rest in own if name in rest.names)
+                if name in survey.in_shapes or not all(rest.is_proportional_to(name) for rest in terms):
+                    return False
+        return self.parameter_constraint is None and (not self.channels or self.channels.is_linear)
+
+    @cached_property
+    def folding(self) -> Folding:
+        folding, wild, jumps = (
+            self.channels.folding if self.channels else Folding(wild=frozenset()),
+            set[str](),
+            set[str](),
+        )
+        for survey in self.surveys:
+            spectrum = survey.spectrum
+            for name, where in survey.wild.items():
+                full = spectrum.own_names.get(name)
+                wild.update([full[i] for i in np.flatnonzero(where)] if full else [spectrum.outer_names[name]])
+            jumps |= survey.in_conditions - {self.parameter_in(spectrum)}
+        return replace(
+            folding,
+            wild=(folding.wild or frozenset()) | (wild & self.constraints.keys()),
+            changes_sign=folding.changes_sign or any(survey.changes_sign for survey in self.surveys),
+            jumps=folding.jumps or bool(jumps),
+        )
+
+    def landmarks(self) -> tuple[float, ...]:
+        return self.channels.landmarks() if self.channels else ()
+
+
+def pool_name(spectrum: Spectrum, name: str) -> str:
+    return f"{spectrum.name}/empty partitions/{name} offset"

@@ -11,6 +11,7 @@ from .formats import load as load
 from .formats.published import export_curve as export_curve, open_curve as open_curve
 from .formats.saved_result import open_result as open_result
 from .inference.fit import fit as fit
+from .inference.logdensity.user_model.reader import from_pymc as from_pymc
 from .models.base import Model as Model
 from .models.constraints import (
     Gamma as Gamma,

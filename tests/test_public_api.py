@@ -17,7 +17,7 @@ def test_the_names_are_pinned():
         "BayesLimitsError Channel Experiment Formula Gamma Gaussian ImproperPosteriorError InputError "
         "IntegrationError Likelihood LogNormal Measurements Model NoAnswerError Normal Normalisation "
         "NotApplicableError Parameter Poisson Posterior Sideband Summary Systematic Table Uniform Variable "
-        "combine export_curve fit load open_curve open_result priors reporting studies validation"
+        "combine export_curve fit from_pymc load open_curve open_result priors reporting studies validation"
     )
     assert all(getattr(bl, name) for name in bl.__all__)
 

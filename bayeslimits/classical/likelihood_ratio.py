@@ -43,7 +43,7 @@ def _result(name: str, likelihood: Likelihood, level: float) -> Classical:
     pieces = IntervalRule("central", level).pieces(likelihood)
     lower, upper = pieces[0][0], pieces[-1][1]
     limits: tuple[float | None, float | None] = None, None
-    notes = [f"{name} intervals are approximate, and undercover at small counts"] if likelihood.model.bins else []
+    notes = [f"{name} intervals are approximate, and undercover at small counts"] * likelihood.model.may_have_few_events
     if level > 0.5:
         limits = IntervalRule("lower", level).of(likelihood)[0], IntervalRule("upper", level).of(likelihood)[1]
     if math.isinf(lower) or math.isinf(upper):

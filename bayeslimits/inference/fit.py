@@ -23,7 +23,6 @@ from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.per_bin import collapsed
 from bayeslimits.inference.search.explore import explore
 from bayeslimits.models.base import Model
-from bayeslimits.models.parameter import Parameter
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.likelihood import Likelihood
 
@@ -31,16 +30,12 @@ _SLOW_SEARCH = 100
 """With more nuisances than this, the search for modes takes long enough to be announced."""
 
 
-def as_model(model: Any, poi: str | Parameter | None = None) -> Model:
+def as_model(model: Any, poi: Any = None) -> Model:
     """Give the canonical description of one of the library's models, or of a `pm.Model`."""
     if not isinstance(model, Model):
-        import pymc as pm
+        from bayeslimits.inference.logdensity.user_model.reader import from_pymc
 
-        from bayeslimits.inference.logdensity.user_model.reader import read_pymc
-
-        if not isinstance(model, pm.Model):
-            raise InputError(f"{model!r} is not a model; read a file with load(), or describe one with Poisson()")
-        return read_pymc(model, poi)
+        return from_pymc(model, poi)
     canonical = model.canonical()
     return canonical if poi in (None, canonical.parameter.name) else canonical.with_parameter(str(poi))
 
@@ -58,7 +53,7 @@ def with_choices(model: Model, priors: Iterable[Any] | None, levels: Iterable[fl
 
 def fit(
     model: Any,
-    poi: str | Parameter | None = None,
+    poi: Any = None,
     *,
     priors: Iterable[Any] | None = None,
     levels: Iterable[float | str] | None = None,
@@ -76,7 +71,7 @@ def fit(
     ----------
     model : Model or pymc.Model
         A description such as `Poisson`, what `load` returned, or your own PyMC model.
-    poi : str or Parameter, optional
+    poi : str, PyMC variable or Parameter, optional
         The parameter of interest. A PyMC model needs it. For a description it picks one of the nuisances or free
         factors in place of the signal strength.
     priors : iterable of priors, optional

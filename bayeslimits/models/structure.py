@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
-from bayeslimits._core.checks import MAX_COUNT, non_negative
+from bayeslimits._core.checks import MAX_COUNT, Array, non_negative
 from bayeslimits.errors import InputError
 from bayeslimits.models.constraints import Constraint, Fixed
 
@@ -79,6 +79,8 @@ class Structure:
     """An auxiliary measurement of the parameter itself, which is part of the likelihood."""
     profiled = False
     """Whether some nuisances were maximised over, and not integrated out, before the model reached us."""
+    forward = cast(Any, None)
+    """For a model that is known only by its graph, what draws its toys and names its nuisances."""
 
     @cached_property
     def nuisances(self) -> tuple[Nuisance, ...]:
@@ -107,6 +109,19 @@ class Structure:
     def named_systematics(self) -> tuple[str, ...]:
         """Return the nuisances whose names the user chose, and which another input may therefore share."""
         return tuple(nuisance.name for nuisance in self.floating if not nuisance.built_in)
+
+    def stated_priors(self) -> dict[str, str]:
+        """Return each nuisance's prior in words, by its name."""
+        return {name: str(constraint) for name, constraint in self.constraints.items()}
+
+    def graph_inputs(self) -> dict[str, Array]:
+        """Return the data that replace those in the model's `Statement`, by the names of its inputs."""
+        return {}
+
+    @property
+    def may_have_few_events(self) -> bool:
+        """Whether the data may be counts or events, of which a few are far from Gaussian."""
+        return bool(self.bins)
 
     def landmarks(self) -> tuple[float, ...]:
         """Return the values of the parameter at which the likelihood may have a kink or a narrow peak."""

@@ -36,6 +36,8 @@ _CENTRAL = 0.025, 0.975
 _MOST_REPEATED, _FEWEST_DRAWS, _CHUNK = 10**7, 200, 10**6
 """With many channels, the draws are thinned until so many counts are repeated in all, though not to fewer than would
 show a poor fit. So many counts are worked on at once. These bound the memory."""
+_MOST_SIMULATED = 2000
+"""A user's model may be simulated one repeat at a time. So many give a p-value of 0.01 to a fifth of itself."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,14 @@ def goodness_of_fit(likelihood: Likelihood, draws: xr.DataTree | None = None) ->
         else:
             means = _means_at_some(model, values, drawn(NUISANCES, len(model.floating)))
         real, repeats, channels = _repeated_counts(model, means, rng)
+    elif model.forward:
+        model.forward.require_toys()
+        kept = slice(None, None, -(-len(values) // _MOST_SIMULATED))
+        truth = {
+            name: drawn(variable_name(name), own.size)[kept].T.reshape(*own.shape, -1)
+            for name, own in model.forward.names.items()
+        }
+        real, repeats = model.discrepancies(truth | {model.parameter.name: values[kept]}, rng)
     else:
         real, repeats = model.discrepancies(model.truth(values, drawn(NUISANCES, len(model.floating)).T), rng)
     p_value = float(np.mean(repeats >= real - _TIE))

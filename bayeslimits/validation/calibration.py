@@ -73,22 +73,25 @@ def calibrate(
     model: Any,
     prior: Any,
     *,
+    poi: Any = None,
     engine: str = "integrate",
     simulations: int = 10_000,
     seed: int = DEFAULT_SEED,
     workers: Any = None,
 ) -> Calibration:
-    """Test an engine on a counting model, by simulating experiments from a proper prior.
+    """Test an engine on a model, by simulating experiments from a proper prior.
 
     The parameter and the nuisances are drawn from their priors, by code that shares no density with the engines.
     A sound engine fails once in a thousand seeds.
 
     Parameters
     ----------
-    model : Model
-        A counting model without free factors. Its observed counts are not used.
+    model : Model or pymc.Model
+        A counting model or your own PyMC model, with a proper prior on each nuisance. Its data are not used.
     prior : str or Prior
         A prior with a finite integral.
+    poi : str, PyMC variable or Parameter, optional
+        The parameter of interest, as in `fit`.
     engine : str
         The engine to test.
     simulations : int
@@ -109,8 +112,9 @@ def calibrate(
     >>> calibrate(bl.Poisson(None, 1.5), "gamma:2,1", simulations=500).passed
     True
     """
-    model = as_model(model)
-    model.require_bins("calibration")
+    model = as_model(model, poi)
+    if not model.forward:
+        model.require_bins("calibration")
     require_known("engine", engine, ENGINES)
     whole(simulations, "simulations", _FEWEST, _MOST)
     if model.parameter_constraint is not None:
@@ -128,7 +132,8 @@ def calibrate(
     ranks = np.empty(simulations)
     for i, found in completed(partial(_ranks, chosen, engine), tasks, workers):
         ranks[members[i]] = found
-    return _judged(engine, chosen, ranks, toys.observed[sorted(model.signal_bins)].sum(axis=0), len(tasks))
+    counted = toys.observed if model.forward else toys.observed[sorted(model.signal_bins)]
+    return _judged(engine, chosen, ranks, counted.sum(axis=0), len(tasks))
 
 
 def _ranks(prior: Prior, engine: str, task: tuple[Model, int, Array]) -> Array:
@@ -148,6 +153,11 @@ def _ranks(prior: Prior, engine: str, task: tuple[Model, int, Array]) -> Array:
 
 def _simulated(model: Model, prior: Prior, number: int, rng: np.random.Generator) -> tuple[Array, Toys]:
     """True values and their counts. A point with a negative expected count has no density, and is dropped whole."""
+    if model.forward:
+        truths, columns = model.forward.from_priors(
+            partial(prior_draws, prior, model.parameter, rng=rng), number, {}, rng
+        )
+        return truths, Toys(columns)
     simulator, truths, means = CountingSimulator(model), np.empty(0), np.empty((len(model.bins), 0))
     for _ in range(_MOST_ROUNDS):
         values = prior_draws(prior, model.parameter, number, rng)

@@ -76,7 +76,7 @@ class Density:
         self._spans = [slice(*ends[i : i + 2]) for i in range(len(shapes))]
         self.size = int(ends[-1])
         self.names = tuple(name for block in self.graph.blocks for name in block.names)
-        self._fixed: dict[str, Array] = {}
+        self._fixed = {name: values[..., None, None] for name, values in model.graph_inputs().items()}
         self._varying: dict[str, tuple[int, ...]] = {}
         if model.bins:
             self._fixed["observed"] = np.array(model.require_counts())[:, None, None]

@@ -4,7 +4,9 @@ It is log p(data | parameter, nuisances) + log p(nuisances): every term of the m
 The nuisances come in blocks, one for each PyMC variable.
 """
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -21,6 +23,7 @@ from bayeslimits.inference.logdensity.bin_integrals import Laws
 from bayeslimits.inference.logdensity.gradients import gradient
 from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.logdensity.user_model.blocks import Block, OwnBlocks, log_densities, with_values
+from bayeslimits.inference.logdensity.user_model.toy_model import resized
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Gamma, Normal
 from bayeslimits.models.pymc.centred_forms import PartlyCentred
@@ -42,6 +45,9 @@ class Graph:
     def __init__(self, statement: Statement) -> None:
         self.statement = statement
         self._programs: dict[tuple[Output, tuple[str, ...]], Program] = {}
+        self._expressions: dict[Output, list[Any]] = {}
+        self._examples: dict[Any, Array] = {}
+        self._by_shapes: dict[tuple[tuple[int, ...], ...], dict[Any, Program]] = {}
         model = statement.model
         self._parameter = pt.dscalar(statement.parameter.name)
         stand_in = pt.cast(self._parameter, statement.parameter.dtype)
@@ -95,10 +101,20 @@ class Graph:
         if (output, inputs) not in self._programs:
             shared = [self._inputs[name] for name in inputs]
             examples = {self._parameter: np.ones(())} | {variable: variable.get_value() for variable in shared}
-            examples |= {block.value: block.start for block in self.blocks}
+            examples |= self._examples | {block.value: block.start for block in self.blocks}
             guarded = 1 if self.statement.foreign and output in (Output.GRADIENT, Output.FORCE) else None
-            self._programs[output, inputs] = Program(examples, self._outputs(output), guarded_from=guarded)
+            if output not in self._expressions:
+                self._expressions[output] = self._outputs(output)
+            with resized() if self._examples else nullcontext():
+                self._programs[output, inputs] = Program(examples, self._expressions[output], guarded_from=guarded)
         return self._programs[output, inputs]
+
+    def sized(self, data: Mapping[str, Array]) -> "Graph":
+        """The same graph for inputs of these shapes. A program serves only one shape."""
+        other = copy.copy(self)
+        other._examples = {self._inputs[name]: values for name, values in data.items()}
+        other._programs = self._by_shapes.setdefault(tuple(values.shape for values in data.values()), {})
+        return other
 
     def _outputs(self, output: Output) -> list[Any]:
         match output:
@@ -246,7 +262,12 @@ def graph_of(model: Model) -> Graph:
     if model.bins:
         model.require_counts()
         return _shared_graph(replace(model.with_observed([0.0] * len(model.bins)), priors=(), levels=(), notes=()))
+    if data := model.graph_inputs():
+        return _graph_of_toys(model.likelihood_statement()).sized(data)
     return Graph(model.likelihood_statement())
+
+
+_graph_of_toys = lru_cache(maxsize=2)(Graph)
 
 
 @lru_cache(maxsize=8)

@@ -144,7 +144,9 @@ class Batch:
     """Raises `Unsuitable` for a model that it cannot hold. `care` multiplies the number of points."""
 
     def __init__(self, model: Model, toys: Toys, is_profile: bool, rng: np.random.Generator, care: int = 1) -> None:
-        if not model.bins:
+        if model.forward and np.ptp(model.forward.toy_model.lengths(toys.observed), axis=1).any():
+            raise Unsuitable("its data vary in length")
+        if not (model.bins or model.forward):
             raise Unsuitable("its data are not Poisson counts")
         if model.parameter.integer:
             raise Unsuitable("its parameter is an integer")
@@ -358,6 +360,8 @@ def _nominal_of(toys: Toys, density: Density) -> Array:
 def _inputs_of(toys: Toys, density: Density) -> dict[str, Array]:
     """The graph's inputs that differ between the toys, each with a trailing axis over them."""
     model, statement, inputs = density.model, density.graph.statement, {"observed": toys.observed}
+    if model.forward:
+        return model.forward.toy_model.inputs(toys.observed)
     stated = model.constraints
     for variable, names in statement.names.items():
         if toys.auxiliary.keys() & set(names):

@@ -24,7 +24,7 @@ from bayeslimits.inference.toys.generate import CountingSimulator, simulator_of
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Fixed, Free
 
-type Origin = Literal["assumed", "control regions", "all counts"]
+type Origin = Literal["assumed", "control regions", "all counts", "all data"]
 
 _LEAK = 0.05
 """Channels that hold less than this share of the sensitivity between them count as control regions."""
@@ -40,6 +40,7 @@ _ORIGIN_WORDS: dict[Origin, str] = {
     "assumed": "as assumed",
     "control regions": "as fitted to the control regions without signal",
     "all counts": "as fitted to all the counts, signal regions included",
+    "all data": "as fitted to all the data, since their priors are flat or far wider than the data allow",
 }
 
 
@@ -53,7 +54,7 @@ class FreeFactor:
         The factor's name.
     value : float
         Its value.
-    origin : {"assumed", "control regions", "all counts"}
+    origin : {"assumed", "control regions", "all counts", "all data"}
         Where that value comes from.
     """
 
@@ -103,6 +104,8 @@ def free_factors(
 
 def with_factors[M: Model](model: M, factors: Iterable[FreeFactor]) -> M:
     """The model with these values as its free factors' nominal ones. They stay free in every fit."""
+    if model.forward:
+        return replace(model, true_values=tuple((own.name, own.value) for own in factors))  # type: ignore[call-arg]
     free = _free(model)
     return model.with_constraints({own.name: replace(free[own.name], nominal=own.value) for own in factors})
 

@@ -116,6 +116,10 @@ class Simulator:
         auxiliary = {name: measured for name, measured in redrawn.items() if measured is not None}
         return Toys(self._as_stated(value, number, rng), auxiliary)
 
+    def features(self, observed: Array, values: tuple[float, float] | None = None) -> Array:
+        """Figures (figures, toys) that mean the same in each toy, and that help to tell two `values` apart."""
+        return observed
+
     def _as_stated(self, value: float, number: int, rng: np.random.Generator) -> Array:
         return self._simulated(value, np.repeat(self.nominal, number, axis=1), rng)
 
@@ -171,8 +175,32 @@ class CountingSimulator(Simulator):
         raise NoAnswerError("nearly every draw from the nuisances' priors makes some expected count negative")
 
 
+class ForwardSimulator(Simulator):
+    """Toys of a user's PyMC model. Their auxiliary measurements are part of `Toys.observed`."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self._forward, self._held = model.forward, dict(model.true_values)
+
+    def toys(self, value: float, number: int, rng: np.random.Generator, *, from_priors: bool) -> Toys:
+        return Toys(self._forward.toys(value, number, self._held, rng, from_priors=from_priors))
+
+    def features(self, observed: Array, values: tuple[float, float] | None = None) -> Array:
+        from bayeslimits.inference.logdensity.user_model.statistics import features, log_likelihoods
+
+        if values is None:
+            return features(self._forward, observed)
+        nuisances = self._forward.stated(values[0], self._held)
+        with np.errstate(all="ignore"):
+            ratios = np.diff(log_likelihoods(self._forward, observed, np.array(values), nuisances))[:, 0]
+        # A toy with signal may be impossible without one.
+        return np.vstack([features(self._forward, observed), *[ratios] * bool(np.isfinite(ratios).all())])
+
+
 def simulator_of(model: Model) -> Simulator:
     """The simulator that the model's structure allows. Its `toys` refuses if the model cannot be simulated."""
+    if model.forward:
+        return ForwardSimulator(model)
     return CountingSimulator(model) if model.bins else Simulator(model)
 
 

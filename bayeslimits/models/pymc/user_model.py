@@ -36,12 +36,16 @@ class Custom(Model):
             raise NotApplicableError(
                 "the jeffreys prior of a PyMC model comes from its fit; pass fit(...).posterior('jeffreys').prior"
             )
-        with copy_of(self.model, self.left_out) as both:
+        with self._with_data() as both:
             replacement = add_parameter(self.parameter, prior, f"{self.poi}_")
         starts, both.rvs_to_initial_values = both.rvs_to_initial_values, {}
         model = pm.do(both, {self.poi: pt.cast(replacement, both[self.poi].dtype) + 0})
         set_starts(model, starts)
         return Statement(model, model[f"{self.poi}_"], foreign=True)
+
+    def _with_data(self) -> pm.Model:
+        """A copy without what is left out."""
+        return copy_of(self.model, self.left_out)
 
     def likelihood_statement(self) -> Statement:
         model = copy_of(self.model, self.left_out) if self.left_out else self.model

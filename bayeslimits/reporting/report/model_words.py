@@ -32,11 +32,27 @@ def _measurements_table(model: Measurements) -> list[Table]:
 @singledispatch
 def likelihood_sentences(model: Model) -> Iterator[Prose]:
     """Describe the likelihood and its nuisances, for the methods paragraph."""
+    if model.forward:
+        yield from _own_model(model)
+        return
     yield "The likelihood of ", Symbol(model.parameter), f" comes from this input: {'; '.join(model.describe())}."
     if model.floating:
         yield _nuisances_sentence(model)
     if model.profiled:
         yield "Some or all nuisance parameters in it were maximised over, and not integrated out."
+
+
+def _own_model(model: Model) -> Iterator[Prose]:
+    stated, size = model.forward.model, sum(names.size for names in model.forward.names.values())
+    terms: list[Prose] = [f"the observed {variable.name}" for variable in stated.observed_RVs]
+    terms += [f"the potential {potential.name}" for potential in stated.potentials]
+    yield "The likelihood of ", Symbol(model.parameter), " is that of a PyMC model, with ", listing(terms), "."
+    if not size:
+        yield "No nuisance parameters enter: all other quantities are taken as exactly known."
+        return
+    priors = "; ".join(f"for {name}, {words}" for name, words in model.stated_priors().items())
+    yield "Uncertainties enter through ", counted(size, "nuisance parameter", "Nuisances"), "."
+    yield f"The priors are: {priors}."
 
 
 @likelihood_sentences.register

@@ -93,11 +93,11 @@ def methods(request: Request) -> Content:
 def inputs(request: Request) -> Content:
     model = request.likelihood.model
     tables = [_channels_table(model, request.likelihood.width)] if model.bins else data_tables(model)
-    if rows := [(name, str(constraint)) for name, constraint in model.constraints.items()]:
+    if rows := list(model.stated_priors().items()):
         tables.append(Table("nuisances", "The nuisance parameters and their priors.", ("Nuisance", "Prior"), rows))
     priors = [prior_words(belief.posterior.prior) for belief in request.outcome.beliefs]
     # The tables of a counting model say more than the details of its description.
-    described = model.describe()[: 1 if model.bins else None]
+    described = model.describe()[: 1 if model.bins or model.forward else None]
     return Content(tables=tables, facts=[("Model", "; ".join(described)), ("Prior", "; ".join(priors))])
 
 
@@ -147,8 +147,9 @@ def likelihood(request: Request) -> Content:
 
 def fit(request: Request) -> Content:
     found = request.outcome.goodness or goodness_of_fit(request.likelihood, request.outcome.beliefs[0].draws)
+    statistic = " of the deviance" * bool(found.channels)
     paragraph = (
-        f"The posterior predictive p-value of the deviance is {'' if found.p_value else 'below '}",
+        f"The posterior predictive p-value{statistic} is {'' if found.p_value else 'below '}",
         Number(p_value_text(found), "PValue"),
         ". It uses the data twice and so is conservative: a small value is a firm sign of a poor fit.",
     )

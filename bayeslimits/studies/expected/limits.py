@@ -15,10 +15,11 @@ from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.inference.fit import as_model, fit, with_choices
 from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
-from bayeslimits.inference.toys.free_factors import FreeFactor, factor_notes, free_factors, with_factors
+from bayeslimits.inference.toys.free_factors import FreeFactor, factor_notes, with_factors
 from bayeslimits.inference.toys.generate import simulator_of
 from bayeslimits.inference.toys.interval_rules import IntervalRule
 from bayeslimits.inference.toys.regions import TRIAL_TOYS, batch_obstacle
+from bayeslimits.inference.toys.true_values import true_factors
 from bayeslimits.models.base import Model
 from bayeslimits.models.measurements import Gaussian
 from bayeslimits.models.parameter import Parameter
@@ -85,8 +86,9 @@ class Expected:
 
 
 def expected_limits(
-    model: Model,
+    model: Any,
     *,
+    poi: Any = None,
     priors: Iterable[Any] | None = None,
     levels: Iterable[float | str] | None = None,
     signal: float | None = None,
@@ -106,8 +108,10 @@ def expected_limits(
 
     Parameters
     ----------
-    model : Model
+    model : Model or pymc.Model
         A counting model, which may be blind; a Gaussian measurement; or any model that can `simulate` its data.
+    poi : str, PyMC variable or Parameter, optional
+        The parameter of interest, as in `fit`.
     priors, levels : iterable, optional
         By default the model's priors, and its levels if it states any, or else 95%.
     signal : float, optional
@@ -140,7 +144,7 @@ def expected_limits(
     >>> found.form, round(found.median, 2)
     ('exact', 4.36)
     """
-    model = with_choices(as_model(model), priors, levels)
+    model = with_choices(as_model(model, poi), priors, levels)
     model, parameter = replace(model, levels=model.study_levels), model.parameter
     truth = parameter.insensitive_value if signal is None else finite(signal, "the injected signal")
     if signal is not None and not parameter.lower <= truth <= parameter.upper:
@@ -153,7 +157,7 @@ def expected_limits(
     form: Form
     if not model.bins and not np.isfinite(truth):
         raise NotApplicableError("the measurement is insensitive only at infinity; give a true value with --signal")
-    factors = free_factors(model, [truth], controls_first=True, assume=assume)
+    factors = true_factors(model, [truth], controls_first=True, assume=assume)
     if exact := _of_measurement(model, truth, rules):
         form, number, bands, notes = "exact", 0, exact, []
     else:

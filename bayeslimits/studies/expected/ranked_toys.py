@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.columns import side_by_side
 from bayeslimits._core.defaults import DEFAULT_RTOL
 from bayeslimits.inference.toys.generate import CountingSimulator, Toys
 from bayeslimits.inference.toys.interval_rules import TOY_RTOL, IntervalRule, fitted_for
@@ -110,16 +111,19 @@ def _straightened(limits: Array) -> Array:
     return np.log(limits) if (limits > 0).all() else limits
 
 
-def _weights(study: Study, toys: Toys) -> tuple[Array, Likelihood]:
-    """The weights of a linear estimate of the parameter, and the fit of typical data at whose limit it is sharpest."""
+def _weights(study: Study, toys: Toys) -> tuple[Array, Array, Likelihood]:
+    """The toys' features, their weights in a linear estimate, and the typical fit at whose limit that is sharpest."""
     simulator, data = study.simulator, toys.observed
     if isinstance(simulator, CountingSimulator):
         central = study.fit(tuple(simulator.asimov(study.truth).tolist()), rtol=TOY_RTOL)
-        return from_means(simulator, study.truth, study.limit_of(central))[0], central
-    offsets = (data.T - np.median(data, axis=1)) / (data.std(axis=1) + 1e-300)
+        return data, from_means(simulator, study.truth, study.limit_of(central))[0], central
+    features = simulator.features(data)
+    offsets = (features.T - np.median(features, axis=1)) / (features.std(axis=1) + 1e-300)
     central = study.fit(tuple(data[:, (offsets**2).sum(axis=1).argmin()].tolist()), rtol=TOY_RTOL)
     rng = np.random.default_rng([study.seed, 1])
-    return from_toys(data, simulator.toys(study.limit_of(central), len(toys), rng, from_priors=True).observed), central
+    others = simulator.toys(limit := study.limit_of(central), len(toys), rng, from_priors=True).observed
+    here, there = np.hsplit(simulator.features(side_by_side([data, others]), (study.truth, limit)), 2)
+    return here, from_toys(here, there), central
 
 
 def ranked_number(study: Study) -> int:
@@ -130,10 +134,10 @@ def ranked_number(study: Study) -> int:
 def ranked_bands(study: Study, workers: Any) -> tuple[int, list[Bands]]:
     """The number of toys that were fitted, and the bands. More are fitted where the ranking explains little."""
     toys = study.toys(ranked_number(study))
-    weights, central = _weights(study, toys)
-    ranking = Ranking(scores := weights @ toys.observed)
+    features, weights, central = _weights(study, toys)
+    ranking = Ranking(scores := weights @ features)
     # Weights that were estimated from toys blur the steps of whole-numbered data, so one whole step is allowed for.
-    is_blurred = not study.simulator.model.bins and not (toys.observed % 1).any()
+    is_blurred = not study.simulator.model.bins and not (features % 1).any()
     step = np.abs(weights).max() / scores.std() / 12**0.5 if is_blurred else 0.0
     chosen = ranking.spread_over(_FEWEST_FITS)
     limits = _fitted_limits(study, toys[chosen], workers)

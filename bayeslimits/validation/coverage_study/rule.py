@@ -129,7 +129,7 @@ class Rule:
     def _fitted(self, data: Toys, rng: np.random.Generator | None) -> Array:
         model = self.fitted_model
         rule = IntervalRule(self.kind, STANDARD_RATIO if self.kind == "bound" else self.level, self.prior)
-        if rng is not None and len(data) and model.bins:
+        if rng is not None and len(data) and (model.bins or model.forward):
             return read_toys(model, data, [rule], rng)[0]
         fits = (fitted_for(data.model(model, i), [rule], DEFAULT_SEED, DEFAULT_RTOL) for i in range(len(data)))
         return joined([rule.region(likelihood) for likelihood in fits])

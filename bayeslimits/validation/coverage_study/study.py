@@ -14,10 +14,12 @@ from bayeslimits._core.defaults import DEFAULT_SEED
 from bayeslimits._core.messages import some
 from bayeslimits.classical.inputs import numbers
 from bayeslimits.errors import InputError, NotApplicableError
+from bayeslimits.inference.fit import as_model
 from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
-from bayeslimits.inference.toys.free_factors import FreeFactor, factor_notes, free_factors, with_factors
+from bayeslimits.inference.toys.free_factors import FreeFactor, factor_notes, with_factors
 from bayeslimits.inference.toys.generate import simulator_of
 from bayeslimits.inference.toys.regions import TRIAL_TOYS, batch_obstacle
+from bayeslimits.inference.toys.true_values import true_factors
 from bayeslimits.models.constraints import Sideband
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.parallel.tasks import Progress, check_workers
@@ -116,6 +118,7 @@ def coverage(
     true: ArrayLike,
     *,
     interval: str,
+    poi: Any = None,
     method: str | Function = "bayes",
     prior: Any = None,
     level: float | str = DEFAULT_LEVEL,
@@ -134,12 +137,14 @@ def coverage(
 
     Parameters
     ----------
-    model : Model
+    model : Model or pymc.Model
         The experiment. Its observed counts serve only to fit the true values of any free factors.
     true : array_like
         The true values of the parameter.
     interval : str
         `upper`, `lower`, `central`, `shortest`, or `bound` for the sensitivity bound.
+    poi : str, PyMC variable or Parameter, optional
+        The parameter of interest, as in `fit`.
     method : str or callable
         `bayes`, the name of a classical method, or a function from many outcomes to their `(lower, upper)`. The
         function gets `Toys`, or the measured values of a Gaussian.
@@ -171,12 +176,13 @@ def coverage(
     >>> coverage(bl.Poisson(None), [1, 8], interval="upper", prior="flat").undercovers
     False
     """
+    model = as_model(model, poi)
     rule = Rule.of(model, method, interval, level, prior)
     values = _true_values(true, rule.model.parameter)
     toys = None if toys is None else whole(toys, "the number of toys", 1, MOST_TOYS)
     seed = check_seed(seed)
     check_workers(workers)
-    factors = free_factors(model.canonical(), [values.min(), values.max()], controls_first=False, assume=assume)
+    factors = true_factors(model, [values.min(), values.max()], controls_first=False, assume=assume)
     rule = replace(rule, model=with_factors(rule.model, factors))
     if toys is None and (ensemble := exact_ensemble(rule, values, workers)):
         return _exact(ensemble, values)
@@ -217,7 +223,9 @@ def _obstacle(rule: Rule, true: Array, average: bool) -> str | None:
     for value in np.unique([true.min(), true.max()]):
         # Drawn for any model, so that one without toys is refused here and is not told to ask for some.
         toys = simulator.toys(value, TRIAL_TOYS, rng, from_priors=average)
-        if obstacle := batch_obstacle(model, toys, rule.is_profile) if model.bins else "its data are not counts":
+        if not (model.bins or model.forward):
+            return "its data are not counts"
+        if obstacle := batch_obstacle(model, toys, rule.is_profile):
             return obstacle
     return None
 
@@ -307,9 +315,17 @@ def _rule_notes(rule: Rule, missing: Array) -> Iterator[str]:
 def _toy_notes(simulation: Simulation) -> Iterator[str]:
     rule = simulation.rule
     yield "Toys see only the true values that were asked for; the coverage may be lower between them."
-    if rule.model.floating and simulation.average:
+    has_nuisances, forward = bool(rule.model.stated_priors()), rule.model.forward
+    if has_nuisances and simulation.average:
         yield "The true nuisances are drawn from their priors, and their auxiliary measurements stay as stated."
-    elif rule.model.floating:
+    elif has_nuisances and forward:
+        redrawn = f"The priors of {some(forward.measured)} count as auxiliary measurements, and are redrawn about them"
+        yield "The true nuisances keep their stated values."
+        if forward.measured:
+            yield f"{redrawn}, except for any free factors."
+        if others := [name for name in forward.names if name not in forward.measured]:
+            yield f"The priors of {some(others)} stay as they are in every toy."
+    elif has_nuisances:
         yield "The true nuisances keep their stated values, and each auxiliary measurement is redrawn about them."
     empty = [n.name for n in rule.model.floating if isinstance(n.constraint, Sideband) and not n.constraint.nominal]
     if empty and not simulation.average:

@@ -74,13 +74,15 @@ class OwnBlocks:
         starts = support_points(model)
         priors = {variable: OwnPrior(model, variable, starts[variable]) for variable in model.free_RVs}
         self._model, self._parameter, self._own = model, parameter, priors.pop(statement.parameter)
-        self._priors = priors
+        self._priors, self._is_toy = priors, bool(statement.inputs)
         # At first each nuisance stands for itself, in its own units.
         self._plain = {variable: pt.tensor(variable.name, shape=starts[variable].shape) for variable in priors}
         self._starts = {parameter: self._own.start} | {self._plain[variable]: starts[variable] for variable in priors}
         values = self._plain | {variable: model.rvs_to_values[variable] for variable in model.observed_RVs}
         self._values = values | {statement.parameter: stand_in}
-        terms = with_values(log_densities(values, statement.parameter, stand_in), self._values)
+        terms = with_values(
+            log_densities(values, statement.parameter, stand_in), self._values | _real_counts(statement)
+        )
         self._observed = terms[len(priors) :]
         self._transforms = {variable: _transform_for(variable, prior) for variable, prior in priors.items()}
         self._measured = self._measure()
@@ -96,21 +98,23 @@ class OwnBlocks:
 
         Added to the log-density, it keeps a search for the mode on the side where the density is not zero.
         """
-        means = []
+        means, probed = [], []
         for variable in self._model.observed_RVs:
             if (mean := poisson_mean(variable)) is not None:
                 empty = self._model.rvs_to_values[variable] < 1
-                means.append(self._in_values(pt.switch(empty, mean, 1.0).ravel()))
+                means.append(pt.switch(empty, mean, 1.0).ravel())
+                # In a toy, any bin may be empty.
+                probed.append(pt.second(empty, mean).ravel() if self._is_toy else means[-1])
         if not means or not self.blocks:
             return None
-        mean, rng = pt.concatenate(means), np.random.default_rng(0)
+        mean, rng = self._in_values(pt.concatenate(means)), np.random.default_rng(0)
         examples = {self._parameter: self._own.start} | {block.value: block.start for block in self.blocks}
         probes = [np.clip(_FAR_VALUES, *self._own.range)[:, None]]
         with np.errstate(all="ignore"):
             for block in self.blocks:
                 z = rng.standard_normal((len(block.shapes), 1, len(_SPREADS))) * _SPREADS
                 probes.append(Standardiser(block.shapes)(z).values.reshape(*block.start.shape, 1, -1))
-        (found,) = Program(examples, [mean])(*probes)
+        (found,) = Program(examples, [self._in_values(pt.concatenate(probed))])(*probes)
         exposed = np.flatnonzero((found < 0).any(axis=(1, 2)) & (found > 0).any(axis=(1, 2)))
         return pt.log(mean[exposed]).sum() if exposed.size else None
 
@@ -186,6 +190,14 @@ class OwnBlocks:
         """The expression as a function of the values of the blocks made so far."""
         naturals = {self._plain[block.variable]: block.natural for block in self.blocks if block.transform is not None}
         return with_values(with_values([expression], self._values), naturals)[0]
+
+
+def _real_counts(statement: Statement) -> dict[Any, Any]:
+    """For a toy's Poisson and binomial counts, the inputs before they are made whole. Asimov counts are not whole."""
+    model, inputs = statement.model, set(statement.inputs.values())
+    counts = (own for own in model.observed_RVs if distribution_of(own.owner.op) in (pm.Poisson, pm.Binomial))
+    values = (model.rvs_to_values[own] for own in counts)
+    return {value: value.owner.inputs[0] for value in values if value.owner and value.owner.inputs[0] in inputs}
 
 
 def _transform_for(variable: Any, prior: OwnPrior) -> Any:

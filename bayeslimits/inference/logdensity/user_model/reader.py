@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import ancestors
+from pytensor.graph import Variable, ancestors
 
+from bayeslimits._core.messages import some
 from bayeslimits._core.pymc_compat import INTERPRETED, copy_of, distribution_of, is_random, random_parents
 from bayeslimits.errors import InputError, unknown
+from bayeslimits.inference.logdensity.user_model.description import OwnModel
+from bayeslimits.inference.logdensity.user_model.forward import Forward, Simulate
 from bayeslimits.inference.logdensity.user_model.priors import OwnPrior, Terms, support_points
+from bayeslimits.models.base import Model
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.models.pymc.user_model import Custom
 from bayeslimits.models.pymc.variables import is_symbolic, stated_prior
@@ -20,16 +24,53 @@ from bayeslimits.priors.wrapped import FromPyMC
 
 _LARGEST_INTEGER = 100_000
 """How far from zero, and from its prior's bulk, the bounds of an integer parameter are looked for."""
+_MOST_NAMES = 20
+"""A message that lists more variables than this is no longer read."""
 
 
-def read_pymc(model: pm.Model, poi: str | Parameter | None) -> Custom:
-    """The description of a `pm.Model` whose parameter of interest is `poi`.
+def from_pymc(model: pm.Model, poi: Any, *, simulate: Simulate | None = None, title: str = "") -> Model:
+    """Describe your own PyMC model, so that every study takes it.
 
-    A `Parameter` as `poi` adds a unit, a label, other variables or a narrower range.
+    Parameters
+    ----------
+    model : pymc.Model
+        It is copied, and left as it is.
+    poi : str, PyMC variable or Parameter
+        The parameter of interest. A `Parameter` adds a unit, a label, other variables or a narrower range.
+    simulate : callable, optional
+        Draws one repeat of the data, where PyMC cannot: for a potential, or for a list of events whose length varies.
+        It gets a dict of the true values of the free variables, and a NumPy generator. It returns a dict of new
+        values for the observed variables and for any `pm.Data`, by name.
+    title : str
+        A heading for reports and plots.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> with pm.Model() as search:
+    ...     counts = pm.Poisson("counts", pm.HalfFlat("s") + pm.Gamma("b", 4, 2), observed=3)
+    >>> from_pymc(search, "s")
+    A PyMC model
+      b: Gamma with shape 4, scale 0.5
     """
+    if not isinstance(model, pm.Model):
+        raise InputError(f"{model!r} is not a model; read a file with load(), or describe one with Poisson()")
+    if simulate is not None and not callable(simulate):
+        raise InputError(f"simulate must be a function of the true values and a generator, not {simulate!r}")
     names = [variable.name for variable in model.free_RVs]
     if poi is None:
-        raise InputError(f"name the parameter of interest with poi=; the free variables are {', '.join(names)}")
+        raise InputError(
+            "name the parameter of interest with poi=, or with from_pymc(model, poi); the free variables are "
+            f"{some(names, _MOST_NAMES)}"
+        )
+    if isinstance(poi, Variable):
+        if poi not in model.free_RVs:
+            raise InputError(f"{poi} is not a free variable of this model; those are {some(names, _MOST_NAMES)}")
+        poi = poi.name
     stated = poi if isinstance(poi, Parameter) else Parameter(poi, -math.inf)
     # A named model puts its name in front of each variable's.
     name = stated.name if stated.name in names else model.name_for(stated.name)
@@ -55,7 +96,10 @@ def read_pymc(model: pm.Model, poi: str | Parameter | None) -> Custom:
         if potential.name not in prior_potentials and variable in ancestors([potential])
     )
     left_out = (*prior_potentials, *(unseen.name for unseen in _unseen_counts(model)))
-    return Custom(model, name, left_out, parameter=parameter, priors=(prior,), notes=notes)
+    forward = Forward(model, name, left_out, simulate)
+    return OwnModel(
+        model, name, left_out, forward=forward, parameter=parameter, title=title, priors=(prior,), notes=notes
+    )
 
 
 def _prior_of(model: pm.Model, variable: Any) -> tuple[str | Prior, tuple[str, ...]]:

@@ -1,0 +1,92 @@
+"""A user's own PyMC model, as a description that can be simulated."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pymc as pm
+
+from bayeslimits._core.checks import Array
+from bayeslimits.errors import InputError
+from bayeslimits.inference.logdensity.user_model import statistics
+from bayeslimits.inference.logdensity.user_model.forward import Forward
+from bayeslimits.inference.logdensity.user_model.words import prior_words
+from bayeslimits.models.base import Truth
+from bayeslimits.models.pymc.statement import Statement
+from bayeslimits.models.pymc.user_model import Custom
+from bayeslimits.models.pymc.variables import poisson_mean
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class OwnModel(Custom):
+    """`forward` draws its toys. In a toy, `column` takes the place of the data that `model` holds.
+
+    `true_values` are those that toys give to some nuisances, by the names of single numbers.
+    """
+
+    forward: Forward = field(kw_only=True)
+    column: tuple[float, ...] = ()
+    true_values: tuple[tuple[str, float], ...] = ()
+
+    def describe(self) -> tuple[str, ...]:
+        priors = self.stated_priors()
+        return ("A PyMC model", *([f"{name}: {words}" for name, words in priors.items()] or ["no nuisances"]))
+
+    def stated_priors(self) -> dict[str, str]:
+        forward, found = self.forward, {}
+        for name, prior in forward.priors.items():
+            size = f" ({prior.start.size} numbers)" * (prior.start.size > 1)
+            found[name + size] = prior_words(forward.model[name], prior)
+        return found
+
+    @property
+    def may_have_few_events(self) -> bool:
+        plain = all(poisson_mean(own) is None and own.dtype.startswith("float") for own in self.model.observed_RVs)
+        return not (plain and self.likelihood_statement().fisher)
+
+    def likelihood_statement(self) -> Statement:
+        return self.forward.toy_model.statement if self.column else super().likelihood_statement()
+
+    def graph_inputs(self) -> dict[str, Array]:
+        inputs = self.forward.toy_model.inputs(np.array(self.column)[:, None]) if self.column else {}
+        return {name: values[..., 0] for name, values in inputs.items()}
+
+    def _with_data(self) -> pm.Model:
+        if self.column:
+            return self.forward.toy_model.statement_of(np.array(self.column)).model
+        return super()._with_data()
+
+    def to_pymc(self, prior: Any = None) -> pm.Model:
+        return self._with_data() if prior is None and self.column else super().to_pymc(prior)
+
+    def with_observed(self, observed: Sequence[Any]) -> Self:
+        return replace(self, column=tuple(observed))
+
+    def simulate(self, truth: Truth, rng: np.random.Generator) -> Array:
+        values = np.atleast_1d(np.asarray(truth[self.parameter.name], dtype=float))
+        nuisances = {
+            name: np.broadcast_to(self._true(truth, name), (*names.shape, len(values)))
+            for name, names in self.forward.names.items()
+        }
+        return self.forward.repeats({self.poi: values} | nuisances, rng)
+
+    def discrepancies(self, truth: Truth, rng: np.random.Generator) -> tuple[Array, Array]:
+        return statistics.discrepancies(self.forward, {**truth, self.poi: truth[self.parameter.name]}, rng)
+
+    def asimov(self, truth: Mapping[str, Any]) -> Self:
+        """The model with the data and the auxiliary measurements that are expected at one true point.
+
+        `truth` gives the parameter and each nuisance variable by name.
+        """
+        nuisances = {name: self._true(truth, name) for name in self.forward.names}
+        point = self.forward.at(np.array([truth[self.parameter.name]], dtype=float), nuisances)
+        return self.with_observed(self.forward.asimov(point).tolist())
+
+    @staticmethod
+    def _true(truth: Truth, name: str) -> Array:
+        if name not in truth:
+            raise InputError(f"the true values lack the nuisance {name!r}")
+        return np.asarray(truth[name], dtype=float)

@@ -1,0 +1,151 @@
+"""A copy of a user's model whose data and auxiliary measurements are inputs, so that all toys share one graph.
+
+A normal, lognormal or gamma prior with fixed arguments stands for an auxiliary measurement. Another outcome of that
+measurement *shifts* the prior: it moves a normal's centre, and the logarithm of a lognormal's or a gamma's scale.
+
+One toy is one column of numbers: the length of each data array, the shifts, the arrays themselves, and any zeros that
+make it as long as other toys.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph.traversal import toposort
+
+from bayeslimits._core.checks import Array
+from bayeslimits._core.pymc_compat import INTERPRETED, copy_of, distribution_of, random_parents
+from bayeslimits.errors import InputError
+from bayeslimits.models.pymc.statement import Statement
+from bayeslimits.models.pymc.variables import fisher_terms
+
+_MEASURED = pm.Normal, pm.TruncatedNormal, pm.MvNormal, pm.LogNormal, pm.Gamma
+"""The priors that stand for an auxiliary measurement."""
+
+
+def data_of(model: pm.Model, name: str) -> Array:
+    """The numbers in an observed variable or a `pm.Data`."""
+    variable = model[name]
+    return np.asarray(pt.as_tensor(model.rvs_to_values.get(variable, variable)).eval(mode=INTERPRETED), dtype=float)
+
+
+def is_measured(variable: Any) -> bool:
+    """Whether a nuisance's prior stands for an auxiliary measurement."""
+    return distribution_of(variable.owner.op) in _MEASURED and not random_parents(variable)
+
+
+def shift_to(variable: Any, arguments: Sequence[Array], truth: Array, rng: np.random.Generator | None) -> Array:
+    """The shifts that repeated measurements of these true values give; without `rng`, measurements that hit them."""
+    family, (first, second, *_) = distribution_of(variable.owner.op), arguments
+    if family is pm.Gamma:
+        # A measurement that hits the truth puts the prior's peak there, if it has one.
+        scatter = rng.gamma(first, 1 / first, truth.shape) if rng else first / np.where(first > 1, first - 1, first)
+        return np.log(np.maximum(truth * scatter / (first * second), np.finfo(float).tiny ** 0.25))
+    noise = rng.standard_normal(truth.shape) if rng else np.zeros(truth.shape)
+    noise = np.linalg.cholesky(second[..., 0]) @ noise if family is pm.MvNormal else second * noise
+    return (np.log(truth) if family is pm.LogNormal else truth) + noise - first
+
+
+class ToyModel:
+    """`data` names the observed variables and `pm.Data` that toys replace, and `shifted` gives the shifts' shapes."""
+
+    def __init__(self, model: pm.Model, poi: str, data: Sequence[str], shifted: Mapping[str, tuple[int, ...]]) -> None:
+        self._model, self._poi, self._shifted = model, poi, shifted
+        self.real = {name: data_of(model, name) for name in data}
+
+    def column(self, arrays: Mapping[str, Array]) -> Array:
+        """The column of one toy's data, by name. It has no shifts."""
+        return np.concatenate(
+            [
+                [len(np.atleast_1d(arrays[name])) for name in self.real],
+                np.zeros(sum(map(math.prod, self._shifted.values()))),
+                *(np.ravel(arrays[name]) for name in self.real),
+            ]
+        )
+
+    def columns(self, arrays: Mapping[str, Array]) -> Array:
+        """The same for arrays whose last axis runs over the toys."""
+        flat = np.concatenate([arrays[name].reshape(-1, arrays[name].shape[-1]) for name in self.real])
+        head = self.column(self.real)
+        return np.vstack([np.repeat(head[: len(head) - len(flat), None], flat.shape[1], axis=1), flat])
+
+    def with_shifts(self, columns: Array, shifts: Mapping[str, Array]) -> Array:
+        """The columns with a shift for each measured nuisance."""
+        rows = [shifts[name].reshape(-1, columns.shape[1]) for name in self._shifted]
+        return np.vstack([columns[: len(self.real)], *rows, columns[len(self.real) + sum(map(len, rows)) :]])
+
+    def lengths(self, columns: Array) -> Array:
+        """The length of each data array, shape (arrays, toys)."""
+        return columns[: len(self.real)].astype(int)
+
+    def inputs(self, columns: Array) -> dict[str, Array]:
+        """The graph's inputs by name, with a last axis over these toys, whose arrays must be equally long."""
+        shapes = dict(self._shifted)
+        for (name, real), length in zip(self.real.items(), self.lengths(columns)[:, 0].tolist(), strict=True):
+            shapes[name] = (length, *real.shape[1:])[: real.ndim]
+        ends = np.cumsum([len(self.real), *map(math.prod, shapes.values())])
+        return {
+            input_name(name): columns[start:end].reshape(*shape, columns.shape[1])
+            for (name, shape), start, end in zip(shapes.items(), ends, ends[1:], strict=False)
+        }
+
+    @cached_property
+    def statement(self) -> Statement:
+        """The statement that all toys share. Its inputs hold the real data."""
+        return self.statement_of(self.column(self.real))
+
+    def statement_of(self, column: Array) -> Statement:
+        """A statement of its own, whose inputs hold one toy."""
+        model, inputs = copy_of(self._model), {}
+        for name, array in self.inputs(column[:, None]).items():
+            inputs[name] = pytensor.shared(array[..., 0], shape=(None,) * (array.ndim - 1))
+        # The copy is ours alone, so its graph is changed in place.
+        replaced = {}
+        for name in self.real:
+            variable = model[name]
+            given = pt.cast(inputs[input_name(name)], variable.dtype)
+            if variable in model.observed_RVs:
+                model.values_to_rvs.pop(model.rvs_to_values[variable], None)
+                model.rvs_to_values[variable], model.values_to_rvs[given] = given, variable
+            else:
+                replaced[variable] = given
+        values = [model.rvs_to_values[variable] for variable in model.observed_RVs]
+        for node in list(toposort([*model.basic_RVs, *model.potentials, *model.deterministics, *values])):
+            node.inputs[:] = [replaced.get(own, own) for own in node.inputs]
+        for variable, value in zip(model.observed_RVs, values, strict=True):
+            model.rvs_to_values[variable] = replaced.get(value, value)
+            model.values_to_rvs[model.rvs_to_values[variable]] = variable
+        for name, shape in self._shifted.items():
+            node, shift = model[name].owner, pt.specify_shape(inputs[input_name(name)], shape)
+            first, second, *_ = range(len(node.inputs) - len(node.op.dist_params(node)), len(node.inputs))
+            if distribution_of(node.op) is pm.Gamma:
+                node.inputs[second] = node.inputs[second] * pt.exp(shift)
+            else:
+                node.inputs[first] = node.inputs[first] + shift
+        parameter = model[self._poi]
+        return Statement(model, parameter, inputs=inputs, fisher=fisher_terms(model, parameter), foreign=True)
+
+
+@contextmanager
+def resized() -> Iterator[None]:
+    """Explains the errors of a graph that cannot take data of another length."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, IndexError) as error:
+        raise InputError(
+            f"the model cannot take simulated data of another length ({str(error).strip()}); hold every array that "
+            "has an entry for each event in pm.Data, and return them all from simulate"
+        ) from None
+
+
+def input_name(name: str) -> str:
+    """The name of the input that holds a variable's data or its shift, apart from those that counting models use."""
+    return f"toy:{name}"

@@ -16,6 +16,7 @@ from pymc.logprob.basic import conditional_logp as conditional_logp
 from pymc.logprob.utils import CheckParameterValue as CheckParameterValue
 from pymc.pytensorf import rewrite_pregrad as rewrite_pregrad
 from pytensor.graph import ancestors
+from pytensor.graph.traversal import toposort
 from pytensor.tensor.subtensor import unflatten_index_variables as unflatten_index_variables
 from pytensor.tensor.utils import import_func_from_string as import_func_from_string
 
@@ -91,7 +92,7 @@ def copy_of(model: pm.Model, without: Collection[str] = ()) -> pm.Model:
 
     bare = object.__new__(type(model))
     vars(bare).update(vars(model), _parent=None, rvs_to_initial_values={})
-    for kind in ("free_RVs", "potentials", "deterministics"):
+    for kind in ("free_RVs", "observed_RVs", "potentials", "deterministics"):
         vars(bare)[kind] = list(filter(is_kept, getattr(model, kind)))
     for kind in ("rvs_to_values", "rvs_to_transforms"):
         vars(bare)[kind] = {variable: own for variable, own in getattr(model, kind).items() if is_kept(variable)}
@@ -102,6 +103,21 @@ def copy_of(model: pm.Model, without: Collection[str] = ()) -> pm.Model:
         copy = pm.model.fgraph.clone_model(bare)
     set_starts(copy, model.rvs_to_initial_values)
     return copy
+
+
+def replace_in_place(model: pm.Model, replaced: Mapping[Any, Any]) -> None:
+    """Make a private copy of a model use other variables in place of these. Its own variables stay the same objects."""
+    values = {variable: model.rvs_to_values[variable] for variable in model.observed_RVs}
+    for node in list(toposort([*model.basic_RVs, *model.potentials, *model.deterministics, *values.values()])):
+        node.inputs[:] = [replaced.get(own, own) for own in node.inputs]
+    for variable in (variable for variable, value in values.items() if value in replaced):
+        set_data(model, variable, replaced[values[variable]])
+
+
+def set_data(model: pm.Model, variable: Any, data: Any) -> None:
+    """Replace the data of an observed variable by another expression."""
+    model.values_to_rvs.pop(model.rvs_to_values[variable], None)
+    model.rvs_to_values[variable], model.values_to_rvs[data] = data, variable
 
 
 def set_starts(model: pm.Model, starts: Mapping[Any, Any]) -> None:

@@ -33,8 +33,9 @@ _AIM_QUANTILES = 0.001, 0.999, 9
 
 
 def combine(
-    inputs: Iterable[Model | Likelihood],
+    inputs: Iterable[Any],
     *,
+    poi: str | Parameter | None = None,
     shared: Iterable[str] = (),
     independent: Iterable[str] = (),
     names: Sequence[str] | None = None,
@@ -51,8 +52,10 @@ def combine(
 
     Parameters
     ----------
-    inputs : iterable of Model or Likelihood
+    inputs : iterable of Model, pymc.Model or Likelihood
         Models, fits, saved results or published curves.
+    poi : str or Parameter, optional
+        The parameter of interest in each PyMC model. Where their names differ, wrap each with `from_pymc`.
     shared, independent : iterable of str
         Names of systematics, or patterns such as `*`.
     names : sequence of str, optional
@@ -77,7 +80,7 @@ def combine(
     >>> round(both.posterior().upper_limit(0.9), 3)
     1.151
     """
-    given = [item if isinstance(item, Likelihood) or _is_card(item) else as_model(item) for item in inputs]
+    given = [item if isinstance(item, Likelihood) or _is_card(item) else _model(item, poi) for item in inputs]
     labels = list(names or (f"input {number + 1}" for number in range(len(given))))
     models = [item.model if isinstance(item, Likelihood) else item for item in given]
     _refuse_repeats(models, labels)
@@ -106,7 +109,7 @@ def combine(
     }
     parts = [part for part in parts if part[0] not in idle]
     if sharing:
-        joint = joined(list(sharing.values()), list(sharing), together, parameter)
+        joint = _joint(list(sharing.values()), list(sharing), together, parameter)
         parts = [("a joint fit", joint), *parts]
         if len(parts) == 1:
             return fit(replace(joint, **settings), seed=seed, **options)
@@ -127,6 +130,18 @@ def combine(
             fits[number] = fitted(number, [_aim(posterior, others) for posterior in short], rtol / len(parts))
         result = _product(fits, labels, parameter, settings, seed)
     return result.with_diagnostics(rtol=rtol)
+
+
+def _model(item: Any, poi: str | Parameter | None) -> Model:
+    return as_model(item, None if isinstance(item, Model) else poi)
+
+
+def _joint(models: list[Model], labels: list[str], shared: set[str], parameter: Parameter) -> Model:
+    if any(model.forward for model in models):
+        from bayeslimits.inference.logdensity.user_model.joining import joined_own
+
+        return joined_own(models, labels, shared, parameter)
+    return joined(models, labels, shared, parameter)
 
 
 def _is_card(model: object) -> TypeGuard[Counting]:

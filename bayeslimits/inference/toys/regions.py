@@ -20,8 +20,10 @@ from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.profile import profile
 from bayeslimits.inference.toys.batch_fit import Batch, Unsuitable, with_one_mode
-from bayeslimits.inference.toys.generate import Toys
+from bayeslimits.inference.toys.free_factors import with_factors
+from bayeslimits.inference.toys.generate import Toys, simulator_of
 from bayeslimits.inference.toys.interval_rules import IntervalRule, fitted_for, joined
+from bayeslimits.inference.toys.true_values import true_factors
 from bayeslimits.models.base import Model
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.likelihood import Likelihood
@@ -89,8 +91,11 @@ def batch_obstacle(model: Model, toys: Toys, is_profile: bool = False) -> str | 
     return None if share > needed else "its likelihood differs too much from one toy to the next"
 
 
-def suits_batches(model: Model) -> bool:
-    """Whether batches read the toys that lie about the model's own counts."""
+def suits_batches(model: Model, value: float) -> bool:
+    """Whether batches read the toys that lie about the model's own counts, or else about this value."""
+    if model.forward:
+        toys = simulator_of(with_factors(model, true_factors(model, [value], controls_first=False))).toys
+        return not batch_obstacle(model, toys(value, TRIAL_TOYS, np.random.default_rng(0), from_priors=False))
     if not model.bins:
         return False
     counts = np.random.default_rng(0).poisson(model.require_counts(), (TRIAL_TOYS, len(model.bins)))

@@ -4,6 +4,7 @@ In a user's model, a prior may be flat, or only say roughly where to look, as `U
 it would be nothing like the experiment. So such a nuisance is a free factor: it takes the value that fits the data.
 """
 
+import warnings
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -87,18 +88,30 @@ def free_numbers(likelihood: Likelihood, best: Mapping[str, float]) -> set[str]:
         drawn[variable] = np.broadcast_to(fitted, (*names.shape, _DRAWS))
         if variable not in forward.undrawable:
             prior = forward.draw(variable, drawn, rng)
-            is_free = _width(prior) > _VAGUE * _width(
-                np.moveaxis(np.asarray(posterior[variable_name(variable)])[0], 0, -1)
-            )
-            if forward.model[variable].owner.op.ndim_supp:
+            width = _width(_within(prior, *forward.bounds(variable)))
+            is_free = width > _VAGUE * _width(np.moveaxis(np.asarray(posterior[variable_name(variable)])[0], 0, -1))
+            if getattr(forward.model[variable].owner.op, "ndim_supp", 1):
                 is_free = np.full(names.shape, is_free.all())
             drawn[variable] = np.where(is_free[..., None], fitted, prior)
         free.update(names[is_free].tolist())
     return free
 
 
+def prior_draws_given(likelihood: Likelihood, held: Mapping[str, float], number: int) -> dict[str, Array]:
+    """Draws of each nuisance variable of a user's model, with NaN for a number that falls outside its range."""
+    forward = likelihood.model.forward
+    drawn = forward.drawn(np.full(number, likelihood.centre), held, np.random.default_rng(DEFAULT_SEED))
+    return {name: _within(drawn[name], *forward.bounds(name)) for name in forward.names}
+
+
+def _within(draws: Array, lower: Array, upper: Array) -> Array:
+    return np.where((draws >= lower[..., None]) & (draws <= upper[..., None]), draws, np.nan)
+
+
 def _width(draws: Array) -> Array:
-    return np.asarray(np.ptp(np.nanquantile(draws, _ONE_SIGMA, axis=-1), axis=0))
+    """NaN, without NumPy's warning, for a number of which no draw lies within its range."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return np.asarray(np.ptp(np.nanquantile(draws, _ONE_SIGMA, axis=-1), axis=0))
 
 
 def _assumed(forward: Any, assume: Mapping[str, float]) -> dict[str, float]:
@@ -114,8 +127,8 @@ def _assumed(forward: Any, assume: Mapping[str, float]) -> dict[str, float]:
         if not matches:
             raise unknown("nuisance", pattern, forward.names)
         for variable, place, name in matches:
-            values[name], prior = finite(value, f"the value assumed for {name}"), forward.priors[variable]
-            if prior.has_fixed_range and not prior.range[0][place] <= value <= prior.range[1][place]:
+            values[name], (lower, upper) = finite(value, f"the value assumed for {name}"), forward.bounds(variable)
+            if not lower[place] <= value <= upper[place]:
                 raise InputError(f"{name} cannot be assumed to be {value:g}, which lies outside its prior's range")
     return values
 

@@ -36,15 +36,15 @@ class Custom(Model):
             raise NotApplicableError(
                 "the jeffreys prior of a PyMC model comes from its fit; pass fit(...).posterior('jeffreys').prior"
             )
-        with self._with_data() as both:
+        with self.with_data() as both:
             replacement = add_parameter(self.parameter, prior, f"{self.poi}_")
         starts, both.rvs_to_initial_values = both.rvs_to_initial_values, {}
         model = pm.do(both, {self.poi: pt.cast(replacement, both[self.poi].dtype) + 0})
         set_starts(model, starts)
         return Statement(model, model[f"{self.poi}_"], foreign=True)
 
-    def _with_data(self) -> pm.Model:
-        """A copy without what is left out."""
+    def with_data(self) -> pm.Model:
+        """A copy of the PyMC model, without what is left out."""
         return copy_of(self.model, self.left_out)
 
     def likelihood_statement(self) -> Statement:

@@ -21,6 +21,7 @@ from bayeslimits.reporting.views.coverage import quoted_percent
 from bayeslimits.reporting.views.expected import FORM_WORDS, limit_text
 from bayeslimits.reporting.views.impacts import without_figure
 from bayeslimits.reporting.views.limits import classical_table
+from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import numerics_of
 
 _FOR_COVERAGE, _FOR_A_FIT = 10, 100
@@ -35,8 +36,14 @@ _WIDEST_BELT = 60
 _MOST_NAMES = 6
 
 
+def _nuisances(likelihood: Likelihood) -> int:
+    """The number of nuisances that a study can name."""
+    model = likelihood.model
+    return sum(names.size for names in model.forward.names.values()) if model.forward else len(model.floating)
+
+
 def _require_affordable_fit(request: Request, key: str) -> None:
-    size = len(request.likelihood.model.floating)
+    size = _nuisances(request.likelihood)
     most = _FOR_A_FIT if request.likelihood.diagnostics.uses_chains else _WITHOUT_CHAINS
     if key not in request.full and size > most:
         raise TooCostly(f"it takes at least one more long fit of {size} nuisances")
@@ -109,10 +116,11 @@ def _belt(request: Request) -> Illustration:
 
 def coverage(request: Request) -> Content:
     likelihood, is_full = request.likelihood, "coverage" in request.full
-    model, size, is_slow = likelihood.model, len(likelihood.model.floating), likelihood.diagnostics.uses_chains
+    model, size, is_slow = likelihood.model, _nuisances(likelihood), likelihood.diagnostics.uses_chains
     if not is_full and (is_slow or size > _FOR_COVERAGE):
         raise TooCostly(f"each of its thousands of toys is a fit of {size} nuisances")
-    takes_fits = is_slow or (size > 0 and not suits_batches(model))
+    has_toys = size > 0 or bool(model.forward)
+    takes_fits = is_slow or (has_toys and not suits_batches(model, likelihood.centre))
     if takes_fits and not is_full:
         raise TooCostly("each of its thousands of toys takes a full fit")
     toys = _FITTED_TOYS if takes_fits else _FULL_TOYS if is_full else _INDICATIVE_TOYS
@@ -122,7 +130,7 @@ def coverage(request: Request) -> Content:
         _true_values(request),
         interval=interval,
         level=request.level,
-        toys=toys if size else None,
+        toys=toys if has_toys else None,
         seed=likelihood.seed,
         workers=None if is_full else 1,
         progress=request.progress if is_full else None,
@@ -162,7 +170,7 @@ def expected(request: Request) -> Content:
     observed = [posterior.limit(level) for posterior, level in pairs]
     first, side = results[0], parameter.limit_side
     median = Number(limit_text(first, first.median, first.errors[2]), "ExpectedLimit")
-    averaged = bool(model.floating)
+    averaged = bool(_nuisances(likelihood))
     source = counted(first.toys, "toy", "ExpectedToys") if first.toys else FORM_WORDS[first.form]
     paragraph = (
         (f"Without a signal, the median expected {side} limit on ", Symbol(parameter), " is ", median),
@@ -174,7 +182,7 @@ def expected(request: Request) -> Content:
 
 def impacts(request: Request) -> Content:
     likelihood, is_full = request.likelihood, "impacts" in request.full
-    if not likelihood.model.floating:
+    if not _nuisances(likelihood):
         raise NotApplicableError("the model has no named nuisances")
     _require_affordable_fit(request, "impacts")
     refit, workers = is_full or not likelihood.diagnostics.uses_chains, None if is_full else 1

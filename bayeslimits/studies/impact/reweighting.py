@@ -75,6 +75,11 @@ class Conditioner:
             precision = joint_source.laplace.mode_paths[0].at(np.array([joint_source.laplace.reference])).precision[0]
             self._steering = np.linalg.inv(precision)
 
+    @property
+    def values(self) -> Array:
+        """The parameter at each point."""
+        return self._values
+
     def _log_density(self, z: Array) -> Array:
         return self._density.log(self._values[None], z[:, :, None])[:, 0]
 

@@ -21,6 +21,7 @@ from bayeslimits.models.parameter import Parameter
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.studies.impact.own_model import OwnNuisances
 from bayeslimits.studies.impact.reweighting import Conditioner
 
 _SLOW_RTOL = 0.01
@@ -116,7 +117,7 @@ def impacts(
     Parameters
     ----------
     likelihood : Likelihood
-        The fit of a model with counts or with named nuisances. A saved result is fitted again.
+        The fit of a model with counts or with named nuisances, or of a PyMC model. A saved result is fitted again.
     prior : str or Prior, optional
         The default is the model's first.
     cl : float or str
@@ -144,7 +145,7 @@ def impacts(
     """
     require_known("place to fix at", fix_at, _FIXED_AT)
     model = likelihood.model.canonical()
-    if not model.floating:
+    if not (model.floating or model.forward):
         model.require_bins("a study of impacts")
     model = replace(model, levels=(level(cl),), priors=(model.prior(prior),))
     if model.parameter.integer:
@@ -157,30 +158,41 @@ def impacts(
     density = likelihood.joint_source.laplace.density
     posterior, (cl,) = likelihood.posterior(model.priors[0]), model.levels
     stated, channels = model.constraints, _channels(model)
+    if model.forward:
+        # The fit's own prior, since that of Jeffreys cannot be worked out with a variable held.
+        model = replace(model, priors=(posterior.prior,))
     with one_blas_thread():
         probability = cl if model.parameter.limit_side == "upper" else 1 - cl
         points = Conditioner(posterior, probability, np.random.default_rng(likelihood.seed))
-        draws = dict(zip(density.full.names, points.natural, strict=True))
+        graph = OwnNuisances(likelihood, density, points.values, points.natural) if model.forward else None
+        draws = graph.draws if graph else dict(zip(density.full.names, points.natural, strict=True))
         held = {name: _median(values, points.weights) for name, values in draws.items()}
+        stated = graph.stated(held) if graph else stated
         if fix_at == "nominal":
             held |= {name: own.nominal for name, own in stated.items() if not isinstance(own, Free)}
-        holding, dropping = points.holding(np.array(list(held.values()))), points.dropping(list(channels.values()))
+        holding = graph.holding(points, held) if graph else points.holding(np.array(list(held.values())))
+        dropping = points.dropping(list(channels.values()))
 
     def fixing(name: str, members: Iterable[str], found: tuple[float, float] | None = None) -> _Case:
         return _Case(name, found, partial(model.with_constraints, {own: Fixed(held[own]) for own in members}))
 
     # A value on a bound lies at infinity for the points that have to move there.
-    unreached = {name for name in density.names if not stated[name].lower < held[name] < stated[name].upper}
+    unreached = {
+        name for name in (held if graph else density.names) if not stated[name].lower < held[name] < stated[name].upper
+    }
     singles = [
         fixing(name, [name], None if name in unreached else found) for name, found in zip(held, holding, strict=True)
     ]
     labels = sorted({group for nuisance in model.floating for group in nuisance.groups})
     groups = [fixing(label, (n.name for n in model.floating if label in n.groups)) for label in labels]
+    groups += [fixing(label, members) for label, members in graph.groups.items()] if graph else []
     statistics = fixing("statistics only", (name for name in held if not isinstance(stated[name], Free)))
     left_out = [
         _Case(name, found, partial(model.without_bins, bins))
         for (name, bins), found in zip(channels.items(), dropping, strict=True)
     ]
+    for position, name in enumerate(graph.channels if graph else ()):
+        left_out.append(_Case(name, None, partial(model.without_bins, [position])))
     limit = posterior.limit(cl)
     changes = {case: case.change() for case in (*singles, *groups, statistics, *left_out)}
     if refit:

@@ -14,6 +14,7 @@ from bayeslimits._core.pymc_compat import conditional_logp, distribution_of, ran
 from bayeslimits.inference.logdensity.backend.program import Program
 from bayeslimits.inference.logdensity.unconstrain import Standardiser
 from bayeslimits.inference.logdensity.user_model import line_scans
+from bayeslimits.inference.logdensity.user_model.holding import Holding
 from bayeslimits.inference.logdensity.user_model.priors import OwnPrior, log_density_of, no_density, support_points
 from bayeslimits.models.constraints import Constraint, Normal
 from bayeslimits.models.pymc.centred_forms import PartlyCentred, centred_form, whole_vector_form
@@ -31,6 +32,7 @@ _DEVIATIONS = 3.0
 vanishes, counts as no measurement."""
 _SWEEPS = 2
 """Passes over all the elements. The second lets the early elements follow the moves of the later ones."""
+_UNIT = Normal(0.0, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,6 +176,11 @@ class OwnBlocks:
             start = self._at_start(transform.forward(value, *inputs))
             start = np.zeros(start.shape) if isinstance(transform, StandardForm) else start
             shapes = [Normal(float(centre), 1.0) for centre in start.ravel()]
+        if held := Holding.of(variable, transform):
+            if held.is_held.all():
+                start, shapes = np.zeros(prior.start.shape), [_UNIT] * prior.start.size
+            transform, start = held, np.where(held.is_held, 0.0, start)
+            shapes = [_UNIT if is_held else own for is_held, own in zip(held.is_held.flat, shapes, strict=True)]
         if transform is not None:
             value = pt.tensor(variable.name, shape=start.shape)
             natural = pt.specify_shape(transform.backward(value, *inputs), prior.start.shape)

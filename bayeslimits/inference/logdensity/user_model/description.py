@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,11 +10,15 @@ import numpy as np
 import pymc as pm
 
 from bayeslimits._core.checks import Array
-from bayeslimits.errors import InputError
+from bayeslimits._core.messages import require_known
+from bayeslimits._core.pymc_compat import copy_of
+from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.inference.logdensity.user_model import statistics
 from bayeslimits.inference.logdensity.user_model.forward import Forward
+from bayeslimits.inference.logdensity.user_model.holding import hold
 from bayeslimits.inference.logdensity.user_model.words import prior_words
 from bayeslimits.models.base import Truth
+from bayeslimits.models.constraints import Constraint, Fixed
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.pymc.user_model import Custom
 from bayeslimits.models.pymc.variables import poisson_mean
@@ -54,16 +58,36 @@ class OwnModel(Custom):
         inputs = self.forward.toy_model.inputs(np.array(self.column)[:, None]) if self.column else {}
         return {name: values[..., 0] for name, values in inputs.items()}
 
-    def _with_data(self) -> pm.Model:
+    def with_data(self) -> pm.Model:
         if self.column:
             return self.forward.toy_model.statement_of(np.array(self.column)).model
-        return super()._with_data()
+        return super().with_data()
 
     def to_pymc(self, prior: Any = None) -> pm.Model:
-        return self._with_data() if prior is None and self.column else super().to_pymc(prior)
+        return self.with_data() if prior is None and self.column else super().to_pymc(prior)
 
     def with_observed(self, observed: Sequence[Any]) -> Self:
         return replace(self, column=tuple(observed))
+
+    def with_constraints(self, constraints: Mapping[str, Constraint]) -> Any:
+        """The model given that some numbers among its nuisances are `Fixed`. It can be fitted, but not simulated."""
+        if not constraints:
+            return self
+        known = [name for names in self.forward.names.values() for name in names.flat]
+        for name, constraint in constraints.items():
+            require_known("nuisance", name, known)
+            if not isinstance(constraint, Fixed):
+                raise NotApplicableError(f"the prior of {name} is part of the PyMC model; change it there")
+        model, held = self.with_data(), {name: constraint.nominal for name, constraint in constraints.items()}
+        for name, names in self.forward.names.items():
+            if not held.keys().isdisjoint(names.flat):
+                hold(model[name], self.forward.held(name, held))
+        return Custom(model, self.poi, **self.settings())
+
+    def without_bins(self, dropped: Collection[int]) -> Any:
+        """The model without its observed variables at these positions. It can be fitted, but not simulated."""
+        names = [self.forward.model.observed_RVs[position].name for position in dropped]
+        return Custom(copy_of(self.with_data(), names), self.poi, **self.settings())
 
     def simulate(self, truth: Truth, rng: np.random.Generator) -> Array:
         values = np.atleast_1d(np.asarray(truth[self.parameter.name], dtype=float))

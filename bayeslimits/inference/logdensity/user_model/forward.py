@@ -58,7 +58,12 @@ class Forward:
     @cached_property
     def _priors_alone(self) -> pm.Model:
         """The model without those potentials that count as likelihood."""
-        return copy_of(self.model, [own.name for own in self.model.potentials if own not in self._walls])
+        return copy_of(self.model, [own.name for own in self.likelihood_potentials])
+
+    @property
+    def likelihood_potentials(self) -> list[Any]:
+        """The potentials that are more than walls."""
+        return [own for own in self.model.potentials if own not in self._walls]
 
     @cached_property
     def _walls(self) -> list[Any]:
@@ -123,7 +128,7 @@ class Forward:
                 )
         if self.function:
             return
-        if potentials := [repr(own.name) for own in model.potentials if own not in self._walls]:
+        if potentials := [repr(own.name) for own in self.likelihood_potentials]:
             raise NotApplicableError(f"PyMC cannot simulate a potential, and this has {some(potentials)}; {_CURE}")
         values = [model.rvs_to_values[own] for own in model.observed_RVs]
         roots = [*model.basic_RVs, *model.potentials]
@@ -139,11 +144,17 @@ class Forward:
         for name, prior in self.priors.items():
             if not given.keys().isdisjoint(random_parents(model[name])):
                 typical = support_points(model, given)
-            fixed = self._held(name, held)
+            fixed = self.held(name, held)
             found[name] = np.where(np.isnan(fixed), prior.nominal(typical[model[name]]), fixed)
             if not np.isnan(fixed).all():
                 given[model[name]] = found[name]
         return found
+
+    def bounds(self, name: str) -> tuple[Array, Array]:
+        """The range of each number in a nuisance variable, as far as that is fixed."""
+        prior = self.priors[name]
+        everywhere = np.full(prior.start.shape, math.inf)
+        return prior.range if prior.has_fixed_range else (-everywhere, everywhere)
 
     def draw(self, name: str, known: Values, rng: np.random.Generator) -> Array:
         """One variable, given the values of its parents and of the parameter."""
@@ -153,7 +164,7 @@ class Forward:
         """The parameter at these values, and nuisances from their priors. Some may lie past a wall."""
         known = {self.poi: values}
         for name in self.priors:
-            fixed = self._held(name, held)[..., None]
+            fixed = self.held(name, held)[..., None]
             if name in self.undrawable and np.isnan(fixed).any():
                 raise NotApplicableError(f"the prior of {name!r} cannot be drawn from; give it a proper one")
             own = self.draw(name, known, rng) if np.isnan(fixed).any() else np.zeros(len(values))
@@ -294,15 +305,15 @@ class Forward:
     def _is_allowed(self, truth: Values) -> Array:
         """Whether each repeat's true values lie within the nuisances' ranges and the model's walls."""
         allowed = np.ones(len(truth[self.poi]), dtype=bool)
-        for name, prior in self.priors.items():
-            lower, upper = prior.range if prior.has_fixed_range else np.array([-math.inf, math.inf])
+        for name in self.priors:
+            lower, upper = self.bounds(name)
             inside = (truth[name] >= lower[..., None]) & (truth[name] <= upper[..., None])
             allowed &= inside.reshape(-1, len(allowed)).all(axis=0)
         for height in self._wall_heights(truth):
             allowed &= height > _PAST_A_WALL
         return allowed
 
-    def _held(self, name: str, held: Mapping[str, float]) -> Array:
+    def held(self, name: str, held: Mapping[str, float]) -> Array:
         """A variable's held values, and NaN for its other numbers."""
         names = self.names[name]
         return np.reshape([held.get(own, np.nan) for own in names.flat], names.shape)
@@ -313,7 +324,7 @@ class Forward:
         for name in self.measured:
             with np.errstate(divide="ignore"):
                 found = shift_to(self.model[name], self.arguments(name, truth), truth[name], rng)
-            shifts[name] = np.where(np.isnan(self._held(name, held))[..., None], found, 0.0)
+            shifts[name] = np.where(np.isnan(self.held(name, held))[..., None], found, 0.0)
         return shifts
 
 

@@ -17,10 +17,16 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph.traversal import toposort
 
 from bayeslimits._core.checks import Array
-from bayeslimits._core.pymc_compat import INTERPRETED, copy_of, distribution_of, random_parents
+from bayeslimits._core.pymc_compat import (
+    INTERPRETED,
+    copy_of,
+    distribution_of,
+    random_parents,
+    replace_in_place,
+    set_data,
+)
 from bayeslimits.errors import InputError
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.pymc.variables import fisher_terms
@@ -105,22 +111,15 @@ class ToyModel:
         model, inputs = copy_of(self._model), {}
         for name, array in self.inputs(column[:, None]).items():
             inputs[name] = pytensor.shared(array[..., 0], shape=(None,) * (array.ndim - 1))
-        # The copy is ours alone, so its graph is changed in place.
         replaced = {}
         for name in self.real:
             variable = model[name]
             given = pt.cast(inputs[input_name(name)], variable.dtype)
             if variable in model.observed_RVs:
-                model.values_to_rvs.pop(model.rvs_to_values[variable], None)
-                model.rvs_to_values[variable], model.values_to_rvs[given] = given, variable
+                set_data(model, variable, given)
             else:
                 replaced[variable] = given
-        values = [model.rvs_to_values[variable] for variable in model.observed_RVs]
-        for node in list(toposort([*model.basic_RVs, *model.potentials, *model.deterministics, *values])):
-            node.inputs[:] = [replaced.get(own, own) for own in node.inputs]
-        for variable, value in zip(model.observed_RVs, values, strict=True):
-            model.rvs_to_values[variable] = replaced.get(value, value)
-            model.values_to_rvs[model.rvs_to_values[variable]] = variable
+        replace_in_place(model, replaced)
         for name, shape in self._shifted.items():
             node, shift = model[name].owner, pt.specify_shape(inputs[input_name(name)], shape)
             first, second, *_ = range(len(node.inputs) - len(node.op.dist_params(node)), len(node.inputs))

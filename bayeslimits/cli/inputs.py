@@ -15,6 +15,7 @@ from bayeslimits.formats.prior_files import resolve_prior
 from bayeslimits.models.base import Model
 from bayeslimits.priors.change_of_variable import find_variable
 from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.surface.surface import Surface
 
 
 def number(options: Namespace, name: str) -> float:
@@ -37,12 +38,14 @@ def workers(options: Namespace) -> int | str | None:
 
 
 def range_of(options: Namespace) -> tuple[float, float]:
+    if "second_range" in options:
+        raise InputError("it is given twice, which needs two parameters of interest")
     lower, upper = (parse_number(end, "an end") for end in options.range)
     return lower, upper
 
 
-def model_in(found: Model | Likelihood) -> Model:
-    return found.model if isinstance(found, Likelihood) else found
+def model_in(found: Model | Likelihood | Surface) -> Model:
+    return found if isinstance(found, Model) else found.model
 
 
 def adjusted(found: Model | Likelihood, options: Namespace) -> Model:

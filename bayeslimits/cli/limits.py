@@ -5,18 +5,22 @@ from dataclasses import replace
 
 from bayeslimits._core.checks import count
 from bayeslimits.cli.inputs import adjusted, fit_options, fitted, model_in, number, read
+from bayeslimits.cli.pairs import adjusted_pair, figure_options, fitted_surface, has_two, pair_in
 from bayeslimits.cli.reading import for_each_file
 from bayeslimits.cli.show import show
 from bayeslimits.cli.streams import progress
-from bayeslimits.errors import InputError, located
+from bayeslimits.errors import InputError, NotApplicableError, located
 from bayeslimits.formats import parse_sigma, parse_yield
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Sideband, Yield
 from bayeslimits.models.counting.builders import Poisson
 from bayeslimits.models.curve_only import Described
 from bayeslimits.models.measurements import Gaussian
+from bayeslimits.models.pair import Pair
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.surface.surface import Surface
+from bayeslimits.studies.joint_outcome import summarise_surface
 from bayeslimits.studies.outcome import summarise
 
 
@@ -42,6 +46,8 @@ def _background(options: Namespace) -> Yield:
 
 
 def gaussian(options: Namespace) -> None:
+    if "second_range" in options:
+        raise InputError("--range is given twice; keep one")
     if options.range and options.given & {"lower", "upper"}:
         raise InputError("give the bounds either with --lower and --upper or with --range, not both")
     with located("--sigma"):
@@ -54,7 +60,11 @@ def gaussian(options: Namespace) -> None:
 
 
 def run(options: Namespace) -> None:
-    _fit_and_show(read(options.file, options), options)
+    if has_two(found := read(options.file, options), options):
+        _require_options_for_two(pair_in(found), options)
+        _show_regions(fitted_surface(found, options, fit_options(options)), options)
+    else:
+        _fit_and_show(found, options)
 
 
 def combine(options: Namespace) -> None:
@@ -62,8 +72,14 @@ def combine(options: Namespace) -> None:
 
     readings = for_each_file(options.files, options)
     inputs = [read(path, options, reading, partial=True) for path, reading in zip(options.files, readings, strict=True)]
-    # Only the first input's settings are needed, and a control region's card is no model on its own.
-    wanted = adjusted(Described((), **model_in(inputs[0]).settings()), Namespace(**vars(options) | {"range": None}))
+    wanted: Model
+    if has_two(first := inputs[0], options):
+        _require_options_for_two(wanted := adjusted_pair(first, options), options)
+        # A range may be all that confines an input that is still to be fitted.
+        inputs = [adjusted_pair(own, options) if isinstance(own, Pair) else own for own in inputs]
+    else:
+        # Only the first input's settings are needed, and a control region's card is no model on its own.
+        wanted = adjusted(Described((), **model_in(first).settings()), Namespace(**vars(options) | {"range": None}))
     likelihood = combined(
         inputs,
         shared=options.shared or (),
@@ -74,7 +90,31 @@ def combine(options: Namespace) -> None:
         progress=progress,
         **fit_options(options),
     )
-    _show_limits(replace(fitted(likelihood, options), seed=options.seed), options)
+    if isinstance(likelihood, Surface):
+        _show_regions(fitted_surface(likelihood, options, {}), options)
+    else:
+        _show_limits(replace(fitted(likelihood, options), seed=options.seed), options)
+
+
+def _require_options_for_two(pair: Pair, options: Namespace) -> None:
+    """Refuse before the fit whatever needs one parameter."""
+    for method in (own for own in options.method or () if own not in ("bayes", "all")):
+        raise pair.needs_one(f"--method {method}")
+    if options.bayes_factor:
+        raise pair.needs_one("--bayes-factor")
+    if options.export:
+        raise NotApplicableError("--export writes a curve; keep a surface with --save, or publish it with `report`")
+    figure_options(options)
+
+
+def _show_regions(surface: Surface, options: Namespace) -> None:
+    outcome = summarise_surface(surface, options.method or ["bayes"])
+    if options.profile:
+        # A saved result is refused here, before any file is written.
+        surface.log(*surface.estimate, profile=True)
+    if options.save:
+        surface.save(options.save)
+    show(outcome, options, **figure_options(options))
 
 
 def _fit_and_show(found: Model | Likelihood, options: Namespace) -> None:

@@ -14,7 +14,8 @@ _FILE = (
 )
 _PRIORS = (
     "flat (default), log-flat, inverse-sqrt, power:K, jeffreys, reference, or a proper one such as gamma:2,0.5, "
-    "half-normal:2 or log-flat:0.01,100; flat@sqrt is flat in the root; may be repeated"
+    "half-normal:2 or log-flat:0.01,100; flat@sqrt is flat in the root; may be repeated. With two "
+    "parameters, NAME=P is for one of them, and joint:FORMULA is a density of both"
 )
 
 
@@ -40,6 +41,17 @@ class _Once(Action):
             parser.error(f"{option} is given twice")
         given.add(self.dest)
         setattr(namespace, self.dest, values)
+
+
+class _Twice(Action):
+    """Stores a value, and a second one for a second parameter under `second_` and the option's name."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None) -> None:
+        given = vars(namespace).setdefault("given", set())
+        if (name := f"second_{self.dest}" if self.dest in given else self.dest) in given:
+            parser.error(f"{option} is given three times, and there can be at most two parameters of interest")
+        given.add(name)
+        setattr(namespace, name, values)
 
 
 class _Version(Action):
@@ -71,14 +83,14 @@ def build_parser() -> ArgumentParser:
     limits, study = (_belief, _engine, _limits, _plot), (_file, _belief, _engine)
     command("limits.poisson", "a limit from one count", _poisson, _naming, *limits)
     command("limits.gaussian", "a limit from a Gaussian measurement", _gaussian, _naming, *limits)
-    command("limits.run", "a limit from a file or a saved result", _file, *limits)
-    command("limits.combine", "a limit from several experiments", _combine, _completing, *limits)
+    command("limits.run", "a limit from a file or a saved result", _file, *limits, _regions)
+    command("limits.combine", "a limit from several experiments", _combine, _completing, *limits, _regions)
     command("studies.priors", "how the limit depends on the prior", *study, _priors, _plot)
     command("studies.expected", "the limits to expect, with bands", *study, _expected, _workers, _plot)
     command("studies.impacts", "what each nuisance does to the limit", *study, _impacts, _plot)
     command("scan.scan", "limits over many signal points", _scan, _reading, _belief, _engine, _workers, _plot)
     command("validation.coverage", "how often an interval covers", _file, _belief, _coverage, _workers, _plot)
-    command("report.report", "figures, tables and a page for a note", *study, _report)
+    command("report.report", "figures, tables and a page for a note", *study, _report, _regions)
     command("validation.validate", "recompute the published figures", _validate)
     return parser
 
@@ -124,7 +136,7 @@ def _reading(parser: ArgumentParser) -> None:
 def _completing(parser: ArgumentParser) -> None:
     """What an input may need in order to be complete, and the choice of its parameters."""
     add = parser.add_argument
-    add("--poi", metavar="NAME", help="another parameter of interest")
+    add("--poi", action=_Twice, metavar="NAME", help="another parameter of interest; give it twice for two")
     help_ = "hold a nuisance, a free factor or a strength at a value; NAME may be a pattern; may be repeated"
     add("--set", action="append", metavar="NAME=VALUE", help=help_)
     help_ = "scale the signal samples that match by a strength of their own; may be repeated"
@@ -143,7 +155,8 @@ def _belief(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--prior", action="append", metavar="P", help=_PRIORS)
     add("--cl", action="append", metavar="L", help="a level, as 0.9, 90%% or 1sigma; may be repeated")
-    add("--range", nargs=2, metavar=("LO", "HI"), help="the parameter's range")
+    help_ = "the parameter's range; two parameters share it, unless it is given twice"
+    add("--range", action=_Twice, nargs=2, metavar=("LO", "HI"), help=help_)
     add("--seed", type=int, metavar="N", default=DEFAULT_SEED, help=f"for all random numbers (default {DEFAULT_SEED})")
 
 
@@ -164,6 +177,12 @@ def _limits(parser: ArgumentParser) -> None:
 
 def _plot(parser: ArgumentParser) -> None:
     parser.add_argument("--plot", metavar="FILE", help="write a figure (.pdf, .png or .svg)")
+
+
+def _regions(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--point", nargs=2, metavar=("X", "Y"), help="with two parameters: a reference point, such as a theory's")
+    add("--profile", action="store_true", help="with two parameters: draw the profile likelihood's contours too")
 
 
 def _combine(parser: ArgumentParser) -> None:

@@ -11,6 +11,7 @@ from bayeslimits.formats.loading import load
 from bayeslimits.formats.readers import file_kind, options_for
 from bayeslimits.models.counting.strengths import signals_matching, with_strengths
 from bayeslimits.models.holding import names_matching
+from bayeslimits.models.pair import Pair
 
 _AS_TYPED = ("poi", "measurement", "patchset", "patch", "covariance", "tables")
 _FOR_ALL_INPUTS = ("mass", "keywords")
@@ -29,6 +30,8 @@ def for_a_scan(options: Namespace) -> dict[str, Any]:
     """The arguments that were given. `mass` is a list."""
     given = vars(options)
     arguments = {name: given.get(name) for name in _AS_TYPED}
+    if second := given.get("second_poi"):
+        arguments["poi"] = [given["poi"], second]
     masses = [parse_number(text, "--mass") for texts in given.get("mass") or () for text in texts.split(",")]
     arguments |= {"mass": masses or None, "keywords": _pairs(given.get("keyword"), "--keyword", "ERA=2018")}
     arguments["columns"] = _pairs(given.get("column"), "--column", "observed=Data")
@@ -42,6 +45,8 @@ def as_typed(options: Namespace) -> list[str]:
     """The options that were given, as words for another command on the same file."""
     given = vars(options)
     texts = {flag(name): given.get(name) or given[flag(name).removeprefix("--")] for name in for_a_scan(options)}
+    if second := given.get("second_poi"):
+        texts["--poi"] = [given["poi"], second]
     return [word for option, own in texts.items() for text in listed(own) for word in (option, text)]
 
 
@@ -74,22 +79,26 @@ def for_each_file(paths: Sequence[str], options: Namespace) -> list[dict[str, An
 def _with_choices(
     paths: Sequence[str],
     readings: list[dict[str, Any]],
-    poi: str | None = None,
+    poi: str | list[str] | None = None,
     fixed: dict[str, float] | None = None,
     strengths: dict[str, str] | None = None,
 ) -> list[dict[str, Any]]:
     """Add to each input's arguments the entries of --map and --set that match something in it."""
-    if (poi or strengths) and poi not in (strengths or {}).values():
-        raise InputError("in a combination --map and --poi go together, and --poi names one of the strengths of --map")
+    if strengths and not set(listed(poi)) <= set(strengths.values()):
+        raise InputError("in a combination --map needs --poi, which names one of its strengths, or two")
     for path, reading in zip(paths, readings, strict=True):
         if file_kind(path) != "model":
-            raise InputError(f"{path}: --set and --map need the original input, and this holds a finished likelihood")
+            raise InputError(
+                f"{path}: --poi, --set and --map need the original input, and this holds a finished likelihood"
+            )
         model = load(path, partial=True, **reading)
+        model = model.models[0] if isinstance(model, Pair) else model
+        reading |= {"poi": poi} if poi else {}
         if strengths:
             own = {pattern: name for pattern, name in strengths.items() if signals_matching(pattern, model)}
-            reading |= {"poi": poi, "strengths": own}
+            reading["strengths"] = own
             with located(path):
-                model = with_strengths(model, own, poi)
+                model = with_strengths(model, own, listed(poi)[0])
         names = [nuisance.name for nuisance in model.nuisances]
         reading["fixed"] = {pattern: x for pattern, x in (fixed or {}).items() if names_matching(pattern, names)}
     for name, entries in {"strengths": strengths, "fixed": fixed}.items():

@@ -5,6 +5,7 @@ from itertools import product
 
 from bayeslimits import studies
 from bayeslimits.cli.inputs import adjusted, assumed, fit_options, fitted, model_of, number, read, workers
+from bayeslimits.cli.pairs import adjusted_pair, fitted_surface, has_two
 from bayeslimits.cli.show import show
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import NoAnswerError
@@ -13,10 +14,16 @@ from bayeslimits.inference.fit import fit
 from bayeslimits.models.base import Model
 from bayeslimits.reporting.views.expected import Observed
 from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.surface.surface import Surface
 
 
 def priors(options: Namespace) -> None:
-    likelihood = _likelihood(options)
+    likelihood: Likelihood | Surface
+    if has_two(found := read(options.file, options), options):
+        levels = adjusted_pair(found, options).study_levels
+        likelihood = fitted_surface(found, Namespace(**vars(options) | {"cl": levels}), fit_options(options))
+    else:
+        likelihood = _likelihood(found, options)
     asked = likelihood.model.priors if options.prior else None
     extras = {"nuisances": options.nuisances, "power_scaling": options.power_scaling}
     results = [studies.prior_sensitivity(likelihood, asked, cl, **extras) for cl in likelihood.model.levels]
@@ -55,13 +62,12 @@ def _observed(model: Model, options: Namespace) -> tuple[list[Observed], list[st
 
 
 def impacts(options: Namespace) -> None:
-    likelihood = _likelihood(options)
+    likelihood = _likelihood(read(options.file, options), options)
     cases = product(likelihood.model.priors, likelihood.model.levels)
     results = [studies.impacts(likelihood, *case, fix_at=options.fix_at, progress=progress) for case in cases]
     show(results, options, source=likelihood)
 
 
-def _likelihood(options: Namespace) -> Likelihood:
+def _likelihood(found: Model | Likelihood, options: Namespace) -> Likelihood:
     """The input, fitted for the study's levels alone."""
-    found = read(options.file, options)
     return fitted(found, Namespace(**vars(options) | {"cl": adjusted(found, options).study_levels}))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 from bayeslimits._core.messages import require_known, some
 from bayeslimits.errors import InputError, located
@@ -11,12 +12,13 @@ from bayeslimits.formats.pyhf.patchset import Patch, read_patch, read_patchset
 from bayeslimits.formats.readers import format_of
 from bayeslimits.formats.text.input_file import FilePath, InputFile
 from bayeslimits.models.base import Model
+from bayeslimits.models.pair import Pair, two_names
 
 
 def load(
     path: FilePath,
     *,
-    poi: str | None = None,
+    poi: str | Sequence[str] | None = None,
     fixed: Mapping[str, float] | None = None,
     strengths: Mapping[str, str] | None = None,
     measurement: str | None = None,
@@ -40,8 +42,8 @@ def load(
     ----------
     path : str or Path
         The file.
-    poi : str, optional
-        The parameter of interest of a datacard or a workspace, in place of the file's own.
+    poi : str or pair of str, optional
+        The parameter of interest, in place of the file's own, or two of them.
     fixed : mapping, optional
         Values at which to hold nuisances, free factors or strengths, by name or by pattern, as in `{"r": 1}`.
     strengths : mapping, optional
@@ -90,8 +92,11 @@ def load(
     ...     load(path).describe()[0]
     'Poisson counts in 1 channel (3 observed), no nuisances'
     """
+    if two := two_names(poi):
+        shared = {name: value for name, value in locals().items() if name not in ("poi", "two")}
+        return Pair.of(*(load(poi=name, **shared) for name in two))
     file, names = InputFile.read(path), checked_paths(patch, "patch")
-    choices = Choices(poi, fixed, strengths, blind)
+    choices = Choices(cast(str | None, poi), fixed, strengths, blind)
     options = checked(
         poi=choices.poi_in_file,
         measurement=measurement,

@@ -21,6 +21,7 @@ def resolve_prior(text: str, folder: Path, parameter: Parameter) -> str | Prior:
 
         earlier = open_result(folder / name)
         with located(name):
+            earlier.model.canonical()  # refuses a result with two parameters
             parameter.require_same_unit(earlier.parameter)
             return earlier.posterior().as_prior(text)
     as_prior(text, parameter.variables, parameter.name)

@@ -1,86 +1,49 @@
 """Results as netCDF files. Opening one imports no PyMC and runs nothing from the file."""
 
 import json
-import math
-from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
-from importlib.metadata import version
-from io import BytesIO
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
-from bayeslimits._core.atomic_write import replacing
-from bayeslimits._core.checks import Array
-from bayeslimits.errors import BayesLimitsError, InputError, NoAnswerError, NotApplicableError
+from bayeslimits.errors import InputError, NoAnswerError
+from bayeslimits.formats.saved_parts import (
+    FORMAT_VERSION,
+    Stored,
+    add_information,
+    curve_dataset,
+    prior_text,
+    read_curve,
+    read_information,
+    read_prior,
+    versions as versions,
+    write,
+)
+from bayeslimits.formats.saved_surface import restored_surface
 from bayeslimits.models.serialise import decode, encode
-from bayeslimits.priors import LogDensity, Prior
-from bayeslimits.results.curve.adaptive_fit import tabulated
-from bayeslimits.results.curve.piecewise import Curve, Product, stepped_curve
+from bayeslimits.results.curve.piecewise import Product
 from bayeslimits.results.diagnostics import saved_diagnostics
-from bayeslimits.results.draws import Candidates, variable_name
-from bayeslimits.results.likelihood import JointSource, Likelihood
-from bayeslimits.results.posterior import Posterior, numerics_of
-from bayeslimits.results.univariate.prior_features import landmarks_of
-
-FORMAT_VERSION = 1
-_PACKAGES = ("bayeslimits", "pymc", "pytensor", "arviz-stats", "nutpie", "numpy", "scipy")
-_CURVE_DIMS = {
-    "edges": ("edge",),
-    "anchors": ("panel",),
-    "spans": ("panel", "end"),
-    "coefficients": ("panel", "term"),
-    "errors": ("panel",),
-    "scatter": ("panel", "replicate", "term"),
-}
-_INFORMATION = {False: "information_nominal", True: "information_marginal"}
-_INTEGER_WIDTHS = 1e3
-"""A prior on an integer is stored out to this many widths of the likelihood, since its range may have no end."""
-_COVERED = (0.004, 0.996)
-"""Saved draws serve a new prior only if they reach these quantiles of its posterior; an empirical choice."""
-_SAME_PRIOR = 1e-6
-"""Log weights that differ by less than this mean that the prior is the one of the saved draws."""
-
-
-def versions(likelihood: Likelihood | None = None) -> dict[str, str]:
-    """The versions of the installed packages or, for a saved result, of those that made it."""
-    if likelihood and isinstance(likelihood.joint_source, _Stored):
-        return json.loads(likelihood.joint_source.tree.attrs["versions"])
-    return {package: version(package) for package in _PACKAGES}
+from bayeslimits.results.draws import variable_name
+from bayeslimits.results.likelihood import Likelihood
 
 
 def save_result(likelihood: Likelihood, path: str | Path) -> None:
     model = likelihood.model
     tree = _first_draws(likelihood)
     for number, factor in enumerate(likelihood.curve.factors):
-        tree[f"curve_{number}"] = _curve_dataset(factor)
+        tree[f"curve_{number}"] = curve_dataset(factor)
     values = likelihood.grid()
     tree["likelihood"] = xr.Dataset({"log_likelihood": ("value", likelihood.log(values))}, {"value": values})
-    for marginal, group in _INFORMATION.items():
-        try:
-            function = likelihood.log_information(marginal=marginal)
-        except BayesLimitsError:
-            continue
-        tree[group] = _curve_dataset(tabulated(function, likelihood.span, model.landmarks()))
-    texts = [_prior_text(likelihood, prior, tree, f"prior_{number}") for number, prior in enumerate(model.priors)]
-    tree.attrs = {
-        "bayeslimits_format": FORMAT_VERSION,
-        "description": encode(replace(model, priors=tuple(texts))),
-        "versions": json.dumps(versions(likelihood)),
-        "diagnostics": json.dumps(dict(likelihood.diagnostics), default=float),
-        **{name: getattr(likelihood, name) for name in ("engine", "seed", "centre", "width", "log_insensitive")},
-    }
-    # HDF5 leaves a broken handle behind when a disk fills up, so the file is made in memory first.
-    tree.to_netcdf(content := BytesIO(), engine="h5netcdf")
-    with replacing(path) as scratch:
-        scratch.write_bytes(content.getvalue())
+    add_information(tree, likelihood, model.landmarks())
+    texts = [prior_text(likelihood, prior, tree, f"prior_{number}") for number, prior in enumerate(model.priors)]
+    attrs = {name: getattr(likelihood, name) for name in ("centre", "width", "log_insensitive")}
+    write(tree, likelihood, attrs | {"description": encode(replace(model, priors=tuple(texts)))}, path)
 
 
-def open_result(path: str | Path) -> Likelihood:
-    """Open a result that `Likelihood.save` wrote. This needs no fit, and runs no code from the file.
+def open_result(path: str | Path) -> Any:
+    """Open a result that `Likelihood.save` or `Surface.save` wrote. This needs no fit, and runs no code from the file.
 
     Parameters
     ----------
@@ -89,8 +52,8 @@ def open_result(path: str | Path) -> Likelihood:
 
     Returns
     -------
-    Likelihood
-        The saved curve, ready for any prior.
+    Likelihood or Surface
+        The saved curve or surface, ready for any prior.
 
     Raises
     ------
@@ -105,7 +68,7 @@ def open_result(path: str | Path) -> Likelihood:
                 raise InputError("this netCDF file is not a bayeslimits result; make one with --save")
             if (found := opened.attrs["bayeslimits_format"]) != FORMAT_VERSION:
                 raise InputError(f"the result has format {found}, and this version reads {FORMAT_VERSION}; upgrade")
-            return _restored(opened.load())
+            return (restored_surface if "second_description" in opened.attrs else _restored)(opened.load())
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
@@ -119,55 +82,12 @@ def _first_draws(likelihood: Likelihood) -> xr.DataTree:
     return xr.DataTree()
 
 
-def _curve_dataset(curve: Curve, **attrs: Any) -> xr.Dataset:
-    arrays = {part.name: getattr(curve, part.name) for part in fields(curve)}
-    # netCDF takes a dimension of length zero for an unlimited one.
-    return xr.Dataset({name: (_CURVE_DIMS[name], x) for name, x in arrays.items() if x.size}, attrs=attrs)
-
-
-def _read_curve(group: Any) -> Curve:
-    panels, terms = group["coefficients"].shape
-    arrays = {name: np.array(group[name], dtype=float) for name in _CURVE_DIMS if name != "scatter" or name in group}
-    curve = Curve(**{"scatter": np.zeros((panels, 0, terms)), **arrays})
-    if len(curve.edges) != panels + 1 or np.any(np.diff(curve.edges) <= 0) or np.isnan(curve.coefficients).any():
-        raise ValueError("its curve is inconsistent")
-    return curve
-
-
-def _prior_text(likelihood: Likelihood, prior: str | Prior, tree: xr.DataTree, group: str) -> str:
-    """The prior's text form, or the name of a group that now holds its log-density."""
-    if isinstance(prior, str):
-        return prior
-    with suppress(InputError):
-        if likelihood.model.prior(prior.name).words == prior.words:
-            return prior.name
-    bound, span = prior.bind(likelihood), likelihood.span
-    span = replace(span, lower=max(span.lower, prior.support[0]), upper=min(span.upper, prior.support[1]))
-    if likelihood.parameter.integer:
-        offsets = _INTEGER_WIDTHS * max(likelihood.width, 1) * np.array([-1, 1])
-        reach = np.clip(likelihood.centre + offsets, span.lower, span.upper)
-        whole = np.arange(math.ceil(reach[0]), math.floor(reach[1]) + 1.0)
-        nothing = np.zeros(len(whole)), np.zeros((len(whole), 0))
-        curve = stepped_curve(np.append(whole - 0.5, whole[-1] + 0.5), bound.log_density(whole), *nothing)
-    else:
-        curve = tabulated(bound.log_density, span, landmarks_of(bound, span))
-    tree[group] = _curve_dataset(curve, name=prior.name)
-    return f"/{group}"
-
-
 def _restored(tree: xr.DataTree) -> Likelihood:
     attrs, model = tree.attrs, decode(tree.attrs["description"])
 
-    def prior(text: str) -> str | Prior:
-        if not text.startswith("/"):
-            return text
-        curve = _read_curve(tree[text])
-        return LogDensity(curve, curve.edges[0], curve.edges[-1], tuple(curve.edges), tree[text].attrs["name"])
-
-    factors = tuple(_read_curve(tree[name]) for name in tree.children if name.startswith("curve_"))
-    information = {marginal: _read_curve(tree[group]) for marginal, group in _INFORMATION.items() if group in tree}
+    factors = tuple(read_curve(tree[name]) for name in tree.children if name.startswith("curve_"))
     return Likelihood(
-        replace(model, priors=tuple(map(prior, model.priors))),
+        replace(model, priors=tuple(read_prior(tree, text) for text in model.priors)),
         Product(factors) if len(factors) > 1 else factors[0],
         float(attrs["centre"]),
         float(attrs["width"]),
@@ -175,34 +95,5 @@ def _restored(tree: xr.DataTree) -> Likelihood:
         engine=str(attrs["engine"]),
         seed=int(attrs["seed"]),
         diagnostics=saved_diagnostics(str(attrs["engine"]), json.loads(attrs["diagnostics"])),
-        joint_source=_Stored(information, tree, variable_name(model.parameter.name)),
+        joint_source=Stored(read_information(tree), tree, variable_name(model.parameter.name)),
     )
-
-
-@dataclass(frozen=True)
-class _Stored(JointSource):
-    information: Mapping[bool, Curve]
-    tree: xr.DataTree
-    name: str
-
-    def log_information(self, *, marginal: bool) -> Callable[[Array], Array]:
-        if marginal not in self.information:
-            prior = "reference" if marginal else "jeffreys"
-            raise NotApplicableError(f"the {prior} prior does not exist for the model that this result came from")
-        return self.information[marginal]
-
-    def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> Candidates | None:
-        """The saved draws, reweighted to the new prior if it lies within their reach."""
-        if "posterior" not in self.tree:
-            return None
-        arrays = {str(key): x.values.reshape(-1, *x.shape[2:]) for key, x in self.tree["posterior"].data_vars.items()}
-        values, saved = arrays.pop(self.name), np.ravel(self.tree["log_prior"][self.name])
-        edges = numerics_of(posterior).rough_quantile(np.array(_COVERED))
-        if not arrays or edges[0] < values.min() or edges[1] > values.max():
-            return None
-        pool = float(self.tree["posterior"].attrs["effective_pool"])
-        log_weights = numerics_of(posterior).log_prior(values) - saved
-        whole = Candidates(values, log_weights, lambda chosen: {key: x[chosen] for key, x in arrays.items()}, pool)
-        if number == len(values) and np.ptp(log_weights) < _SAME_PRIOR:
-            return whole
-        return replace(whole, pool=min(pool, len(values) / 2)).resampled(number, rng)

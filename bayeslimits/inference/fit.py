@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -22,9 +22,12 @@ from bayeslimits.inference.laplace.coarse_scans import depth_for
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.per_bin import collapsed
 from bayeslimits.inference.search.explore import explore
+from bayeslimits.inference.surface.charting import fit_pair
 from bayeslimits.models.base import Model
+from bayeslimits.models.pair import Pair, two_names
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.surface.surface import Surface
 
 _SLOW_SEARCH = 100
 """With more nuisances than this, the search for modes takes long enough to be announced."""
@@ -36,8 +39,18 @@ def as_model(model: Any, poi: Any = None) -> Model:
         from bayeslimits.inference.logdensity.user_model.reader import from_pymc
 
         return from_pymc(model, poi)
-    canonical = model.canonical()
+    canonical = (model.with_parameter(poi) if poi and isinstance(model, Pair) else model).canonical()
     return canonical if poi in (None, canonical.parameter.name) else canonical.with_parameter(str(poi))
+
+
+def as_pair(model: Any, poi: Any = None) -> Pair | None:
+    """Give the description with two parameters of interest, if `poi` or the model itself has two."""
+    if not (names := two_names(poi)):
+        return model if isinstance(model, Pair) and poi is None else None
+    if isinstance(model, Pair):
+        return model if tuple(names) == model.names else Pair.of(*map(model.with_parameter, names))
+    whole = model.to_pymc() if isinstance(model, Model) and model.forward else model
+    return Pair.of(*(as_model(whole, name) for name in names))
 
 
 def with_choices(model: Model, priors: Iterable[Any] | None, levels: Iterable[float | str] | None) -> Model:
@@ -51,6 +64,10 @@ def with_choices(model: Model, priors: Iterable[Any] | None, levels: Iterable[fl
     return model if (chosen, wanted) == (model.priors, model.levels) else replace(model, priors=chosen, levels=wanted)
 
 
+@overload
+def fit(model: Any, poi: list[Any] | tuple[Any, Any], **options: Any) -> Surface: ...
+@overload
+def fit(model: Any, poi: Any = None, **options: Any) -> Likelihood: ...
 def fit(
     model: Any,
     poi: Any = None,
@@ -61,7 +78,7 @@ def fit(
     rtol: float = DEFAULT_RTOL,
     seed: int = DEFAULT_SEED,
     progress: Callable[[str], None] | None = None,
-) -> Likelihood:
+) -> Likelihood | Surface:
     """Integrate the nuisances out of a model, which leaves a likelihood curve that holds no prior.
 
     The curve serves any prior afterwards. It is refined until the limits under `priors` and at `levels` have a
@@ -71,9 +88,9 @@ def fit(
     ----------
     model : Model or pymc.Model
         A description such as `Poisson`, what `load` returned, or your own PyMC model.
-    poi : str, PyMC variable or Parameter, optional
+    poi : str, PyMC variable or Parameter, or two of them, optional
         The parameter of interest. A PyMC model needs it. For a description it picks one of the nuisances or free
-        factors in place of the signal strength.
+        factors in place of the signal strength. Two give a `Surface`, as does a file that declares several.
     priors : iterable of priors, optional
         The priors for which the curve must be accurate. By default they are the model's own.
     levels : iterable of float or str, optional
@@ -89,8 +106,8 @@ def fit(
 
     Returns
     -------
-    Likelihood
-        The curve with its numerical errors. Its `posterior` method applies a prior.
+    Likelihood or Surface
+        The curve, or the surface of two parameters, with its numerical errors. Its `posterior` applies a prior.
 
     Raises
     ------
@@ -106,6 +123,9 @@ def fit(
     >>> round(likelihood.posterior("flat").upper_limit(0.9), 2)
     5.54
     """
+    if pair := as_pair(model, poi):
+        pair = pair.with_choices(priors, levels)
+        return fit_pair(pair, engine=engine, rtol=rtol, seed=seed, progress=progress)
     model = with_choices(as_model(model, poi), priors, levels)
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)

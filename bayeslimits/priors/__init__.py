@@ -7,6 +7,7 @@ function or an earlier posterior will do as well.
 from bayeslimits.priors.base import Prior
 from bayeslimits.priors.change_of_variable import InVariable
 from bayeslimits.priors.families import Exponential, Gamma, HalfNormal, LogNormal, Normal, Triangular
+from bayeslimits.priors.joint import Joint
 from bayeslimits.priors.mixture import Mixture
 from bayeslimits.priors.objective import Flat, InverseSqrt, Jeffreys, LogFlat, Power, Reference
 from bayeslimits.priors.wrapped import LogDensity, Tabulated
@@ -19,6 +20,7 @@ __all__ = [
     "InVariable",
     "InverseSqrt",
     "Jeffreys",
+    "Joint",
     "LogDensity",
     "LogFlat",
     "LogNormal",

@@ -22,7 +22,7 @@ from bayeslimits.results.univariate.continuous import Distribution, ladder
 
 STANDARD_RATIO = 0.05
 """The value of R that defines D'Agostini's standard sensitivity bound."""
-_CLOSED_BELOW = 1e-3
+CLOSED_BELOW = 1e-3
 """A likelihood is closed if its value at the insensitive value is below this share of its maximum."""
 _GRID_WIDTHS = 6
 """A grid has extra points within this many widths of the centre."""
@@ -131,7 +131,7 @@ class LikelihoodCurve:
     @property
     def kind(self) -> Literal["open", "closed"]:
         """`"closed"` if L at the insensitive value is below 1e-3 of its maximum, as in a measurement, or `"open"`."""
-        return "closed" if self.log_insensitive - self._log_peak < math.log(_CLOSED_BELOW) else "open"
+        return "closed" if self.log_insensitive - self._log_peak < math.log(CLOSED_BELOW) else "open"
 
     @cached_property
     def estimate(self) -> float:

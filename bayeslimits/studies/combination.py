@@ -13,12 +13,15 @@ from bayeslimits._core.checks import level, listed
 from bayeslimits._core.defaults import DEFAULT_LEVELS, DEFAULT_RTOL, DEFAULT_SEED
 from bayeslimits._core.messages import some
 from bayeslimits.errors import InputError, IntegrationError, NoAnswerError, located
-from bayeslimits.inference.fit import as_model, fit
+from bayeslimits.inference.fit import as_model, as_pair, fit
+from bayeslimits.inference.surface.charting import fit_pair
 from bayeslimits.models.base import Model
+from bayeslimits.models.constraints import Free
 from bayeslimits.models.counting.card_merging import agreed_cards, names_in
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.joining import joined
 from bayeslimits.models.curve_only import Described
+from bayeslimits.models.pair import Pair, two_names
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import LogDensity, Prior
 from bayeslimits.results.curve.coarse_scan import CoarseScan
@@ -27,6 +30,8 @@ from bayeslimits.results.curve.piecewise import Product
 from bayeslimits.results.diagnostics import Diagnostics
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior, numerics_of
+from bayeslimits.results.surface.product import product_of
+from bayeslimits.results.surface.surface import Surface
 
 _AIM_QUANTILES = 0.001, 0.999, 9
 """The first, the last and the number of the quantiles that tell a refit where the combined posterior lies."""
@@ -35,7 +40,7 @@ _AIM_QUANTILES = 0.001, 0.999, 9
 def combine(
     inputs: Iterable[Any],
     *,
-    poi: str | Parameter | None = None,
+    poi: Any = None,
     shared: Iterable[str] = (),
     independent: Iterable[str] = (),
     names: Sequence[str] | None = None,
@@ -43,7 +48,7 @@ def combine(
     levels: Iterable[float | str] | None = None,
     seed: int = DEFAULT_SEED,
     **options: Any,
-) -> Likelihood:
+) -> Any:
     """Combine several experiments on one parameter into one likelihood.
 
     Independent inputs multiply their curves. Inputs that share a systematic are fitted together. Where several inputs
@@ -70,8 +75,8 @@ def combine(
 
     Returns
     -------
-    Likelihood
-        The combined curve.
+    Likelihood or Surface
+        The combined curve, or the combined surface if the inputs have two parameters.
 
     Examples
     --------
@@ -80,8 +85,11 @@ def combine(
     >>> round(both.posterior().upper_limit(0.9), 3)
     1.151
     """
-    given = [item if isinstance(item, Likelihood) or _is_card(item) else _model(item, poi) for item in inputs]
-    labels = list(names or (f"input {number + 1}" for number in range(len(given))))
+    items: list[Any] = [as_pair(item, poi) or item if two_names(poi) and not isinstance(item, Surface) else item for item in inputs]
+    labels = list(names or (f"input {number + 1}" for number in range(len(items))))
+    if any(isinstance(item, Pair | Surface) for item in items):
+        return _of_two(items, labels, listed(shared), listed(independent), priors, levels, seed=seed, **options)
+    given = [item if isinstance(item, Likelihood) or _is_card(item) else _model(item, poi) for item in items]
     models = [item.model if isinstance(item, Likelihood) else item for item in given]
     _refuse_repeats(models, labels)
     parameter = _common_parameter(models, labels)
@@ -142,6 +150,50 @@ def _joint(models: list[Model], labels: list[str], shared: set[str], parameter: 
 
         return joined_own(models, labels, shared, parameter)
     return joined(models, labels, shared, parameter)
+
+
+def _of_two(
+    items: list[Any],
+    labels: list[str],
+    shared: list[str],
+    independent: list[str],
+    priors: Any,
+    levels: Any,
+    **options: Any,
+) -> Surface:
+    """Counting models are always fitted together, since each alone may leave a direction unconfined."""
+    pairs = [item.model if isinstance(item, Surface) else item for item in items]
+    _refuse_repeats([own.model if isinstance(own, Likelihood) else own for own in pairs], labels)
+    names = next(pair.names for pair in pairs if isinstance(pair, Pair))
+    for pair, label in zip(pairs, labels, strict=True):
+        if not isinstance(pair, Pair) or pair.names != names:
+            raise InputError(f"{label} must have the parameters of interest {' and '.join(names)}, in that order")
+    parameters = [_common_parameter([pair.models[axis] for pair in pairs], labels) for axis in (0, 1)]
+    is_shared, together = _sharing(pairs, labels, shared, independent)
+    settings: dict[str, Any] = {
+        "priors": _agreed([own.priors for own in pairs], ("flat",)) if priors is None else tuple(priors),
+        "levels": tuple(map(level, listed(levels or _agreed([own.levels for own in pairs], DEFAULT_LEVELS)))),
+        "notes": tuple(dict.fromkeys(note for pair in pairs for note in pair.notes)),
+    }
+    if together or all(isinstance(item, Pair) and isinstance(item.models[0], Counting) for item in items):
+        sides = []
+        for axis, parameter in enumerate(parameters):
+            models = {own: pair.models[axis] for own, pair in zip(labels, pairs, strict=True)}
+            other = {names[1 - axis]: Free.within(parameters[1 - axis].lower, parameters[1 - axis].upper)}
+            cards = {own: model for own, model in models.items() if _is_card(model)}
+            models |= agreed_cards(cards, lambda name: name in names or is_shared(name))[0]
+            whole = [
+                m.with_constraints({n: c for n, c in other.items() if isinstance(m.constraints.get(n), Free)})
+                for m in models.values()
+            ]
+            sides.append(_joint(whole, labels, {*together, *other}, parameter))
+        return fit_pair(replace(Pair.of(*sides), **settings), **options)
+    fits = []
+    for item, label in zip(items, labels, strict=True):
+        with located(label):
+            fits.append(item if isinstance(item, Surface) else fit_pair(replace(item, **settings), **options))
+    product = product_of(fits, labels, parameters, options["seed"])
+    return product.with_settings(replace(product.model, **settings))
 
 
 def _is_card(model: object) -> TypeGuard[Counting]:

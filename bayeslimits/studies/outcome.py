@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
     from bayeslimits.classical.base import Classical
 
+POOR_FIT = "THE MODEL DOES NOT FIT: repeated data would seldom deviate this much. Check it before you quote."
+
 
 @dataclass(frozen=True)
 class Credible:
@@ -112,7 +114,7 @@ def summarise(likelihood: Likelihood, methods: Iterable[str] = ("bayes",), *, ba
     except NotApplicableError:
         goodness = None
     if goodness and goodness.is_poor:
-        notes.append("THE MODEL DOES NOT FIT: repeated data would seldom deviate this much. Check it before you quote.")
+        notes.append(POOR_FIT)
     return Outcome(likelihood, chosen, beliefs, classical, goodness, tuple(dict.fromkeys(notes)))
 
 

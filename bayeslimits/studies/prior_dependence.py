@@ -28,6 +28,8 @@ from bayeslimits.priors import (
 from bayeslimits.results.draws import variable_name
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior, numerics_of
+from bayeslimits.results.surface.surface import Surface
+from bayeslimits.studies.joint_priors import joint_prior_sensitivity
 from bayeslimits.studies.variations import nuisance_variations
 
 type Group = Literal["priors", "exponents", "cut-offs", "nuisances"]
@@ -103,13 +105,13 @@ class PriorSensitivity:
 
 
 def prior_sensitivity(
-    likelihood: Likelihood,
+    likelihood: Likelihood | Surface,
     priors: Iterable[Any] | None = None,
     cl: float | str = 0.95,
     *,
     nuisances: bool = False,
     power_scaling: bool = False,
-) -> PriorSensitivity:
+) -> Any:
     """Show how much a limit depends on the prior. All priors on the parameter share the one fit.
 
     Besides the listed priors, a parameter that cannot be negative gets two scans: over the power K of mu^K, and over
@@ -117,7 +119,7 @@ def prior_sensitivity(
 
     Parameters
     ----------
-    likelihood : Likelihood
+    likelihood : Likelihood or Surface
         A fit or a saved result.
     priors : iterable of str or Prior, optional
         The priors to compare, of which the first that gives a limit is the baseline. The default is the model's own.
@@ -132,7 +134,7 @@ def prior_sensitivity(
     Returns
     -------
     PriorSensitivity
-        A row for each prior, and a verdict.
+        A row for each prior, and a verdict. For a surface, each row has the region and the limit on each parameter.
 
     Examples
     --------
@@ -141,6 +143,10 @@ def prior_sensitivity(
     >>> [round(row.limit, 2) for row in study.rows[:2]]
     [6.68, 5.32]
     """
+    if isinstance(likelihood, Surface):
+        if nuisances or power_scaling:
+            raise likelihood.model.needs_one("varying the nuisances' priors" if nuisances else "power-scaling")
+        return joint_prior_sensitivity(likelihood, priors, cl)
     model, cl, notes = likelihood.model, level(cl), []
     chosen = list(model.default_priors() if priors is None else map(model.prior, listed(priors)))
     rows = [_row("priors", likelihood, prior, cl, power_scaling) for prior in chosen]

@@ -6,6 +6,7 @@ from bayeslimits.reporting.figures.curves import plot_log_likelihood, plot_r_fun
 from bayeslimits.reporting.figures.densities import plot_posterior, plot_posteriors
 from bayeslimits.reporting.figures.draws import plot_pairs, plot_traces
 from bayeslimits.reporting.figures.nuisances import plot_counts, plot_impacts
+from bayeslimits.reporting.figures.regions import plot_regions
 from bayeslimits.reporting.figures.saving import save_figure
 from bayeslimits.reporting.figures.scans import plot_exclusion, plot_r_map, plot_scan
 from bayeslimits.reporting.look import Look
@@ -26,6 +27,7 @@ __all__ = [
     "plot_prior_sensitivity",
     "plot_r_function",
     "plot_r_map",
+    "plot_regions",
     "plot_scan",
     "plot_traces",
     "save_figure",

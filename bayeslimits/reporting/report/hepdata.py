@@ -9,10 +9,10 @@ from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.reporting.figures.curve_points import log_likelihood_points, ratio_points
 from bayeslimits.reporting.report.methods_paragraph import methods_paragraph
 from bayeslimits.reporting.text.digits import SummaryText
-from bayeslimits.reporting.text.prose import MISSING, as_text, one_line
+from bayeslimits.reporting.text.prose import MISSING, Prose, as_text, one_line
 from bayeslimits.reporting.text.rounding import level_text
 from bayeslimits.results.likelihood import Likelihood
-from bayeslimits.studies.outcome import Outcome
+from bayeslimits.studies.outcome import Belief, Outcome
 
 _POINTS = 100
 
@@ -21,8 +21,14 @@ type Document = dict[str, Any]
 
 def submission_files(outcome: Outcome) -> dict[str, str]:
     """The text of each file, by its name."""
-    tables = {"limits.yaml": _limits(outcome), "likelihood.yaml": _curve(outcome.likelihood)}
-    comment = _text(as_text(methods_paragraph(outcome.beliefs[0].posterior)))
+    limits = limits_of([(belief, belief.posterior.prior.words) for belief in outcome.beliefs])
+    tables = {"limits.yaml": limits, "likelihood.yaml": _curve(outcome.likelihood)}
+    return files_of(tables, methods_paragraph(outcome.beliefs[0].posterior))
+
+
+def files_of(tables: dict[str, tuple[str, str, Document]], method: Prose) -> dict[str, str]:
+    """The same for any tables, each with its name, its description and its data."""
+    comment = _text(as_text(method))
     keywords = [{"name": "phrases", "values": ["Bayesian limit"]}]
     documents: list[Document] = [{"comment": comment}]
     for file, (name, description, _) in tables.items():
@@ -36,23 +42,25 @@ def _text(text: str) -> str:
     return one_line(text).replace("$", r"\$")
 
 
-def _column(name: str, unit: str, values: list[Any], **qualifiers: str) -> Document:
+def column(name: str, unit: str, values: list[Any], **qualifiers: str) -> Document:
     column: Document = {"header": {"name": _text(name)} | ({"units": _text(unit)} if unit else {})}
     if qualifiers:
         column["qualifiers"] = [{"name": key, "value": _text(value)} for key, value in qualifiers.items()]
     return column | {"values": [{"value": value} for value in values]}
 
 
-def _limits(outcome: Outcome) -> tuple[str, str, Document]:
-    parameter, columns = outcome.likelihood.parameter, []
-    for belief in outcome.beliefs:
+def limits_of(beliefs: list[tuple[Belief, str]]) -> tuple[str, str, Document]:
+    """Each belief comes with its prior in words."""
+    model, columns = beliefs[0][0].posterior.likelihood.model, []
+    parameter = model.parameter
+    for belief, prior in beliefs:
         for side in ("upper", "lower"):
             summaries = [row.summary for row in belief.rows]
             texts = [SummaryText(summary, parameter.integer).limit(side) for summary in summaries]
             values = [text if text == MISSING else float(text) for text in texts]
-            qualifiers = {"Limit": f"Observed, {side}", "Prior": belief.posterior.prior.words}
-            columns.append(_column(f"{side.title()} limit on {parameter.name}", parameter.unit, values, **qualifiers))
-    levels = _column("Credibility level", "", [level_text(level) for level in outcome.likelihood.model.levels])
+            qualifiers = {"Limit": f"Observed, {side}", "Prior": prior}
+            columns.append(column(f"{side.title()} limit on {parameter.name}", parameter.unit, values, **qualifiers))
+    levels = column("Credibility level", "", [level_text(level) for level in model.levels])
     description = f"One-sided Bayesian credible limits on {parameter.name}, rounded outwards."
     return "Limits", description, {"independent_variables": [levels], "dependent_variables": columns}
 
@@ -69,6 +77,6 @@ def _curve(likelihood: Likelihood) -> tuple[str, str, Document]:
         name, header, heights = "Likelihood", "-2 ln L", -2 * likelihood.log(values)
         description = f"The likelihood of {parameter.name} as -2 ln L, counted from its minimum."
     figures = [float(f"{height:.6g}") if math.isfinite(height) else MISSING for height in heights]
-    points = _column(parameter.name, parameter.unit, values.tolist())
-    data = {"independent_variables": [points], "dependent_variables": [_column(header, "", figures)]}
+    points = column(parameter.name, parameter.unit, values.tolist())
+    data = {"independent_variables": [points], "dependent_variables": [column(header, "", figures)]}
     return name, f"{description} It holds no prior on {parameter.name}.", data

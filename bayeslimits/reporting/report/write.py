@@ -2,24 +2,28 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, cast
 
 from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError, unknown
 from bayeslimits.models.base import Model
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.report import documents, result_sections, study_sections
 from bayeslimits.reporting.report.folder import check_folder, write_folder
-from bayeslimits.reporting.report.hepdata import submission_files
+from bayeslimits.reporting.report.hepdata import files_of, submission_files
 from bayeslimits.reporting.report.sections import Content, Request, Section, TooCostly
+from bayeslimits.reporting.report.surface_hepdata import surface_tables
+from bayeslimits.reporting.report.surface_sections import SurfaceSections
 from bayeslimits.reporting.text.labels import label_parts
 from bayeslimits.reporting.text.prose import as_text
 from bayeslimits.reporting.views.as_json import model_json
 from bayeslimits.reporting.views.base import Facts, View, view_of
 from bayeslimits.results.draw_summary import nuisance_draws
 from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.results.surface.surface import Surface
+from bayeslimits.studies.joint_outcome import summarise_surface
 from bayeslimits.studies.outcome import summarise
 
 PAGE, NOTE, MACROS = "report.html", "note.tex", "macros.tex"
@@ -99,20 +103,23 @@ def check_report(folder: str | Path, model: Model, skip: Iterable[str] = (), ful
         raise unknown("optional section", key, OPTIONAL_SECTIONS)
     for key in set(skip) & set(full):
         raise InputError(f"the section {key} is asked for both in full and not at all")
-    label_parts(model.parameter)
+    for parameter in (model.parameter, *model.parameters):
+        label_parts(parameter)
     for variable in model.parameter.variables:
         label_parts(variable)
     check_folder(Path(folder), (PAGE, NOTE, MACROS))
 
 
 def write_report(
-    likelihood: Likelihood,
+    likelihood: Likelihood | Surface,
     folder: str | Path,
     *,
     skip: Iterable[str] = (),
     full: Iterable[str] = (),
     nuisances: Iterable[str] | None = None,
     look: Look = PLAIN,
+    point: Sequence[float] | None = None,
+    profile: bool = False,
     command: Sequence[str] = (),
     file_options: Sequence[str] = (),
     progress: Callable[[str], None] | None = None,
@@ -123,7 +130,7 @@ def write_report(
 
     Parameters
     ----------
-    likelihood : Likelihood
+    likelihood : Likelihood or Surface
         The result of `fit` or `open_result`.
     folder : str or Path
         Where the page, the LaTeX note, the figures, the tables and the HEPData submission go.
@@ -135,6 +142,8 @@ def write_report(
         Those for the pair and trace plots. The default is the three most correlated with the parameter.
     look : Look
         The figures' style and label.
+    point, profile : optional
+        For two parameters, as in `plot_regions`.
     command : sequence of str
         The command line that the report gives for reproducing it.
     file_options : sequence of str
@@ -147,11 +156,12 @@ def write_report(
     Report
         The headline, the files, and the reason for each section that is missing.
     """
-    if not isinstance(likelihood, Likelihood):
+    if not isinstance(likelihood, Likelihood | Surface):
         raise InputError(f"a report needs a result from fit() or open_result(), not a {type(likelihood).__name__}")
     model, skipped, unlimited = likelihood.model, _names(skip), _names(full)
     check_report(folder, model, skipped, unlimited)
-    outcome = summarise(likelihood)
+    joint = summarise_surface(likelihood) if isinstance(likelihood, Surface) else None
+    outcome = joint.beliefs[0].marginals[0] if joint else summarise(cast(Likelihood, likelihood))
     chosen = _names(nuisances or ()) or None
     known = nuisance_draws(outcome.beliefs[0].draws, model.parameter)
     for name in (name for name in chosen or () if name not in known):
@@ -159,8 +169,17 @@ def write_report(
     in_full = frozenset(OPTIONAL_SECTIONS if "all" in unlimited else unlimited)
     request = Request(outcome, look, in_full, chosen, tuple(command), progress or (lambda _: None))
     file = shlex.join([model.source.path if model.source else "FILE", *file_options])
-    sections = [_section(key, request, file, is_skipped=key in skipped) for key in _PLANS]
-    files = _files(model.title or f"Bayesian analysis of {model.parameter.name}", sections, request)
+    if joint:
+        own = SurfaceSections(joint, request, point, profile)
+        plans = {key: replace(plan, make=own.maker(key)) for key, plan in _PLANS.items()}
+        names, hepdata = (
+            " and ".join(joint.surface.model.names),
+            files_of(surface_tables(joint), own.methods_paragraph()),
+        )
+    else:
+        plans, names, hepdata = _PLANS, model.parameter.name, submission_files(outcome)
+    sections = [_section(key, plan, request, file, is_skipped=key in skipped) for key, plan in plans.items()]
+    files = _files(model.title or f"Bayesian analysis of {names}", sections, hepdata)
     write_folder(Path(folder), files)
     result, missing = sections[0].content, {section.key: section.missing for section in sections if section.missing}
     return Report(Path(folder), as_text(result.paragraphs[0]), result.warning, tuple(files), MappingProxyType(missing))
@@ -170,8 +189,7 @@ def _names(given: Iterable[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
 
 
-def _section(key: str, request: Request, file: str, *, is_skipped: bool) -> Section:
-    plan = _PLANS[key]
+def _section(key: str, plan: _Plan, request: Request, file: str, *, is_skipped: bool) -> Section:
     alone = "bayeslimits " + plan.alone.replace("FILE", file)
     if not plan.alone:
         return Section(key, plan.title, plan.make(request))
@@ -190,12 +208,12 @@ def _section(key: str, request: Request, file: str, *, is_skipped: bool) -> Sect
     return Section(key, plan.title, Content(), reason, command)
 
 
-def _files(title: str, sections: Sequence[Section], request: Request) -> dict[str, bytes]:
+def _files(title: str, sections: Sequence[Section], hepdata: Mapping[str, str]) -> dict[str, bytes]:
     texts = {
         PAGE: documents.page(title, sections),
         NOTE: documents.note(title, sections),
         MACROS: documents.macros(sections),
-        **{f"hepdata/{name}": text for name, text in submission_files(request.outcome).items()},
+        **{f"hepdata/{name}": text for name, text in hepdata.items()},
     }
     for table in (table for section in sections for table in section.content.tables):
         forms = {"tex": table.to_latex(), "md": table.to_markdown(), "csv": table.to_csv()}

@@ -41,11 +41,11 @@ class OutcomeView(View[Outcome]):
         """The credible intervals for the parameter and for each of its other variables, then the classical ones."""
         parameter = self.result.likelihood.parameter
         own = [(place, row) for place, belief in enumerate(self.result.beliefs) for row in belief.rows]
-        tables = [_limits_table("limits", parameter, [(place, row.summary) for place, row in own], parameter.integer)]
+        tables = [limits_table("limits", parameter, [(place, row.summary) for place, row in own], parameter.integer)]
         for number, variable in enumerate(parameter.variables):
             rows = [(place, found) for place, row in own for other, found in row.in_variables if other == variable]
             name = f"limits-variable-{number + 1}"
-            tables.append(_limits_table(name, variable, rows, suffix=variable_suffix(number)))
+            tables.append(limits_table(name, variable, rows, suffix=variable_suffix(number)))
         tables.append(classical_table(self.result.likelihood, self.result.classical))
         return [table for table in tables if table.rows] + asymptotic_tables(parameter, self.result.classical)
 
@@ -56,7 +56,7 @@ class OutcomeView(View[Outcome]):
     def details(self) -> Iterator[Block]:
         outcome, fit = self.result, self.result.goodness
         for belief in outcome.beliefs:
-            yield from _belief_details(belief)
+            yield from belief_details(belief)
         if outcome.classical:
             yield Heading("Confidence intervals")
             yield classical_table(outcome.likelihood, outcome.classical, quoted=False)
@@ -103,7 +103,7 @@ class PosteriorView(View[Posterior]):
 
     def tables(self) -> list[Table]:
         parameter, rows = self.result.parameter, [(0, summary) for summary in self._summaries]
-        return [_limits_table("limits", parameter, rows, parameter.integer)] if rows else []
+        return [limits_table("limits", parameter, rows, parameter.integer)] if rows else []
 
     def findings(self) -> Facts:
         return [("Prior", prior_words(self.result.prior)), *self._refusal]
@@ -143,7 +143,7 @@ def _sampled_row(row: Credible, integer: bool, *, quoted: bool = False) -> Row:
     }
 
 
-def _limits_table(
+def limits_table(
     name: str, quantity: Quantity, summaries: Iterable[tuple[int, Summary]], integer: bool = False, suffix: str = ""
 ) -> Table:
     """Each summary comes with the position of its prior, which its macros' names hold, before `suffix`."""
@@ -152,7 +152,7 @@ def _limits_table(
     return Table.of(rows, _QUOTED_COLUMNS, name, caption)
 
 
-def _belief_details(belief: Belief) -> Iterator[Block]:
+def belief_details(belief: Belief) -> Iterator[Block]:
     parameter, first = belief.posterior.parameter, belief.rows[0]
     rows = [_credible_row(row.summary, parameter.integer) for row in belief.rows]
     sampled = [_sampled_row(row, parameter.integer) for row in belief.rows]

@@ -1,0 +1,1 @@
+"""From a model with two parameters of interest to its likelihood surface."""

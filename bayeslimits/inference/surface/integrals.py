@@ -1,0 +1,159 @@
+"""The nuisances integrated out at each point of the plane, by importance sampling about their modes there.
+
+The proposal is an even mixture of Laplace's approximations, one for each branch of modes, with long tails in the
+directions that the data shape. As along a curve, all points share one set of quasi-random numbers, and the roots of
+the covariances are triangular in one fixed basis. The errors therefore vary smoothly, and mostly cancel in a posterior.
+"""
+
+import math
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from bayeslimits._core.checks import Array
+from bayeslimits.inference.engines.integration.sobol import SobolBlocks
+from bayeslimits.inference.engines.integration.weights import REPLICATES, Sums, estimate_from
+from bayeslimits.inference.modes.mode_path import feasible_start
+from bayeslimits.inference.modes.newton import Modes, find_modes
+from bayeslimits.inference.surface.plane import Plane
+from bayeslimits.results.curve.adaptive_fit import Estimate
+
+_MOST_BRANCHES, _SAME_MODE, _LIGHTEST = 6, 1.5, -9.0
+"""A mode starts a new branch if it is this many standard deviations from the others, and has this log of their mass."""
+_TAILS, _FELT = 0.45, 0.1
+"""The `a` of the long tails `sinh(a x) / a`, and the change in a direction's log-variance from which it has them."""
+_FIRST_WORK, _FEWEST_PAIRS, _MOST_PAIRS, _GROWTH = 8e3, 4, 16, 4
+"""The numbers that each replicate's first pairs compute, bounds on those pairs, and their growth with each effort."""
+_LARGEST_ARRAY, _LARGEST_BATCH = 2**18, 256
+"""The numbers in the points of one call, and the nodes whose modes are sought together, from those found before."""
+_GRADIENTS_PER_NUISANCE = 8
+"""A mode search costs about so many evaluations for each nuisance."""
+
+
+class PlaneModes:
+    """Follows the modes of the nuisances over the plane. `scales` (2, 2) are each parameter's centre and width.
+
+    The first branch starts from the nearest point that is solved already. Any others start from their `anchors`.
+    """
+
+    def __init__(self, plane: Plane, scales: Array, points: Array, z: Array, tolerance: float = 1e-3) -> None:
+        """`points` and `z` are seeds, which lie in all the peaks that a search has found."""
+        self.plane, self._scales, self._tolerance = plane, scales, tolerance
+        rows, offsets = plane.rows(points)
+        own = find_modes(plane, rows, z, tolerance=tolerance)
+        masses = np.nan_to_num(own.log_mass + offsets, nan=-np.inf, neginf=-np.inf)
+        first = int(masses.argmax())
+        self.precision, self._anchors = own.precision[first], [own.z[:, first]]
+        self._places, self._solved = self._scaled(points[:, [first]]), own.z[:, [first]]
+        left = np.flatnonzero(own.converged & (masses > masses[first] + 2 * _LIGHTEST))
+        while left.size and len(self._anchors) < _MOST_BRANCHES:
+            found = self._from(rows[:, left], self._anchors[-1][:, None, None])
+            steps = (own.z[:, left] - found.z).T
+            is_other = np.einsum("ki,kij,kj->k", steps, found.precision, steps) > _SAME_MODE**2
+            left = left[is_other & ~(own.log_mass[left] < found.log_mass + _LIGHTEST)]
+            if left.size:
+                self._anchors.append(own.z[:, best := left[masses[left].argmax()]])
+                left = left[left != best]
+
+    @property
+    def branches(self) -> int:
+        return 1 if len(self._anchors) == 1 else len(self._anchors) + 1
+
+    def batches(self, points: Array) -> list[Array]:
+        """The points' positions in groups, the nearest to what is solved first."""
+        order = np.argsort(KDTree(self._places).query(self._scaled(points))[0], kind="stable")
+        size = int(np.clip(8 * _LARGEST_ARRAY // self.plane.size**2, 1, _LARGEST_BATCH))
+        return np.array_split(order, -(-len(order) // size))
+
+    def at(self, points: Array, rows: Array) -> list[Modes]:
+        places = self._scaled(points)
+        nearest = self._solved[:, KDTree(self._places).query(places)[1]]
+        starts = np.stack(np.broadcast_arrays(nearest, self._anchors[0][:, None], 0.0), axis=2)
+        main = self._from(rows, starts)
+        self._places = np.vstack([self._places, places[main.converged]])
+        self._solved = np.hstack([self._solved, main.z[:, main.converged]])
+        return [main, *(self._from(rows, anchor[:, None, None]) for anchor in self._anchors if self.branches > 1)]
+
+    def highest(self, points: Array, efforts: Array) -> Estimate:
+        """A `PlaneIntegrator` of the greatest log-density, which is the profile likelihood."""
+        (rows, heights), count = self.plane.rows(points), points.shape[1]
+        for own in self.batches(points):
+            heights[own] += np.max([modes.value for modes in self.at(points[:, own], rows[:, own])], axis=0)
+        return Estimate(heights, np.zeros(count), np.zeros((count, 0)))
+
+    def _from(self, rows: Array, starts: Array) -> Modes:
+        size, count = self.plane.size, rows.shape[1]
+        start = feasible_start(self.plane, rows, np.broadcast_to(starts, (size, count, starts.shape[2])))
+        return find_modes(self.plane, rows, start, np.tile(self.precision, (count, 1, 1)), self._tolerance)
+
+    def _scaled(self, points: Array) -> Array:
+        return np.arcsinh((points.T - self._scales[:, 0]) / self._scales[:, 1])
+
+
+class PlaneIntegrals:
+    """A `PlaneIntegrator`. `work` counts the numbers that it has computed."""
+
+    def __init__(self, modes: PlaneModes, rng: np.random.Generator, *, is_wary: bool) -> None:
+        """A wary proposal has long tails in more directions, as a density with walls or thin arms needs."""
+        self._modes, self._plane, size = modes, modes.plane, modes.plane.size
+        self._sobol, self.work = SobolBlocks(size, rng), 0.0
+        stiffness, directions = np.linalg.eigh(modes.precision)
+        # Quasi-random points are most even in their first dimensions, which go to the directions that the data see.
+        order = np.argsort(-np.abs(np.log(stiffness)))
+        self._basis, felt = directions[:, order], np.abs(np.log(stiffness[order]))
+        shares = np.clip(np.sqrt(felt), max(1e-3, is_wary / math.sqrt(size)), 1)
+        self._tails = (_TAILS * shares / max(int((felt > _FELT).sum()), 1) ** 0.25)[:, None]
+        self._cost = self._plane.density.cost + modes.branches * (20 * size + size**2 / 8)
+        self._first = 2 ** int(math.log2(np.clip(_FIRST_WORK / self._cost, _FEWEST_PAIRS, _MOST_PAIRS)))
+        self._normal: dict[int, Array] = {}
+
+    def work_of(self, effort: int) -> float:
+        """The work of one point."""
+        points = 2 * REPLICATES * self._pairs(effort) + _GRADIENTS_PER_NUISANCE * self._plane.size
+        return self._modes.branches * points * self._cost
+
+    def __call__(self, points: Array, efforts: Array) -> Estimate:
+        (rows, offsets), sums = self._plane.rows(points), dict[int, Sums]()
+        for batch in self._modes.batches(points):
+            modes = self._modes.at(points[:, batch], rows[:, batch])
+            centres = np.array([own.z.T @ self._basis for own in modes])[..., None]
+            # In reversed order, so that the first coordinate alone moves along the first direction's whole spread.
+            roots = np.linalg.cholesky([(self._basis.T @ own.precision @ self._basis)[:, ::-1, ::-1] for own in modes])
+            roots = roots.mT[..., ::-1, ::-1].copy()
+            for effort in np.unique(efforts[batch]).tolist():
+                chosen, pairs = np.flatnonzero(efforts[batch] == effort), self._pairs(effort)
+                self.work += len(chosen) * self.work_of(effort)
+                step = max(1, _LARGEST_ARRAY // (self._plane.size * 2 * REPLICATES * pairs * len(modes) ** 2))
+                for own in np.array_split(chosen, -(-len(chosen) // step)):
+                    log_weights = self._log_weights(rows[:, batch[own]], centres[:, own], roots[:, own], pairs)
+                    sums |= dict(zip(batch[own].tolist(), Sums.of(log_weights), strict=True))
+        found = estimate_from([sums[place] for place in range(len(sums))])
+        return Estimate(found.values + offsets, found.errors, found.scatter)
+
+    def _pairs(self, effort: int) -> int:
+        return self._first * _GROWTH ** (effort - 1) if effort else 2
+
+    def _log_weights(self, rows: Array, centres: Array, roots: Array, pairs: int) -> Array:
+        """Weights (rows, points), ordered by replicate. `roots` (branches, rows, size, size) whiten the offsets."""
+        size, branches = self._plane.size, len(roots)
+        if pairs not in self._normal:
+            self._sobol.extend(pairs)
+            self._normal[pairs] = self._sobol.block(0, pairs)
+        normal = self._normal[pairs]
+        volumes = np.log(np.einsum("brii->bri", roots)).sum(axis=2)[..., None]
+        placed = centres + np.linalg.inv(roots) @ (np.sinh(self._tails * normal) / self._tails)
+        log_weights = []
+        for own in placed:
+            unit = normal if branches == 1 else np.arcsinh(self._tails * (roots @ (own - centres))) / self._tails
+            each = volumes - (unit**2 / 2 + np.log(np.cosh(self._tails * unit))).sum(axis=-2)
+            proposal = np.logaddexp.reduce(each, axis=0) - math.log(branches) - size * math.log(2 * math.pi) / 2
+            log_weights.append(self._plane.log(rows, (self._basis @ own).transpose(1, 0, 2)) - proposal)
+        stacked = np.stack(log_weights, axis=2).reshape(rows.shape[1], -1)
+        return np.where(stacked < np.inf, stacked, -np.inf)
+
+
+def exact_heights(plane: Plane, points: Array, efforts: Array) -> Estimate:
+    """The `PlaneIntegrator` of a model without further nuisances."""
+    (rows, offsets), count = plane.rows(points), points.shape[1]
+    heights = plane.log(rows, np.empty((0, count, 1)))[:, 0] + offsets
+    return Estimate(heights, np.zeros(count), np.zeros((count, 0)))

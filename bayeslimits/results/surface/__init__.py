@@ -1,0 +1,1 @@
+"""The likelihood of two parameters, and its posteriors."""

@@ -68,7 +68,7 @@ def with_choices(model: Model, priors: Iterable[Any] | None, levels: Iterable[fl
 def fit(model: Any, poi: list[Any] | tuple[Any, Any], **options: Any) -> Surface: ...
 @overload
 def fit(model: Any, poi: Any = None, **options: Any) -> Likelihood: ...
-def fit(
+def fit(  # type: ignore[misc]
     model: Any,
     poi: Any = None,
     *,

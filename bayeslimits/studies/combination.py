@@ -85,7 +85,9 @@ def combine(
     >>> round(both.posterior().upper_limit(0.9), 3)
     1.151
     """
-    items: list[Any] = [as_pair(item, poi) or item if two_names(poi) and not isinstance(item, Surface) else item for item in inputs]
+    items: list[Any] = [
+        as_pair(item, poi) or item if two_names(poi) and not isinstance(item, Surface) else item for item in inputs
+    ]
     labels = list(names or (f"input {number + 1}" for number in range(len(items))))
     if any(isinstance(item, Pair | Surface) for item in items):
         return _of_two(items, labels, listed(shared), listed(independent), priors, levels, seed=seed, **options)

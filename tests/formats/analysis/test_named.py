@@ -43,7 +43,7 @@ channels: {one: {observed: 3, signal: {formula: mu * eff}, backgrounds: {all: {f
 
 
 def test_a_further_parameter_is_flat_until_it_is_chosen(read):
-    assert read(TWO).constraints == {"b": Free(1, -3, 3)}
+    assert read(TWO, poi="a").constraints == {"b": Free(1, -3, 3)}
     chosen = read(TWO, poi="b")
     assert (chosen.parameter.unit, [own.name for own in chosen.parameters]) == ("TeV", ["a", "b"])
     assert list(chosen.constraints) == ["a"]

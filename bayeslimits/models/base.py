@@ -153,6 +153,23 @@ class Model(Structure, ABC):
         """
         raise self._lacks("goodness of fit needs a model that can repeat its data")
 
+    def asimov(self, truth: Truth) -> Model | None:
+        """Give the same experiment with exactly the data, and the auxiliary measurements, that a true point predicts.
+
+        Asymptotic CLs needs this unless the data are `bins`, or Poisson, binomial or normal variables of `observe`.
+
+        Parameters
+        ----------
+        truth : mapping
+            One value of the parameter and of each nuisance, by name.
+
+        Returns
+        -------
+        Model or None
+            A model whose likelihood is highest at `truth`; or None, to have it worked out from `observe`.
+        """
+        return None
+
     def truth(self, values: Array, nuisances: Array) -> Truth:
         """Name the true values for `simulate` and `discrepancies`, and add those of the fixed nuisances.
 

@@ -1,17 +1,23 @@
 """The data that a test is made on, and the Asimov data: those that the fit without a signal predicts."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from bayeslimits._core.checks import Array
+from bayeslimits.classical.asymptotic.predicted import Predicted
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.outputs import Output
+from bayeslimits.inference.profiling.profiles import Profiles
 from bayeslimits.inference.toys.generate import Toys
 
 type Inputs = dict[str, Array]
 """The inputs of a counting model's graph, each with a last axis over the data sets."""
+
+_MOVED = 0.02
+"""Asimov data whose best fit lies this many standard deviations from their truth would move a limit by about 0.2%."""
 
 
 def inputs_of(density: Density, outcomes: Toys) -> Inputs:
@@ -51,6 +57,23 @@ def _ends(density: Density) -> Array:
     return np.cumsum([len(block.names) for block in density.graph.blocks], dtype=int)
 
 
-def asimov_density(density: Density, null: float, nuisances: Array) -> Density:
-    """For a model without bins, the density of its Asimov data."""
-    raise NotApplicableError("needs a counting model or a Gaussian measurement")
+def asimov_density(density: Density, null: float, nuisances: Array) -> tuple[Density, Array]:
+    """For a model without bins: the density of its Asimov data, and the nuisances in that one's order."""
+    model, fitted = density.model, dict(zip(density.names, nuisances.tolist(), strict=True))
+    truth: dict[str, Any] = {model.parameter.name: null} | fitted
+    if model.forward:
+        whole = density.evaluate(Output.NATURAL, np.array([[null]]), nuisances[:, None, None])
+        truth |= {block.variable.name: own[..., 0, 0] for block, own in zip(density.graph.blocks, whole, strict=True)}
+    other = Density(model.asimov(truth) or Predicted.of(model, truth), jacobian=False)
+    return other, np.array([fitted.get(name, own) for name, own in zip(other.names, other.nominal, strict=True)])
+
+
+def require_peak_at(profiles: Profiles, nuisances: Array) -> None:
+    """Refuse Asimov data whose likelihood is not highest at the nuisances from which they were made."""
+    landscape = profiles.landscape
+    made, found = (landscape.coordinates.of(own) for own in (nuisances[None], profiles.nuisances[:, 0]))
+    if (moves := np.abs(found - made)[0] / landscape.spreads).max(initial=0) > _MOVED:
+        raise NotApplicableError(
+            f"needs an auxiliary measurement to move to the fitted {landscape.density.names[moves.argmax()]}, "
+            "and its prior or a potential on it states none; give it a normal, lognormal, gamma or flat prior"
+        )

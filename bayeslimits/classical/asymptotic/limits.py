@@ -5,6 +5,7 @@ rising ladder of values, until the last is excluded, and between its rungs until
 higher maxima at the values that decide the limits comes last, and the work is repeated while it finds any.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +13,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslimits._core.checks import Array
-from bayeslimits.classical.asymptotic.asimov import Inputs, asimov_density, asimov_inputs, expected_counts, inputs_of
+from bayeslimits.classical.asymptotic.asimov import (
+    Inputs,
+    asimov_density,
+    asimov_inputs,
+    expected_counts,
+    inputs_of,
+    require_peak_at,
+)
 from bayeslimits.classical.asymptotic.crossings import Crossings, last_crossings
 from bayeslimits.classical.asymptotic.formulas import band_roots, exclusion, exclusion_at
 from bayeslimits.errors import IntegrationError, NoAnswerError
@@ -33,12 +41,14 @@ _FARTHEST = 1e6
 """A value that is this many scales beyond the best fit, and is not excluded, shows that there is no limit."""
 _HOPELESS = 1e4
 """Where log L falls by more than this with the nuisances held, a turn of the means needs no closer look."""
-_MISS, _MISS_IF_EXACT, _MOST_STEPS, _BOLD_STEPS = 5e-4, 1e-9, 90, 4
-"""How near a known value must come to each target, with nuisances and without; the steps allowed for that; and those
-after which every other one is cautious."""
-_MOST_SEARCHES = 12
-"""How often the limits may be moved by higher maxima."""
-_CHEAP_SEARCH = 20_000
+_MISS, _MISS_IF_EXACT = 4e-3, 1e-9
+"""How near a known value must come to each target, with nuisances and without. Interpolation does the rest."""
+_STEPS, _BOLD_STEPS, _MOST_ROUNDS = 8, 3, 20
+"""The steps towards the crossings between two searches, those after which every other step is cautious, and the most
+searches. A slow crossing often lies between two modes, and a search removes it."""
+_AT_NULL = 1e-3
+"""A best fit within this share of the scale from no signal is a deficit, but for the tolerance of the fits."""
+_CHEAP_SEARCH = 3000
 """If searches at all the values that are known would climb in fewer coordinates than this, all of them are made."""
 _DECISIVE = 100.0
 """A fit that did not converge is harmless if it is this far below the top, at a value that is excluded anyway."""
@@ -74,21 +84,22 @@ def limits_of(density: Density, outcomes: Toys | None, levels: Array, *, with_ba
     """The limits for these counts, or with None for the own data of a model that has no bins."""
     test = _Test(density, inputs_of(density, outcomes) if outcomes else {})
     roots = band_roots(levels)[:, : None if with_bands else 0]
-    for _ in range(_MOST_SEARCHES):
+    for _ in range(_MOST_ROUNDS):
         bands = test.crossings(test.asimov, test.expected_exclusion, roots.ravel())
         limits = test.crossings(test.data, test.observed_exclusion, exclusion_at(levels))
-        if not test.search(limits.nearest, bands.nearest):
+        is_pinned = (np.hstack([limits.misses, bands.misses]) <= test.tolerance).all(axis=1)
+        if not (has_moved := test.search(limits.nearest, bands.nearest)) and is_pinned.all():
             break
-    else:
+    if has_moved:
         raise IntegrationError("the nuisances have too many modes to tell which is highest, so there is no profile")
     shape = len(limits.places), *roots.shape
-    errors = [own.errors + test.height_errors(own) / own.slopes for own in (limits, bands)]
+    errors = [own.errors + test.exclusion_errors / own.slopes for own in (limits, bands)]
     return Limits(
         limits.places,
         bands.places.reshape(shape),
         np.maximum(errors[0], errors[1].reshape(shape).max(axis=2, initial=0)),
-        np.sqrt(2 * (test.data.top[1] - test.data.heights[:, 0])),
-        test.is_sound & ~(np.hstack([limits.misses, bands.misses]) > _MISS).any(axis=1),
+        test.significance,
+        test.is_sound & is_pinned,
         test.fitted,
     )
 
@@ -103,6 +114,7 @@ class _Test:
         self._ceiling = math.inf if model.is_strength else model.parameter.upper
         start = density.natural(np.zeros((density.size, 1, 1)))[:, 0].T
         start = np.repeat(start, len(inputs["observed"].T) if inputs else 1, axis=0)
+        self.tolerance = _MISS if density.size else _MISS_IF_EXACT
         self.data = Profiles(density, inputs, self._null, start)
         self._background = self._without_signal(inputs, start)
         self._fit_asimov()
@@ -115,12 +127,13 @@ class _Test:
     def _without_signal(self, inputs: Inputs, start: Array) -> Profiles:
         """Events in a bin that has no background say nothing of the nuisances of the background, and are left out."""
         profiles = self.data
+        profiles.search(np.where(np.isneginf(profiles.heights), self._null, np.nan))
         if inputs and np.isneginf(profiles.heights).any():
             means = expected_counts(self._density, np.full(len(start), self._null), start)
             profiles = Profiles(
                 self._density, inputs | {"observed": inputs["observed"] * (means > 0)}, self._null, start
             )
-        profiles.search(profiles.values[:, :1])
+            profiles.search(profiles.values[:, :1])
         return profiles
 
     def _fit_asimov(self) -> None:
@@ -131,8 +144,10 @@ class _Test:
         elif np.isneginf(self._fitted_heights).any():
             raise NoAnswerError("needs a fit without a signal, and these data are impossible without one")
         else:
-            density, inputs = asimov_density(density, self._null, self.fitted[0]), {}
-        self.asimov = Profiles(density, inputs, self._null, self.fitted)
+            density, start = asimov_density(density, self._null, self.fitted[0])
+        self.asimov = Profiles(density, inputs, self._null, self.fitted if inputs else start[None])
+        if not inputs:
+            require_peak_at(self.asimov, start)
         self.asimov.landscape.forget_curvature()
 
     def _held_fall(self, values: Array) -> Array:
@@ -171,9 +186,6 @@ class _Test:
         self.data.climb_peaks(self._parameter)
         beyond = self.data.top[0][:, None] + self._scale * np.array(_RUNGS_PAST_THE_PEAK)
         self.data.at(self._within(beyond))
-        if not self.data.landscape.data:
-            # A model's own Asimov data need not peak exactly where they were made.
-            self.asimov.climb_peaks(self._parameter)
 
     def expected_exclusion(self) -> Array:
         """The root of q_A at each value of the Asimov profiles."""
@@ -192,8 +204,7 @@ class _Test:
 
     def crossings(self, profiles: Profiles, function: Callable[[], Array], targets: Array) -> Crossings:
         """Add values to the profiles until each crossing is pinned down, or is seen not to exist."""
-        tolerance = _MISS if self._density.size else _MISS_IF_EXACT
-        for step in range(_MOST_STEPS):
+        for step in itertools.count():
             exclusions = function()
             found = last_crossings(profiles.values, exclusions, targets)
             tried = found.cautious if step > _BOLD_STEPS and step % 2 else found.places
@@ -202,8 +213,9 @@ class _Test:
                 last < self._within(best + _FARTHEST * self._scale)
             )
             further = self._within(best + np.maximum(last - best, self._scale) * np.array(_FURTHER_RUNGS))
-            wanted = np.hstack([np.where(found.misses > tolerance, tried, np.nan), np.where(goes_on, further, np.nan)])
-            if np.isnan(wanted).all() or step == _MOST_STEPS - 1:
+            is_wide = found.misses > self.tolerance
+            wanted = np.hstack([np.where(is_wide, tried, np.nan), np.where(goes_on, further, np.nan)])
+            if not goes_on.any() and (step >= _STEPS or not is_wide.any()):
                 break
             profiles.at(wanted)
         return found
@@ -211,7 +223,7 @@ class _Test:
     def search(self, limits: Array, bands: Array) -> bool:
         """Look for higher maxima at the values that decide these limits, and say whether anything has changed."""
         top = self.data.top[1]
-        changed = self.data.search(self._searched(self.data, limits))
+        changed = self.data.search(self._searched(self.data, np.hstack([self.data.values[:, :1], limits])))
         if changed or (self.data.top[1] > top).any():
             self.data.climb_peaks(self._parameter)
         if (self._background.heights[:, 0] > self._fitted_heights).any():
@@ -222,16 +234,27 @@ class _Test:
         spread = np.sort(bands, axis=1)[:, [0, bands.shape[1] // 2, -1]] if bands.size else bands
         known = np.where(limits > self.data.top[0][:, None], limits, np.nan)
         if self.asimov.search(self._searched(self.asimov, np.hstack([known, spread]))):
-            self.asimov.search(bands)
+            self.asimov.search(self._searched(self.asimov, bands))
             return True
         return changed
 
     def _searched(self, profiles: Profiles, decisive: Array) -> Array:
         """These values, and all others that are known if that is cheap."""
         cost = profiles.values.shape[1] * profiles.starts.count * self._density.size
-        return profiles.values if len(decisive) == 1 and cost < _CHEAP_SEARCH else decisive
+        if len(decisive) == 1 and cost < _CHEAP_SEARCH:
+            return profiles.values
+        # Where every start lay past a wall, a value would count as excluded for no reason.
+        return np.hstack(
+            [profiles.unsearched(decisive), np.where(np.isneginf(profiles.heights), profiles.values, np.nan)]
+        )
 
-    def height_errors(self, found: Crossings) -> Array:
+    @property
+    def significance(self) -> Array:
+        (best, top), without = self.data.top, self.data.heights[:, 0]
+        return np.where(best - self._null > _AT_NULL * self._scale, np.sqrt(2 * (top - without)), 0.0)
+
+    @property
+    def exclusion_errors(self) -> Array:
         """A bound on the error of an exclusion near 1 or above, from those of the heights."""
         errors = np.hstack([self.data.errors, self.asimov.errors])
         return 2 * np.where(np.isfinite(errors), errors, 0).max(axis=1, keepdims=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -76,7 +77,7 @@ class AsymptoticCLs(Method):
             found, cautions = _of_measurement(model, measurement, np.array([measurement.value]), np.array(levels)), []
         else:
             with one_blas_thread(), np.errstate(all="ignore"):
-                density, outcome = Density(model, jacobian=False), observed_data(model) if model.bins else None
+                density, outcome = _density_of(model), observed_data(model) if model.bins else None
                 found = limits_of(density, outcome, np.array(levels), with_bands=True)
                 if not found.is_sound[0]:
                     raise IntegrationError(
@@ -122,6 +123,8 @@ class AsymptoticCLs(Method):
                     f"{self.name} rests on about {events:.1f} expected events, which are TOO FEW for its formulas, so "
                     "the limit may be too low and the significance is rough; check it with `bayeslimits coverage`"
                 )
+        elif not model.bins and model.may_have_few_events:
+            yield f"{self.name} may be too low where few events are expected; check it with a study of its coverage"
 
     def intervals(self, model: Model, side: Side, level: float, outcomes: Toys) -> Intervals:
         levels = np.array([level])
@@ -140,11 +143,26 @@ def _of_outcomes(model: Model, outcomes: Toys, levels: Array) -> Iterator[Array]
     for start in range(0, len(outcomes), step):
         own = outcomes[start : start + step]
         try:
-            density = Density(outcomes.model(model, start) if not model.bins else _typical(model, own), jacobian=False)
+            density = _density_of(_typical(model, own) if model.bins else outcomes.model(model, start))
             found = limits_of(density, own if model.bins else None, levels, with_bands=False)
             yield np.where(found.is_sound, found.observed[:, 0], np.nan)
         except NoAnswerError:
             yield np.full(len(own), np.nan)
+
+
+def _density_of(model: Model) -> Density:
+    density = Density(model, jacobian=False)
+    if odd := [block.variable.name for block in density.graph.blocks if not _is_as_written(block.transform)]:
+        raise NotApplicableError(
+            f"needs nuisances that are measured or free, and the maximum over {some(odd)} depends on how it is "
+            "written; give each a normal, lognormal, gamma or flat prior with fixed arguments"
+        )
+    return density
+
+
+def _is_as_written(transform: Any) -> bool:
+    """Whether the graph has the variable's own density, without the Jacobian of some change of variable."""
+    return getattr(transform, "inner", transform) is None
 
 
 def _typical(model: Model, outcomes: Toys) -> Model:

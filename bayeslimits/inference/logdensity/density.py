@@ -136,6 +136,10 @@ class Density:
         """About how many numbers one evaluation computes."""
         return self._program(Output.LOG).work + _EACH_NUISANCE * self.size
 
+    def widest(self, output: Output) -> int:
+        """The numbers in the widest array of one of the graph's programs, for each point."""
+        return max(self._program(output).widest, self.size)
+
     def natural(self, z: Array) -> Array:
         """The nuisances in their own units."""
         with np.errstate(all="ignore"):
@@ -264,7 +268,7 @@ class Density:
 
     def _chunks(self, output: Output, rows: int, points: int) -> Iterator[tuple[slice, slice]]:
         fewest = _FEWEST_POINTS if self.size < _LARGE else _FEWEST_IF_LARGE
-        widest = max(self._program(output).widest, self.size)
+        widest = self.widest(output)
         width = min(max(_CHUNK // widest, fewest), _MOST_POINTS, max(1, _LARGEST_ARRAY // widest))
         row_step = max(1, width // max(points, 1))
         for row in range(0, rows, row_step):

@@ -1,6 +1,7 @@
 """The log-likelihood of many data sets, as something to maximise over the nuisances and perhaps the parameter too."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.profiling.coordinates import Coordinates
 from bayeslimits.inference.profiling.maximise import (
     AIM,
-    CREASE_ERROR,
+    TOLERANCE,
     Summits,
     Surface,
     climb,
@@ -23,11 +24,17 @@ from bayeslimits.models.constraints import Constraint
 _YIELDS_AT_ONCE, _FEWEST_AT_ONCE = 60_000, 32
 """The numbers in the widest array of one call of the graph, which then stays in the cache, and its fewest points."""
 _CLIMBING_NUMBERS = 100_000
-"""The coordinates of all the climbs that are made together. Each climb remembers up to sixty points."""
-_BARRIER_WEIGHTS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
+"""The coordinates of all the climbs that are made together. Each climb remembers up to a hundred vectors."""
+_BARRIER_WEIGHTS = (1e-1, 3e-3, 1e-4, 1e-5)
 """A maximum on a wall is approached behind ever weaker barriers. Each wall then costs the last of these in height."""
 _ROUGH_AIM = 1e-2
 """A search for other maxima needs only to tell whether each is higher than the known one."""
+_APART = 0.5
+"""It gives up on a climb that comes this near to the known maximum, in standard deviations."""
+_NEARLY_THERE, _UNFORESEEN = 0.3, 10.0
+"""It also gives up on one that expects to gain less than the first, if even that times the second would not suffice."""
+_STEP_BACK = 0.01
+"""A climb that has run into a wall goes back by this share of its way, before it starts again behind a barrier."""
 
 
 class Landscape:
@@ -68,7 +75,7 @@ class Landscape:
 
     def _run(self, output: Output, owners: Array, values: Array, natural: Array) -> tuple[Array, Array]:
         heights, slopes = np.empty(len(owners)), np.empty((self._cuts[-1] + 1 - self._first, len(owners)))
-        step = max(_YIELDS_AT_ONCE // self.density.graph.program(output, tuple(self.data)).widest, _FEWEST_AT_ONCE)
+        step = max(_YIELDS_AT_ONCE // self._density.widest(output), _FEWEST_AT_ONCE)
         spans = list(map(slice, self._cuts, self._cuts[1:]))
         for own in (slice(start, start + step) for start in range(0, len(owners), step)):
             rows, columns = np.vstack([values[own], self._rows[:, owners[own]]]), natural[own].T.copy()[..., None]
@@ -81,16 +88,17 @@ class Landscape:
     def _surface(self, owners: Array, values: Array, barrier: float = 0.0) -> Surface:
         return lambda points, numbers: self.at(owners[numbers], values[numbers], points, barrier)
 
-    def covariance(self, owners: Array, values: Array, points: Array) -> Array:
-        """The covariance that all climbs start from. If there is none yet, it is taken at the middle point."""
+    def _shared_covariance(self, owners: Array, values: Array, points: Array) -> Array:
+        """The covariance that all climbs start from. If there is none, it is taken at the middle point."""
         if self._covariance is None:
-            self._measure(owners, values, points, len(owners) // 2)
+            self.measure(owners, values, points)
         assert self._covariance is not None
         return self._covariance
 
-    def _measure(self, owners: Array, values: Array, points: Array, number: int) -> None:
-        surface = self._surface(owners, values)
-        (precision,) = precisions_at(surface, np.array([number]), points[[number]], self.widths[None])
+    def measure(self, owners: Array, values: Array, points: Array) -> None:
+        """Have the next climbs start from the curvature at the middle one of these points."""
+        middle = np.array([len(owners) // 2])
+        (precision,) = precisions_at(self._surface(owners, values), middle, points[middle], self.widths[None])
         self._covariance, self.widths = np.linalg.inv(precision), widths_of(precision)
         self.spreads = np.sqrt(np.diagonal(self._covariance).clip(max=1))
 
@@ -98,38 +106,48 @@ class Landscape:
         """Have the next climbs measure it anew, as they are far from the earlier ones."""
         self._covariance = None
 
-    def explore(self, owners: Array, values: Array, starts: Array) -> Summits:
-        """Climb only until the height of each maximum is roughly known."""
-        return self._climbed(owners, values, starts, _ROUGH_AIM)
+    def rivals(
+        self, owners: Array, values: Array, starts: Array, homes: Summits, depth: float
+    ) -> tuple[Array, Summits]:
+        """The maxima from those starts that end apart from their `homes` and within `depth` below, with numbers."""
 
-    def maximise(self, owners: Array, values: Array, starts: Array) -> Summits:
+        def is_home(points: Array, numbers: Array) -> Array:
+            return (np.abs(points - homes.points[numbers]) < _APART * self.spreads).all(axis=1)
+
+        def is_futile(points: Array, heights: Array, hopes: Array, numbers: Array) -> Array:
+            is_low = (hopes < _NEARLY_THERE) & (heights + _UNFORESEEN * hopes < homes.heights[numbers] - depth)
+            return is_low | is_home(points, numbers)
+
+        rough = self._climbed(owners, values, starts, _ROUGH_AIM, is_futile)
+        is_apart = ~is_home(self.coordinates.of(self.coordinates.natural(rough.points)[0]), np.arange(len(owners)))
+        kept = np.flatnonzero(rough.heights > homes.heights + np.where(is_apart, -depth, TOLERANCE))
+        return kept, self.maximise(owners[kept], values[kept], rough.points[kept])
+
+    def maximise(self, owners: Array, values: Array, starts: Array, aim: float = AIM) -> Summits:
         """Climb from each start to the nearest maximum."""
-        found, numbers = self._climbed(owners, values, starts, AIM), np.arange(len(owners))
-        if self.density.graph.statement.barrier is None:
-            return finish(self._surface(owners, values), numbers, found, self.widths)
-        found = finish(self._surface(owners, values), numbers, found, self.widths, restarts=2)
-        if (stuck := np.flatnonzero(found.errors >= CREASE_ERROR)).size:
-            walled = self._behind_barriers(owners[stuck], values[stuck], (found.points[stuck] + starts[stuck]) / 2)
-            lost = walled.heights < found.heights[stuck] - CREASE_ERROR
-            rest = finish(self._surface(owners, values), stuck[lost], found[stuck[lost]], self.widths)
-            walled[lost] = rest
-            found[stuck] = walled
+        surface, numbers = self._surface(owners, values), np.arange(len(owners))
+        has_barrier = self.density.graph.statement.barrier is not None
+        found = self._climbed(owners, values, starts, aim)
+        found = finish(surface, numbers, found, self.widths, aim, past_walls=not has_barrier)
+        if has_barrier and (stuck := np.flatnonzero(np.isinf(found.errors))).size:
+            # A start on the wall itself would take many steps to get clear of it.
+            inside = found.points[stuck] + _STEP_BACK * (starts[stuck] - found.points[stuck])
+            is_lost = np.isneginf(surface(inside, stuck)[0])[:, None]
+            found[stuck] = self._behind_barriers(owners[stuck], values[stuck], np.where(is_lost, starts[stuck], inside))
         return found
 
     def _behind_barriers(self, owners: Array, values: Array, points: Array) -> Summits:
-        numbers = np.arange(len(owners))
         for weight in _BARRIER_WEIGHTS:
-            fresh = Summits(points, np.full(len(owners), -np.inf), np.full(len(owners), np.inf))
-            found = finish(self._surface(owners, values, weight), numbers, fresh, self.widths)
-            points = found.points
-        return Summits(points, self.at(owners, values, points)[0], np.maximum(found.errors, CREASE_ERROR))
+            found, surface = Summits.at(points, np.full(len(owners), -np.inf)), self._surface(owners, values, weight)
+            aim = weight / 10
+            points = (found := finish(surface, np.arange(len(owners)), found, self.widths, aim)).points
+        return Summits.at(points, self.at(owners, values, points)[0], np.maximum(found.errors, TOLERANCE))
 
-    def _climbed(self, owners: Array, values: Array, starts: Array, aim: float) -> Summits:
-        found = Summits(starts.copy(), np.empty(len(owners)), np.zeros(len(owners)))
+    def _climbed(self, owners: Array, values: Array, starts: Array, aim: float, is_futile: Any = None) -> Summits:
         if not starts.size:
-            found.heights[:] = self.at(owners, values, starts)[0]
-            return found
-        surface, covariance = self._surface(owners, values), self.covariance(owners, values, starts)
+            return Summits.at(starts, self.at(owners, values, starts)[0], 0.0)
+        found = Summits.at(starts.copy(), np.empty(len(owners)))
+        surface, covariance = self._surface(owners, values), self._shared_covariance(owners, values, starts)
         for own in np.array_split(np.arange(len(owners)), 1 + starts.size // _CLIMBING_NUMBERS):
-            found[own] = climb(surface, own, starts[own], covariance, aim)
+            found[own] = climb(surface, own, starts[own], covariance, aim, is_futile)
         return found

@@ -1,8 +1,9 @@
 """Climbs from many starts at once to the nearest maximum, and says how sure each result is.
 
-Every climb is BFGS from a given covariance. A step that fails still teaches it the curvature, so it also settles on a
-crease. A climb has arrived when the gradient g is small by that first covariance C, which no lesson has changed:
-g' C g is twice the height that is left. Any other climb starts again from its own Hessian, until it gains no more.
+Every climb is BFGS from a given covariance C. A step that fails still teaches it the curvature, so it also settles on a
+crease. What it has learnt may be wrong, so only C decides whether it has arrived: with the gradient g, the height that
+is left is g' C g / 2. On a crease, g is the shortest mixture of the gradients that were seen on either side. A climb
+that has not arrived starts again from its own Hessian, until it gains no more.
 """
 
 from collections.abc import Callable
@@ -17,16 +18,23 @@ from bayeslimits.inference.modes.newton import bounded_step, positive_definite
 type Surface = Callable[[Array, Array], tuple[Array, Array]]
 """From points (points, size) and the numbers of their climbs to the heights and the gradients."""
 
-SMOOTH_ERROR, CREASE_ERROR = 1e-6, 3e-4
-"""The height that may be left at a smooth maximum, and at one on a crease or a wall."""
-AIM = 1e-7
-"""A climb stops when it expects to gain half of this."""
-_STEPS, _RESTARTS = 30, 40
+TOLERANCE = 2e-4
+"""The most height that may be left at a maximum. It moves a 95% limit by 0.005%."""
+AIM = 1e-5
+"""By default a climb stops when it expects to gain half of this."""
+_STEPS, _RESTARTS = 50, 40
 """The steps of one climb, and how often it may start again. A curved valley takes many restarts."""
 _GROWTH, _SHRINKAGE, _SHORTEST = 3.0, 4.0, 1e-7
 """The factors by which a step changes after a success and after a failure, and the length at which a climb stops."""
 _INSTRUCTIVE_FALL = 1.0
 """A failed step that falls further than this has gone too far to say anything of the curvature at its start."""
+_SHARES, _POINTS_IN_A_CALL, _CLEAR_CHANGE = np.array([0.015, 0.06, 0.25, 1.0]), 32, 0.3
+"""The shares of a step that are tried together, the most points for which that is done, and the share of the slope
+that must be gone for a step to be learnt from."""
+_LAST_STEPS = 5
+"""A climb that has met a wall within so many steps of its end has ended there."""
+_MIXED, _UNIT_SUM = 48, 1e3
+"""The latest gradients that are mixed on a crease, and the weight of the condition that their shares add up to one."""
 _DIFFERENCE = 1e-5
 """The step of the differences that give a Hessian, in standard deviations."""
 _LARGEST_ARRAY = 2**22
@@ -35,82 +43,162 @@ _LARGEST_ARRAY = 2**22
 
 @dataclass(eq=False)
 class Summits:
-    """Where each climb stands, its height, and by how much that may fall short: infinity if it has not arrived."""
+    """Where each climb stands, its height, and by how much that may fall short: infinity if it has not arrived.
+
+    `is_walled` says whether one of its last steps ended where the likelihood is zero.
+    """
 
     points: Array
     heights: Array
     errors: Array
+    is_walled: Array
+
+    @classmethod
+    def at(cls, points: Array, heights: Array, errors: Array | float = np.inf) -> "Summits":
+        return cls(points, heights, np.full(len(heights), errors), np.zeros(len(heights), dtype=bool))
 
     def __getitem__(self, chosen: Any) -> "Summits":
-        return Summits(self.points[chosen], self.heights[chosen], self.errors[chosen])
+        return Summits(*(own[chosen] for own in vars(self).values()))
 
     def __setitem__(self, chosen: Any, other: "Summits") -> None:
-        self.points[chosen], self.heights[chosen], self.errors[chosen] = other.points, other.heights, other.errors
+        for own, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
+            own[chosen] = theirs
 
 
-def climb(surface: Surface, numbers: Array, starts: Array, covariance: Array, aim: float = AIM) -> Summits:
-    """One climb from each start. The covariance is shared, or has a first axis over the climbs."""
+def climb(
+    surface: Surface,
+    numbers: Array,
+    starts: Array,
+    covariance: Array,
+    aim: float = AIM,
+    is_futile: Callable[[Array, Array, Array, Array], Array] | None = None,
+) -> Summits:
+    """One climb from each start. The covariance is shared, or has a first axis over the climbs.
+
+    `is_futile` takes points, their heights, twice the gains that they expect, and their numbers. It says which climbs
+    may stop, and with it the climbs are a mere search, whose errors are left infinite.
+    """
     points, (heights, slopes) = starts.copy(), surface(starts, numbers)
-    found = Summits(starts.copy(), heights.copy(), np.where(np.isfinite(heights), np.inf, 0.0))
-    active, length = np.arange(len(starts)), np.ones(len(starts))
+    found = Summits.at(starts.copy(), heights.copy())
+    active, length, since_wall = np.arange(len(starts)), np.ones(len(starts)), np.full(len(starts), np.inf)
     # The covariance gains moves' * lessons, and the transpose of that.
-    moves = lessons = np.empty((len(starts), 0, starts.shape[1]))
+    moves, lessons = np.empty((2, len(starts), _STEPS, starts.shape[1]))
 
-    def spread(vectors: Array) -> tuple[Array, Array]:
+    def spread(vectors: Array, known: int) -> tuple[Array, Array]:
         """Times the covariance as it is now, and as it was at first."""
-        first = vectors @ covariance if covariance.ndim == 2 else (vectors[:, None] @ covariance[active])[:, 0]
-        rows = vectors[:, None]
-        return first + (rows @ moves.mT @ lessons + rows @ lessons.mT @ moves)[:, 0], first
+        flat, own, learnt = vectors.reshape(-1, vectors.shape[2]), moves[:, :known], lessons[:, :known]
+        first = (flat @ covariance).reshape(vectors.shape) if covariance.ndim == 2 else vectors @ covariance[active]
+        return first + vectors @ own.mT @ learnt + vectors @ learnt.mT @ own, first
 
-    direction, plain = spread(slopes)
-    left = np.vecdot(plain, slopes)
+    direction = spread(slopes[:, None], 0)[0][:, 0]
+    left, seen = (
+        np.vecdot(direction, slopes),
+        [(active, *(x[:, None].copy() for x in (points, heights, slopes, direction)))],
+    )
     for step in range(_STEPS + 1):
-        going = (np.vecdot(direction, slopes) > aim) & (length > _SHORTEST) & np.isfinite(heights) & (step < _STEPS)
+        hope = np.vecdot(direction, slopes)
+        going = (hope > aim) & (length > _SHORTEST) & np.isfinite(heights) & (step < _STEPS)
+        if is_futile:
+            going &= ~is_futile(points, heights, hope, numbers[active])
         if not going.all():
-            arrived = (left < 2 * SMOOTH_ERROR + _rounding(heights)) | np.isneginf(heights)
-            found[active] = Summits(points, heights, np.where(arrived, SMOOTH_ERROR, np.inf))
+            found[active] = Summits(points, heights, left / 2, since_wall < _LAST_STEPS)
             if not going.any():
                 break
-            active, points, heights, slopes, direction, length, left, moves, lessons = (
-                part[going] for part in (active, points, heights, slopes, direction, length, left, moves, lessons)
+            active, points, heights, slopes, direction, length, left, since_wall = (
+                part[going] for part in (active, points, heights, slopes, direction, length, left, since_wall)
             )
-        move = bounded_step(length * direction.T, points.T).T
-        reached, new_slopes = surface(points + move, numbers[active])
-        better, (ahead, plain) = reached > heights - _rounding(heights), spread(new_slopes)
-        change, pulled = slopes - new_slopes, direction - ahead
-        agreement = np.vecdot(move, change)
-        learns = (agreement > 1e-6 * np.vecdot(move, slopes)) & (reached > heights - _INSTRUCTIVE_FALL)
-        weight = np.where(learns, 1 / agreement, 0.0)[:, None]
-        lesson = weight * ((1 + weight * np.vecdot(change, pulled)[:, None]) / 2 * move - pulled)
-        moves, lessons = np.hstack([moves, move[:, None]]), np.hstack([lessons, lesson[:, None]])
-        points, heights = points + move * better[:, None], np.where(better, reached, heights)
-        slopes, left = (
-            np.where(better[:, None], new_slopes, slopes),
-            np.where(better, np.vecdot(plain, new_slopes), left),
+            moves, lessons = (_compacted(part, going, step) for part in (moves, lessons))
+        # A call for few points costs no more than one for a single point, so several lengths are then tried at once.
+        shares = _SHARES if len(active) * len(_SHARES) <= _POINTS_IN_A_CALL else np.ones(1)
+        tried = bounded_step(length * direction.T, points.T).T[:, None] * shares[:, None]
+        reached, new_slopes = surface(
+            (points[:, None] + tried).reshape(-1, points.shape[1]), numbers[active].repeat(len(shares))
         )
-        direction = np.where(better[:, None], ahead, direction)
+        reached, new_slopes, every = (
+            reached.reshape(tried.shape[:2]),
+            new_slopes.reshape(tried.shape),
+            np.arange(len(active)),
+        )
+        ahead, plain = spread(new_slopes, step)
+        seen += [] if is_futile else [(active, points[:, None] + tried, reached, new_slopes, plain)]
+        best = reached.argmax(axis=1)
+        better = reached[every, best] > heights - _rounding(heights)
+        # The lesson comes from the shortest step over which the slope has clearly changed, which is just past a crease.
+        agreements, promises = np.vecdot(tried, slopes[:, None] - new_slopes), np.vecdot(tried, slopes[:, None])
+        teaches = (agreements > 1e-6 * promises) & (reached > heights[:, None] - _INSTRUCTIVE_FALL)
+        is_clear = (
+            teaches & (agreements > _CLEAR_CHANGE * promises) & (np.arange(len(shares)) >= (best * better)[:, None])
+        )
+        teacher = every, np.where(is_clear.any(axis=1), is_clear.argmax(axis=1), best)
+        move, change, pulled, learns = (
+            tried[teacher],
+            slopes - new_slopes[teacher],
+            direction - ahead[teacher],
+            teaches[teacher],
+        )
+        weight = np.where(learns, 1 / agreements[teacher], 0.0)[:, None]
+        lesson = weight * ((1 + weight * np.vecdot(change, pulled)[:, None]) / 2 * move - pulled)
+        moves[:, step], lessons[:, step] = move, lesson
+        since_wall = np.where(np.isfinite(reached).all(axis=1), since_wall + 1, 0)
+        taken = every[better], best[better]
+        points[better] += tried[taken]
+        heights[better], slopes[better], direction[better] = reached[taken], new_slopes[taken], ahead[taken]
+        left[better] = np.vecdot(plain[taken], new_slopes[taken])
         direction += move * np.vecdot(lesson, slopes)[:, None] + lesson * np.vecdot(move, slopes)[:, None]
-        longer = np.where(learns, np.minimum(_GROWTH * length, 1), _GROWTH * length)
-        length = np.where(better, longer, np.where(learns, np.minimum(length, 1), length / _SHRINKAGE))
+        longer = _GROWTH * length * np.where(better, shares[best], 1)
+        longer = np.where(learns, np.minimum(np.maximum(longer, length / shares[0]), 1), longer)
+        length = np.where(better, longer, np.where(learns, np.minimum(length, 1), length * shares[0] / _SHRINKAGE))
+    allowed = max(TOLERANCE, 2 * aim) + _rounding(found.heights)
+    for number in () if is_futile else np.flatnonzero((found.errors > allowed) & ~found.is_walled):
+        found.errors[number] = _left_on_a_crease(found, int(number), seen)
+    found.errors[(found.errors > allowed) | bool(is_futile)] = np.inf
     return found
 
 
-def finish(surface: Surface, numbers: Array, found: Summits, widths: Array, restarts: int = _RESTARTS) -> Summits:
-    """Take up each climb that has not arrived. `widths` are rough standard deviations of the coordinates."""
+def _compacted(history: Array, going: Array, known: int) -> Array:
+    """The rows that go on, moved to the front in place, since most of each row is still unused."""
+    history[: going.sum(), :known] = history[going, :known]
+    return history[: going.sum()]
+
+
+def _left_on_a_crease(found: Summits, number: int, seen: list[tuple[Array, ...]]) -> float:
+    """A bound on the height that is left. Each point seen gives a plane above the surface, and so does any mixture."""
+    from scipy.optimize import nnls
+
+    own = [[part[step[0] == number][0] for part in step[1:]] for step in seen if number in step[0]]
+    points, heights, slopes, plain = map(np.concatenate, zip(*own, strict=True))
+    gaps = np.abs(heights + np.vecdot(slopes, found.points[number] - points) - found.heights[number])
+    near = np.flatnonzero(gaps < 100 * TOLERANCE)[-_MIXED:]
+    if len(near) < 2 or not np.isfinite(products := slopes[near] @ plain[near].T).all():
+        return np.inf
+    sizes, axes = np.linalg.eigh(products)
+    terms = np.vstack([(axes * np.sqrt(sizes.clip(0))).T, gaps[near] / TOLERANCE**0.5, np.full(len(near), _UNIT_SUM)])
+    shares = nnls(terms, np.append(np.zeros(len(near) + 1), _UNIT_SUM), maxiter=100 * _MIXED)[0]
+    shares /= shares.sum()
+    return float(abs(shares @ products @ shares) / 2 + shares @ gaps[near])
+
+
+def finish(
+    surface: Surface, numbers: Array, found: Summits, widths: Array, aim: float, *, past_walls: bool = True
+) -> Summits:
+    """Take up each climb that has not arrived. `widths` are rough standard deviations of the coordinates.
+
+    Without `past_walls`, a climb that ends at a wall is left there.
+    """
     waiting, at_once = np.flatnonzero(np.isinf(found.errors)), 1 + _LARGEST_ARRAY // max(len(widths), 1) ** 2
     for start in range(0, len(waiting), at_once):
         own = waiting[start : start + at_once]
         steps = np.tile(widths, (len(own), 1))
-        for _ in range(restarts):
-            precisions = precisions_at(surface, numbers[own], found.points[own], steps)
-            further = climb(surface, numbers[own], found.points[own], np.linalg.inv(precisions))
-            further.errors[np.isinf(further.errors) & (further.heights - found.heights[own] < CREASE_ERROR / 3)] = (
-                CREASE_ERROR
-            )
-            found[own], going = further, np.isinf(further.errors)
-            own, steps = own[going], widths_of(precisions)[going]
-            if not own.size:
+        for _ in range(_RESTARTS):
+            going = np.isinf(found.errors[own]) & (past_walls | ~found.is_walled[own])
+            if not (own := own[going]).size:
                 break
+            precisions = precisions_at(surface, numbers[own], found.points[own], steps[going])
+            further = climb(surface, numbers[own], found.points[own], np.linalg.inv(precisions), aim)
+            is_stalled = np.isinf(further.errors) & (further.heights - found.heights[own] < TOLERANCE / 5)
+            further.errors[is_stalled & ~further.is_walled] = TOLERANCE
+            found[own], steps = further, widths_of(precisions)
+            own, steps = own[~is_stalled], steps[~is_stalled]
     return found
 
 

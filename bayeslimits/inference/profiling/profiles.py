@@ -5,6 +5,7 @@ matters, and whatever it finds is tried at every other value too.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,18 +13,24 @@ import numpy as np
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.profiling.landscape import Landscape
-from bayeslimits.inference.profiling.maximise import CREASE_ERROR, Summits
+from bayeslimits.inference.profiling.maximise import AIM, TOLERANCE, Summits
 from bayeslimits.inference.profiling.starts import Starts
 from bayeslimits.models.constraints import Normal
 
 _FURTHEST_GUESS = 3.0
 """The nuisances are extrapolated by no more than this many times the distance between two values."""
-_PROMISING, _APART = 1.0, 0.4
-"""A rough climb is finished if it ends within the first of the known height, and the second, in widths, from there."""
+_PROMISING = 0.3
+"""A rough climb to another maximum is finished if it ends within this of the known height."""
+WORTH_MOVING = 2e-3
+"""A maximum that is higher than the known one by less than this is passed over. It would move a limit by 0.05%."""
+_FIRST_AIM = 1e-7
+"""The nuisances at the first value are a result in themselves, and are known only to the root of the aim."""
 _RIVAL = 10.0
 """A peak at another value of the parameter may keep that from being excluded, unless it is lower by more than this."""
 _MOST_ROUNDS = 40
 """Each round of a search moves one more nuisance across its turn."""
+_CLOSE = 0.04
+"""A search also serves the values within this share of its distance from the first."""
 _MOST_PEAKS = 12
 """The highest so many peaks of a profile are climbed with the parameter free."""
 _SAME_VALUE = 1e-3
@@ -66,8 +73,8 @@ class Profiles:
     def _maximised(self, owners: Array, values: Array, starts: Array) -> Summits:
         """From and to the nuisances' own units."""
         coordinates = self.landscape.coordinates
-        found = self.landscape.maximise(owners, values, coordinates.of(starts))
-        return Summits(coordinates.natural(found.points)[0], found.heights, found.errors)
+        found = self.landscape.maximise(owners, values, coordinates.of(starts), AIM if self.values.size else _FIRST_AIM)
+        return Summits.at(coordinates.natural(found.points)[0], found.heights, found.errors)
 
     def _guess(self, owners: Array, values: Array) -> Array:
         """The best of the maxima at the two nearest values, the line through those, and the first start."""
@@ -103,7 +110,8 @@ class Profiles:
     def _raise(self, owners: Array, places: Array, found: Summits) -> tuple[Array, Array]:
         """Keep the maxima that are clearly higher than those known, and say where they are."""
         order = np.argsort(found.heights)
-        order = order[found.heights[order] > self.heights[owners, places][order] + CREASE_ERROR]
+        margins = np.where(places, WORTH_MOVING, TOLERANCE)
+        order = order[(found.heights > self.heights[owners, places] + margins)[order]]
         # Of several for one place, the highest is written last.
         self._put(owners[order], places[order], found[order])
         return tuple(np.unique([owners[order], places[order]], axis=1))
@@ -115,6 +123,12 @@ class Profiles:
         )
         return Starts(self.landscape, np.unique([values.min(), np.median(values)]), self.nuisances[0, 0])
 
+    def unsearched(self, values: Array) -> Array:
+        """Those of the values (data sets, any) that are not close to one at which a search was made; otherwise NaN."""
+        searched = np.where(self._is_searched, self.values, np.nan)[:, None]
+        is_close = np.abs(values[..., None] - searched) <= _CLOSE * np.abs(searched - self.values[:, :1, None])
+        return np.where(is_close.any(axis=2), np.nan, values)
+
     def search(self, values: Array) -> bool:
         """Look for higher maxima at these known values (data sets, any), and say whether there were any."""
         wanted = np.zeros(self.values.shape, dtype=bool)
@@ -124,9 +138,12 @@ class Profiles:
             if not owners.size or not self.starts.count:
                 return rounds > 0
             self._is_searched[owners, places], own = True, self.values[owners, places]
-            homes = Summits(self.nuisances[owners, places], self.heights[owners, places], self.errors[owners, places])
+            homes = Summits.at(
+                self.nuisances[owners, places], self.heights[owners, places], self.errors[owners, places]
+            )
             numbers, starts = self.starts.around(owners, own, homes.points)
-            kept, found = _others(self.landscape, owners[numbers], own[numbers], starts, homes[numbers], _PROMISING)
+            self.landscape.measure(owners, own, self.landscape.coordinates.of(homes.points))
+            kept, found = _rivals(self.landscape, owners[numbers], own[numbers], starts, homes[numbers], _PROMISING)
             owners, places = self._raise(owners[numbers[kept]], places[numbers[kept]], found)
             if not owners.size:
                 return rounds > 0
@@ -138,8 +155,8 @@ class Profiles:
         """Climb from each start at every value of its data set."""
         numbers, places = np.nonzero(~np.isnan(self.values[owners]))
         owners = owners[numbers]
-        homes = Summits(self.nuisances[owners, places], self.heights[owners, places], self.errors[owners, places])
-        kept, found = _others(self.landscape, owners, self.values[owners, places], starts[numbers], homes, _PROMISING)
+        homes = Summits.at(self.nuisances[owners, places], self.heights[owners, places], self.errors[owners, places])
+        kept, found = _rivals(self.landscape, owners, self.values[owners, places], starts[numbers], homes, _PROMISING)
         self._raise(owners[kept], places[kept], found)
 
     def climb_peaks(self, parameter: Normal) -> None:
@@ -155,17 +172,18 @@ class Profiles:
         starts = np.column_stack([self.values[owners, places], self.nuisances[owners, places]])
         found = joint.maximise(owners, starts[:, 0], joint.coordinates.of(starts))
         self._add_peaks(
-            owners, Summits(joint.coordinates.natural(found.points)[0], found.heights, found.errors), parameter
+            owners, Summits.at(joint.coordinates.natural(found.points)[0], found.heights, found.errors), parameter
         )
         for _ in range(_MOST_ROUNDS if self.starts.count else 0):
             (values, heights), owners = self.top, np.arange(len(self.values))
             nuisances = self.nuisances[owners, self.places_of(values[:, None])[:, 0]]
-            homes = Summits(np.column_stack([values, nuisances]), heights, heights)
+            homes = Summits.at(np.column_stack([values, nuisances]), heights, heights)
             numbers, starts = self.starts.around(owners, values, nuisances)
+            joint.measure(owners, values, joint.coordinates.of(homes.points))
             starts = np.column_stack([values[numbers], starts])
-            kept, found = _others(joint, numbers, values[numbers], starts, homes[numbers], _RIVAL)
+            kept, found = _rivals(joint, numbers, values[numbers], starts, homes[numbers], _RIVAL)
             self._add_peaks(numbers[kept], found, parameter)
-            if not (higher := np.flatnonzero(self.top[1] > heights + CREASE_ERROR)).size:
+            if not (higher := np.flatnonzero(self.top[1] > heights + WORTH_MOVING)).size:
                 return
             self._spread(higher, self.nuisances[higher, np.nanargmax(self.heights[higher], axis=1)])
 
@@ -175,26 +193,23 @@ class Profiles:
             gaps = np.abs(self.values[owners] - found.points[:, :1])
             known = np.where(gaps < _SAME_VALUE * parameter.sd, self.heights[owners], -np.inf).max(axis=1)
             order = np.lexsort([-found.heights, owners])
-            order = order[(found.heights > known + found.errors.clip(max=CREASE_ERROR))[order]]
+            order = order[(found.heights > known + found.errors.clip(max=TOLERANCE))[order]]
             owners, found = owners[order], found[order]
             is_first = np.diff(owners, prepend=-1) > 0
             first = found[is_first]
             # A value may appear only once, and a peak on the parameter's bound is known there already.
             same = first.points[:, :1] == self.values[owners[is_first]]
-            held, is_new = Summits(first.points[:, 1:], first.heights, first.errors), ~same.any(axis=1)
+            held, is_new = Summits.at(first.points[:, 1:], first.heights, first.errors), ~same.any(axis=1)
             self._put(owners[is_first][~is_new], same.argmax(axis=1)[~is_new], held[~is_new])
             self._add(owners[is_first][is_new], first.points[is_new, 0], held[is_new])
             owners, found = owners[~is_first], found[~is_first]
 
 
-def _others(
+def _rivals(
     landscape: Landscape, owners: Array, values: Array, starts: Array, homes: Summits, depth: float
 ) -> tuple[Array, Summits]:
-    """The maxima from those starts that end apart from their homes and within `depth` below, with their numbers."""
+    """`Landscape.rivals`, from and to the nuisances' own units."""
     coordinates = landscape.coordinates
-    rough = landscape.explore(owners, values, coordinates.of(starts))
-    ends = coordinates.of(coordinates.natural(rough.points)[0])
-    is_apart = (np.abs(ends - coordinates.of(homes.points)) > _APART * landscape.spreads).any(axis=1)
-    kept = np.flatnonzero(rough.heights > homes.heights + np.where(is_apart, -depth, CREASE_ERROR))
-    found = landscape.maximise(owners[kept], values[kept], rough.points[kept])
-    return kept, Summits(coordinates.natural(found.points)[0], found.heights, found.errors)
+    homes = replace(homes, points=coordinates.of(homes.points))
+    kept, found = landscape.rivals(owners, values, coordinates.of(starts), homes, depth)
+    return kept, replace(found, points=coordinates.natural(found.points)[0])

@@ -12,13 +12,17 @@ from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import DEFAULT_SEED
 from bayeslimits.inference.modes.folds import Folds, nuisance_folds
 from bayeslimits.inference.profiling.landscape import Landscape
+from bayeslimits.models.base import Model
+from bayeslimits.models.constraints import Free
 
 _UNDECIDED, _EITHER_SIDE, _FAR_SIDE = 0.2, 1.0, 1.6
 """In prior widths. A nuisance within the first of its centre is tried on both sides. Any other is mirrored, and is
 also tried further out on that side, since its two variations may differ much in size."""
 _DRAWS, _DRAWS_IF_WILD, _SPREADS = 6, 36, (1.0, 1.5, 2.5)
 """The draws for each search, and their spreads in prior widths. These are empirical choices."""
-_MOST_ON_A_LINE = 24
+_FEW = 12
+"""Among more nuisances than this, only those that can fold the likelihood are drawn. The rest would climb back."""
+_MOST_ON_A_LINE = 48
 """Of the peaks along one nuisance of unknown effect, the highest so many are climbed."""
 _LARGEST_ARRAY = 2**20
 """This bounds the memory."""
@@ -35,7 +39,10 @@ class Starts:
         number = _DRAWS_IF_WILD if folding.has_wild else _DRAWS if may_fold or landscape.sets == 1 else 0
         halves = np.random.default_rng(DEFAULT_SEED).standard_normal((density.size, number // 2))
         halves *= np.resize(_SPREADS, number // 2)
-        self._draws = self._natural(np.hstack([halves, -halves]))[: number * bool(density.size)]
+        self._draws = self._natural(np.hstack([halves, -halves]))
+        is_drawn = np.isin(np.arange(density.size), self._turning) | (density.size <= _FEW or folding.has_wild)
+        self._is_drawn = is_drawn | np.isin(density.names, _free_in_sign(density.model))
+        self._draws = self._draws[: number * self._is_drawn.any()]
         self._centre, above, below = self._natural(np.tile([0.0, 1.0, -1.0], (density.size, 1)))
         self._width = (above - below) / 2
 
@@ -57,7 +64,8 @@ class Starts:
     def around(self, owners: Array, values: Array, homes: Array) -> tuple[Array, Array]:
         """The starts in the nuisances' own units, with the number of the home to which each belongs."""
         every = np.arange(len(homes))
-        parts = [(np.repeat(every, len(self._draws)), np.tile(self._draws, (len(homes), 1)))]
+        drawn = np.where(self._is_drawn, self._draws, homes[:, None]).reshape(-1, homes.shape[1])
+        parts = [(np.repeat(every, len(self._draws)), drawn)]
         pulls = ((homes - self._centre) / self._width)[:, self._turning]
         is_central = np.abs(pulls) < _UNDECIDED
         sides = (
@@ -80,11 +88,17 @@ class Starts:
             heights[own] = found.reshape(len(own), len(places))
         pieces, padded = fold.piece(fold.points), np.pad(heights, ((0, 0), (1, 1)), constant_values=-np.inf)
         # A turn ends a stretch, so that a slope which runs up to it counts as a peak.
-        before = np.where(np.diff(pieces, prepend=0) > 0, -np.inf, padded[:, :-2])
-        scores = np.where((heights > before) & (heights >= padded[:, 2:]), heights, -np.inf)
+        is_turn = np.diff(pieces, prepend=pieces[0], append=pieces[-1]) > 0
+        before, after = np.where(is_turn[:-1], -np.inf, padded[:, :-2]), np.where(is_turn[1:], -np.inf, padded[:, 2:])
+        scores = np.where((heights > before) & (heights >= after), heights, -np.inf)
         best = np.argsort(-scores, axis=1)[:, :_MOST_ON_A_LINE]
         numbers, ranks = np.nonzero(np.isfinite(np.take_along_axis(scores, best, axis=1)))
         return _moved(homes, numbers, index, places[best[numbers, ranks]])
+
+
+def _free_in_sign(model: Model) -> list[str]:
+    """The factors that may take either sign, two of which give the same product in two ways."""
+    return [name for name, own in model.constraints.items() if isinstance(own, Free) and own.lower < 0]
 
 
 def _moved(homes: Array, numbers: Array, which: Array | int, places: Array) -> tuple[Array, Array]:

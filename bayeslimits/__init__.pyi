@@ -31,6 +31,8 @@ from .models.counting.effects import Table as Table
 from .models.counting.formula import Formula as Formula
 from .models.measurements import Gaussian as Gaussian, Measurements as Measurements
 from .models.parameter import Parameter as Parameter
+from .models.spectra.builder import Spectra as Spectra
+from .models.spectra.spectrum import Component as Component, Spectrum as Spectrum
 from .priors.change_of_variable import Variable as Variable
 from .results.likelihood import Likelihood as Likelihood
 from .results.posterior import Posterior as Posterior

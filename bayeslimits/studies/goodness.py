@@ -2,11 +2,13 @@
 
 For each posterior draw of the parameter and the nuisances, one repeat of the data is simulated. The posterior
 predictive p-value is the share of draws with D(repeated data, draw) >= D(real data, draw). For Poisson counts n with
-means m, the discrepancy D is the deviance, 2 sum(m - n + n log(n / m)). Any other model states its own.
+means m, the discrepancy D is the deviance, 2 sum(m - n + n log(n / m)). A spectrum is counted in cells
+for this. Any other model states its own.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -16,8 +18,11 @@ from scipy.special import xlogy
 from bayeslimits._core import notebook
 from bayeslimits._core.checks import MAX_COUNT, Array
 from bayeslimits.errors import NotApplicableError
-from bayeslimits.inference.toys.generate import CountingSimulator
+from bayeslimits.inference.toys.generate import CountingSimulator, SpectrumSimulator
 from bayeslimits.models.base import Model
+from bayeslimits.models.spectra.cells import cells_of
+from bayeslimits.models.spectra.description import unbinned
+from bayeslimits.models.structure import Bin
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.draws import EXPECTED, MOST_EXPECTED, NUISANCES, variable_name
 from bayeslimits.results.likelihood import Likelihood
@@ -77,7 +82,7 @@ class GoodnessOfFit:
     draws : int
         The number of posterior draws behind it.
     channels : tuple of Prediction
-        One for each count; empty for data that are not counts.
+        One for each count, or for each cell of a spectrum; empty for data that are not counts.
     """
 
     _repr_html_ = notebook.html_of
@@ -133,7 +138,11 @@ def goodness_of_fit(likelihood: Likelihood, draws: xr.DataTree | None = None) ->
             means = drawn(EXPECTED, len(model.bins))
         else:
             means = _means_at_some(model, values, drawn(NUISANCES, len(model.floating)))
-        real, repeats, channels = _repeated_counts(model, means, rng)
+        real, repeats, channels = _repeated_counts(model.bins, means, rng)
+    elif spectra := unbinned(model):
+        kept = slice(None, None, -(-len(values) // _MOST_SIMULATED))
+        truth = dict(model.truth(values[kept], drawn(NUISANCES, len(model.floating))[kept].T))
+        real, repeats, channels = _repeated_counts(*cells_of(spectra, *SpectrumSimulator(spectra).rates(truth)), rng)
     elif model.forward:
         model.forward.require_toys()
         kept = slice(None, None, -(-len(values) // _MOST_SIMULATED))
@@ -159,10 +168,10 @@ def _means_at_some(model: Model, values: Array, nuisances: Array) -> Array:
 
 
 def _repeated_counts(
-    model: Model, means: Array, rng: np.random.Generator
+    bins: Sequence[Bin], means: Array, rng: np.random.Generator
 ) -> tuple[Array, Array, tuple[Prediction, ...]]:
     """For each draw, the deviance of the real counts and of a repeat of them; and each channel's prediction."""
-    observed, step = np.array(model.require_counts()), max(MOST_EXPECTED, _CHUNK // len(means))
+    observed, step = np.array([bin.observed for bin in bins], dtype=float), max(MOST_EXPECTED, _CHUNK // len(means))
     real, repeats, rows = np.zeros(len(means)), np.zeros(len(means)), []
     for start in range(0, len(observed), step):
         counts, own = observed[start : start + step], np.clip(means[:, start : start + step], 0, _LARGEST_MEAN)
@@ -170,7 +179,7 @@ def _repeated_counts(
         real, repeats = real + _deviance(counts, own), repeats + _deviance(repeated, own)
         columns = counts, own.mean(axis=0), own.std(axis=0), *np.quantile(repeated, _CENTRAL, axis=0)
         rows += np.column_stack(columns).tolist()
-    return real, repeats, tuple(Prediction(bin.name, *row) for bin, row in zip(model.bins, rows, strict=True))
+    return real, repeats, tuple(Prediction(bin.name, *row) for bin, row in zip(bins, rows, strict=True))
 
 
 def _deviance(counts: Array, means: Array) -> Array:

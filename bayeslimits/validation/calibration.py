@@ -15,9 +15,10 @@ from bayeslimits._core.defaults import DEFAULT_SEED, ENGINES
 from bayeslimits._core.messages import require_known
 from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError
 from bayeslimits.inference.fit import as_model, fit
-from bayeslimits.inference.toys.generate import CountingSimulator, Toys
+from bayeslimits.inference.toys.generate import CountingSimulator, SpectrumSimulator, Toys
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Free
+from bayeslimits.models.spectra.description import unbinned
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.priors import Prior
 from bayeslimits.validation.prior_draws import prior_draws
@@ -87,7 +88,7 @@ def calibrate(
     Parameters
     ----------
     model : Model or pymc.Model
-        A counting model or your own PyMC model, with a proper prior on each nuisance. Its data are not used.
+        A counting model, spectra or your own PyMC model, with a proper prior on each nuisance. Its data are not used.
     prior : str or Prior
         A prior with a finite integral.
     poi : str, PyMC variable or Parameter, optional
@@ -113,7 +114,9 @@ def calibrate(
     True
     """
     model = as_model(model, poi)
-    if not model.forward:
+    if spectra := unbinned(model):
+        model = spectra.blank()
+    elif not model.forward:
         model.require_bins("calibration")
     require_known("engine", engine, ENGINES)
     whole(simulations, "simulations", _FEWEST, _MOST)
@@ -132,7 +135,8 @@ def calibrate(
     ranks = np.empty(simulations)
     for i, found in completed(partial(_ranks, chosen, engine), tasks, workers):
         ranks[members[i]] = found
-    counted = toys.observed if model.forward else toys.observed[sorted(model.signal_bins)]
+    counted = toys.observed[sorted(model.signal_bins)] if model.bins else toys.observed
+    counted = SpectrumSimulator(spectra).features(counted) if spectra else counted
     return _judged(engine, chosen, ranks, counted.sum(axis=0), len(tasks))
 
 
@@ -157,6 +161,10 @@ def _simulated(model: Model, prior: Prior, number: int, rng: np.random.Generator
         truths, columns = model.forward.from_priors(
             partial(prior_draws, prior, model.parameter, rng=rng), number, {}, rng
         )
+        return truths, Toys(columns)
+    if spectra := unbinned(model):
+        draw = partial(prior_draws, prior, model.parameter, rng=rng)
+        truths, columns = SpectrumSimulator(spectra).from_priors(draw, number, rng)
         return truths, Toys(columns)
     simulator, truths, means = CountingSimulator(model), np.empty(0), np.empty((len(model.bins), 0))
     for _ in range(_MOST_ROUNDS):

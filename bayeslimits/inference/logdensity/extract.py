@@ -210,6 +210,8 @@ class Graph:
 
         That is the mean of a Poisson or normal variable, and the log-density of any other.
         """
+        if self.statement.means is not None:
+            return self.statement.means()
         if self.statement.expected is not None:
             return [_in_deviations(self.statement.expected)]
         means, forms = list(self.statement.model.potentials), {block.variable: block.transform for block in self.blocks}

@@ -146,14 +146,14 @@ class Batch:
     def __init__(self, model: Model, toys: Toys, is_profile: bool, rng: np.random.Generator, care: int = 1) -> None:
         if model.forward and np.ptp(model.forward.toy_model.lengths(toys.observed), axis=1).any():
             raise Unsuitable("its data vary in length")
-        if not (model.bins or model.forward):
+        if not (model.bins or model.forward or model.spectra):
             raise Unsuitable("its data are not Poisson counts")
         if model.parameter.integer:
             raise Unsuitable("its parameter is an integer")
         self._is_profile, self._rng, self._toys, self._count = is_profile, rng, toys, len(toys)
         self._care = care
-        self._free = [name for name, constraint in model.constraints.items() if isinstance(constraint, Free)]
-        typical = model.with_observed(np.median(toys.observed, axis=1).tolist())
+        typical = self._typical_of(model, toys)
+        self._free = [name for name, constraint in typical.constraints.items() if isinstance(constraint, Free)]
         plain = Density(typical, jacobian=not is_profile)
         if collapsed(plain) is not plain:
             raise Unsuitable("it is integrated bin by bin")
@@ -161,7 +161,7 @@ class Batch:
         self._laplace = self._pilot(plain) if is_profile else laplace
         if plain.size and not is_profile and not _is_tame(self._laplace, rng):
             raise Unsuitable("its nuisances are too far from Gaussian")
-        inputs = _inputs_of(toys, plain)
+        inputs = self._inputs_of(toys, plain)
         self._density, self._data = plain.varying(inputs)
         blank = flat_curve(model.parameter.lower, model.parameter.upper)
         self._typical = finished(self._laplace, blank, Exactly(blank))
@@ -170,6 +170,15 @@ class Batch:
             return
         low, high = (self._pilot(plain.with_data({k: v[..., i] for k, v in inputs.items()})) for i in self._extremes())
         self._nodes = _Nodes.of(self._panels(high, [low, self._laplace, high]))
+
+    def _typical_of(self, model: Model, toys: Toys) -> Model:
+        return model.with_observed(np.median(toys.observed, axis=1).tolist())
+
+    def _inputs_of(self, toys: Toys, density: Density) -> dict[str, Array]:
+        """The graph's inputs that differ between the toys, each with a trailing axis over them."""
+        if forward := density.model.forward:
+            return forward.toy_model.inputs(toys.observed)
+        return {"observed": toys.observed} | constraint_inputs(toys, density)
 
     def _panels_for_several_peaks(self) -> list[Panel]:
         """Where a mean turns round, a toy may peak far from the typical one, so the nodes follow that far down."""
@@ -297,7 +306,7 @@ class Batch:
         """A prior from the information follows each toy's measurements of the nuisances, unlike the grid's."""
         density, edges = self._laplace.density.full, self._nodes.edges
         toys, stated = self._toys[own], nominal_values(density.model)
-        each = _nominal_of(toys, density)
+        each = nominal_of(toys, density)
         if self._free:
             rows = [density.names.index(name) for name in self._free]
             models = map(density.model.with_observed, toys.observed.T.tolist())
@@ -346,7 +355,7 @@ class Batch:
         return ends, sound
 
 
-def _nominal_of(toys: Toys, density: Density) -> Array:
+def nominal_of(toys: Toys, density: Density) -> Array:
     """The nuisances' stated values (nuisances, toys) as each toy's experimenter would have them."""
     stated = density.model.constraints
     nominal = np.repeat(density.nominal[:, None], len(toys), axis=1)
@@ -357,12 +366,9 @@ def _nominal_of(toys: Toys, density: Density) -> Array:
     return nominal
 
 
-def _inputs_of(toys: Toys, density: Density) -> dict[str, Array]:
-    """The graph's inputs that differ between the toys, each with a trailing axis over them."""
-    model, statement, inputs = density.model, density.graph.statement, {"observed": toys.observed}
-    if model.forward:
-        return model.forward.toy_model.inputs(toys.observed)
-    stated = model.constraints
+def constraint_inputs(toys: Toys, density: Density) -> dict[str, Array]:
+    """The arguments of each family of constraints in which some measurement was redrawn."""
+    stated, statement, inputs = density.model.constraints, density.graph.statement, {}
     for variable, names in statement.names.items():
         if toys.auxiliary.keys() & set(names):
             arguments = inputs[variable.name.removesuffix("_nuisances")] = np.empty((2, len(names), len(toys)))

@@ -21,10 +21,12 @@ from bayeslimits.errors import InputError, NotApplicableError, unknown
 from bayeslimits.inference.laplace.coarse_scans import nominal_scan
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.toys.generate import CountingSimulator, simulator_of
+from bayeslimits.inference.toys.spectrum_factors import best_fit
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Fixed, Free
+from bayeslimits.models.spectra.description import unbinned
 
-type Origin = Literal["assumed", "control regions", "all counts", "all data"]
+type Origin = Literal["assumed", "control regions", "all counts", "all data", "sidebands", "all events"]
 
 _LEAK = 0.05
 """Channels that hold less than this share of the sensitivity between them count as control regions."""
@@ -40,6 +42,8 @@ _ORIGIN_WORDS: dict[Origin, str] = {
     "assumed": "as assumed",
     "control regions": "as fitted to the control regions without signal",
     "all counts": "as fitted to all the counts, signal regions included",
+    "sidebands": "as fitted to the events outside the signal region",
+    "all events": "as fitted to all the events, signal regions included",
     "all data": "as fitted to all the data, since their priors are flat or far wider than the data allow",
 }
 
@@ -54,7 +58,7 @@ class FreeFactor:
         The factor's name.
     value : float
         Its value.
-    origin : {"assumed", "control regions", "all counts", "all data"}
+    origin : {"assumed", "control regions", "all counts", "all data", "sidebands", "all events"}
         Where that value comes from.
     """
 
@@ -76,6 +80,11 @@ def free_factors(
     factors = [FreeFactor(name, value, "assumed") for name, value in given.items()]
     if not (names := [name for name in _free(model) if name not in given]):
         return tuple(factors)
+    if spectra := unbinned(model):
+        best, is_blind, left = best_fit(spectra, names, given, truths, controls_first=controls_first)
+        if left:
+            raise _undetermined(left)
+        return (*factors, *(FreeFactor(name, x, "sidebands" if is_blind else "all events") for name, x in best.items()))
     model.require_bins(f"fitting the free factor {names[0]}, unless its value is assumed,")
     fitter, insensitive = _Fitter(model, names, given), model.parameter.insensitive_value
     visible = [i for i, bin in enumerate(model.bins) if bin.observed is not None]
@@ -95,7 +104,11 @@ def free_factors(
         values = fitter.fitted(bins, estimate)
         if not (left := fitter.left_open(values, bins, estimate, truths)):
             return (*factors, *(FreeFactor(name, x, origin) for name, x in zip(names, values.tolist(), strict=True)))
-    raise NotApplicableError(
+    raise _undetermined(left)
+
+
+def _undetermined(left: list[str]) -> NotApplicableError:
+    return NotApplicableError(
         f"the counts that are given do not determine the free factor {some(left, _MOST_LISTED)}, and a starting "
         f"value is no estimate. State the true value to assume, as in --assume '{left[0]}=1' (assume= in Python); the "
         "name may be a pattern such as *"
@@ -130,7 +143,9 @@ def factor_notes(factors: Sequence[FreeFactor]) -> tuple[str, ...]:
 
 
 def _free(model: Model) -> dict[str, Free]:
-    return {name: constraint for name, constraint in model.constraints.items() if isinstance(constraint, Free)}
+    # A toy may have events in a partition where the data have none.
+    stated = spectra.blank().constraints if (spectra := unbinned(model)) else model.constraints
+    return {name: constraint for name, constraint in stated.items() if isinstance(constraint, Free)}
 
 
 def _assumed(model: Model, assume: Mapping[str, float]) -> dict[str, float]:

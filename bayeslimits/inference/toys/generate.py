@@ -6,8 +6,9 @@ measurements stay. For coverage the true nuisances are the stated ones, and the 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from types import MappingProxyType
 from typing import Any
 
@@ -17,7 +18,11 @@ from bayeslimits._core.checks import MAX_COUNT, Array
 from bayeslimits.errors import InputError, NoAnswerError
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.outputs import Output
-from bayeslimits.models.base import Model
+from bayeslimits.models.base import Model, Truth
+from bayeslimits.models.spectra.columns import packed, unpacked
+from bayeslimits.models.spectra.description import Unbinned, unbinned
+from bayeslimits.models.spectra.rates import Rates
+from bayeslimits.models.spectra.spectrum import within
 
 _CHUNK, _COUNTS_AT_ONCE = 2048, 2**19
 """The most points, and the most expected counts, that are evaluated at once. They bound the memory."""
@@ -83,7 +88,7 @@ class Toys:
         -------
         Model
         """
-        stated = model.constraints
+        stated = {nuisance.name: nuisance.constraint for nuisance in model.nuisances} if self.auxiliary else {}
         changed = {name: stated[name].with_auxiliary(float(x[index])) for name, x in self.auxiliary.items()}
         return model.with_observed(self.observed[:, index].tolist()).with_constraints(changed)
 
@@ -115,6 +120,10 @@ class Simulator:
         redrawn = {name: own.redrawn(np.full(number, own.nominal), rng) for name, own in self.constraints.items()}
         auxiliary = {name: measured for name, measured in redrawn.items() if measured is not None}
         return Toys(self._as_stated(value, number, rng), auxiliary)
+
+    def length(self, value: float) -> int:
+        """About how many numbers one toy holds at this true value of the parameter; zero if that is not known."""
+        return len(self.model.bins)
 
     def features(self, observed: Array, values: tuple[float, float] | None = None) -> Array:
         """Figures (figures, toys) that mean the same in each toy, and that help to tell two `values` apart."""
@@ -197,10 +206,79 @@ class ForwardSimulator(Simulator):
         return np.vstack([features(self._forward, observed), *[ratios] * bool(np.isfinite(ratios).all())])
 
 
+class SpectrumSimulator(Simulator):
+    """Toys of a model with spectra, in the columns of `packed`. Every partition's nuisances are in `constraints`."""
+
+    model: Unbinned
+
+    def __init__(self, model: Unbinned) -> None:
+        super().__init__(model.blank())
+        self._channels = model.channels and CountingSimulator(model.channels)
+
+    def rates(self, truth: Truth) -> tuple[Array, list[Rates]]:
+        """The means of the channels (channels, points), and the rates of each spectrum."""
+        values, means = truth[self.model.parameter.name], np.empty((0, len(truth[self.model.parameter.name])))
+        if self._channels:
+            nuisances = np.array([truth[name] for name in self._channels.constraints]).reshape(-1, len(values))
+            means = self._channels.expected(values, nuisances)
+        return means, [Rates.at(spectrum, truth) for spectrum in self.model.spectra]
+
+    def _at(self, values: float | Array, nuisances: Array) -> tuple[Array, list[Rates]]:
+        values = np.broadcast_to(np.clip(values, -_LARGEST_VALUE, _LARGEST_VALUE), nuisances.shape[1])
+        return self.rates(self.model.truth(values, nuisances))
+
+    def _is_allowed(self, values: float | Array, nuisances: Array) -> Array:
+        means, rates = self._at(values, nuisances)
+        return reduce(np.logical_and, (own.is_allowed() for own in rates), ~np.isnan(means).any(axis=0))
+
+    def length(self, value: float) -> int:
+        means, rates = self._at(value, self.nominal)
+        return len(means) + 2 * int(
+            np.nan_to_num(sum(x.sum() for own in rates for x in own.counts.values())).clip(0, 1e15)
+        )
+
+    def features(self, observed: Array, values: tuple[float, float] | None = None) -> Array:
+        counts, events = unpacked(self.model, observed)
+        rows, number = list(counts), observed.shape[1]
+        rates = self._at(np.array(values), np.repeat(self.nominal, 2, axis=1))[1] if values else None
+        for position, (survey, (x, places, toys)) in enumerate(zip(self.model.surveys, events, strict=True)):
+            weights = [np.ones(len(x)), within(x, survey.signal_region)]
+            if rates:
+                # An event may be impossible without a signal.
+                weights.append(np.diff(np.log(rates[position].at_events(x, places, 2).clip(1e-30)))[:, 0])
+            rows += [np.bincount(toys, own, number) for own in weights]
+        return np.array(rows, dtype=float)
+
+    def from_priors(self, draw: Callable[[int], Array], number: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """True values of the parameter from `draw`, and their toys. A point without density is dropped whole."""
+        points = np.empty((1 + len(self.constraints), 0))
+        for _ in range(_MOST_ROUNDS):
+            size = max(number - points.shape[1], _FEWEST_DRAWN)
+            new = np.vstack([draw(size), self.at_quantiles(rng.random((len(self.constraints), size)))])
+            points = np.hstack([points, new[:, self._is_allowed(new[0], new[1:])]])[:, :number]
+            if points.shape[1] == number:
+                return points[0], self._simulated(points[0], points[1:], rng)
+        raise NoAnswerError("nearly every draw from the nuisances' priors makes some count or shape negative")
+
+    def _from_priors(self, value: float, number: int, rng: np.random.Generator) -> Array:
+        return self.from_priors(lambda size: np.full(size, value), number, rng)[1]
+
+    def _as_stated(self, value: float, number: int, rng: np.random.Generator) -> Array:
+        if not self._is_allowed(value, self.nominal).all():
+            raise InputError(f"some count or shape is negative at {self.model.parameter.name} = {value:g}")
+        return super()._as_stated(value, number, rng)
+
+    def _simulated(self, value: float | Array, nuisances: Array, rng: np.random.Generator) -> Array:
+        means, rates = self._at(value, nuisances)
+        return packed(self.model, _counts(means, rng), [own.drawn(rng, nuisances.shape[1]) for own in rates])
+
+
 def simulator_of(model: Model) -> Simulator:
     """The simulator that the model's structure allows. Its `toys` refuses if the model cannot be simulated."""
     if model.forward:
         return ForwardSimulator(model)
+    if spectra := unbinned(model):
+        return SpectrumSimulator(spectra)
     return CountingSimulator(model) if model.bins else Simulator(model)
 
 

@@ -23,6 +23,7 @@ from bayeslimits.inference.toys.batch_fit import Batch, Unsuitable, with_one_mod
 from bayeslimits.inference.toys.free_factors import with_factors
 from bayeslimits.inference.toys.generate import Toys, simulator_of
 from bayeslimits.inference.toys.interval_rules import IntervalRule, fitted_for, joined
+from bayeslimits.inference.toys.spectrum_batch import SpectrumBatch
 from bayeslimits.inference.toys.true_values import true_factors
 from bayeslimits.models.base import Model
 from bayeslimits.parallel.threads import one_blas_thread
@@ -76,7 +77,7 @@ def batch_obstacle(model: Model, toys: Toys, is_profile: bool = False) -> str | 
     with one_blas_thread(), np.errstate(all="ignore"):
         try:
             rng = np.random.default_rng(0)
-            share = Batch(model, toys, is_profile, rng).integrated().mean()
+            share = _kind(model)(model, toys, is_profile, rng).integrated().mean()
             for index in range(_CHECKS_OF_FOLDS if _may_fold(model) and share > _LEAST_SHARE else 0):
                 with_one_mode(toys.model(model, index), rng)
         except Unsuitable as error:
@@ -85,7 +86,7 @@ def batch_obstacle(model: Model, toys: Toys, is_profile: bool = False) -> str | 
             # If the model itself is at fault, a full fit says how, and no number of toys would help.
             (profile if is_profile else fit)(toys.model(model, 0))
             return "the mode of its nuisances is too hard to follow"
-        density = Density(model)
+        density = Density(toys.model(model, 0) if model.spectra else model)
         with_many = _SHARE_IF_CHEAP if density.cost < _CHEAP else _SHARE_IF_COSTLY
         needed = _LEAST_SHARE if density.size <= MOST_NUISANCES else with_many
     return None if share > needed else "its likelihood differs too much from one toy to the next"
@@ -93,13 +94,17 @@ def batch_obstacle(model: Model, toys: Toys, is_profile: bool = False) -> str | 
 
 def suits_batches(model: Model, value: float) -> bool:
     """Whether batches read the toys that lie about the model's own counts, or else about this value."""
-    if model.forward:
+    if model.forward or model.spectra:
         toys = simulator_of(with_factors(model, true_factors(model, [value], controls_first=False))).toys
         return not batch_obstacle(model, toys(value, TRIAL_TOYS, np.random.default_rng(0), from_priors=False))
     if not model.bins:
         return False
     counts = np.random.default_rng(0).poisson(model.require_counts(), (TRIAL_TOYS, len(model.bins)))
     return not batch_obstacle(model, Toys(counts.T.astype(float)))
+
+
+def _kind(model: Model) -> type[Batch]:
+    return SpectrumBatch if model.spectra else Batch
 
 
 def _may_fold(model: Model) -> bool:
@@ -125,7 +130,7 @@ def _in_batches(
         for care in _CARES:
             # Toys that one batch cannot hold tend to be alike, and make up the next.
             while len(left := np.flatnonzero(~sound)) >= _FEWEST_IN_A_BATCH:
-                ends[:, :, left], held = Batch(model, toys[left], rules[0].is_profile, rng, care).read(rules)
+                ends[:, :, left], held = _kind(model)(model, toys[left], rules[0].is_profile, rng, care).read(rules)
                 if len(found := left[held]) < _FEWEST_HELD:
                     return ends, sound
                 places = np.nan_to_num(ends[0][:, found], posinf=0, neginf=0).sum(axis=0)

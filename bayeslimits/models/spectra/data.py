@@ -106,6 +106,10 @@ class SpectraData(Model):
     def is_blind(self) -> bool:
         return any(spectrum.blind for spectrum in self.spectra) or bool(self.counts and self.counts.is_blind)
 
+    @property
+    def may_have_few_events(self) -> bool:
+        return True
+
     def parameter_in(self, spectrum: Spectrum) -> str | None:
         """What the spectrum's formulas call the parameter, if they use it."""
         return next((name for name, full in spectrum.outer_names.items() if full == self.parameter.name), None)

@@ -70,11 +70,11 @@ class Rates:
         return {name: np.where(inside, own.sum(axis=1), 0.0) for name, own in each.items()}
 
     @np.errstate(all="ignore")
-    def at_events(self, x: Array, places: Array) -> Array:
+    def at_events(self, x: Array, places: Array, points: int) -> Array:
         """The rate of all samples at each event, in the partition at its place, shape (events, points)."""
 
         def spread(own: Array) -> Array:
-            return np.broadcast_to(own, self.dimensions)[places]
+            return np.broadcast_to(own, (self.spectrum.size, points))[places]
 
         return np.sum([own.density(x[:, None], self.counts[name], spread) for name, own in self.shapes.items()], axis=0)
 

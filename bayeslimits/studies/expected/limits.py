@@ -155,7 +155,7 @@ def expected_limits(
     cases = list(product(model.default_priors(), model.levels))
     rules = [IntervalRule(parameter.limit_side, cl, prior) for prior, cl in cases]
     form: Form
-    if not model.bins and not np.isfinite(truth):
+    if not (model.bins or model.spectra) and not np.isfinite(truth):
         raise NotApplicableError("the measurement is insensitive only at infinity; give a true value with --signal")
     factors = true_factors(model, [truth], controls_first=True, assume=assume)
     if exact := _of_measurement(model, truth, rules):
@@ -201,12 +201,13 @@ def _of_simulations(
         simulator.model.require_bins("the Asimov form")
         return "asimov", 0, study.asymptotic(), [_ASIMOV_NOTE]
     if toys is not None:
+        check_toys(toys, simulator.length(study.truth))
         return "toys", toys, study.sampled(toys, workers), []
     if simulator.model.bins:
         outcomes = enumerated(simulator, study.truth)
         is_quick = outcomes and len(outcomes[0]) <= MOST_FITS and len(simulator.constraints) <= MOST_NUISANCES
     else:
-        is_quick = len(study.toys(DEFAULT_TOYS).distinct()[0]) <= MOST_FITS
+        is_quick = not simulator.model.spectra and len(study.toys(DEFAULT_TOYS).distinct()[0]) <= MOST_FITS
     if not is_quick and (obstacle := batch_obstacle(simulator.model.continuous(), study.toys(TRIAL_TOYS))):
         fitted, bands = ranked_bands(study, workers)
         note = (
@@ -216,5 +217,5 @@ def _of_simulations(
         return "ranked", fitted, bands, [note]
     if outcomes:
         return "exact", 0, study.summed(*outcomes), []
-    toys = min(DEFAULT_TOYS, _MOST_COUNTS // max(len(simulator.model.bins), 1))
+    toys = min(DEFAULT_TOYS, _MOST_COUNTS // max(simulator.length(study.truth), 1))
     return "toys", toys, study.sampled(toys, workers), []

@@ -128,7 +128,7 @@ def _weights(study: Study, toys: Toys) -> tuple[Array, Array, Likelihood]:
 
 def ranked_number(study: Study) -> int:
     """The number of toys that are ranked."""
-    return int(np.clip(_RANKED_COUNTS // max(len(study.simulator.model.bins), 1), _FEWEST_RANKED, _RANKED_TOYS))
+    return int(np.clip(_RANKED_COUNTS // max(study.simulator.length(study.truth), 1), _FEWEST_RANKED, _RANKED_TOYS))
 
 
 def ranked_bands(study: Study, workers: Any) -> tuple[int, list[Bands]]:

@@ -29,7 +29,9 @@ class Choices:
         model = as_model(point.model())
         if self.parameter_range:
             model = model.with_range(*self.parameter_range)
-        if self.hidden is not None:
+        if self.hidden is not None and model.spectra:
+            model = model.blinded()
+        elif self.hidden is not None:
             model.require_bins("a blind scan")
             bins = model.bins
             named = (position for position, bin in enumerate(bins) if bin.name in self.hidden)

@@ -23,6 +23,7 @@ from bayeslimits.inference.toys.interval_rules import IntervalRule, Kind, fitted
 from bayeslimits.inference.toys.regions import read_toys
 from bayeslimits.models.base import Model
 from bayeslimits.models.measurements import Gaussian
+from bayeslimits.models.spectra.description import unbinned
 from bayeslimits.priors import InVariable, Power, Prior
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 
@@ -129,7 +130,7 @@ class Rule:
     def _fitted(self, data: Toys, rng: np.random.Generator | None) -> Array:
         model = self.fitted_model
         rule = IntervalRule(self.kind, STANDARD_RATIO if self.kind == "bound" else self.level, self.prior)
-        if rng is not None and len(data) and (model.bins or model.forward):
+        if rng is not None and len(data) and (model.bins or model.forward or model.spectra):
             return read_toys(model, data, [rule], rng)[0]
         fits = (fitted_for(data.model(model, i), [rule], DEFAULT_SEED, DEFAULT_RTOL) for i in range(len(data)))
         return joined([rule.region(likelihood) for likelihood in fits])
@@ -208,6 +209,8 @@ def _repeatable(model: Any) -> Model:
             return Gaussian(*measurement, **model.settings())
         if model.parameter_constraint is not None:
             raise NotApplicableError(f"would not redraw the auxiliary measurement of {model.parameter.name} itself")
+    if spectra := unbinned(model):
+        return spectra.blank()
     return model.with_observed([0.0] * len(model.bins)) if model.bins else model
 
 

@@ -223,7 +223,7 @@ def _obstacle(rule: Rule, true: Array, average: bool) -> str | None:
     for value in np.unique([true.min(), true.max()]):
         # Drawn for any model, so that one without toys is refused here and is not told to ask for some.
         toys = simulator.toys(value, TRIAL_TOYS, rng, from_priors=average)
-        if not (model.bins or model.forward):
+        if not (model.bins or model.forward or model.spectra):
             return "its data are not counts"
         if obstacle := batch_obstacle(model, toys, rule.is_profile):
             return obstacle

@@ -32,7 +32,7 @@ class Simulation:
     def totals(self, true: Array, toys: int, workers: Any, progress: Callable[[str], None]) -> Array:
         """For each true value: the toys that cover, those without an interval, and the others' summed lengths."""
         size = _WITHOUT_FITS if not self.rule.needs_fits else _IN_A_BATCH if self.in_batches else _WITH_FULL_FITS
-        size = min(size, _COUNTS_IN_A_CHUNK // max(len(self.rule.model.bins), 1))
+        size = min(size, _COUNTS_IN_A_CHUNK // max(simulator_of(self.rule.model).length(true.max()), 1))
         if toys > (most := size * (_MOST_CHUNKS // len(true))):
             raise InputError(
                 f"this study can take at most {most:,} toys for each of its {len(true)} true values, not {toys:,}; "

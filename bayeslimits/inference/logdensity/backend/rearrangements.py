@@ -127,7 +127,12 @@ class _Places:
         table = array.reshape(-1, *array.shape[-2:])
         if (flat == len(table)).any():
             table = np.concatenate([table, np.full_like(table[:1], np.nan if table.dtype.kind == "f" else _FAR_OUT)])
-        taken = np.take_along_axis(table, flat.reshape(-1, *flat.shape[-2:]), axis=0)
+        places = flat.reshape(-1, *flat.shape[-2:])
+        if places.shape[-1] == 1:
+            # Indices that vary only by row take whole runs of points, which is several times faster.
+            taken = table[places[..., 0], np.arange(table.shape[1])]
+        else:
+            taken = np.take_along_axis(table, places, axis=0)
         return taken.reshape(*flat.shape[:-2], *taken.shape[-2:])
 
     def put(self, overwrite: bool, array: Any, change: Any, *indices: Any) -> Any:

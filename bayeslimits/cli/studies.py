@@ -9,7 +9,6 @@ from bayeslimits.cli.pairs import adjusted_pair, fitted_surface, has_two
 from bayeslimits.cli.show import show
 from bayeslimits.cli.streams import progress
 from bayeslimits.errors import NoAnswerError
-from bayeslimits.formats.blinding import with_counts
 from bayeslimits.inference.fit import fit
 from bayeslimits.models.base import Model
 from bayeslimits.reporting.views.expected import Observed
@@ -32,10 +31,9 @@ def priors(options: Namespace) -> None:
 
 def expected(options: Namespace) -> None:
     model = model_of(options)
-    if options.blind and model.bins:
-        # A saved result holds its counts.
-        bins = model.bins
-        model = with_counts(model, lambda position: bins[position].observed, blind=True)
+    if options.blind and (model.bins or model.spectra):
+        # A saved result holds its data.
+        model = model.blinded()
     results = studies.expected_limits(
         model,
         signal=None if options.signal is None else number(options, "signal"),

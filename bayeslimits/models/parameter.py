@@ -68,6 +68,23 @@ class Parameter:
         """A search bounds a rate from above, and a mass or a scale from below."""
         return "lower" if self.insensitive_value >= self.upper else "upper"
 
+    def in_terms_of(self, variable: Variable) -> Parameter:
+        """Describe another variable as a parameter, with the range and the insensitive value that follow.
+
+        Parameters
+        ----------
+        variable : Variable
+            A function of this parameter.
+
+        Returns
+        -------
+        Parameter
+        """
+        variable.require_one_to_one(self.lower)
+        lower, upper = sorted(variable.of([self.lower, self.upper]).tolist())
+        insensitive = float(variable.of(max(self.insensitive_value, 0.0)))
+        return Parameter(variable.name, lower, upper, variable.unit, variable.label, insensitive=insensitive)
+
     def require_same_unit(self, other: Parameter) -> None:
         """Refuse a parameter that has another unit.
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import ImproperPosteriorError, InputError, NoAnswerError
-from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.change_of_variable import Variable
 from bayeslimits.results.numerics import Numerics
 from bayeslimits.results.univariate.continuous import Distribution
@@ -27,15 +27,16 @@ class Reexpressed(Numerics):
     def __init__(self, original: Numerics, variable: Variable) -> None:
         if original.parameter.integer:
             raise InputError("an integer parameter cannot be quoted in another variable")
-        variable.require_one_to_one(original.lower)
+        self.parameter = replace(
+            original.parameter,
+            lower=original.lower,
+            upper=original.upper,
+            insensitive=original.parameter.insensitive_value,
+        ).in_terms_of(variable)
         self.original, self.variable = original, variable
         self.likelihood, self.prior = original.likelihood, original.prior
         self.refusals = original.refusals
-        self.lower, self.upper = sorted(variable.of([original.lower, original.upper]).tolist())
-        insensitive = float(variable.of(max(original.parameter.insensitive_value, 0.0)))
-        self.parameter = Parameter(
-            variable.name, self.lower, self.upper, unit=variable.unit, label=variable.label, insensitive=insensitive
-        )
+        self.lower, self.upper = self.parameter.lower, self.parameter.upper
         self._mapped = cache(self._map)
         self._use(self._pairs)
 

@@ -23,6 +23,7 @@ from bayeslimits.models.counting.joining import joined
 from bayeslimits.models.curve_only import Described
 from bayeslimits.models.pair import Pair, two_names
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.spectra.joining import joined_spectra
 from bayeslimits.priors import LogDensity, Prior
 from bayeslimits.results.curve.coarse_scan import CoarseScan
 from bayeslimits.results.curve.from_table import CurveOnly
@@ -151,7 +152,7 @@ def _joint(models: list[Model], labels: list[str], shared: set[str], parameter: 
         from bayeslimits.inference.logdensity.user_model.joining import joined_own
 
         return joined_own(models, labels, shared, parameter)
-    return joined(models, labels, shared, parameter)
+    return (joined_spectra if any(model.spectra for model in models) else joined)(models, labels, shared, parameter)
 
 
 def _of_two(

@@ -23,7 +23,7 @@ from bayeslimits.priors import Jeffreys
 _MOST_NUISANCES = 60
 """With more, a full fit of only the nuisances that a toy needs is as quick."""
 _KNOTS, _LONGEST_STEP = (0.05, 0.5, 0.85), 2.0
-"""Each toy's modes are found at these quantiles of the nodes. One step, of at most so many widths, leads to the rest."""
+"""Each toy's modes are found at these quantiles of the nodes. One step of up to so many widths leads to the rest."""
 _PAIRS, _SECOND_TRY = 32, 8
 """The antithetic pairs of points at each node, and their factor on a second try. All nodes share them, so most of their
 error cancels in a limit."""

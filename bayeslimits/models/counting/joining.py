@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from bayeslimits.errors import InputError
 from bayeslimits.models.base import Model
-from bayeslimits.models.constraints import LogNormal, Normal
+from bayeslimits.models.constraints import Constraint, LogNormal, Normal
+from bayeslimits.models.counting.card_terms import CardTerms
 from bayeslimits.models.counting.data import Sample
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import Derived, Effect, LogScale, Scale, Table, renamed
@@ -15,7 +16,13 @@ from bayeslimits.models.parameter import Parameter
 from bayeslimits.models.structure import Bin, Nuisance
 
 
-def joined(inputs: Sequence[Model], labels: Sequence[str], shared: Collection[str], parameter: Parameter) -> Counting:
+def joined(
+    inputs: Sequence[Model],
+    labels: Sequence[str],
+    shared: Collection[str],
+    parameter: Parameter,
+    card_terms: CardTerms | None = None,
+) -> Counting:
     """Nuisances named in `shared` become one; every other name gets its model's label in front."""
     models = []
     for given, label in zip(inputs, labels, strict=True):
@@ -27,8 +34,7 @@ def joined(inputs: Sequence[Model], labels: Sequence[str], shared: Collection[st
     nuisances: dict[str, Nuisance] = {}
     effects: list[Effect] = []
     derived: list[Derived] = []
-    if sum(model.parameter_constraint is not None for model in models) > 1:
-        raise InputError("more than one input constrains the parameter itself, which a joint fit would count twice")
+    own = only_parameter_constraint(models)
     # What a name that one card leaves undefined is called in the joint model.
     lent = {
         value.name: f"{label}:{value.name}"
@@ -37,25 +43,34 @@ def joined(inputs: Sequence[Model], labels: Sequence[str], shared: Collection[st
     }
     lent |= {n.name: n.name for model in models for n in model.nuisances if not n.built_in}
     for model, label in zip(_harmonised(models, shared), labels, strict=True):
-        names = {
-            n.name: n.name if n.name in shared and not n.built_in else f"{label}:{n.name}" for n in model.nuisances
-        }
+        names = joint_names(model.nuisances, label, shared)
         names |= {value.name: f"{label}:{value.name}" for value in model.derived} | {
             model.parameter.name: parameter.name
         }
         names |= {name: lent[name] for name in model.undefined}
         for nuisance in model.nuisances:
             labelled = replace(nuisance, name=names[nuisance.name])
-            nuisances[labelled.name] = _merged(nuisances.get(labelled.name, labelled), labelled)
+            nuisances[labelled.name] = merged(nuisances.get(labelled.name, labelled), labelled)
         for effect in model.effects:
             moved = replace(effect, samples=tuple(len(samples) + position for position in effect.samples))
             effects.append(renamed(moved, names))
         derived += [Derived(names[value.name], _renamed(value.function, names)) for value in model.derived]
         samples += [replace(sample, bin=len(bins) + sample.bin) for sample in model.samples]
         bins += [Bin(f"{label}:{bin.name}", bin.observed) for bin in model.bins]
-    own = next((model.parameter_constraint for model in models if model.parameter_constraint), None)
     parts = tuple(bins), tuple(samples), tuple(nuisances.values()), tuple(effects), tuple(derived), own
-    return Counting(*parts, parameter=parameter)
+    return Counting(*parts, card_terms, parameter=parameter)
+
+
+def joint_names(nuisances: Sequence[Nuisance], label: str, shared: Collection[str]) -> dict[str, str]:
+    """What one input's nuisances are called in the joint model."""
+    return {n.name: n.name if n.name in shared and not n.built_in else f"{label}:{n.name}" for n in nuisances}
+
+
+def only_parameter_constraint(models: Sequence[Model]) -> Constraint | None:
+    found = [model.parameter_constraint for model in models if model.parameter_constraint]
+    if len(found) > 1:
+        raise InputError("more than one input constrains the parameter itself, which a joint fit would count twice")
+    return found[0] if found else None
 
 
 def _renamed(function: Formula | Table, names: dict[str, str]) -> Formula | Table:
@@ -64,7 +79,7 @@ def _renamed(function: Formula | Table, names: dict[str, str]) -> Formula | Tabl
     return function.renamed(tuple(names[argument] for argument in function.arguments))
 
 
-def _merged(first: Nuisance, second: Nuisance) -> Nuisance:
+def merged(first: Nuisance, second: Nuisance) -> Nuisance:
     one, other = first.constraint, second.constraint
     if isinstance(one, Normal) and isinstance(other, Normal):
         # Formats cut a unit Gaussian at different multiples of its width.
@@ -87,7 +102,8 @@ def _harmonised(models: Sequence[Counting], shared: Collection[str]) -> list[Cou
 
 def _in_unit_normal(model: Counting, name: str) -> Counting:
     factor = next((nuisance.constraint for nuisance in model.nuisances if nuisance.name == name), None)
-    if not isinstance(factor, LogNormal):
+    # A formula needs the factor itself.
+    if not isinstance(factor, LogNormal) or any(name in value.function.used for value in model.derived):
         return model
     samples, effects = list(model.samples), list(model.effects)
     for place, effect in enumerate(model.effects):

@@ -160,8 +160,9 @@ class _Part:
         rows, index = (pt.cast(given[name], "int64") for name in ("@rows", "@index"))
 
         def make(name: str) -> Any:
-            own = given[name] if name in layout.held else self._everywhere[name]
-            return own[rows] if own.ndim and name not in layout.held else own
+            own = self._everywhere[name]
+            own = own[rows] if own.ndim else own
+            return own + given[name] if name in layout.held else own
 
         return self._rate(given["@x"], _Scope(make), lambda own: own if len(layout.rows) == 1 else own[index])
 

@@ -82,12 +82,12 @@ class ToyForm(Unbinned):
     def layout(self, survey: Survey) -> Layout:
         spectrum = survey.spectrum
         own = gathered(survey, np.array(spectrum.events), spectrum.places, survey.finest / _CELLS_PER_WIDTH)
-        number = self.surveys.index(survey)
-        return self._filled(number, own, {name: self.activities[number][name].values for name in self._inputs(survey)})
+        return self._filled(
+            self.surveys.index(survey), own, dict.fromkeys(self._inputs(survey), np.zeros(spectrum.size))
+        )
 
     def _inputs(self, survey: Survey) -> list[str]:
-        """The held nuisances whose values are inputs of the graph."""
-        return [n for own, n in sorted(self.held) if own == survey.spectrum.name and n not in survey.in_counts]
+        return [name for own, name in sorted(self.held) if own == survey.spectrum.name]
 
     def _filled(self, number: int, layout: Layout, held: Mapping[str, Array]) -> Layout:
         """The layout in the room that all toys have. The rest repeats its start, without weight."""
@@ -101,27 +101,32 @@ class ToyForm(Unbinned):
         """The graph's inputs, each with a trailing axis over the toys. `measured` has any redrawn stated values."""
         inputs = {"counts": columns[: len(self.counts.bins)]} if self.counts else {}
         for number, (survey, own) in enumerate(zip(self.surveys, layouts, strict=True)):
-            held = {name: self._stated(number, name, measured, len(own)) for name in self._inputs(survey)}
+            held = {name: self._beyond_pool(number, name, measured, len(own)) for name in self._inputs(survey)}
             each = [self._filled(number, x, {n: v[:, i] for n, v in held.items()}).inputs for i, x in enumerate(own)]
             inputs |= {f"{survey.spectrum.name}/{n}": np.array([x[n] for x in each], dtype=float).T for n in each[0]}
         return inputs
 
-    def _stated(self, number: int, name: str, measured: Mapping[str, Array], toys: int) -> Array:
-        """An own nuisance's stated value in each partition and toy."""
-        spectrum = self.spectra[number]
-        values = np.repeat(self.activities[number][name].values[:, None], toys, axis=1)
+    def _moves(self, number: int, name: str, measured: Mapping[str, Array], toys: int) -> Array:
+        """How far each toy's measurement moves the stated value in each partition where a nuisance is not explicit."""
+        spectrum, activity = self.spectra[number], self.activities[number][name]
+        moves = np.zeros((spectrum.size, toys))
         for row, (full, own) in enumerate(zip(spectrum.own_names[name], dict(spectrum.nuisances)[name], strict=True)):
-            if full in measured:
-                values[row] = np.clip(measured[full] / getattr(own, "tau", 1.0), own.lower, own.upper)
-        return values
+            if full in measured and not activity.explicit[row]:
+                stated = np.clip(measured[full] / getattr(own, "tau", 1.0), own.lower, own.upper)
+                moves[row] = stated - activity.values[row]
+        return moves
+
+    def _beyond_pool(self, number: int, name: str, measured: Mapping[str, Array], toys: int) -> Array:
+        moves, weights = self._moves(number, name, measured, toys), self.activities[number][name].weights
+        return moves - np.outer(weights != 0, weights @ moves)
 
     def auxiliary(self, measured: Mapping[str, Array]) -> dict[str, Array]:
         """The redrawn measurements of the floating nuisances, with that of each pool from those of its members."""
         found = {name: own for name, own in measured.items() if name in self.constraints}
         for number, activities in enumerate(self.activities) if measured else ():
             for name, activity in ((name, own) for name, own in activities.items() if own.pool):
-                stated = self._stated(number, name, measured, len(next(iter(measured.values()))))
-                found[pool_name(self.spectra[number], name)] = activity.weights @ (stated - activity.values[:, None])
+                moves = self._moves(number, name, measured, len(next(iter(measured.values()))))
+                found[pool_name(self.spectra[number], name)] = activity.weights @ moves
         return found
 
 

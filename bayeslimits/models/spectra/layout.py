@@ -20,7 +20,7 @@ _NO_SIGNAL = 1e-7
 class Layout:
     """Weighted places `x`. Each lies in the partition `rows[index]`.
 
-    `held` gives the values, one for each row, of own nuisances that the graph takes as inputs.
+    `held` gives, for own nuisances that a graph for toys holds still, what is added to their value in each row.
     """
 
     x: Array

@@ -50,11 +50,11 @@ class Rates:
         samples = self.spectrum.samples.items()
         return {name: Distribution(sample.shape, self.spectrum.window, self.value) for name, sample in samples}
 
-    @np.errstate(all="ignore")
     def conditions(self) -> Iterator[tuple[str, str, Array]]:
         """What must be a finite number and not negative: its sample, the words for it, and its values."""
         for name, shape in self.shapes.items():
-            whole = shape.share_below(np.array(self.spectrum.window[-1][1]))
+            with np.errstate(all="ignore"):
+                whole = shape.share_below(np.array(self.spectrum.window[-1][1]))
             for words, values in (("the count", self.counts[name]), *shape.conditions(), ("the shape's area", whole)):
                 yield name, words, np.broadcast_to(values, self.dimensions)
 

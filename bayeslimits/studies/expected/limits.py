@@ -23,6 +23,7 @@ from bayeslimits.inference.toys.true_values import true_factors
 from bayeslimits.models.base import Model
 from bayeslimits.models.measurements import Gaussian
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.priors.change_of_variable import Variable, find_variable
 from bayeslimits.studies.expected.bands import SIGMAS, Bands, Study
 from bayeslimits.studies.expected.enumeration import enumerated
 from bayeslimits.studies.expected.ranked_toys import MOST_FITS, ranked_bands, ranked_number
@@ -83,6 +84,31 @@ class Expected:
     def median(self) -> float:
         """The median expected limit."""
         return self.expected[2]
+
+    def in_terms_of(self, variable: Variable | str) -> Expected:
+        """Quote the same limits in another variable, as an upper limit on a rate is a lower one on a half-life.
+
+        Parameters
+        ----------
+        variable : Variable or str
+            One of the parameter's `variables` by name, or a name such as `"sqrt"`.
+
+        Returns
+        -------
+        Expected
+            Its five limits rise, so their order is reversed where the variable falls with the parameter.
+        """
+        own = self.parameter
+        variable = find_variable(variable, own.variables, own.name) if isinstance(variable, str) else variable
+        pairs = [in_variable(variable, *pair) for pair in zip(self.expected, self.errors, strict=True)]
+        limits, errors = zip(*(pairs if variable.rising else pairs[::-1]), strict=True)
+        signal = float(variable.of(self.signal))
+        return replace(self, parameter=own.in_terms_of(variable), signal=signal, expected=limits, errors=errors)
+
+
+def in_variable(variable: Variable, limit: float, error: float) -> tuple[float, float]:
+    """A limit and its error in another variable."""
+    return float(variable.of(limit)), float(error and error * np.exp(variable.log_slope(limit)))
 
 
 def expected_limits(
@@ -172,12 +198,12 @@ def expected_limits(
     return tuple(results)
 
 
-def check_toys(toys: int | None, channels: int = 0) -> None:
-    """Refuse a number of toys that is too small for the bands, or too large to hold for so many channels."""
+def check_toys(toys: int | None, length: int = 0) -> None:
+    """Refuse a number of toys that is too small for the bands, or too large to hold if each has this length."""
     if toys is not None and toys < _FEWEST_TOYS:
         raise InputError(f"the outer bands need {_FEWEST_TOYS} or more toys, not {toys}")
-    if toys is not None and toys > (most := min(_MOST_TOYS, _MOST_COUNTS // max(channels, 1))):
-        of = f" of {channels:,} channels" * (most < _MOST_TOYS)
+    if toys is not None and toys > (most := min(_MOST_TOYS, _MOST_COUNTS // max(length, 1))):
+        of = f" of {length:,} numbers each" * (most < _MOST_TOYS)
         raise InputError(f"expected limits can take at most {most:,} toys{of}, not {toys:,}; ask for fewer")
 
 

@@ -34,15 +34,24 @@ def poisson(options: Namespace) -> None:
 
 
 def _background(options: Namespace) -> Yield:
-    if options.sideband is None and options.tau is None:
+    sizes = {name: number(options, name) for name in ("tau", "alpha") if getattr(options, name) is not None}
+    if options.sideband is None and not sizes:
+        if options.background_prior is not None:
+            raise InputError("--background-prior goes with --sideband; for --background, choose a --background-shape")
         with located("--background"):
             text = "0" if options.background is None else options.background
             return parse_yield(text, options.background_shape or "lognormal")
     if options.background is not None or options.background_shape:
         raise InputError("give the background either with --background or with --sideband and --tau, not both")
-    if options.sideband is None or options.tau is None:
-        raise InputError("--sideband and --tau go together: the sideband's events, and how many times larger it is")
-    return Sideband(count(number(options, "sideband"), "--sideband"), number(options, "tau"))
+    if len(sizes) > 1:
+        raise InputError("give the sideband's size either with --tau or with --alpha, which is 1 / tau, not both")
+    if options.sideband is None or not sizes:
+        raise InputError(
+            "--sideband and --tau go together: the sideband's events, and how many times larger it is (or --alpha, "
+            "which is 1 / tau)"
+        )
+    prior = "flat" if options.background_prior is None else options.background_prior
+    return Sideband(count(number(options, "sideband"), "--sideband"), prior=prior, **sizes)
 
 
 def gaussian(options: Namespace) -> None:

@@ -99,8 +99,10 @@ def _poisson(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--observed", required=True, metavar="N", help="the number of events")
     add("--background", metavar="X[+-E]", help="expected background events, as 1.2, 1.2+-0.3 or 1.2+-10%%")
-    add("--sideband", metavar="N", help="instead: the events in a sideband")
+    add("--sideband", metavar="N", help="instead: the events in a sideband, or off region")
     add("--tau", metavar="T", help="how many times larger the sideband is")
+    add("--alpha", metavar="A", help="instead of --tau: the exposure on over the exposure off, which is 1 / tau")
+    add("--background-prior", metavar="P", help="before the sideband: flat (default), jeffreys, log-flat or power:K")
     add("--sensitivity", metavar="X[+-E]", default="1", help="signal events per unit of the parameter (default 1)")
     add("--background-shape", choices=SHAPES, help="the prior that +- stands for (default lognormal)")
     add("--sensitivity-shape", choices=SHAPES, help="the same for the sensitivity")

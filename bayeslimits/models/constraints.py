@@ -8,20 +8,22 @@ vector in the PyMC model.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import KW_ONLY, InitVar, dataclass, replace
+from typing import Any, Self, cast
 
 import numpy as np
 import scipy
 
-from bayeslimits._core.checks import Array, finite, non_negative, ordered, positive
+from bayeslimits._core.checks import Array, finite, non_negative, ordered, parse_number, positive
 from bayeslimits._core.defaults import SHAPES
-from bayeslimits.errors import InputError, unknown
+from bayeslimits.errors import InputError, NotApplicableError, unknown
 
 _RELATIVE_SIZES = 1e-12, 1e3
 """The relative uncertainties that are accepted. A smaller one is lost in rounding, and a larger one is a slip."""
 _WIDEST_GAMMA = 4
 """Past this ratio of standard deviation to mean, most of a gamma's weight lies in a spike at zero."""
+_POWERS = {"flat": 0.0, "jeffreys": -0.5, "inverse-sqrt": -0.5, "log-flat": -1.0}
+"""The priors b^K of a sideband's background that have names."""
 _NARROW_GAMMA = 1e4
 """From this shape on, PyMC's own gamma density loses its digits to cancellation."""
 
@@ -248,7 +250,9 @@ class Gamma(_GammaLaw):
 
 @dataclass(frozen=True)
 class Sideband(_GammaLaw):
-    """A background that was counted in a region without signal. Its prior is Gamma(count + 1, rate tau).
+    """A background that was counted in a region without signal, which astronomers call the off region.
+
+    Under a flat prior, the count leaves the background with the distribution Gamma(count + 1, rate tau).
 
     Parameters
     ----------
@@ -258,21 +262,40 @@ class Sideband(_GammaLaw):
         How many times more background the sideband holds than the signal region.
     lower, upper : float
         The range that the prior is cut to.
+    alpha : float, optional
+        In place of `tau`, its inverse: the exposure of the on region over that of the off region.
+    prior : str
+        The background's prior before the sideband is counted: `flat`, `jeffreys` or `inverse-sqrt`, `log-flat`, or
+        `power:K`. A prior b^K gives the shape count + 1 + K.
 
     Examples
     --------
     >>> Sideband(7, tau=20).nominal
     0.35
+    >>> print(Sideband(7, alpha=0.05, prior="jeffreys"))
+    sideband of 7 events, tau = 20, prior jeffreys
     """
 
     count: float
-    tau: float
+    tau: float = cast(float, None)
     lower: float = 0.0
     upper: float = math.inf
+    _: KW_ONLY
+    alpha: InitVar[float | None] = None
+    prior: str = "flat"
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, alpha: float | None) -> None:
+        if (alpha is None) == (self.tau is None):
+            raise InputError("a sideband needs either tau, how many times larger it is, or alpha, which is 1 / tau")
+        if alpha is not None:
+            object.__setattr__(self, "tau", 1 / positive(alpha, "alpha"))
         non_negative(self.count, "the sideband count")
         positive(self.tau, "tau")
+        if self.shape < _WIDEST_GAMMA**-2:
+            raise InputError(
+                f"under the prior {self.prior}, a sideband of {self.count:g} events leaves the background all at zero; "
+                "give it the prior jeffreys or flat"
+            )
         ordered(non_negative(self.lower, "the floor"), self.upper, "the range")
 
     @property
@@ -283,7 +306,16 @@ class Sideband(_GammaLaw):
     @property
     def shape(self) -> float:
         """The shape of the gamma distribution."""
-        return self.count + 1.0
+        return self.count + 1.0 + self.power
+
+    @property
+    def power(self) -> float:
+        """The K of the background's prior b^K."""
+        if self.prior in _POWERS:
+            return _POWERS[self.prior]
+        if not str(self.prior).startswith("power:"):
+            raise unknown("prior of a background", str(self.prior), [*_POWERS, "power:K"])
+        return finite(parse_number(self.prior.removeprefix("power:"), "the prior's power"), "the prior's power")
 
     @property
     def rate(self) -> float:
@@ -292,7 +324,13 @@ class Sideband(_GammaLaw):
 
     def redrawn(self, truth: Array, rng: np.random.Generator) -> Array:
         """Return a new `count` for each true background."""
-        return rng.poisson(truth * self.tau).astype(float)
+        counts = rng.poisson(truth * self.tau).astype(float)
+        if counts.size and (least := counts.min()) + 1 + self.power < _WIDEST_GAMMA**-2:
+            raise NotApplicableError(
+                f"a repeat of the sideband may hold {least:g} events, for which the prior {self.prior} gives no "
+                "background; give it the prior jeffreys or flat"
+            )
+        return counts
 
     def with_auxiliary(self, measured: float) -> Self:
         """Return the constraint with the count `measured`."""
@@ -300,10 +338,11 @@ class Sideband(_GammaLaw):
 
     def arguments(self, measured: Array | None = None) -> tuple[Any, Any]:
         """Return `shape` and `rate`, for the stated count or for each one in `measured`."""
-        return self.shape if measured is None else measured + 1, self.tau
+        return self.shape if measured is None else measured + 1 + self.power, self.tau
 
     def __str__(self) -> str:
-        return f"sideband of {self.count:.6g} events, tau = {self.tau:.6g}{_range_words(self.lower, self.upper, 0)}"
+        rest = _range_words(self.lower, self.upper, 0) + f", prior {self.prior}" * bool(self.power)
+        return f"sideband of {self.count:.6g} events, tau = {self.tau:.6g}{rest}"
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.logdensity.unconstrain import Mapped, Standardiser
 from bayeslimits.models.base import Model
-from bayeslimits.models.constraints import Free, LogNormal, Normal
+from bayeslimits.models.constraints import Free, LogNormal, Normal, Sideband
 
 if TYPE_CHECKING:
     from bayeslimits.inference.logdensity.backend.program import Program
@@ -65,6 +65,11 @@ class Density:
     """A model's `LogDensity`. Without `jacobian`, its maximum is the profile likelihood."""
 
     def __init__(self, model: Model, *, jacobian: bool = True) -> None:
+        if not jacobian:
+            # A profile counts a sideband's events, and no prior on its background.
+            sidebands = {n: own for n, own in model.constraints.items() if isinstance(own, Sideband) and own.power}
+            flat = {name: replace(own, prior="flat") for name, own in sidebands.items()}
+            model = model.with_constraints(flat) if flat else model
         # A profile needs the exact maximum, even on a kink.
         self.model, self.kinked = model, jacobian and model.folding.has_wild
         self.creased = jacobian and model.folding.creases

@@ -122,6 +122,10 @@ def _prior_words(constraint: Constraint) -> tuple[str, str]:
             words, kind = "a lognormal prior of the stated mean and standard deviation", "Lognormal"
         case Gamma():
             words, kind = f"a {cut}gamma prior", "Gamma"
+        case Sideband() if constraint.power:
+            shape, kind = f"N {1 + constraint.power:+g}".replace("+", "+ ").removesuffix(" + 0"), "SidebandOther"
+            words = f"the {cut}gamma prior, of shape {shape}, that an auxiliary count N gives under the prior "
+            words += constraint.prior
         case Sideband():
             words, kind = f"the {cut}gamma prior, of shape N + 1, that an auxiliary count N gives", "Sideband"
         case Normal():

@@ -114,6 +114,14 @@ def replace_in_place(model: pm.Model, replaced: Mapping[Any, Any]) -> None:
         set_data(model, variable, replaced[values[variable]])
 
 
+def add_observed(model: pm.Model, variable: Any, name: str, data: Any) -> None:
+    """Register an observed variable whose data may be any expression."""
+    variable.name = name
+    model.observed_RVs.append(variable)
+    model.create_value_var(variable, default_transform=None, transform=None, value_var=data)
+    model.add_named_variable(variable)
+
+
 def set_data(model: pm.Model, variable: Any, data: Any) -> None:
     """Replace the data of an observed variable by another expression."""
     model.values_to_rvs.pop(model.rvs_to_values[variable], None)

@@ -63,7 +63,8 @@ def asimov_density(density: Density, null: float, nuisances: Array) -> tuple[Den
     truth: dict[str, Any] = {model.parameter.name: null} | fitted
     if model.forward:
         whole = density.evaluate(Output.NATURAL, np.array([[null]]), nuisances[:, None, None])
-        truth |= {block.variable.name: own[..., 0, 0] for block, own in zip(density.graph.blocks, whole, strict=True)}
+        for block, own in zip(density.graph.blocks, whole, strict=True):
+            truth |= block.by_variable(own[..., 0, 0])
     other = Density(model.asimov(truth) or Predicted.of(model, truth), jacobian=False)
     return other, np.array([fitted.get(name, own) for name, own in zip(other.names, other.nominal, strict=True)])
 

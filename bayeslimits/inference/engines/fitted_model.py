@@ -113,8 +113,9 @@ class FittedModel:
                 found[NUISANCES] = np.array([rows[name] for name in model.constraints]).T
             elif density.size:
                 arrays = density.evaluate(Output.NATURAL, values[None, chosen], natural)
-                names = [variable_name(block.variable.name) for block in density.graph.blocks]
-                found = {name: np.moveaxis(array[..., 0], -1, 0) for name, array in zip(names, arrays, strict=True)}
+                for block, array in zip(density.graph.blocks, arrays, strict=True):
+                    for name, own in block.by_variable(array).items():
+                        found[variable_name(name)] = np.moveaxis(own[..., 0], -1, 0)
             if 0 < len(model.bins) <= MOST_EXPECTED:
                 (expected,) = density.evaluate(Output.EXPECTED, values[None, chosen], natural)
                 found[EXPECTED] = np.broadcast_to(expected[:, :, 0].T, (len(chosen), len(model.bins)))

@@ -57,7 +57,7 @@ def true_factors(
 
 def best_fit(likelihood: Likelihood) -> dict[str, float]:
     """Each number among the nuisances of a user's model, where the density is highest at the likelihood's peak."""
-    laplace, forward = likelihood.joint_source.laplace, likelihood.model.forward  # type: ignore[attr-defined]
+    laplace = likelihood.joint_source.laplace  # type: ignore[attr-defined]
     peak = likelihood.estimate
     rows = np.array([[peak if np.isfinite(peak) else likelihood.centre]])
     with one_blas_thread(), np.errstate(all="ignore"):
@@ -65,9 +65,17 @@ def best_fit(likelihood: Likelihood) -> dict[str, float]:
         start = max((path.at(rows[0]) for path in laplace.mode_paths), key=lambda modes: modes.value[0]).z
         start = density.standardised(laplace.density.natural(start[..., None]))[..., 0]
         z = find_modes(density, rows, start, tolerance=_TOLERANCE).z
-        arrays = density.evaluate(Output.NATURAL, rows, density.natural(z[..., None]))
-    names = (name for block in density.graph.blocks for name in forward.names[block.variable.name].flat)
-    return dict(zip(names, np.concatenate([array.ravel() for array in arrays]).tolist(), strict=True))
+        return {name: own.item() for name, own in by_number(density, rows[0], density.natural(z[..., None])).items()}
+
+
+def by_number(density: Density, values: Array, coordinates: Array) -> dict[str, Array]:
+    """Each number among the nuisances of a user's model, from the values (size, points, 1) that the engines move."""
+    found: dict[str, Array] = {}
+    arrays = density.evaluate(Output.NATURAL, values[None], coordinates) if density.size else []
+    for block, array in zip(density.graph.blocks, arrays, strict=True):
+        for name, own in block.by_variable(array).items():
+            found |= zip(density.model.forward.names[name].flat, own.reshape(-1, len(values)), strict=True)
+    return found
 
 
 def free_numbers(likelihood: Likelihood, best: Mapping[str, float]) -> set[str]:

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayeslimits._core.checks import Array
-from bayeslimits.inference.logdensity.outputs import Output
-from bayeslimits.inference.toys.true_values import free_numbers, prior_draws_given
+from bayeslimits.inference.toys.true_values import by_number, free_numbers, prior_draws_given
 from bayeslimits.models.constraints import Free
 from bayeslimits.results.likelihood import Likelihood
 
@@ -52,10 +51,7 @@ class OwnNuisances:
     def __init__(self, likelihood: Likelihood, density: Any, values: Array, coordinates: Array) -> None:
         self._likelihood, self._density, self._coordinates = likelihood, density, coordinates
         forward = self._forward = likelihood.model.forward
-        arrays = density.evaluate(Output.NATURAL, values[None], coordinates[:, :, None]) if density.size else []
-        self.draws: dict[str, Array] = {}
-        for block, array in zip(density.graph.blocks, arrays, strict=True):
-            self.draws |= zip(forward.names[block.variable.name].flat, array.reshape(-1, len(values)), strict=True)
+        self.draws = by_number(density, values, coordinates[:, :, None])
         self.groups = {name: list(names.flat) for name, names in forward.names.items() if names.size > 1}
         observed = [variable.name for variable in forward.model.observed_RVs]
         self.channels = observed if len(observed) > 1 else []

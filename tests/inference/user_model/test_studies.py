@@ -143,7 +143,7 @@ def test_a_shifted_prior_is_that_of_the_redrawn_measurement(constraint):
         b = pm.Gamma("b", 4, 1) if is_gamma else pm.LogNormal("b", constraint.log_mean, constraint.log_sd)
         pm.Poisson("n", pm.HalfFlat("s") + b, observed=3)
     own = bl.from_pymc(model, "s")
-    _, shifts, counts = (toys := toys_of(own, 1.0, 2000, False)).observed
+    *_, shifts, counts = (toys := toys_of(own, 1.0, 2000, False)).observed
     redrawn = constraint.redrawn(np.full(2000, 4.0), np.random.default_rng(2))
     assert stats.ks_2samp(4 * np.exp(shifts), redrawn).pvalue > 1e-3
     described = bl.Poisson(int(counts[0]), constraint.with_auxiliary(4 * np.exp(shifts[0])))

@@ -25,6 +25,7 @@ from bayeslimits.inference.logdensity.backend.fallback import VARYING_SHAPE, gen
 from bayeslimits.inference.logdensity.backend.linear_algebra import matrix_form, product
 from bayeslimits.inference.logdensity.backend.rearrangements import broadcast, rearrangement
 from bayeslimits.inference.logdensity.backend.steps import Same, Step, batch_of, for_all, refusal
+from bayeslimits.inference.logdensity.backend.tables import search_form
 
 _SEVERAL_PASSES, _SPECIAL, _IN_PYTHON = 3, 30, 1000
 """Rough costs in units of plain arithmetic: of a reduction that takes several passes, of a special function, and of a
@@ -97,6 +98,8 @@ def _form(op: Any, node: Any, values: list[Any], constant: list[bool], *, requir
             return [Step(partial(function, _axes(op, node)), [0], _SEVERAL_PASSES)]
         case compat.SplineWrapper:
             return [Step(op.spline, [0], _SPECIAL)]
+        case pt.extra_ops.SearchsortedOp if len(values) == 2:
+            return [search_form(op.side, values[0], constant[0])]
         case pt.basic.Nonzero | pt.basic.ARange | pt.extra_ops.Unique:
             raise refusal(node, VARYING_SHAPE)
     return rearrangement(op, node, values, constant) or matrix_form(op, node, values, constant)
@@ -218,7 +221,7 @@ def _folded(node: Any, values: list[Any], constant: list[bool]) -> list[Any] | N
     if forms is None or not all(isinstance(form, Step) for form in forms):
         return None
 
-    def run(form: Step, *operands: Any) -> Any:
+    def run(form: Step, function: Callable[..., Any], *operands: Any) -> Any:
         batch = batch_of(*operands)
 
         def fold(i: int, operand: Any) -> Any:
@@ -228,7 +231,10 @@ def _folded(node: Any, values: list[Any], constant: list[bool]) -> list[Any] | N
             flat = whole.reshape(math.prod(blocks), *operand.shape[depth:-2], math.prod(batch))
             return np.moveaxis(flat, 0, -2)
 
-        result = for_all((math.prod(blocks), math.prod(batch)), form.function(*map(fold, form.operands, operands)))
+        result = for_all((math.prod(blocks), math.prod(batch)), function(*map(fold, form.operands, operands)))
         return np.moveaxis(result, -2, 0).reshape(*blocks, *result.shape[:-2], *batch)
 
-    return [replace(form, function=partial(run, form)) for form in forms]
+    def folded(form: Step) -> Step:
+        return replace(form, function=partial(run, form, form.function), row=form.row and partial(run, form, form.row))
+
+    return list(map(folded, forms))

@@ -26,6 +26,7 @@ from bayeslimits.inference.logdensity.backend.fallback import performed
 from bayeslimits.inference.logdensity.backend.loops import loop_form
 from bayeslimits.inference.logdensity.backend.operations import batched_form, keeping_zeros
 from bayeslimits.inference.logdensity.backend.steps import Part, Same, Step, refusal, widened
+from bayeslimits.inference.logdensity.backend.tables import interpolations
 
 _KEPT_BYTES = 30_000_000
 """The freed memory that the allocator is led to keep. glibc takes no notice of a block above 32 MiB."""
@@ -73,6 +74,7 @@ class Program:
         self._slowness: dict[int, int] = {}
         self._unknown: dict[int, Any] = {}
         self._sums: set[int] = set()
+        self._searches: dict[int, Callable[..., Array]] = {}
         steps: list[tuple[Callable[..., Any], list[int], int]] = []
         slots = {variable: self._add(widened(variable, example), False) for variable, example in inputs.items()}
 
@@ -108,6 +110,8 @@ class Program:
             raise refusal(self._unknown[number], _UNREGISTERED)
         self._pause = sum(target <= first for _, _, target, _ in self._steps for first in self._outputs[:1])
         self._memory = [slot.value if slot.constant else None for slot in self._slots]
+        examples = [slot.value for slot in self._slots]
+        self._hidden, self._added = interpolations(self._steps, self._searches, examples, self._outputs)
         sizes = [getattr(self._slots[target].value, "size", 1) for _, _, target, _ in self._steps]
         self.steps = len(self._steps)
         self.widest = max(sizes, default=1)
@@ -125,7 +129,9 @@ class Program:
         for function, operands, target, _ in self._steps:
             rounded = partial(_without_rounding, function) if target in self._sums else function
             _execute([(rounded, operands, target, ())], memory)
-        return [memory[step[2]] for step in self._steps]
+        with np.errstate(all="ignore"):
+            added = [own for function, operands in self._added for own in function(*(memory[i] for i in operands))]
+        return [memory[step[2]] for step in self._steps if step[2] not in self._hidden] + added
 
     def begin(self, *inputs: Array | None) -> tuple[Array, Callable[[Array], list[Array]]]:
         """The first output, and a function that gives the others from the one input that is `None` here."""
@@ -170,6 +176,8 @@ class Program:
         if all(operand.constant for operand in used):
             return self._constant(value)
         self._slowness[len(self._slots)] = form.slowness
+        if form.row:
+            self._searches[len(self._slots)] = form.row
         if form.is_sum:
             self._sums.add(len(self._slots))
         steps.append((form.function, [operand.number for operand in used], len(self._slots)))

@@ -17,12 +17,14 @@ class Step:
     """A call of `function` on the node's operands at these positions.
 
     `slowness` is the cost of one number, in units of plain arithmetic. In a step that `is_sum`, terms may cancel.
+    For a search in a table, `row` gives the same place without rounding it to a whole row.
     """
 
     function: Callable[..., Any]
     operands: Sequence[int]
     slowness: int = 1
     is_sum: bool = False
+    row: Callable[..., Any] | None = None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import clone_replace
+from pytensor.scalar import Cast
 from pytensor.tensor.random.op import RandomVariable
 
 from bayeslimits._core.checks import Array
@@ -16,6 +17,7 @@ from bayeslimits.inference.logdensity.unconstrain import Standardiser
 from bayeslimits.inference.logdensity.user_model import line_scans
 from bayeslimits.inference.logdensity.user_model.holding import Holding
 from bayeslimits.inference.logdensity.user_model.priors import OwnPrior, log_density_of, no_density, support_points
+from bayeslimits.inference.logdensity.user_model.stacking import members_of
 from bayeslimits.models.constraints import Constraint, Normal
 from bayeslimits.models.pymc.centred_forms import PartlyCentred, centred_form, whole_vector_form
 from bayeslimits.models.pymc.counting import source_of
@@ -49,6 +51,16 @@ class Block:
     names: tuple[str, ...]
     transform: Any = None
     shapes: list[Constraint] = field(default_factory=list)
+
+    def by_variable(self, natural: Array) -> dict[str, Array]:
+        """The block's natural values by the names of the user's variables, of which it may stack several."""
+        members = members_of(self.variable)
+        return dict(zip(members, natural, strict=True)) if members else {self.variable.name: natural}
+
+
+def element_names(name: str, shape: tuple[int, ...]) -> Array:
+    """The name of each number in a variable, as in `b[2]`."""
+    return np.array([f"{name}{list(index) or ''}" for index in np.ndindex(shape)], dtype=object).reshape(shape)
 
 
 def log_densities(values: dict[Any, Any], parameter: Any, stand_in: Any) -> list[Any]:
@@ -189,7 +201,7 @@ class OwnBlocks:
             else:
                 term = term.sum() + transform.log_jac_det(value, *inputs).sum()
             natural = self._in_values(natural)
-        names = tuple(f"{variable.name}{list(index) or ''}" for index in np.ndindex(start.shape))
+        names = members_of(variable) or tuple(element_names(variable.name, start.shape).flat)
         self.blocks.append(Block(variable, value, natural, start, names, transform, shapes))
         self.terms.append(self._in_values(term))
 
@@ -201,10 +213,14 @@ class OwnBlocks:
 
 def _real_counts(statement: Statement) -> dict[Any, Any]:
     """For a toy's Poisson and binomial counts, the inputs before they are made whole. Asimov counts are not whole."""
-    model, inputs = statement.model, set(statement.inputs.values())
+    model = statement.model
     counts = (own for own in model.observed_RVs if distribution_of(own.owner.op) in (pm.Poisson, pm.Binomial))
-    values = (model.rvs_to_values[own] for own in counts)
-    return {value: value.owner.inputs[0] for value in values if value.owner and value.owner.inputs[0] in inputs}
+    values = (model.rvs_to_values[own] for own in counts if statement.inputs)
+    return {own: own.owner.inputs[0] for own in values if _is_cast(own)}
+
+
+def _is_cast(value: Any) -> bool:
+    return bool(value.owner) and isinstance(getattr(value.owner.op, "scalar_op", None), Cast)
 
 
 def _transform_for(variable: Any, prior: OwnPrior) -> Any:

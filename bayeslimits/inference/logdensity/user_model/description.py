@@ -16,16 +16,35 @@ from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.inference.logdensity.user_model import statistics
 from bayeslimits.inference.logdensity.user_model.forward import Forward
 from bayeslimits.inference.logdensity.user_model.holding import hold
+from bayeslimits.inference.logdensity.user_model.stacking import stacked
 from bayeslimits.inference.logdensity.user_model.words import prior_words
 from bayeslimits.models.base import Truth
 from bayeslimits.models.constraints import Constraint, Fixed
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.pymc.user_model import Custom
 from bayeslimits.models.pymc.variables import poisson_mean
+from bayeslimits.priors import Prior
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class OwnModel(Custom):
+class Stacked(Custom):
+    """The engines see the model with its like variables stacked. The user sees it as it was written."""
+
+    def likelihood_statement(self) -> Statement:
+        return stacked(super().likelihood_statement())
+
+    def state(self, prior: Prior) -> Statement:
+        return Custom(self._for_engines(), self.poi, **self.settings()).state(prior)
+
+    def _for_engines(self) -> pm.Model:
+        return self.likelihood_statement().model
+
+    def to_pymc(self, prior: Any = None) -> pm.Model:
+        return super().to_pymc() if prior is None else super().state(self.prior(prior)).model
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class OwnModel(Stacked):
     """`forward` draws its toys. In a toy, `column` takes the place of the data that `model` holds.
 
     `true_values` are those that toys give to some nuisances, by the names of single numbers.
@@ -49,14 +68,19 @@ class OwnModel(Custom):
     @property
     def may_have_few_events(self) -> bool:
         plain = all(poisson_mean(own) is None and own.dtype.startswith("float") for own in self.model.observed_RVs)
-        return not (plain and self.likelihood_statement().fisher)
+        return not (plain and Custom.likelihood_statement(self).fisher)
 
     def likelihood_statement(self) -> Statement:
-        return self.forward.toy_model.statement if self.column else super().likelihood_statement()
+        return self.forward.toy_model.stacked if self.column else super().likelihood_statement()
 
     def graph_inputs(self) -> dict[str, Array]:
         inputs = self.forward.toy_model.inputs(np.array(self.column)[:, None]) if self.column else {}
         return {name: values[..., 0] for name, values in inputs.items()}
+
+    def _for_engines(self) -> pm.Model:
+        if self.column:
+            return stacked(self.forward.toy_model.statement_of(np.array(self.column))).model
+        return super()._for_engines()
 
     def with_data(self) -> pm.Model:
         if self.column:
@@ -82,12 +106,12 @@ class OwnModel(Custom):
         for name, names in self.forward.names.items():
             if not held.keys().isdisjoint(names.flat):
                 hold(model[name], self.forward.held(name, held))
-        return Custom(model, self.poi, **self.settings())
+        return Stacked(model, self.poi, **self.settings())
 
     def without_bins(self, dropped: Collection[int]) -> Any:
         """The model without its observed variables at these positions. It can be fitted, but not simulated."""
         names = [self.forward.model.observed_RVs[position].name for position in dropped]
-        return Custom(copy_of(self.with_data(), names), self.poi, **self.settings())
+        return Stacked(copy_of(self.with_data(), names), self.poi, **self.settings())
 
     def simulate(self, truth: Truth, rng: np.random.Generator) -> Array:
         values = np.atleast_1d(np.asarray(truth[self.parameter.name], dtype=float))

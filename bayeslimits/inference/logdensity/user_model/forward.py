@@ -17,9 +17,10 @@ from bayeslimits._core.columns import side_by_side
 from bayeslimits._core.messages import some
 from bayeslimits._core.pymc_compat import copy_of, distribution_of, is_random, random_parents
 from bayeslimits.errors import InputError, NoAnswerError, NotApplicableError, unknown
+from bayeslimits.inference.logdensity.user_model.blocks import element_names
 from bayeslimits.inference.logdensity.user_model.priors import OwnPrior, support_points
 from bayeslimits.inference.logdensity.user_model.sampling import Function, Sampler, Values
-from bayeslimits.inference.logdensity.user_model.toy_model import ToyModel, data_of, is_measured, shift_to
+from bayeslimits.inference.logdensity.user_model.toy_model import ToyModel, data_of, is_measured, shift_to, shifts_of
 from bayeslimits.models.pymc.variables import poisson_mean
 
 type Simulate = Callable[[dict[str, Any], np.random.Generator], Mapping[str, Any]]
@@ -116,7 +117,8 @@ class Forward:
     def toy_model(self) -> ToyModel:
         """With a function, this is known only once that has been called."""
         data = self._replaced if self.function else [own.name for own in self.model.observed_RVs]
-        return ToyModel(self.model, self.poi, data, {name: self.names[name].shape for name in self.measured})
+        shifted = {own: self.names[name].shape for name in self.measured for own in shifts_of(self.model[name])}
+        return ToyModel(self.model, self.poi, data, shifted)
 
     def require_toys(self) -> None:
         """Refuse a model that forward sampling would misrepresent, unless the user gave a function."""
@@ -324,13 +326,9 @@ class Forward:
         for name in self.measured:
             with np.errstate(divide="ignore"):
                 found = shift_to(self.model[name], self.arguments(name, truth), truth[name], rng)
-            shifts[name] = np.where(np.isnan(self.held(name, held))[..., None], found, 0.0)
+            for own, shift in zip(shifts_of(self.model[name]), found, strict=True):
+                shifts[own] = np.where(np.isnan(self.held(name, held))[..., None], shift, 0.0)
         return shifts
-
-
-def element_names(name: str, shape: tuple[int, ...]) -> Array:
-    """The name of each number in a variable, as in `b[2]`."""
-    return np.array([f"{name}{list(index) or ''}" for index in np.ndindex(shape)], dtype=object).reshape(shape)
 
 
 def _is_wall(potential: Any) -> bool:

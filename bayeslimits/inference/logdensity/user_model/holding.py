@@ -16,6 +16,11 @@ def hold(variable: Any, values: Array) -> None:
     variable.tag.bayeslimits_held = values
 
 
+def held_values(variable: Any) -> Array | None:
+    """The values that `hold` gave a variable."""
+    return getattr(variable.tag, "bayeslimits_held", None)
+
+
 @dataclass(frozen=True, eq=False)
 class Holding(StandardForm):
     """The form `inner`, or none, for the free numbers. Each held one gives way to a unit normal that moves nothing."""
@@ -26,7 +31,7 @@ class Holding(StandardForm):
     @classmethod
     def of(cls, variable: Any, transform: Any) -> "Holding | None":
         """The form that replaces `transform`, if the variable is marked."""
-        if (values := getattr(variable.tag, "bayeslimits_held", None)) is None:
+        if (values := held_values(variable)) is None:
             return None
         if not np.isnan(values).any():
             return cls(variable.owner.op, values, None)

@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import ancestors, graph_replace
 
-from bayeslimits._core.pymc_compat import is_random, random_parents, replace_in_place
+from bayeslimits._core.pymc_compat import add_observed, is_random, random_parents, replace_in_place
 from bayeslimits.errors import InputError
 from bayeslimits.inference.logdensity.user_model.description import OwnModel
 from bayeslimits.inference.logdensity.user_model.forward import Forward
@@ -56,10 +56,7 @@ def _add(joint: pm.Model, model: pm.Model, names: Mapping[str, str]) -> None:
         if own in model.potentials:
             pm.Potential(name, own)
         elif own in model.observed_RVs:
-            own.name = name
-            joint.observed_RVs.append(own)
-            joint.create_value_var(own, default_transform=None, transform=None, value_var=model.rvs_to_values[own])
-            joint.add_named_variable(own)
+            add_observed(joint, own, name, model.rvs_to_values[own])
         else:
             transform, start = model.rvs_to_transforms[own], model.rvs_to_initial_values.get(own)
             joint.register_rv(own, name, default_transform=transform, initval=start)

@@ -1,7 +1,7 @@
 """A copy of a user's model whose data and auxiliary measurements are inputs, so that all toys share one graph.
 
 A normal, lognormal or gamma prior with fixed arguments stands for an auxiliary measurement. Another outcome of that
-measurement *shifts* the prior: it moves a normal's centre, and the logarithm of a lognormal's or a gamma's scale.
+measurement *shifts* the prior: it moves a normal's centre, the logarithm of a lognormal, or a gamma's shape or scale.
 
 One toy is one column of numbers: the length of each data array, the shifts, the arrays themselves, and any zeros that
 make it as long as other toys.
@@ -28,11 +28,14 @@ from bayeslimits._core.pymc_compat import (
     set_data,
 )
 from bayeslimits.errors import InputError
+from bayeslimits.inference.logdensity.user_model.stacking import stacked
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.pymc.variables import fisher_terms
 
 _MEASURED = pm.Normal, pm.TruncatedNormal, pm.MvNormal, pm.LogNormal, pm.Gamma
 """The priors that stand for an auxiliary measurement."""
+_LEAST_RATIO = 1e-100
+"""A wide gamma may draw a zero, which is no scale."""
 
 
 def data_of(model: pm.Model, name: str) -> Array:
@@ -46,16 +49,23 @@ def is_measured(variable: Any) -> bool:
     return distribution_of(variable.owner.op) in _MEASURED and not random_parents(variable)
 
 
-def shift_to(variable: Any, arguments: Sequence[Array], truth: Array, rng: np.random.Generator | None) -> Array:
+def shifts_of(variable: Any) -> tuple[str, ...]:
+    """The names of a measured nuisance's shifts. A gamma has one for its shape, and then one for its scale."""
+    return (f"{variable.name}/shape",) * (distribution_of(variable.owner.op) is pm.Gamma) + (variable.name,)
+
+
+def shift_to(variable: Any, arguments: Sequence[Array], truth: Array, rng: np.random.Generator | None) -> list[Array]:
     """The shifts that repeated measurements of these true values give; without `rng`, measurements that hit them."""
-    family, (first, second, *_) = distribution_of(variable.owner.op), arguments
-    if family is pm.Gamma:
-        # A measurement that hits the truth puts the prior's peak there, if it has one.
-        scatter = rng.gamma(first, 1 / first, truth.shape) if rng else first / np.where(first > 1, first - 1, first)
-        return np.log(np.maximum(truth * scatter / (first * second), np.finfo(float).tiny ** 0.25))
-    noise = rng.standard_normal(truth.shape) if rng else np.zeros(truth.shape)
+    family, (first, second, *_), none = distribution_of(variable.owner.op), arguments, np.zeros(truth.shape)
+    if family is pm.Gamma and not rng:
+        # As the count in a sideband would move it.
+        return [truth / second + 1 - first, none]
+    if family is pm.Gamma and rng:
+        ratio = truth * rng.gamma(first, 1 / first, truth.shape) / (first * second)
+        return [none, np.log(np.maximum(ratio, _LEAST_RATIO))]
+    noise = rng.standard_normal(truth.shape) if rng else none
     noise = np.linalg.cholesky(second[..., 0]) @ noise if family is pm.MvNormal else second * noise
-    return (np.log(truth) if family is pm.LogNormal else truth) + noise - first
+    return [(np.log(truth) if family is pm.LogNormal else truth) + noise - first]
 
 
 class ToyModel:
@@ -106,6 +116,11 @@ class ToyModel:
         """The statement that all toys share. Its inputs hold the real data."""
         return self.statement_of(self.column(self.real))
 
+    @cached_property
+    def stacked(self) -> Statement:
+        """The same for the engines."""
+        return stacked(self.statement)
+
     def statement_of(self, column: Array) -> Statement:
         """A statement of its own, whose inputs hold one toy."""
         model, inputs = copy_of(self._model), {}
@@ -121,9 +136,9 @@ class ToyModel:
                 replaced[variable] = given
         replace_in_place(model, replaced)
         for name, shape in self._shifted.items():
-            node, shift = model[name].owner, pt.specify_shape(inputs[input_name(name)], shape)
+            node, shift = model[name.removesuffix("/shape")].owner, pt.specify_shape(inputs[input_name(name)], shape)
             first, second, *_ = range(len(node.inputs) - len(node.op.dist_params(node)), len(node.inputs))
-            if distribution_of(node.op) is pm.Gamma:
+            if distribution_of(node.op) is pm.Gamma and name in model.named_vars:
                 node.inputs[second] = node.inputs[second] * pt.exp(shift)
             else:
                 node.inputs[first] = node.inputs[first] + shift

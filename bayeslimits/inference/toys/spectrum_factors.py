@@ -15,6 +15,7 @@ from bayeslimits.models.spectra.rates import Rates
 from bayeslimits.models.spectra.spectrum import within
 from bayeslimits.models.spectra.survey import Survey
 from bayeslimits.parallel.threads import one_blas_thread
+from bayeslimits.results.curve.coarse_scan import CoarseScan
 
 _SEEN = 0.01
 """A nuisance is undetermined if the data that are read hold less than this share of the toys' information on it."""
@@ -59,10 +60,21 @@ def _fitted(model: Sidebands, value: float, is_blind: bool) -> dict[str, float]:
     if rough is not None:
         coarse = marginal_scan(integrand, [path], rough, LIMIT_FALL, profile=True)
         is_preferred = not coarse.heights.max() - coarse.function(np.array([value]))[0] < _NO_PREFERENCE
-        value = coarse.centre if is_preferred else value
+        value = _peak(coarse) if is_preferred else value
     rows = np.array([[value]])
     z = find_modes(integrand, rows, path.at(rows[0]).z, tolerance=_TOLERANCE).z
     return dict(zip(integrand.names, integrand.full.natural(z[..., None]).ravel().tolist(), strict=True))
+
+
+def _peak(coarse: CoarseScan) -> float:
+    """The scan's highest point, refined between its neighbours."""
+    from scipy.optimize import minimize_scalar
+
+    top = int(coarse.heights.argmax())
+    if not 0 < top < len(coarse.points) - 1:
+        return float(coarse.points[top])
+    options = {"bounds": coarse.points[[top - 1, top + 1]], "options": {"xatol": _STEP * coarse.width}}
+    return float(minimize_scalar(lambda x: -coarse.function(np.array([x]))[0], **options).x)
 
 
 def _left_open(model: Unbinned, visible: Sidebands, names: Sequence[str], truths: Sequence[float]) -> Iterator[str]:

@@ -25,8 +25,12 @@ def _last_line(command, given=None):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def measured_by(script, *arguments):
+    return _last_line([sys.executable, script, *map(str, arguments)])
+
+
 def measure(*arguments):
-    return _last_line([sys.executable, HERE / "measure.py", *map(str, arguments)])
+    return measured_by(HERE / "measure.py", *arguments)
 
 
 def roostats(root_python, method, model, limit):

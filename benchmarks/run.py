@@ -14,6 +14,7 @@ from pathlib import Path
 
 from harness import measure, process, roostats, seconds_to, short, table
 from inputs import model_named, two_nuisances
+from spectra import spectra
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 COMMAND = Path(sys.executable).with_name("bayeslimits")
@@ -217,7 +218,20 @@ def wild(options):
 NEED_DATA = (cards, shapes, workspaces, studies, errors, agreement)
 SECTIONS = {
     own.__name__: own
-    for own in (cards, shapes, workspaces, generated, one_channel, scaling, studies, commands, errors, agreement, wild)
+    for own in (
+        cards,
+        shapes,
+        workspaces,
+        generated,
+        spectra,
+        one_channel,
+        scaling,
+        studies,
+        commands,
+        errors,
+        agreement,
+        wild,
+    )
 }
 
 if __name__ == "__main__":

@@ -22,7 +22,9 @@ def spectra(options):
     power = math.log10(found[-1]["seconds"] / found[-2]["seconds"])
     print(f"\nOver the last step, the time grows as the events to the power {power:.2f}.")
     found = [measured_by(__file__, "with_partitions", number, options.fresh) for number in _PARTITIONS]
-    rows = [(f"{n:,}", r["seconds"], r["megabytes"], f"{r['error']:.3%}") for n, r in zip(_PARTITIONS, found, strict=True)]
+    rows = [
+        (f"{n:,}", r["seconds"], r["megabytes"], f"{r['error']:.3%}") for n, r in zip(_PARTITIONS, found, strict=True)
+    ]
     table("Ten events, and three nuisances in each partition", ["Partitions", *header], rows)
 
 
@@ -36,7 +38,12 @@ def _gerda(path):
     rows = [
         ("bayeslimits", f"{own['limit']:.4f} ± {own['error']:.4f}", own["fixed"], 1),
         ("nutpie, scaled to 0.1%", f"{peer['limit']:.2f} ± {peer['error']:.2f}", needed, needed / own["fixed"]),
-        (f"Expected limits from {_TOYS:,} toys", f"{toys['median']:.2f}", toys["seconds"], toys["seconds"] / own["fixed"]),
+        (
+            f"Expected limits from {_TOYS:,} toys",
+            f"{toys['median']:.2f}",
+            toys["seconds"],
+            toys["seconds"] / own["fixed"],
+        ),
     ]
     table("GERDA", ["", "95% limit on the rate", "CPU seconds", "In fits"], rows)
 
@@ -58,7 +65,9 @@ def with_events(number, seed):
     falling = {"continuum": bl.Component("b", {"exponential": {"slope": "slope"}})}
     nuisances = {"efficiency": bl.LogNormal(1, 0.1), "position": bl.Normal(50, 0.2)}
     nuisances |= {"b": bl.Uniform(0, 3 * int(number)), "slope": bl.Uniform(-0.1, 0.1)}
-    return _fitted(lambda: bl.Spectra([bl.Spectrum("a", (0, 100), events[events < 100][: int(number)], peak, falling)], nuisances))
+    return _fitted(
+        lambda: bl.Spectra([bl.Spectrum("a", (0, 100), events[events < 100][: int(number)], peak, falling)], nuisances)
+    )
 
 
 def with_partitions(number, seed):

@@ -17,11 +17,12 @@ from harness import table
 # The package has this script's name, so its folder must come first.
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
-from hard_models import KINDS, draw
+from hard_models import KINDS, PAIR_KINDS, draw
 from hard_models.judge import CPU_SECONDS, OUTCOMES, Verdict, judge
 from hard_models.truth import TruthError
 
 MOST_REFUSED = 0.01
+ALL_KINDS = [*KINDS, *PAIR_KINDS]
 
 
 def trial(seed, kind, options):
@@ -41,7 +42,7 @@ def trial(seed, kind, options):
 
 
 def trials(options):
-    kinds = options.kind or list(KINDS)
+    kinds = options.kind or ALL_KINDS
     jobs = [(seed, kinds[seed % len(kinds)], options) for seed in range(options.seed, options.seed + options.count)]
     if options.workers == 1:
         return [trial(*job) for job in jobs]
@@ -62,7 +63,7 @@ def main():
         "--seed", type=int, default=secrets.randbelow(10**9), help="the first model's; by default fresh"
     )
     parser.add_argument("--count", type=int, default=1000, help="the number of models, which take the kinds in turn")
-    parser.add_argument("--kind", action="append", choices=KINDS, help="only this kind; it may be repeated")
+    parser.add_argument("--kind", action="append", choices=ALL_KINDS, help="only this kind; it may be repeated")
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--seconds", type=int, default=CPU_SECONDS, help="the CPU time after which a model has crashed")
     parser.add_argument("--cache", type=Path, metavar="DIR", help="where truths are kept between runs")
@@ -72,7 +73,7 @@ def main():
     for kind, verdict in results:
         by_kind[kind].append(verdict)
     verdicts = [verdict for _, verdict in results]
-    rows = [*(row(kind, by_kind[kind]) for kind in KINDS if kind in by_kind), row("all", verdicts)]
+    rows = [*(row(kind, by_kind[kind]) for kind in ALL_KINDS if kind in by_kind), row("all", verdicts)]
     header = ["Kind", *map(str.capitalize, OUTCOMES), "Median CPU s", "Worst CPU s", "RMS pull"]
     table(f"{options.count} hard models from seed {options.seed}", header, rows)
     counts = Counter(verdict.outcome for verdict in verdicts)

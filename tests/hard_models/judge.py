@@ -10,7 +10,9 @@ import numpy as np
 from scipy import special
 
 import bayeslimits as bl
+from bayeslimits.studies.joint_outcome import summarise_surface
 from bayeslimits.studies.outcome import summarise
+from hard_models.pair_kinds import LEVELS, PairCase
 
 OUTCOMES = ("right", "wrong", "refused", "crashed")
 PROBABILITIES = {
@@ -39,24 +41,35 @@ def judge(case, truth, cpu_seconds=CPU_SECONDS):
     start = time.process_time()
     try:
         with _time_limit(cpu_seconds):
-            figures = answer(case)
+            figures = (answer_for_two if isinstance(case, PairCase) else answer)(case)
     except bl.BayesLimitsError as error:
         outcome = "refused", f"{type(error).__name__}: {error}", ()
     except (Exception, _OutOfTime) as error:
         outcome = "crashed", f"{type(error).__name__}: {error}", ()
     else:
-        outcome = compare(figures, truth)
+        outcome = (compare_two if isinstance(case, PairCase) else compare)(figures, truth)
     return Verdict(*outcome, seconds=time.process_time() - start)
 
 
 def answer(case):
     """Each figure's value and stated error, after all that `bayeslimits run` does, the cross-check included."""
+    return _figures(summarise(_fitted(case, "x")).beliefs[0].posterior)
+
+
+def answer_for_two(case):
+    """The same for each marginal, and the region at each level."""
+    posterior = summarise_surface(_fitted(case, ["a", "b"], levels=LEVELS)).beliefs[0].posterior
+    return [_figures(posterior.marginal(name)) for name in "ab"], [posterior.region(level) for level in LEVELS]
+
+
+def _fitted(case, poi, **options):
     if case.format == "pymc":
-        likelihood = bl.fit(case.source(), poi="x", priors=[case.prior])
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            likelihood = bl.fit(bl.load(case.write(folder)), priors=[case.prior])
-    posterior = summarise(likelihood).beliefs[0].posterior
+        return bl.fit(case.source(), poi=poi, priors=[case.prior], **options)
+    with tempfile.TemporaryDirectory() as folder:
+        return bl.fit(bl.load(case.write(folder)), priors=[case.prior], **options)
+
+
+def _figures(posterior):
     values = posterior.lower_limit(0.95), *posterior.central("1sigma"), posterior.upper_limit(0.95)
     return {name: (value, posterior.error(p)) for (name, p), value in zip(PROBABILITIES.items(), values, strict=True)}
 
@@ -72,6 +85,19 @@ def compare(figures, truth):
         pulls.append((value - true) / np.hypot(error, high - true if value > true else true - low))
         if not (np.isfinite(error) and low - ALLOWED_ERRORS * error <= value <= high + ALLOWED_ERRORS * error):
             faults.append(f"{name} {value:.7g} ± {error:.2g} for {true:.7g} (true cdf {truth.cdf(value):.6f})")
+    return "wrong" if faults else "right", "; ".join(faults), tuple(pulls)
+
+
+def compare_two(figures, truth):
+    faults, pulls = [], []
+    for name, own, true in zip("ab", figures[0], truth.marginals, strict=True):
+        _, detail, own_pulls = compare(own, true)
+        faults += [f"{name}: {detail}"] * bool(detail)
+        pulls += own_pulls
+    for region, area, error in zip(figures[1], truth.areas, truth.errors, strict=True):
+        pulls.append((region.area - area) / np.hypot(region.area_error, error))
+        if not abs(region.area - area) <= ALLOWED_ERRORS * region.area_error + error:
+            faults.append(f"{region.level:.2f} area {region.area:.6g} ± {region.area_error:.2g} for {area:.6g}")
     return "wrong" if faults else "right", "; ".join(faults), tuple(pulls)
 
 

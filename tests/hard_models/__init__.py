@@ -19,4 +19,6 @@ PAIR_KINDS = {kind.__name__: kind for kind in pair_kinds.KINDS}
 def draw(seed, kind=None):
     """The model that a seed and a kind fix. Without a kind, consecutive seeds go through all kinds in turn."""
     kind = kind or list(KINDS)[seed % len(KINDS)]
-    return replace((KINDS | PAIR_KINDS)[kind](np.random.default_rng([seed, zlib.crc32(kind.encode())])), kind=kind, seed=seed)
+    return replace(
+        (KINDS | PAIR_KINDS)[kind](np.random.default_rng([seed, zlib.crc32(kind.encode())])), kind=kind, seed=seed
+    )

@@ -34,7 +34,10 @@ class Channel:
         if not self.has_nuisance:
             return _log_poisson(self.observed, signals + float(self.background))
         backgrounds, spread = evaluate(self.background, z=_Z), np.sqrt(self.observed + 1)
-        lowest, highest = self.observed - 12 * spread - backgrounds.max(), self.observed + 12 * spread + 40 - backgrounds.min()
+        lowest, highest = (
+            self.observed - 12 * spread - backgrounds.max(),
+            self.observed + 12 * spread + 40 - backgrounds.min(),
+        )
         table = np.linspace(max(lowest, signals.min()), min(highest, signals.max()), 3000)
         heights = special.logsumexp(_log_poisson(self.observed, table[:, None] + backgrounds) - _Z**2 / 2, axis=1)
         found = interpolate.PchipInterpolator(table, np.maximum(heights, -1e4), extrapolate=False)(signals)
@@ -78,7 +81,11 @@ def _channel(rng, signal, nominal, point, uncertain=0.5):
 def ring(rng):
     """A rate that is quadratic in both parameters, and perhaps a weak linear one that tilts the ring."""
     events, radius, angle = 10 ** rng.uniform(1.8, 4), rng.uniform(1, 3), rng.uniform(0, 2 * np.pi)
-    (a, b), squeeze, twist = rng.normal(0, 2, 2).round(2), round(rng.uniform(0.4, 2.5), 2), round(rng.uniform(-0.6, 0.6), 2)
+    (a, b), squeeze, twist = (
+        rng.normal(0, 2, 2).round(2),
+        round(rng.uniform(0.4, 2.5), 2),
+        round(rng.uniform(-0.6, 0.6), 2),
+    )
     point = a + radius * np.cos(angle), b + radius * np.sin(angle)
     form = f"((a - {a})^2 + {squeeze} * (b - {b})^2 + {twist} * (a - {a}) * (b - {b}))"
     channels = [_channel(rng, f"{events / radius**2 / 2:.5g} * {form}", events / 2, point)]
@@ -92,11 +99,18 @@ def banana(rng):
     """A precise rate that is a product or a parabola, and a loose one that closes the ends."""
     events, point = 10 ** rng.uniform(1.3, 3.3), rng.uniform(0.7, 2.5, 2)
     if rng.random() < 0.5:
-        channels = [_channel(rng, f"{events / 4:.5g} * a * b", events / 2, point), _channel(rng, "2 * a + 1.5 * b", 6, point)]
+        channels = [
+            _channel(rng, f"{events / 4:.5g} * a * b", events / 2, point),
+            _channel(rng, "2 * a + 1.5 * b", 6, point),
+        ]
         return _case(rng, channels, [(0, 45), (0, 60)], lower=0)
     bend = round(rng.uniform(0.2, 1), 2)
-    precise = _channel(rng, f"{events / 4:.5g} * exp((b - {bend} * a^2) / 3)", events / 4, (point[0], bend * point[0] ** 2 + 1))
-    return _case(rng, [precise, _channel(rng, "9 * a", 150, point), _channel(rng, "3 * b", 200, point)], [(-18, 20), (-70, 60)])
+    precise = _channel(
+        rng, f"{events / 4:.5g} * exp((b - {bend} * a^2) / 3)", events / 4, (point[0], bend * point[0] ** 2 + 1)
+    )
+    return _case(
+        rng, [precise, _channel(rng, "9 * a", 150, point), _channel(rng, "3 * b", 200, point)], [(-18, 20), (-70, 60)]
+    )
 
 
 def islands(rng):
@@ -125,7 +139,9 @@ def _case(rng, channels, box, lower=-np.inf):
     prior = str(rng.choice(["flat", "flat", "normal:0.5,3"]))
     nuisances = sum(channel.has_nuisance for channel in channels)
     if rng.random() < 0.35:
-        return PairCase("pymc", nuisances, lambda: _pymc(channels, lower), prior, lambda: _truth(channels, box, prior, lower))
+        return PairCase(
+            "pymc", nuisances, lambda: _pymc(channels, lower), prior, lambda: _truth(channels, box, prior, lower)
+        )
     return PairCase("yaml", nuisances, _yaml(channels, lower), prior, lambda: _truth(channels, box, prior, lower))
 
 
@@ -136,7 +152,9 @@ def _yaml(channels, lower):
     lines.append("channels:")
     for i, own in enumerate(channels):
         background = f"{{formula: '{own.background.replace('z', f'z{i}')}'}}" if own.has_nuisance else own.background
-        lines.append(f"  c{i}: {{observed: {own.observed}, signal: {{formula: '{own.signal}'}}, backgrounds: {{all: {background}}}}}")
+        lines.append(
+            f"  c{i}: {{observed: {own.observed}, signal: {{formula: '{own.signal}'}}, backgrounds: {{all: {background}}}}}"
+        )
     return "\n".join(lines) + "\n"
 
 

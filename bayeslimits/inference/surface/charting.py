@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeslimits._core.checks import Array, check_seed, positive
 from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED
-from bayeslimits.errors import IntegrationError, NoAnswerError, unknown
+from bayeslimits.errors import IntegrationError, NoAnswerError, NotApplicableError, unknown
 from bayeslimits.inference.accuracy import AccuracyTarget
 from bayeslimits.inference.engines.base import Request
 from bayeslimits.inference.engines.choice import ENGINES, run_engine
@@ -31,7 +31,7 @@ from bayeslimits.results.diagnostics import Diagnostics
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.surface.adaptive_fit import PlaneIntegrator, Tiling
 from bayeslimits.results.surface.patches import NODES, Patches, Sheet
-from bayeslimits.results.surface.posterior import UnchartedError, curve_along, sample_of
+from bayeslimits.results.surface.posterior import UnchartedError, aim_of, curve_along
 from bayeslimits.results.surface.surface import Surface, axes_of
 
 _DEPTHS, _EXACT_DEPTHS = (25.0, 100.0, 1000.0), (100.0, 1000.0)
@@ -42,8 +42,8 @@ _CHECK_RTOL, _AREA_RTOL = 3, 5
 """The errors wanted of the sides' limits and of a region's area, in multiples of rtol."""
 _FEWEST_PATCHES, _MOST_PATCHES = 40, 3000
 """Bounds on the patches that halving may add. Between them, the budget of work decides."""
-_BUDGET, _MOST_PASSES = 2 * FULL_BUDGET, 5
-"""The most work for one surface, and the most passes of refinement."""
+_BUDGET, _MOST_PASSES, _LEAST_GAIN = FULL_BUDGET, 6, 0.85
+"""The most work for one surface, the most passes of refinement, and the factor by which each must shrink the error."""
 _SEEDS, _PROBES, _AIMS = 48, 64, 2000
 """The points from each search that seed the modes, the draws of each side that probe the patches, and the draws that
 show which patches hold a posterior."""
@@ -98,19 +98,7 @@ class _Charting:
             surface = self._finished(tiling.resolve(probes), source)
             if not self._passes_its_edge(surface) or np.array_equal(surface.sheet.reach, self._ranges):
                 break
-        for number in range(_MOST_PASSES):
-            aims, is_sampling = self._shortfall(surface)
-            if not aims:
-                break
-            tiling.aims = aims
-            if number or is_sampling:
-                integrals = self._integrals
-                if integrals and integrals.work * integrals.work_of(tiling.effort + 1) > _BUDGET * integrals.work_of(
-                    tiling.effort
-                ):
-                    break
-                tiling.tighten(more_effort=is_sampling)
-            surface = self._finished(tiling.resolve(), source)
+        surface = self._refined(surface, tiling, source)
         within = PairPrior((self._flat(0), self._flat(1)))
         for axis, fit in enumerate(fits):
             if fit:
@@ -168,7 +156,7 @@ class _Charting:
 
     def _tiling(self, integrator: PlaneIntegrator, tolerance: float) -> Tiling:
         each = NODES.size**2 * (self._integrals.work_of(1) if self._integrals else self._plane.density.cost)
-        most = int(np.clip(_BUDGET / 4 / each, _FEWEST_PATCHES, _MOST_PATCHES))
+        most = int(np.clip(_BUDGET / 3 / each, _FEWEST_PATCHES, _MOST_PATCHES))
         return Tiling(integrator, self._layouts, self._ranges, tolerance, self._accuracy.rtol, most)
 
     def _finished(self, patches: Patches, source: FittedPair) -> Surface:
@@ -192,31 +180,43 @@ class _Charting:
                 surface.posterior(prior)
             except UnchartedError:
                 return True
-            except NoAnswerError:
+            except (NoAnswerError, NotApplicableError):
                 continue
         return False
 
-    def _shortfall(self, surface: Surface) -> tuple[list[Array], bool]:
-        """Samples of the posteriors that miss the accuracy, and whether more points at each node would help."""
-        aims, is_sampling = [], False
+    def _refined(self, surface: Surface, tiling: Tiling, source: FittedPair) -> Surface:
+        """Work on until the accuracy is reached, a pass gains little, or the next would pass the budget."""
+        before, integrals = np.inf, self._integrals
+        for _ in range(_MOST_PASSES):
+            tiling.aims, factor, is_sampling = self._shortfall(surface)
+            if factor <= 1 or factor > _LEAST_GAIN * before:
+                break
+            if integrals and is_sampling:
+                growth = integrals.work_of(tiling.effort + 1) / integrals.work_of(tiling.effort)
+                if integrals.work * growth > _BUDGET:
+                    break
+            tiling.tighten(more_effort=is_sampling)
+            surface, before = self._finished(tiling.resolve(), source), factor
+        return surface
+
+    def _shortfall(self, surface: Surface) -> tuple[list[Array], float, bool]:
+        """Samples of the posteriors that miss the accuracy, the worst factor, and whether sampling is to blame."""
+        aims, worst, is_sampling = [], 0.0, False
         for prior in self._pair.priors:
             try:
                 posterior = surface.posterior(prior)
-            except NoAnswerError:
+            except (NoAnswerError, NotApplicableError):
                 # No accuracy mends an improper posterior; whoever asks for it is told.
                 continue
             marginals = [posterior.marginal(axis) for axis in (0, 1)]
             gaps = [replace(self._accuracy, priors=(own.prior,)).shortfall(own.likelihood) for own in marginals]
-            try:
-                regions = [posterior.region(level) for level in self._pair.levels]
-                is_wide = any(own.area_error > _AREA_RTOL * self._accuracy.rtol * own.area for own in regions)
-            except NoAnswerError:
-                is_wide = True
-            short = [gap for gap in gaps if gap.reducible > 1]
-            if short or is_wide:
-                aims.append(sample_of(posterior, _AIMS, self._rng)[0])
-                is_sampling |= self._integrals is not None and not (short and all(gap.is_coarse for gap in short))
-        return aims, is_sampling
+            gap = max(gaps, key=lambda own: own.reducible)
+            points, area_errors = aim_of(posterior, self._pair.levels, _AIMS, self._rng)
+            if (factor := max(gap.reducible, area_errors.max() / (_AREA_RTOL * self._accuracy.rtol))) > 1:
+                aims.append(points)
+            if factor > worst:
+                worst, is_sampling = factor, self._integrals is not None and not gap.is_coarse
+        return aims, worst, is_sampling
 
     def _profile(self) -> Sheet:
         """Each constraint counts as an auxiliary measurement, as in the profile of one parameter."""

@@ -22,6 +22,8 @@ _MOST_BRANCHES, _SAME_MODE, _LIGHTEST = 6, 1.5, -9.0
 """A mode starts a new branch if it is this many standard deviations from the others, and has this log of their mass."""
 _TAILS, _FELT = 0.45, 0.1
 """The `a` of the long tails `sinh(a x) / a`, and the change in a direction's log-variance from which it has them."""
+_SOFTEST = 0.5
+"""A wary proposal has at least this share of a prior's precision, or of the least at the first mode."""
 _FIRST_WORK, _FEWEST_PAIRS, _MOST_PAIRS, _GROWTH = 8e3, 4, 16, 4
 """The numbers that each replicate's first pairs compute, bounds on those pairs, and their growth with each effort."""
 _LARGEST_ARRAY, _LARGEST_BATCH = 2**18, 256
@@ -102,8 +104,9 @@ class PlaneIntegrals:
         order = np.argsort(-np.abs(np.log(stiffness)))
         self._basis, felt = directions[:, order], np.abs(np.log(stiffness[order]))
         shares = np.clip(np.sqrt(felt), max(1e-3, is_wary / math.sqrt(size)), 1)
+        self._is_wary, self._softest = is_wary, _SOFTEST * min(stiffness[0], 1.0)
         self._tails = (_TAILS * shares / max(int((felt > _FELT).sum()), 1) ** 0.25)[:, None]
-        self._cost = self._plane.density.cost + modes.branches * (20 * size + size**2 / 8)
+        self._cost = self._plane.density.cost + (modes.branches - 1) * (20 * size + 20) + 10 * size + size**2 / 8
         self._first = 2 ** int(math.log2(np.clip(_FIRST_WORK / self._cost, _FEWEST_PAIRS, _MOST_PAIRS)))
         self._normal: dict[int, Array] = {}
 
@@ -117,8 +120,13 @@ class PlaneIntegrals:
         for batch in self._modes.batches(points):
             modes = self._modes.at(points[:, batch], rows[:, batch])
             centres = np.array([own.z.T @ self._basis for own in modes])[..., None]
+            precisions = self._basis.T @ np.array([own.precision for own in modes]) @ self._basis
+            if self._is_wary:
+                # Where two modes merge, Laplace's approximation is far too wide, and changes abruptly.
+                stiffness, directions = np.linalg.eigh(precisions)
+                precisions = directions * np.maximum(stiffness, self._softest)[..., None, :] @ directions.mT
             # In reversed order, so that the first coordinate alone moves along the first direction's whole spread.
-            roots = np.linalg.cholesky([(self._basis.T @ own.precision @ self._basis)[:, ::-1, ::-1] for own in modes])
+            roots = np.linalg.cholesky(precisions[..., ::-1, ::-1])
             roots = roots.mT[..., ::-1, ::-1].copy()
             for effort in np.unique(efforts[batch]).tolist():
                 chosen, pairs = np.flatnonzero(efforts[batch] == effort), self._pairs(effort)
@@ -144,9 +152,10 @@ class PlaneIntegrals:
         placed = centres + np.linalg.inv(roots) @ (np.sinh(self._tails * normal) / self._tails)
         log_weights = []
         for own in placed:
-            unit = normal if branches == 1 else np.arcsinh(self._tails * (roots @ (own - centres))) / self._tails
-            each = volumes - (unit**2 / 2 + np.log(np.cosh(self._tails * unit))).sum(axis=-2)
-            proposal = np.logaddexp.reduce(each, axis=0) - math.log(branches) - size * math.log(2 * math.pi) / 2
+            scaled = np.sinh(self._tails * normal) if branches == 1 else self._tails * (roots @ (own - centres))
+            each = volumes - ((np.arcsinh(scaled) / self._tails) ** 2 + np.log1p(scaled**2)).sum(axis=-2) / 2
+            top = each.max(axis=0)
+            proposal = top + np.log(np.exp(each - top).mean(axis=0)) - size * math.log(2 * math.pi) / 2
             log_weights.append(self._plane.log(rows, (self._basis @ own).transpose(1, 0, 2)) - proposal)
         stacked = np.stack(log_weights, axis=2).reshape(rows.shape[1], -1)
         return np.where(stacked < np.inf, stacked, -np.inf)

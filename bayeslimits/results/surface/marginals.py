@@ -17,6 +17,7 @@ from bayeslimits.errors import NoAnswerError
 from bayeslimits.results.curve import chebyshev
 from bayeslimits.results.curve.adaptive_fit import Estimate, Panel, Panels
 from bayeslimits.results.curve.coarse_scan import CoarseScan
+from bayeslimits.results.curve.piecewise import between
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.surface.patches import Sheet
 
@@ -29,7 +30,9 @@ _MOST_ROUNDS, _AT_END = 60, 1 / 16
 """Limits the halving. An interval at an end of the range is cut this near to it, since a prior may be singular."""
 _STEEP, _NEGLIGIBLE = 10, 20
 """Nodes that differ by 10 in the log may hide a narrow peak, which counts unless it stays 20 below the line's top."""
-_MOST_EDGES, _MOST_SPLITS = 32, 12
+_STEP = 4.0
+"""A first panel falls by no more than this, plus half of its drop."""
+_MOST_EDGES, _MOST_SPLITS = 24, 12
 """The most edges of patches at which a curve's first panels end, and how often each is then halved."""
 
 
@@ -65,10 +68,12 @@ class _Lines:
             line, left, right, heights, known = map(np.concatenate, zip(old, added, strict=True))
         totals = np.where(totals > 0, totals, np.nan)
         errors = np.bincount(line, masses * (known + failing) + misfits, len(values)) / totals
-        replicates = self._sheet.scatter_at(self._points(values[line], left, right))
-        parts = np.einsum("in,inr->ir", density * _WEIGHTS, replicates.reshape(*density.shape, replicates.shape[1]))
-        scatter = np.zeros((len(values), parts.shape[1]))
-        np.add.at(scatter, line, parts / totals[line, None])
+        # An interval's sampling error is that at its centre of mass.
+        held = np.flatnonzero(masses > _TOLERANCE * totals[line])
+        centres = density[held] @ (_WEIGHTS * _NODES) / masses[held]
+        replicates = self._sheet.scatter_at(self._points(values[line[held]], left[held], right[held], centres[:, None]))
+        scatter = np.zeros((len(values), replicates.shape[1]))
+        np.add.at(scatter, line[held], replicates * (masses / totals[line])[held, None])
         log_totals = np.where(totals > 0, tops + np.log(totals), -np.inf)
         return Estimate(log_totals, np.log1p(np.nan_to_num(errors)), np.nan_to_num(scatter))
 
@@ -112,8 +117,9 @@ def marginal(
     own, parameter = landmarks[axis], blank.parameter
     edges = sheet.edges(axis).clip(own[0], own[-1])
     edges = np.union1d(edges[:: -(-len(edges) // _MOST_EDGES)], own)
-    panels = [Panel(left, right, _anchor(sheet, axis, left, right), effort=0) for left, right in pairwise(edges)]
     lines = _Lines(sheet, axis, log_prior, landmarks[1 - axis])
+    edges = _graded(lines, sheet, axis, edges)
+    panels = [Panel(left, right, _anchor(sheet, axis, left, right), effort=0) for left, right in pairwise(edges)]
     with np.errstate(all="ignore"):
         curve = Panels(lines, panels, blank.span, _MOST_SPLITS).resolve()
     if not np.isfinite(curve.coefficients[:, 0]).any():
@@ -123,6 +129,22 @@ def marginal(
     return replace(
         blank, curve=curve, centre=coarse.centre, width=coarse.width, log_insensitive=float(curve(insensitive)[0])
     )
+
+
+def _graded(lines: _Lines, sheet: Sheet, axis: int, edges: Array) -> Array:
+    """With more edges where log L falls steeply. A panel has its worst node's error, and deep nodes are the worst."""
+    heights = lines(edges, edges).values
+    for _ in range(_MOST_SPLITS):
+        higher, lower = heights.max() - np.sort([heights[:-1], heights[1:]], axis=0)[::-1]
+        with np.errstate(invalid="ignore"):
+            steep = np.flatnonzero((lower - higher > _STEP + higher / 2) & (higher < _NEGLIGIBLE))
+        if not steep.size:
+            break
+        ends = zip(edges[steep], edges[steep + 1], strict=True)
+        middles = np.concatenate([between(a, b, _anchor(sheet, axis, a, b), np.zeros(1)) for a, b in ends])
+        edges, order = np.unique(np.append(edges, middles), return_index=True)
+        heights = np.append(heights, lines(middles, middles).values)[order]
+    return edges
 
 
 def _anchor(sheet: Sheet, axis: int, left: float, right: float) -> float:

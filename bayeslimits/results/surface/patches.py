@@ -73,9 +73,15 @@ class Patches:
         return self._table[first, second]
 
     def scatter_at(self, points: Array) -> Array:
-        """The replicates (points, any) of the nearest node."""
+        """The replicates (points, any), interpolated as the function is. A rough patch takes its nearest node's."""
         patch, places = self._place(points)
-        return self.scatter[patch, *np.searchsorted((NODES[1:] + NODES[:-1]) / 2, places)]
+        result = self.scatter[patch, *np.searchsorted((NODES[1:] + NODES[:-1]) / 2, places)]
+        first, second = (chebyshev.basis(own, DEGREE + 1) @ FITTING.T for own in places)
+        for own in np.unique(patch[~self.is_rough[patch]]):
+            inside = patch == own
+            shares = (first[inside, :, None] * second[inside, None]).reshape(-1, NODES.size**2)
+            result[inside] = shares @ self.scatter[own].reshape(NODES.size**2, -1)
+        return result
 
     def shifted(self, amount: float) -> Patches:
         return replace(self, heights=self.heights + amount)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -314,7 +313,7 @@ class JointPosterior[S: Chart]:
             lost = max(abs(grid.log_total - total) for total in totals)
             traced = abs(sum(map(enclosed, contours)) - area)
             own = traced + abs(self._grid(rougher).densest(probability)[1] - area) + _LOST_MASS_GAIN * lost * area / 4
-            inherited = grid.response(self._surface.sheet, (grid.heights > height) - probability) * math.exp(-height)
+            inherited = grid.area_error(self._surface.sheet, probability)
             if own < max(_GRID_ERROR * area, inherited / 2):
                 break
         if not (error := own + inherited) <= WORST_ERROR * area:
@@ -336,6 +335,15 @@ class JointPosterior[S: Chart]:
 def sample_of(posterior: JointPosterior, number: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Points (2, number) from the surface alone, and their log-weights, which are nearly equal."""
     return posterior._finest.sample(number, rng)
+
+
+def aim_of(
+    posterior: JointPosterior, levels: Sequence[float], number: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """What a fit refines by: rough draws (2, number), and the relative error that the surface gives to each area."""
+    grid = posterior._grid(_CELLS[1])
+    errors = [grid.area_error(posterior.surface.sheet, own) / grid.densest(own)[1] for own in levels]
+    return grid.sample(number, rng)[0], np.array(errors)
 
 
 def at_pairs(function: Callable[[Array], Array], first: ArrayLike, second: ArrayLike) -> Any:

@@ -22,7 +22,7 @@ from bayeslimits.results.univariate.propriety import Shape
 _TAIL, _SNAP = 1e-9, 1e-3
 """The grid leaves out this much of each tail, unless a bound is within this share of its length."""
 _STEEPEST = 3.0
-"""For tracing, the log-density is clipped this far from the contour, which then stays in place where L ends."""
+"""For tracing, the log-density is clipped this far from the contour."""
 _ERROR_CELLS, _WEIGHTLESS = 128, 1e-18
 """Errors are carried on about so many cells along each axis, and only on those with more probability than this."""
 
@@ -104,11 +104,15 @@ class Grid:
 
     def contours(self, height: float) -> tuple[Array, ...]:
         from contourpy import contour_generator
+        from scipy.ndimage import maximum_filter
 
         lines = [
             np.concatenate([own[:1], centres, own[-1:]]) for own, centres in zip(self.edges, self.centres, strict=True)
         ]
-        excess = np.pad(np.clip(self.heights - height, -_STEEPEST, _STEEPEST), 1, mode="edge").T
+        excess = np.clip(self.heights - height, -_STEEPEST, _STEEPEST)
+        # Where the density ends, the contour is to pass half-way between two cells.
+        excess = np.where(np.isneginf(self.heights), -np.abs(maximum_filter(excess, 3)), excess)
+        excess = np.pad(excess, 1, mode="edge").T
         filled: Any = contour_generator(lines[0], lines[1], excess, fill_type="OuterOffset").filled(0, 2 * _STEEPEST)
         contours = [line for piece, own in zip(*filled, strict=True) for line in np.split(piece, own[1:-1])]
         for line in contours:
@@ -122,6 +126,11 @@ class Grid:
         held = masses > _WEIGHTLESS
         points, weights = self.points[:, ::step, ::step][:, held], (masses * influence)[held] / masses.sum()
         return float(np.abs(weights) @ sheet.error_at(points) + np.linalg.norm(weights @ sheet.scatter_at(points)))
+
+    def area_error(self, sheet: Sheet, level: float) -> float:
+        """The error that a region's area inherits from the surface."""
+        height = self.densest(level)[0]
+        return self.response(sheet, (self.heights > height) - level) * float(np.exp(-height))
 
     def standardised(self) -> Array:
         """The cells' centres, in standard deviations from the mean."""

@@ -64,7 +64,8 @@ class Integration:
         if not density.size:
             return Exactly(laplace.coarse.function, _PER_BIN_TOLERANCE if laplace.is_collapsed else _EXACT_TOLERANCE)
         if laplace.edges is not None:
-            return WholeRange(density, laplace.edges)
+            has_walls = laplace.mode_paths and density.full.graph.statement.barrier is not None
+            return WholeRange(density, laplace.edges, laplace.mode_paths[0] if has_walls else None)
         # A narrow window, a dip or a crease can lie between the nodes of a fixed rule, whose error would not show it.
         folding = density.model.folding
         may_hide = folding.jumps or folding.creases or (folding.has_wild and laplace.folds)

@@ -10,6 +10,7 @@ import numpy as np
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.engines.integration.quadrature import TOLERANCE
 from bayeslimits.inference.logdensity.density import LogDensity
+from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.results.curve import chebyshev
 from bayeslimits.results.curve.adaptive_fit import Estimate
 
@@ -24,12 +25,15 @@ _STEEP, _DEPTH = 4.0, 25.0
 
 
 class WholeRange:
-    """An `Integrator`. The means must be nearly straight between the rising `edges`, which span the nuisance."""
+    """An `Integrator`. The means must be nearly straight between the rising `edges`, which span the nuisance.
+
+    Two walls can leave a sliver between the nodes. So where there are walls, `inside` gives an allowed point.
+    """
 
     tolerance, noisy = TOLERANCE, True
 
-    def __init__(self, target: LogDensity, edges: Array) -> None:
-        self._target, self._edges = target, edges
+    def __init__(self, target: LogDensity, edges: Array, inside: ModePath | None = None) -> None:
+        self._target, self._edges, self._inside = target, edges, inside
         self._known: dict[float, tuple[float, float]] = {}
 
     def __call__(self, values: Array, efforts: Array) -> Estimate:
@@ -46,6 +50,7 @@ class WholeRange:
         heights = self._target.log(values[None], first.reshape(1, 1, -1)).reshape(-1, _DEGREE + 1)
         row = np.repeat(np.arange(count), len(first))
         left, right = np.tile(self._edges[:-1], count), np.tile(self._edges[1:], count)
+        inside = self._inside.at(values).z[0] if self._inside else np.full(count, np.nan)
         for halvings in range(_MOST_HALVINGS + 1):
             tops = np.full(count, -1e300)
             np.maximum.at(tops, row, heights.max(axis=1))
@@ -56,9 +61,11 @@ class WholeRange:
             # The last digits of a large log-density are noise, which no splitting removes.
             allowed = (self.tolerance * _EACH_PIECE + 1e-15 * np.abs(tops)) * totals
             failing = ((misfits > allowed[row]) | _may_hide_peak(relative)) & (half > 1e-13 * np.abs(left))
+            is_unseen = (left < inside[row]) & (inside[row] < right) & np.isneginf(heights).all(axis=1)
+            failing |= is_unseen
             if not failing.any() or halvings == _MOST_HALVINGS:
                 break
-            middle = (left + right)[failing] / 2
+            middle = np.where(is_unseen, inside[row], (left + right) / 2)[failing]
             new = np.tile(row[failing], 2), np.append(left[failing], middle), np.append(middle, right[failing])
             more = self._target.log(values[None, new[0]], _between(*new[1:])[None])
             row, left, right, heights = (

@@ -152,9 +152,8 @@ def _yaml(channels, lower):
     lines.append("channels:")
     for i, own in enumerate(channels):
         background = f"{{formula: '{own.background.replace('z', f'z{i}')}'}}" if own.has_nuisance else own.background
-        lines.append(
-            f"  c{i}: {{observed: {own.observed}, signal: {{formula: '{own.signal}'}}, backgrounds: {{all: {background}}}}}"
-        )
+        signal = f"{{formula: '{own.signal}'}}"
+        lines.append(f"  c{i}: {{observed: {own.observed}, signal: {signal}, backgrounds: {{all: {background}}}}}")
     return "\n".join(lines) + "\n"
 
 

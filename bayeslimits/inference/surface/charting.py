@@ -42,7 +42,7 @@ _CHECK_RTOL, _AREA_RTOL = 3, 5
 """The errors wanted of the sides' limits and of a region's area, in multiples of rtol."""
 _FEWEST_PATCHES, _MOST_PATCHES = 40, 3000
 """Bounds on the patches that halving may add. Between them, the budget of work decides."""
-_BUDGET, _MOST_PASSES, _LEAST_GAIN = FULL_BUDGET, 6, 0.85
+_BUDGET, _MOST_PASSES, _LEAST_GAIN = FULL_BUDGET, 6, 0.75
 """The most work for one surface, the most passes of refinement, and the factor by which each must shrink the error."""
 _SEEDS, _PROBES, _AIMS = 48, 64, 2000
 """The points from each search that seed the modes, the draws of each side that probe the patches, and the draws that
@@ -186,11 +186,14 @@ class _Charting:
 
     def _refined(self, surface: Surface, tiling: Tiling, source: FittedPair) -> Surface:
         """Work on until the accuracy is reached, a pass gains little, or the next would pass the budget."""
-        before, integrals = np.inf, self._integrals
+        before, integrals, was_sampling = np.inf, self._integrals, False
         for _ in range(_MOST_PASSES):
             tiling.aims, factor, is_sampling = self._shortfall(surface)
-            if factor <= 1 or factor > _LEAST_GAIN * before:
+            is_stalled = factor > _LEAST_GAIN * before
+            if factor <= 1 or (is_stalled and (was_sampling or not integrals)):
                 break
+            # Noise at the nodes can pass for an error of interpolation.
+            was_sampling = is_sampling = is_sampling or is_stalled
             if integrals and is_sampling:
                 growth = integrals.work_of(tiling.effort + 1) / integrals.work_of(tiling.effort)
                 if integrals.work * growth > _BUDGET:

@@ -36,7 +36,7 @@ _FREE_SPLITS, _MOST_SPLITS = 5, 70
 """A patch is halved so often whatever its burden, since a later prior may favour it, and so often at most."""
 _NEGLIGIBLE_BURDEN, _WALL_ERROR = 0.01, 0.03
 """A burden is negligible below this share of the wanted error. A patch in which L ends has at least this error."""
-_DEVIATIONS = 2
+_DEVIATIONS = 3
 """Sampling explains a misfit of so many times the standard deviation that it gives to the last terms."""
 _PROBE_SLACK, _PROBE_ROUNDS = 0.05, 40
 """How far log L at a probe may exceed the patches beyond their errors, and how often its patch is then halved."""
@@ -251,7 +251,7 @@ def _fitted(tile: _Tile, heights: Array, errors: Array, scatter: Array) -> _Fit:
     noises = np.array([_DEVIATIONS * np.linalg.norm(own, axis=2).sum(axis=1).max() for own in replicates])
     # But deep nodes, whose modes may not have been found, excuse nothing.
     usual = np.linalg.norm(scatter[heights > highest - BULK], axis=1).max()
-    excess = np.maximum(np.array(misfits) - np.minimum(noises, usual), 0)
+    excess = np.maximum(np.array(misfits) - np.minimum(noises, _DEVIATIONS * usual), 0)
     misfit, ceiling = float(sum(misfits)), _ceiling(_FINER @ heights @ _FINER.T)
     noise = misfit - excess.sum() + 1e-14 * np.abs(heights).max() + errors[summit]
     return _Fit(heights, scatter, highest, ceiling, misfit, excess.sum() + node_error, noise, int(np.argmax(excess)))

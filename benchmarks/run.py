@@ -1,6 +1,6 @@
 """Times every feature, and the peers beside it. Prints the tables of docs/performance.md.
 
-python benchmarks/run.py [--data FOLDER] [--root PYTHON] [--fresh SEED] [SECTION...]
+python benchmarks/run.py [--data FOLDER] [--root PYTHON] [--pyhf PYTHON] [--fresh SEED] [SECTION...]
 """
 
 import argparse
@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from frequentist import frequentist
 from harness import measure, process, roostats, seconds_to, short, table
 from inputs import model_named, two_nuisances
 from spectra import spectra
@@ -215,7 +216,7 @@ def wild(options):
     print(f"\nRefused: {found.count(None)}")
 
 
-NEED_DATA = (cards, shapes, workspaces, studies, errors, agreement)
+NEED_DATA = (frequentist, cards, shapes, workspaces, studies, errors, agreement)
 SECTIONS = {
     own.__name__: own
     for own in (
@@ -224,6 +225,7 @@ SECTIONS = {
         workspaces,
         generated,
         spectra,
+        frequentist,
         one_channel,
         scaling,
         studies,
@@ -239,6 +241,7 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default all")
     parser.add_argument("--data", type=Path, default=os.environ.get("BAYESLIMITS_DATA"), help="the published inputs")
     parser.add_argument("--root", help="a Python that can import ROOT")
+    parser.add_argument("--pyhf", help="a Python that can import pyhf, JAX and iminuit")
     parser.add_argument("--fresh", type=int, default=secrets.randbelow(10_000), help="the generated inputs' seed")
     given = parser.parse_args()
     for section in (SECTIONS[name] for name in given.sections or SECTIONS):

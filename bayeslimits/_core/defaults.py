@@ -21,3 +21,5 @@ METHODS = (
     "asymptotic-cls",
 )
 """Plain names, so that --help imports nothing heavy. A test holds them to the table in `classical.methods`."""
+SCAN_METHODS = ("bayes", "asymptotic-cls")
+"""The methods that have expected limits as well as an observed one."""

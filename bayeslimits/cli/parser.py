@@ -4,7 +4,7 @@ import re
 from argparse import Action, ArgumentParser, Namespace
 from typing import Any, NoReturn
 
-from bayeslimits._core.defaults import DEFAULT_SEED, ENGINES, METHODS, SHAPES
+from bayeslimits._core.defaults import DEFAULT_SEED, ENGINES, METHODS, SCAN_METHODS, SHAPES
 from bayeslimits.cli.streams import write_output
 from bayeslimits.errors import InputError
 
@@ -228,6 +228,8 @@ def _workers(parser: ArgumentParser) -> None:
 def _scan(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="several inputs, or one with a scan, a --patchset or several masses")
+    help_ = "bayes (default), asymptotic-cls, or all for both; may be repeated"
+    add("--method", action="append", choices=[*SCAN_METHODS, "all"], metavar="M", help=help_)
     add("--threshold", metavar="X", default="1", help="a point is excluded where its limit rules this out (default 1)")
     add("--toys", type=int, metavar="N", help="toys for each point (default: an exact sum where possible, else 1000)")
     add("--asimov", action="store_true", help="quick expected limits, from the Asimov data set")

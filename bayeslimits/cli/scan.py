@@ -25,6 +25,7 @@ def scan(options: Namespace) -> int:
         ends = range_of(options) if options.range else None
     result = studies.scan(
         points,
+        method=options.method or "bayes",
         prior=_prior(options, points),
         level=_single(options, "cl"),
         parameter_range=ends,

@@ -55,6 +55,8 @@ class Folding:
         Whether a mean may jump as a nuisance moves. A fixed rule of quadrature would then understate its error.
     creases : bool
         Whether a yield may meet a floor. The density has a crease there, and a mode often lies right on it.
+    signed : frozenset of str
+        The nuisances that are known to be able to change a yield's sign.
     """
 
     smooth: frozenset[str] = frozenset()
@@ -63,6 +65,7 @@ class Folding:
     changes_sign: bool = False
     jumps: bool = False
     creases: bool = False
+    signed: frozenset[str] = frozenset()
 
     @property
     def has_wild(self) -> bool:

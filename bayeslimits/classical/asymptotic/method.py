@@ -19,7 +19,7 @@ from bayeslimits.errors import IntegrationError, NoAnswerError, NotApplicableErr
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.toys.generate import Toys
 from bayeslimits.models.base import Measurement, Model
-from bayeslimits.models.constraints import Gamma
+from bayeslimits.models.constraints import Gamma, Normal
 from bayeslimits.parallel.threads import one_blas_thread
 
 _FEW_EVENTS = 10.0
@@ -56,7 +56,10 @@ class AsymptoticCLs(Method):
                 f"needs a signal that grows with {parameter.name}, and this one fades; state the model in terms of a "
                 "rate or a strength"
             )
-        if model.parameter_constraint is not None:
+        # The parameter's own measurement is no input of the graph, so it cannot be moved for the Asimov data.
+        if (own := model.parameter_constraint) and not (
+            isinstance(own, Normal) and own.mean == parameter.insensitive_value
+        ):
             raise NotApplicableError(
                 f"needs a value of {parameter.name} that means no signal, and this is a constrained nuisance; "
                 "likelihood-ratio gives an interval for it"
@@ -120,8 +123,8 @@ class AsymptoticCLs(Method):
             events = _events_that_count(density, medians[np.isfinite(medians)].max(), found.nuisances)
             if events < _FEW_EVENTS:
                 yield (
-                    f"{self.name} rests on about {events:.1f} expected events, which are TOO FEW for its formulas, so "
-                    "the limit may be too low and the significance is rough; check it with `bayeslimits coverage`"
+                    f"{self.name} rests on under {_FEW_EVENTS:g} expected events, which are TOO FEW for its formulas, "
+                    "so the limit may be too low and the significance is rough; check it with `bayeslimits coverage`"
                 )
         elif not model.bins and model.may_have_few_events:
             yield f"{self.name} may be too low where few events are expected; check it with a study of its coverage"

@@ -29,7 +29,7 @@ _BARRIER_WEIGHTS = (1e-1, 3e-3, 1e-4, 1e-5)
 """A maximum on a wall is approached behind ever weaker barriers. Each wall then costs the last of these in height."""
 _ROUGH_AIM = 1e-2
 """A search for other maxima needs only to tell whether each is higher than the known one."""
-_APART = 0.5
+_APART = 0.25
 """It gives up on a climb that comes this near to the known maximum, in standard deviations."""
 _NEARLY_THERE, _UNFORESEEN = 0.3, 10.0
 """It also gives up on one that expects to gain less than the first, if even that times the second would not suffice."""

@@ -4,6 +4,7 @@ Each nuisance along which a mean can turn round is tried across the turn, with t
 from wide priors look for maxima that no single nuisance leads to.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -12,14 +13,14 @@ from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import DEFAULT_SEED
 from bayeslimits.inference.modes.folds import Folds, nuisance_folds
 from bayeslimits.inference.profiling.landscape import Landscape
-from bayeslimits.models.base import Model
-from bayeslimits.models.constraints import Free
 
 _UNDECIDED, _EITHER_SIDE, _FAR_SIDE = 0.2, 1.0, 1.6
 """In prior widths. A nuisance within the first of its centre is tried on both sides. Any other is mirrored, and is
 also tried further out on that side, since its two variations may differ much in size."""
-_DRAWS, _DRAWS_IF_WILD, _SPREADS = 6, 36, (1.0, 1.5, 2.5)
-"""The draws for each search, and their spreads in prior widths. These are empirical choices."""
+_DRAWS, _DRAWS_OF_ALL, _SPREADS = 6, 36, (1.0, 1.5, 2.5)
+"""The draws for each search, those if every nuisance is drawn, and their spreads in prior widths: empirical choices."""
+_PAST_ZERO = 2.5
+"""A nuisance that can change a yield's sign is tried so many prior widths out, where another may magnify that yield."""
 _FEW = 12
 """Among more nuisances than this, only those that can fold the likelihood are drawn. The rest would climb back."""
 _MOST_ON_A_LINE = 48
@@ -34,15 +35,20 @@ class Starts:
     def __init__(self, landscape: Landscape, values: Array, home: Array) -> None:
         self._landscape, self._values, self._home = landscape, values, home
         density, folding = landscape.density, landscape.density.model.folding
-        self._turning = np.array([i for i, name in enumerate(density.names) if name in folding.smooth], dtype=int)
+        self._turning, self._signed = (
+            np.flatnonzero([name in own for name in density.names])
+            for own in (folding.smooth, folding.signed - folding.smooth)
+        )
         may_fold = folding.smooth or folding.has_wild or folding.changes_sign or folding.creases
-        number = _DRAWS_IF_WILD if folding.has_wild else _DRAWS if may_fold or landscape.sets == 1 else 0
+        draws_all = density.size <= _FEW or folding.has_wild
+        number = (_DRAWS_OF_ALL if draws_all else _DRAWS) if may_fold else _DRAWS * (landscape.sets == 1)
         halves = np.random.default_rng(DEFAULT_SEED).standard_normal((density.size, number // 2))
         halves *= np.resize(_SPREADS, number // 2)
         self._draws = self._natural(np.hstack([halves, -halves]))
-        is_drawn = np.isin(np.arange(density.size), self._turning) | (density.size <= _FEW or folding.has_wild)
-        self._is_drawn = is_drawn | np.isin(density.names, _free_in_sign(density.model))
+        self._is_drawn = np.isin(np.arange(density.size), np.append(self._turning, self._signed)) | draws_all
         self._draws = self._draws[: number * self._is_drawn.any()]
+        flat = {name for name, own in density.model.constraints.items() if own.family == "flat"}
+        self._is_flat = np.array([name in flat for name in density.names], dtype=bool)
         self._centre, above, below = self._natural(np.tile([0.0, 1.0, -1.0], (density.size, 1)))
         self._width = (above - below) / 2
 
@@ -52,7 +58,7 @@ class Starts:
     @property
     def count(self) -> int:
         """About how many starts each search has."""
-        return len(self._draws) + 2 * len(self._turning)
+        return len(self._draws) + 2 * (len(self._turning) + len(self._signed))
 
     @cached_property
     def _folds(self) -> Folds:
@@ -63,19 +69,29 @@ class Starts:
 
     def around(self, owners: Array, values: Array, homes: Array) -> tuple[Array, Array]:
         """The starts in the nuisances' own units, with the number of the home to which each belongs."""
-        every = np.arange(len(homes))
         drawn = np.where(self._is_drawn, self._draws, homes[:, None]).reshape(-1, homes.shape[1])
-        parts = [(np.repeat(every, len(self._draws)), drawn)]
-        pulls = ((homes - self._centre) / self._width)[:, self._turning]
-        is_central = np.abs(pulls) < _UNDECIDED
-        sides = (
-            np.where(is_central, _EITHER_SIDE, -pulls),
-            -np.where(is_central, _EITHER_SIDE, np.sign(pulls) * _FAR_SIDE),
-        )
-        numbers, which = np.repeat(every, len(self._turning)), np.tile(self._turning, len(homes))
-        parts += [_moved(homes, numbers, which, self._centre[which] + self._width[which] * x.ravel()) for x in sides]
+        parts = [(np.arange(len(homes)).repeat(len(self._draws)), drawn), *self._across_turns(homes)]
+        # A factor that has gone to zero would hide the yield whose sign is changed.
+        raised = np.where(self._is_flat, np.maximum(homes, self._centre), homes)
+        parts += [self._each_at(raised, self._signed, pull) for pull in (-_PAST_ZERO, _PAST_ZERO)]
         parts += [self._along_fold(owners, values, homes, index) for index in self._folds]
         return np.concatenate([own for own, _ in parts]), np.vstack([starts for _, starts in parts])
+
+    def _across_turns(self, homes: Array) -> Iterator[tuple[Array, Array]]:
+        turning = self._turning
+        pulls = ((homes - self._centre) / self._width)[:, turning]
+        is_central = np.abs(pulls) < _UNDECIDED
+        yield self._each_at(homes, turning, np.where(is_central, _EITHER_SIDE, -pulls).ravel())
+        yield self._each_at(homes, turning, -np.where(is_central, _EITHER_SIDE, np.sign(pulls) * _FAR_SIDE).ravel())
+        if len(turning) > 1:
+            mirrored = homes.copy()
+            mirrored[:, turning] = (2 * self._centre - homes)[:, turning]
+            yield np.arange(len(homes)), mirrored
+
+    def _each_at(self, homes: Array, chosen: Array, pulls: Array | float) -> tuple[Array, Array]:
+        """Each home with one of the chosen nuisances after another moved to a pull."""
+        numbers, which = np.arange(len(homes)).repeat(len(chosen)), np.tile(chosen, len(homes))
+        return _moved(homes, numbers, which, self._centre[which] + self._width[which] * pulls)
 
     def _along_fold(self, owners: Array, values: Array, homes: Array, index: int) -> tuple[Array, Array]:
         """The peaks of the likelihood along one nuisance, and its highest point between each two turns."""
@@ -94,11 +110,6 @@ class Starts:
         best = np.argsort(-scores, axis=1)[:, :_MOST_ON_A_LINE]
         numbers, ranks = np.nonzero(np.isfinite(np.take_along_axis(scores, best, axis=1)))
         return _moved(homes, numbers, index, places[best[numbers, ranks]])
-
-
-def _free_in_sign(model: Model) -> list[str]:
-    """The factors that may take either sign, two of which give the same product in two ways."""
-    return [name for name, own in model.constraints.items() if isinstance(own, Free) and own.lower < 0]
 
 
 def _moved(homes: Array, numbers: Array, which: Array | int, places: Array) -> tuple[Array, Array]:

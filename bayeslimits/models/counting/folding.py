@@ -37,7 +37,7 @@ def folding_of(model: CountingData) -> Folding:
     wild, pulls = _formulas(model, lowest)
     turning: set[str] = set()
     lopsided: set[str] = set()
-    changes_sign = any(_may_change_sign(model, effect, lowest, pulls) for effect in model.effects)
+    signing = [effect for effect in model.effects if _may_change_sign(model, effect, lowest, pulls)]
     # For each nuisance, the bins in which it lowers a yield and those in which it raises one.
     directions: dict[str, tuple[list[Array], list[Array]]] = defaultdict(lambda: ([], []))
     for effect in model.effects:
@@ -63,7 +63,8 @@ def folding_of(model: CountingData) -> Folding:
             turning.add(name)
     smooth, turns, any_shape = (frozenset(own & floating.keys()) for own in (turning | lopsided, turning, wild))
     jumps = bool(switching_names(model) & floating.keys())
-    return Folding(smooth, turns, any_shape, changes_sign, jumps, _may_meet_a_floor(model))
+    signed = frozenset(floating.keys() & {effect.source for effect in signing if isinstance(effect, Shift | Scale)})
+    return Folding(smooth, turns, any_shape, bool(signing), jumps, _may_meet_a_floor(model), signed)
 
 
 def _may_meet_a_floor(model: CountingData) -> bool:

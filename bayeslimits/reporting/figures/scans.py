@@ -12,7 +12,7 @@ from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.reporting.figures.axes import Entries, add_legend, padded, quantity_axis, title_axis
 from bayeslimits.reporting.figures.comparisons import band_entries
 from bayeslimits.reporting.figures.lettering import literal, shortened, unit_text
-from bayeslimits.reporting.figures.style import GREY, INNER_BAND, OUTER_BAND, RED, canvas
+from bayeslimits.reporting.figures.style import BLUE, GREY, INNER_BAND, OUTER_BAND, RED, canvas
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.rounding import level_text
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO
@@ -28,6 +28,10 @@ _CONTOURS: dict[Any, tuple[str, dict[str, Any]]] = {
     "expected": ("Median expected", {"color": "black", "linewidth": 1.5, "linestyle": "--"}),
     -1: ("Expected ±1σ", {"color": "black", "linewidth": 1, "linestyle": ":"}),
     1: ("Expected ±1σ", {"color": "black", "linewidth": 1, "linestyle": ":"}),
+}
+_BESIDE: dict[Any, tuple[str, dict[str, Any]]] = {
+    "observed": ("Observed CLs", {"color": BLUE, "linewidth": 1.3}),
+    "expected": ("Median expected CLs", {"color": BLUE, "linewidth": 1.3, "linestyle": "-."}),
 }
 
 
@@ -51,7 +55,8 @@ def plot_scan(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
     is_line = len(scan.dimensions) == 1
     places = scan.coordinate(scan.dimensions[0]) if is_line else np.arange(len(scan.points), dtype=float)
     observed, bands = scan.limits(), np.array([scan.limits(sigma) for sigma in range(-2, 3)])
-    figures = _require_finite(np.append(observed, bands))
+    beside = {line: scan.beside.limits(line) for line in _BESIDE} if scan.beside else {}
+    figures = _require_finite(np.concatenate([observed, *bands, *beside.values()]))
     with canvas(ax, look) as ax:
         entries: Entries = []
         if np.isfinite(observed).any():
@@ -59,6 +64,11 @@ def plot_scan(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
             entries.append((ax.plot(places, observed, marker="o", color="black", zorder=4, **style)[0], "Observed"))
         if np.isfinite(bands).any():
             entries += _draw_bands(ax, places, bands, is_line)
+        for line, limits in beside.items():
+            if np.isfinite(limits).any():
+                name, own = _BESIDE[line]
+                own = own if is_line else own | {"linestyle": "none", "marker": "s" if line == "observed" else "_"}
+                entries.append((ax.plot(places, limits, zorder=5, **own)[0], name))
         if scan.tests_threshold and figures.min() / _FAR_THRESHOLD < scan.threshold < figures.max() * _FAR_THRESHOLD:
             figures = np.append(figures, scan.threshold)
             entries.append((ax.axhline(scan.threshold, color=RED, linewidth=1.2), f"Threshold {scan.threshold:g}"))
@@ -121,9 +131,10 @@ def plot_exclusion(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
     excluded = np.array([exclusion is not None and point.name in exclusion.points for point in scan.points])
     with canvas(ax, look, (4.6, 3.6)) as ax:
         entries = {}
-        for key, (name, style) in _CONTOURS.items():
-            for contour in found.contours if (found := scan.excluded(key)) else ():
-                (entries[name],) = ax.plot(*np.transpose(contour.vertices), **style)
+        for own, styles in ((scan, _CONTOURS), (scan.beside, _BESIDE)):
+            for key, (name, style) in styles.items():
+                for contour in found.contours if own and (found := own.excluded(key)) else ():
+                    (entries[name],) = ax.plot(*np.transpose(contour.vertices), **style)
         for name, marker, chosen in (("Excluded", "s", excluded), ("Not excluded", "o", ~excluded & ~np.isnan(limits))):
             if chosen.any():
                 colours = {"c": limits[chosen], "norm": norm, "cmap": "cividis", "edgecolors": "black"}
@@ -184,6 +195,8 @@ def _limit_words(scan: Scan) -> str:
 
 
 def _conditions(scan: Scan) -> str:
+    if scan.method != "bayes":
+        return f"{level_text(scan.level)} asymptotic CLs"
     return f"{level_text(scan.level)} credible, prior {shortened(scan.prior)}"
 
 

@@ -1,7 +1,9 @@
 """The sections that need a study of their own, and how much of each a report affords by default."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, spa
 from bayeslimits.reporting.text.quoting import INTERVAL_WORDS, is_one_sided, is_search
 from bayeslimits.reporting.text.rounding import level_text, significant
 from bayeslimits.reporting.views import View, view_of
+from bayeslimits.reporting.views.asymptotic import asymptotic_tables
 from bayeslimits.reporting.views.coverage import quoted_percent
 from bayeslimits.reporting.views.expected import FORM_WORDS, limit_text
 from bayeslimits.reporting.views.impacts import without_figure
@@ -94,7 +97,8 @@ def classical(request: Request) -> Content:
         "experiments. A credible interval holds it with a stated probability, given these data and the prior."
     )
     remarks = dict.fromkeys(f"{note}." for row in rows for note in row.notes)
-    return Content((paragraph,), drawn, (classical_table(request.likelihood, rows),), (*remarks, *notes))
+    tables = classical_table(request.likelihood, rows), *asymptotic_tables(model.parameter, rows)
+    return Content((paragraph,), drawn, tables, (*remarks, *notes))
 
 
 def _belt(request: Request) -> Illustration:
@@ -125,7 +129,8 @@ def coverage(request: Request) -> Content:
         raise TooCostly("each of its thousands of toys takes a full fit")
     toys = _FITTED_TOYS if takes_fits else _FULL_TOYS if is_full else _INDICATIVE_TOYS
     interval = likelihood.parameter.limit_side if is_search(likelihood) else "central"
-    study = validation.coverage(
+    covered = partial(
+        validation.coverage,
         model,
         _true_values(request),
         interval=interval,
@@ -135,6 +140,11 @@ def coverage(request: Request) -> Content:
         workers=None if is_full else 1,
         progress=request.progress if is_full else None,
     )
+    study, others = covered(), []
+    # Without bins, each toy of asymptotic CLs is a fit of its own.
+    if interval == "upper" and (is_full or model.bins or not has_toys):
+        with suppress(NotApplicableError, NoAnswerError):
+            others.append(covered(method="asymptotic-cls"))
     how: Prose = "computed without toys"
     if study.toys:
         error = Number(significant(100 * study.error.max(), 2, "up") + "%", "CoverageError")
@@ -146,7 +156,8 @@ def coverage(request: Request) -> Content:
         (f"Over the true values that were tried, this one {verdict}: its least coverage is ", least, ", ", how, "."),
     )
     caption = f"Coverage of the {level_text(study.level)} credible {INTERVAL_WORDS[interval]} against the true value."
-    return _content(request, view_of(study), paragraph, caption)
+    caption += " That of the asymptotic CLs limit is drawn beside it." * len(others)
+    return _content(request, view_of([study, *others]), paragraph, caption)
 
 
 def _true_values(request: Request) -> Array:

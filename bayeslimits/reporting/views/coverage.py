@@ -82,5 +82,10 @@ def _table(result: Coverage, *, quoted: bool) -> Table:
         if result.without_interval.max() > _SHOWN_SHARE:
             columns["No interval"] = [*map(_percent, result.without_interval)]
     caption = f"Coverage of the {level_text(result.level)} {INTERVAL_WORDS[result.interval]} for "
-    rows = [*map(numbers, *columns.values())]
-    return Table("coverage", (caption, titled(result.parameter), "."), tuple(columns), rows)
+    rows, is_cls = [*map(numbers, *columns.values())], result.method == "asymptotic-cls"
+    return Table(
+        "coverage" + "-cls" * is_cls,
+        (caption, titled(result.parameter), ", by asymptotic CLs" * is_cls, "."),
+        tuple(columns),
+        rows,
+    )

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,35 +44,40 @@ class ScanView(View[Scan]):
         ]
 
     def tables(self) -> list[Table]:
-        return [_table(self.result, quoted=True)]
+        return [_table(own, quoted=True) for own in _both(self.result)]
 
     def findings(self) -> Facts:
-        return [*(("FAILED", f"{point.name}: {point.reason}") for point in self.result.failed), *_legend(self.result)]
+        return _findings(self.result)
+
+    def notes(self) -> Sequence[str]:
+        return list(dict.fromkeys(note for own in _both(self.result) for note in own.notes))
 
     def details(self) -> Iterator[Block]:
-        scan = self.result
-        yield Heading(f"{_limit_words(scan)}{named(scan.parameter)}, prior {scan.prior}")
-        yield from (_table(scan, quoted=False), "", self.findings(), *_exclusion_details(scan))
+        for scan in _both(self.result):
+            yield Heading(f"{_limit_words(scan)}{named(scan.parameter)}{_prior_words(scan)}")
+            yield from (_table(scan, quoted=False), "", _findings(scan), *_exclusion_details(scan))
 
     def json(self) -> dict[str, Any]:
         scan = self.result
+        absent = ["significance"] * (scan.method == "bayes")
         return {
             "parameter": scan.parameter.name,
             "unit": scan.parameter.unit,
             "side": scan.parameter.limit_side,
-            "method": "bayes",
-            "prior": scan.prior,
+            "method": scan.method,
+            "prior": scan.prior or None,
             "cl": scan.level,
             **{name: getattr(scan, name) for name in ("title", "threshold", "blind", "seed", "notes")},
             "axes": [{"name": axis, "unit": unit} for axis, unit in zip(scan.axes, scan.units, strict=True)],
             "dimensions": scan.dimensions,
             "log_axes": scan.log_axes,
             "results": [
-                {"name": point.name, "at": dict(zip(scan.axes, point.at, strict=True))} | plain(point, "at", "curve")
+                {"name": point.name, "at": dict(zip(scan.axes, point.at, strict=True))}
+                | plain(point, "at", "curve", *absent)
                 for point in scan.points
             ],
             "excluded": {"observed": scan.excluded(), "expected": [scan.excluded(sigma) for sigma in SIGMAS]},
-        }
+        } | ({"beside": ScanView(scan.beside).json()} if scan.beside else {})
 
     def figure(self, look: Look) -> Any:
         from bayeslimits.reporting.figures.scans import plot_exclusion, plot_scan
@@ -79,8 +85,22 @@ class ScanView(View[Scan]):
         return (plot_exclusion if len(self.result.dimensions) == 2 else plot_scan)(self.result, look=look)
 
 
+def _both(scan: Scan) -> list[Scan]:
+    """The scan, and any that stands beside it, each on its own."""
+    return [replace(scan, beside=None), scan.beside] if scan.beside else [scan]
+
+
+def _findings(scan: Scan) -> Facts:
+    return [*(("FAILED", f"{point.name}: {point.reason}") for point in scan.failed), *_legend(scan)]
+
+
+def _prior_words(scan: Scan) -> str:
+    return f", prior {scan.prior}" if scan.prior else ""
+
+
 def _limit_words(scan: Scan) -> str:
-    return f"{level_text(scan.level)} credible {scan.parameter.limit_side} limits on "
+    kind = "credible" if scan.method == "bayes" else "asymptotic CLs"
+    return f"{level_text(scan.level)} {kind} {scan.parameter.limit_side} limits on "
 
 
 def _table(scan: Scan, *, quoted: bool) -> Table:
@@ -92,17 +112,17 @@ def _table(scan: Scan, *, quoted: bool) -> Table:
     for axis, unit in axes:
         columns.append((f"{axis} [{unit}]" if unit else axis, [Number(f"{x:.15g}") for x in scan.coordinate(axis)]))
     figures = zip(*(_figures(scan, point, quoted) for point in scan.points), strict=True)
-    for title, texts in zip(("Observed", *_BANDS, "Bound"), figures, strict=True):
+    for title, texts in zip(("Observed", *_BANDS, "Bound", "Significance"), figures, strict=True):
         columns += [(title, numbers(*texts))] * (set(texts) != {MISSING})
     if scan.failed:
         columns.append(("Status", [Number(point.status.upper() * (point.status != "ok")) for point in scan.points]))
     header, cells = zip(*columns, strict=True)
-    caption = _limit_words(scan), titled(scan.parameter), f", prior {scan.prior}."
-    return Table("scan", caption, header, list(zip(*cells, strict=True)))
+    caption = _limit_words(scan), titled(scan.parameter), f"{_prior_words(scan)}."
+    return Table("scan" if scan.method == "bayes" else "scan-cls", caption, header, list(zip(*cells, strict=True)))
 
 
 def _figures(scan: Scan, point: ScanPoint, quoted: bool) -> list[str]:
-    """The observed limit, the five expected ones and the sensitivity bound."""
+    """The observed limit, the five expected ones, the sensitivity bound and the significance."""
     side, bound, blank = scan.parameter.limit_side, point.sensitivity_bound, [None] * len(_BANDS)
 
     def brief(value: float, digits: int) -> str:
@@ -115,7 +135,11 @@ def _figures(scan: Scan, point: ScanPoint, quoted: bool) -> list[str]:
         return digits.number(value, side, error) if math.isfinite(error) else brief(value, 1)
 
     bands = map(limit, point.expected or blank, point.expected_error or blank)
-    return [limit(point.observed, point.observed_error), *bands, MISSING if bound is None else brief(bound, 2)]
+    others = (
+        MISSING if bound is None else brief(bound, 2),
+        MISSING if point.significance is None else f"{point.significance:.2f}",
+    )
+    return [limit(point.observed, point.observed_error), *bands, *others]
 
 
 def _legend(scan: Scan) -> Iterator[tuple[str, str]]:

@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 _NUMBERS = ("observed", "observed_error", "sensitivity_bound")
 _BANDS = ("expected", "expected_error")
 _WORDS = ("status", "reason", "form", "engine")
-_TAKEN = {*_NUMBERS, *_BANDS, *_WORDS, "point", "sigma", "value", "r"}
+_TAKEN = {*_NUMBERS, *_BANDS, *_WORDS, "point", "sigma", "value", "r", "significance"}
 
 
 def dataset(
@@ -28,6 +28,8 @@ def dataset(
 ) -> xr.Dataset:
     """The points' figures, and the R-function if there is one. `settings` become attributes."""
     variables: dict[str, Any] = {name: _numbers(points, name, parameter) for name in _NUMBERS}
+    if any(point.significance is not None for point in points):
+        variables["significance"] = "point", np.array([point.significance for point in points], dtype=float)
     for name in _BANDS:
         rows = [getattr(point, name) or [np.nan] * len(SIGMAS) for point in points]
         variables[name] = ("point", "sigma"), np.array(rows), _unit(parameter.unit)

@@ -13,6 +13,7 @@ from bayeslimits.models.base import Model
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.posterior import numerics_of
 from bayeslimits.studies.expected.limits import expected_limits
+from bayeslimits.studies.scans.cls_point import cls_limits
 from bayeslimits.studies.scans.point_limits import PointLimits, RCurve
 
 
@@ -53,6 +54,7 @@ class Settings:
     seed: int
     version: str
     assume: tuple[tuple[str, float], ...] = ()
+    method: str = "bayes"
 
 
 def limits_at(choices: Choices, settings: Settings, point: Point) -> PointLimits:
@@ -60,6 +62,13 @@ def limits_at(choices: Choices, settings: Settings, point: Point) -> PointLimits
     if (own := version("bayeslimits")) != settings.version:
         return crashed(f"its worker has bayeslimits {own}, not {settings.version}; install the same version")
     limits, model = PointLimits(), cache(partial(choices.model_at, point))
+    if settings.method != "bayes":
+        try:
+            return cls_limits(
+                model(), observed=settings.observed, expected=settings.expected, assume=dict(settings.assume)
+            )
+        except Exception as error:
+            return failure(error)
     for wanted, add in ((settings.expected, _with_expected), (settings.observed, _with_observed)):
         try:
             # Sums over several BLAS threads could differ in the last digit between this process and a worker.

@@ -73,6 +73,8 @@ class PointLimits:
     """Of the expected limits: exact, toys, ranked or asimov."""
     toys: int = 0
     sensitivity_bound: float | None = None
+    significance: float | None = None
+    """Of a discovery, which only asymptotic CLs gives."""
     engine: str = ""
     notes: tuple[str, ...] = ()
     curve: RCurve | None = field(default=None, repr=False)

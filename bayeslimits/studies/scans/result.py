@@ -60,6 +60,10 @@ class Scan:
         The models' title, if they share one.
     notes : tuple of str
         Conventions and warnings.
+    method : str
+        `bayes`, or `asymptotic-cls`, which has no prior and whose level is one of confidence.
+    beside : Scan or None
+        The asymptotic CLs limits at the same points, if both methods were asked for.
     """
 
     parameter: Parameter
@@ -74,6 +78,8 @@ class Scan:
     seed: int = 0
     title: str = ""
     notes: tuple[str, ...] = ()
+    method: str = "bayes"
+    beside: Scan | None = None
 
     def __post_init__(self) -> None:
         positive(self.threshold, "the threshold")
@@ -81,7 +87,8 @@ class Scan:
     @property
     def failed(self) -> tuple[ScanPoint, ...]:
         """The points that lack some limit. Each has a `reason`."""
-        return tuple(point for point in self.points if point.status != "ok")
+        own = tuple(point for point in self.points if point.status != "ok")
+        return own + (self.beside.failed if self.beside else ())
 
     @cached_property
     def dimensions(self) -> tuple[str, ...]:
@@ -212,14 +219,17 @@ class Scan:
         Returns
         -------
         xarray.Dataset
-            Every figure along the dimension `point`, with the expected limits also along `sigma`.
+            Every figure along the dimension `point`, with the expected limits also along `sigma`. The names of
+            the figures of `beside` start with `cls_`.
         """
         from bayeslimits.studies.scans.dataset import dataset
 
-        attrs = {name: getattr(self, name) for name in ("title", "prior", "level", "threshold", "seed")}
+        attrs = {name: getattr(self, name) for name in ("title", "method", "prior", "level", "threshold", "seed")}
         attrs |= {"blind": int(self.blind), "notes": json.dumps(self.notes)}
         r = self.r_function() if self.has_r_function else None
-        return dataset(self.points, self.axes, self.units, self.parameter, r, attrs)
+        found = dataset(self.points, self.axes, self.units, self.parameter, r, attrs)
+        others = self.beside.to_dataset().drop_vars("sensitivity_bound").data_vars if self.beside else {}
+        return found.assign({f"cls_{name}": own for name, own in others.items()})
 
     def save(self, path: str | Path) -> None:
         """Write `to_dataset()` as a netCDF file, which `xarray.load_dataset` reads.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayeslimits._core import checks
-from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED, ENGINES
+from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED, ENGINES, SCAN_METHODS
 from bayeslimits._core.messages import require_known, some
 from bayeslimits.errors import InputError, NoAnswerError
 from bayeslimits.formats import Point
@@ -53,6 +53,7 @@ def scan(
     patch: FilePath | Sequence[FilePath] | None = None,
     mass: float | Sequence[float] | None = None,
     keywords: Mapping[str, str] | None = None,
+    method: str | Sequence[str] = "bayes",
     prior: Any = None,
     level: float | str | None = None,
     parameter_range: tuple[float, float] | None = None,
@@ -82,6 +83,8 @@ def scan(
         The names and units of a mapping's coordinates.
     patchset, poi, measurement, patch, mass, keywords
         As in `load_points`.
+    method : str or sequence of str
+        `bayes`, `asymptotic-cls`, or both. With both, the CLs limits are in `Scan.beside`.
     prior : str or Prior, optional
         The default is the models' first.
     level : float or str, optional
@@ -119,6 +122,9 @@ def scan(
     """
     if not expected and (blind or asimov or assume or toys is not None):
         raise InputError("blind, toys, asimov and assume are for expected limits, which were turned off")
+    methods = _methods(method)
+    if "bayes" not in methods and (prior is not None or toys is not None or (assume and not blind)):
+        raise InputError("a prior, toys and assumed factors apply only to the method bayes, which was not asked for")
     require_known("engine", engine, ENGINES)
     check_workers(workers)
     check_toys(toys)
@@ -131,9 +137,19 @@ def scan(
         choices = replace(choices, hidden=_signal_regions(listed))
     assumed = tuple((assume or {}).items())
     settings = Settings(not blind, expected, toys, asimov, engine, rtol, seed, version("bayeslimits"), assumed)
-    run = _Run(listed, choices, settings, progress or (lambda _: None))
-    run.compute(None if store is None else Store(store), workers)
-    return run.result(threshold)
+    results = []
+    for name in methods:
+        run = _Run(listed, choices, replace(settings, method=name), progress or (lambda _: None))
+        run.compute(None if store is None else Store(store), workers)
+        results.append(run.result(threshold))
+    return replace(results[0], beside=results[1]) if results[1:] else results[0]
+
+
+def _methods(asked: str | Sequence[str]) -> list[str]:
+    """In the order of `SCAN_METHODS`."""
+    for name in (names := checks.listed(asked) or [""]):
+        require_known("method for a scan", name, [*SCAN_METHODS, "all"])
+    return [name for name in SCAN_METHODS if name in names or "all" in names]
 
 
 def _range(ends: Any) -> tuple[float, float] | None:
@@ -167,6 +183,7 @@ class _Run:
         model = self._choices.model_at(point)
         parameter, prior = model.parameter, model.prior()
         support = max(parameter.lower, prior.support[0]), min(parameter.upper, prior.support[1])
+        support = support if self._settings.method == "bayes" else (parameter.lower, parameter.upper)
         key = key_of(model, self._settings)
         return _Outline(parameter, prior.name, model.levels[0], support, model.title, model.notes, key)
 
@@ -222,18 +239,20 @@ class _Run:
             raise error(f"no point has a limit; at {points[0].name}: {points[0].reason}")
         outlines = list(self._outlines.values())
         first, titles = outlines[0], {outline.title for outline in outlines}
+        is_credible = self._settings.method == "bayes"
         result = Scan(
             first.parameter,
             tuple(dict(self._points[0].coordinates)),
             self._points[0].units,
             points,
-            first.prior,
+            first.prior if is_credible else "",
             first.level,
             float(threshold),
             (max(outline.support[0] for outline in outlines), min(outline.support[1] for outline in outlines)),
             not self._settings.observed,
             self._settings.seed,
             first.title if len(titles) == 1 else "",
+            method=self._settings.method,
         )
         return replace(result, notes=(*self._notes(), *_weak_exclusions(result)))
 

@@ -16,7 +16,7 @@ from bayeslimits.models.serialise import encode, is_built_in
 from bayeslimits.studies.scans.point import Settings
 from bayeslimits.studies.scans.point_limits import PointLimits, RCurve
 
-_COMPUTING_PARTS = ("models", "priors", "results", "inference", "studies")
+_COMPUTING_PARTS = ("models", "priors", "results", "inference", "classical", "studies")
 
 
 def key_of(model: Model, settings: Settings) -> str | None:

@@ -17,6 +17,7 @@ from bayeslimits._core.atomic_write import replacing
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import BayesLimitsError, InputError, NotApplicableError
 from bayeslimits.priors import LogDensity, Prior
+from bayeslimits.priors.objective import Estimated, error_of
 from bayeslimits.results.curve.adaptive_fit import tabulated
 from bayeslimits.results.curve.piecewise import Curve, stepped_curve
 from bayeslimits.results.draws import Candidates
@@ -71,12 +72,13 @@ def add_information(tree: xr.DataTree, likelihood: Likelihood, landmarks: tuple[
             function = likelihood.log_information(marginal=marginal)
         except BayesLimitsError:
             continue
-        tree[group + suffix] = curve_dataset(tabulated(function, likelihood.span, landmarks))
+        tree[group + suffix] = curve_dataset(tabulated(function, likelihood.span, landmarks), error=error_of(function))
 
 
-def read_information(tree: xr.DataTree, suffix: str = "") -> dict[bool, Curve]:
+def read_information(tree: xr.DataTree, suffix: str = "") -> dict[bool, Estimated]:
     groups = {marginal: group + suffix for marginal, group in _INFORMATION.items()}
-    return {marginal: read_curve(tree[group]) for marginal, group in groups.items() if group in tree}
+    found = {marginal: tree[group] for marginal, group in groups.items() if group in tree}
+    return {marginal: Estimated(read_curve(own), float(own.attrs.get("error", 0))) for marginal, own in found.items()}
 
 
 def curve_dataset(curve: Curve, **attrs: Any) -> xr.Dataset:
@@ -125,7 +127,7 @@ def read_prior(tree: xr.DataTree, text: str) -> str | Prior:
 
 @dataclass(frozen=True)
 class Stored(JointSource):
-    information: Mapping[bool, Curve]
+    information: Mapping[bool, Callable[[Array], Array]]
     tree: xr.DataTree
     name: str
 

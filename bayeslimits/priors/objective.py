@@ -152,6 +152,22 @@ class InverseSqrt(Power):
         super().__init__(-0.5, lower, upper)
 
 
+@dataclass(frozen=True, eq=False)
+class Estimated:
+    """The log of an information that comes from toys. `error` is that of the log-density of its prior."""
+
+    function: ArrayFunction
+    error: float
+
+    def __call__(self, values: Array) -> Array:
+        return self.function(values)
+
+
+def error_of(log_information: ArrayFunction | None) -> float:
+    """The error of an `Estimated` information, and zero for an exact one."""
+    return log_information.error if isinstance(log_information, Estimated) else 0.0
+
+
 @dataclass(frozen=True, repr=False)
 class Jeffreys(Prior):
     """The square root of the Fisher information, with the nuisances at their nominal values.
@@ -184,6 +200,11 @@ class Jeffreys(Prior):
                 f"the {self.name} prior depends on the model; take it from likelihood.posterior(...).prior"
             )
         return self.log_information(values) / 2
+
+    @property
+    def error(self) -> float:  # type: ignore[override]
+        """The error of the log-density, where the information comes from toys."""
+        return error_of(self.log_information)
 
     @property
     def name(self) -> str:

@@ -54,6 +54,8 @@ class FittedModel:
         density = self.laplace.density.full
         if marginal and density.size:
             return self._marginal_information
+        if density.model.forward and density.graph.statement.fisher is None:
+            return self._simulated_information
         model, nominal = density.model, density.nominal[:, None, None]
         if model.floating:
             nominal = nominal_values(model, density.names)[:, :, None]
@@ -72,6 +74,31 @@ class FittedModel:
                 "the parameter"
             )
         return log_information
+
+    @cached_property
+    def _simulated_information(self) -> Callable[[Array], Array]:
+        """For a user's model whose data have no formula for it. A nuisance with a flat prior takes its fitted value."""
+        from bayeslimits.inference.logdensity.user_model.information import simulated_information
+
+        laplace, coarse, model = self.laplace, self.laplace.coarse, self.laplace.density.model
+        forward, held = model.forward, dict[str, float]()
+        try:
+            forward.require_toys()
+            if model.parameter.integer:
+                raise NotApplicableError("an integer has no slope")
+            if forward.undrawable:
+                values = np.array([coarse.centre])
+                found = self.namer(values, laplace.mode_paths[0].at(values).z, np.random.default_rng(0))(np.arange(1))
+                for name in forward.undrawable:
+                    held |= zip(forward.names[name].flat, found[variable_name(name)].ravel().tolist(), strict=True)
+            points = coarse.points[coarse.drops < BULK]
+            first, last = max(points[0] - coarse.width, coarse.lower), min(points[-1] + coarse.width, coarse.upper)
+            return simulated_information(forward, (coarse.lower, coarse.upper), (first, last), tuple(held.items()))
+        except NotApplicableError as error:
+            raise NotApplicableError(
+                "the Fisher information is known only for Poisson, normal and binomial data without potentials on the "
+                f"parameter, and otherwise comes from toys, but {error}"
+            ) from None
 
     @cached_property
     def _marginal_information(self) -> Callable[[Array], Array]:

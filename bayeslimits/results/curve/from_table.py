@@ -14,6 +14,7 @@ from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits._core.defaults import DEFAULT_SEED
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.models.base import Model
+from bayeslimits.priors.objective import Estimated, error_of
 from bayeslimits.results.curve import chebyshev
 from bayeslimits.results.curve.adaptive_fit import continued
 from bayeslimits.results.curve.coarse_scan import CoarseScan, Span
@@ -41,7 +42,7 @@ class CurveOnly(JointSource):
                 "the jeffreys and reference priors need the model, and a table holds only its curve"
             )
         terms = [part.log_information(marginal=marginal) for part in self.parts]
-        return lambda values: np.logaddexp.reduce([term(values) for term in terms])
+        return Estimated(lambda values: np.logaddexp.reduce([own(values) for own in terms]), max(map(error_of, terms)))
 
     def candidates(self, posterior: Posterior, number: int, rng: np.random.Generator) -> None:
         return None

@@ -185,3 +185,20 @@ def test_a_likelihood_ratio_limit_from_few_events_is_warned_of():
     for model, is_warned in ((one_count(), True), (event_list(), True), (gaussian, False)):
         (row, *_) = bl.validation.classical(bl.from_pymc(model, "s"), "likelihood-ratio")
         assert any("small counts" in note for note in row.notes) == is_warned
+
+
+def test_the_jeffreys_prior_of_an_event_list_comes_from_toys(tmp_path):
+    x = np.linspace(0, 1, 1001)
+    peak = stats.norm.pdf(x, 0.5, 0.05)
+    likelihood = bl.fit(bl.from_pymc(event_list(), "s", simulate=draw_events))
+    grid = np.linspace(0, 40, 401)
+    logs = np.log(np.trapezoid(peak**2 / (grid[:, None] * peak + 6), x)) / 2
+    exact = likelihood.posterior(lambda s: np.interp(s, grid, logs))
+    limit, error = likelihood.posterior("jeffreys").limit(0.95)
+    assert limit == pytest.approx(exact.upper_limit(0.95), abs=3 * error)
+    assert error < 0.01 * limit
+    likelihood.save(tmp_path / "events.nc")
+    saved = bl.open_result(tmp_path / "events.nc").posterior("jeffreys")
+    assert saved.limit(0.95) == pytest.approx((limit, error), rel=0.01)
+    with pytest.raises(bl.NotApplicableError, match="simulate=function"):
+        bl.fit(event_list(), poi="s").posterior("jeffreys")

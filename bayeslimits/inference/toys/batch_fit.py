@@ -172,7 +172,12 @@ class Batch:
         self._nodes = _Nodes.of(self._panels(high, [low, self._laplace, high]))
 
     def _typical_of(self, model: Model, toys: Toys) -> Model:
-        return model.with_observed(np.median(toys.observed, axis=1).tolist())
+        typical = np.median(toys.observed, axis=1)
+        if model.forward:
+            # The medians of a user's data need not be possible together, as when they must add up to a total.
+            offsets = (toys.observed.T - typical) / (toys.observed.std(axis=1) + 1e-300)
+            typical = toys.observed[:, np.square(offsets).sum(axis=1).argmin()]
+        return model.with_observed(typical.tolist())
 
     def _inputs_of(self, toys: Toys, density: Density) -> dict[str, Array]:
         """The graph's inputs that differ between the toys, each with a trailing axis over them."""

@@ -202,3 +202,22 @@ def test_the_jeffreys_prior_of_an_event_list_comes_from_toys(tmp_path):
     assert saved.limit(0.95) == pytest.approx((limit, error), rel=0.01)
     with pytest.raises(bl.NotApplicableError, match="simulate=function"):
         bl.fit(event_list(), poi="s").posterior("jeffreys")
+
+
+def test_a_count_beside_its_events_needs_a_function():
+    events = np.array([0.1, 0.35, 0.52, 0.8, 0.9])
+    with pm.Model() as model:
+        s = pm.HalfFlat("s")
+        pm.Poisson("n", s + 6, observed=len(events))
+        shapes = [pm.Normal.dist(0.5, 0.05), pm.Uniform.dist(0, 1)]
+        pm.Mixture("x", pt.stack([s, 6]) / (s + 6), shapes, observed=events)
+    with pytest.raises(bl.NotApplicableError, match="'n' counts the entries of 'x'"):
+        bl.studies.expected_limits(model, poi="s", workers=1)
+
+    def with_count(truth, rng):
+        return (drawn := draw_events(truth, rng)) | {"n": len(drawn["x"])}
+
+    forms = bl.from_pymc(model, "s", simulate=with_count), bl.from_pymc(event_list(), "s", simulate=draw_events)
+    toys = (toys_of(form, 2.0, 1, True).model(form, 0) for form in forms)
+    first, second = (bl.fit(toy).posterior().upper_limit(0.9) for toy in toys)
+    assert first == pytest.approx(second, rel=1e-6)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from pytensor.tensor import basic, extra_ops, subtensor
+from pytensor.tensor import basic, subtensor
 from pytensor.tensor.shape import Reshape
 from pytensor.tensor.sort import ArgSortOp, SortOp
 
@@ -58,11 +58,6 @@ def rearrangement(op: Any, node: Any, values: list[Any], constant: list[bool]) -
         case kind if kind in _SORTS:
             axis = int(cores(1)[0] if len(values) > 1 else op.axis) % node.inputs[0].ndim
             return [Step(partial(_SORTS[kind], axis=axis, kind="stable"), [0], _LOOK_UP)]
-        case extra_ops.SearchsortedOp if len(values) == 2 and constant[0]:
-            return [Step(partial(np.searchsorted, values[0][:, 0, 0], side=op.side), [1], _LOOK_UP)]
-        case extra_ops.SearchsortedOp if len(values) == 2:
-            is_below = np.less if op.side == "left" else np.less_equal
-            return [Step(lambda table, x: is_below(table, x[..., None, :, :]).sum(axis=-3), [0, 1], len(values[0]))]
     return None
 
 
@@ -123,6 +118,9 @@ class _Places:
         return np.moveaxis(np.where(inside, flat, self._numbers.size), (end - 2, end - 1), (-2, -1))
 
     def take(self, array: Any, *indices: Any) -> Any:
+        if array.shape[1:] == (1, 1) and indices[0].size and 0 <= indices[0].min() <= indices[0].max() < len(array):
+            # A plain look-up in a fixed table is the usual case.
+            return array[:, 0, 0][indices[0]]
         flat = self._flat(indices)
         table = array.reshape(-1, *array.shape[-2:])
         if (flat == len(table)).any():

@@ -38,7 +38,7 @@ _CURE = (
 
 
 class Forward:
-    """Draws toys of `model`, as the columns that `ToyModel` describes. It never looks at the observed values.
+    """Draws toys of `model`, as the columns that `ToyModel` describes. They do not depend on the observed values.
 
     `held` gives true values by the names of single numbers, such as `b[2]`. The other nuisances are drawn from their
     priors or take their stated values.
@@ -132,11 +132,33 @@ class Forward:
             return
         if potentials := [repr(own.name) for own in self.likelihood_potentials]:
             raise NotApplicableError(f"PyMC cannot simulate a potential, and this has {some(potentials)}; {_CURE}")
+        for count, events in self._counted_lists:
+            raise NotApplicableError(
+                f"{count!r} counts the entries of {events!r}, but PyMC would keep their number fixed in toys; {_CURE}"
+            )
         values = [model.rvs_to_values[own] for own in model.observed_RVs]
         roots = [*model.basic_RVs, *model.potentials]
         lengths = [own for own in ancestors(roots) if own.owner and isinstance(own.owner.op, Shape | Shape_i)]
         for twice in set(model.data_vars) & set(ancestors(values)) & set(ancestors(roots, blockers=lengths)):
             raise NotApplicableError(f"the observed {twice.name!r} are also used elsewhere in the model; {_CURE}")
+
+    @cached_property
+    def _counted_lists(self) -> list[tuple[str, str]]:
+        """The Poisson counts and the lists of events that make an extended likelihood between them.
+
+        Such a list is real, depends on a nuisance or on the parameter, and is as long as the count or its sum.
+        """
+        model = self.model
+        counts = {own.name: data_of(model, own.name) for own in model.observed_RVs if poisson_mean(own) is not None}
+        # An array of normal values is a set of measurements, whose length may equal a count by chance.
+        lists = [
+            own
+            for own in model.observed_RVs
+            if own.ndim and own.dtype.startswith("float") and own.name not in counts and random_parents(own)
+            if distribution_of(own.owner.op) not in (pm.Normal, pm.MvNormal)
+        ]
+        pairs = ((name, seen, own) for name, seen in counts.items() for own in lists)
+        return [(name, own.name) for name, seen, own in pairs if self.shapes[own][0] in (seen.sum(), *seen.ravel())]
 
     def stated(self, value: float, held: Mapping[str, float]) -> dict[str, Array]:
         """Each nuisance's stated value: the mean or the peak of its prior, given its parents'."""

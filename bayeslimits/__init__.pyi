@@ -14,6 +14,7 @@ from .inference.fit import fit as fit
 from .inference.logdensity.user_model.reader import from_pymc as from_pymc
 from .models.base import Model as Model
 from .models.constraints import (
+    Free as Free,
     Gamma as Gamma,
     LogNormal as LogNormal,
     Normal as Normal,

@@ -14,7 +14,7 @@ PUBLIC_MODULES = ("bayeslimits", *(f"bayeslimits.{part}" for part in PARTS))
 
 def test_the_names_are_pinned():
     assert " ".join(bl.__all__) == (
-        "BayesLimitsError Channel Component Experiment Formula Gamma Gaussian ImproperPosteriorError InputError "
+        "BayesLimitsError Channel Component Experiment Formula Free Gamma Gaussian ImproperPosteriorError InputError "
         "IntegrationError Likelihood LogNormal Measurements Model NoAnswerError Normal Normalisation "
         "NotApplicableError Parameter Poisson Posterior Sideband Spectra Spectrum Summary Systematic Table Uniform "
         "Variable combine export_curve fit from_pymc load open_curve open_result priors reporting studies validation"

@@ -448,7 +448,15 @@ class Uniform(_Base):
 
 @dataclass(frozen=True)
 class Free(_Base):
-    """A nuisance that only the data constrain, under a flat prior. `nominal` is where a fit starts."""
+    """A nuisance that only the data constrain, under a flat prior.
+
+    Parameters
+    ----------
+    nominal : float
+        Where a fit starts. No result depends on it.
+    lower, upper : float
+        The ends of its range.
+    """
 
     nominal: float = 1.0
     lower: float = 0.0

@@ -1,6 +1,7 @@
 """Toys, and the studies that rest on them, for models with spectra."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pymc as pm
@@ -8,6 +9,7 @@ import pytest
 from scipy import optimize, stats
 
 import bayeslimits as bl
+from bayeslimits.cli import main
 from bayeslimits.inference.toys.generate import simulator_of
 from bayeslimits.inference.toys.interval_rules import IntervalRule, fitted_for
 from bayeslimits.inference.toys.spectrum_batch import SpectrumBatch
@@ -136,3 +138,40 @@ def test_a_saved_result_keeps_its_spectra(tmp_path):
 @pytest.mark.slow
 def test_calibration_passes():
     assert bl.validation.calibrate(in_partitions(), "gamma:2,0.5", simulations=200, workers=1).passed
+
+
+def test_asymptotic_cls_equals_that_of_a_binned_copy():
+    edges = np.concatenate([[0], np.linspace(40, 60, 81), [100]])
+    events = np.repeat((edges[1:] + edges[:-1]) / 2, counts := np.random.default_rng(4).poisson(8 * np.diff(edges)))
+    shares = zip(counts.tolist(), np.diff(stats.norm.cdf(edges, 50, 2)), np.diff(edges) / 100, strict=True)
+    channels = [bl.Channel(f"c{i}", n, signal, {"b": b}) for i, (n, signal, b) in enumerate(shares)]
+    binned = bl.Experiment(channels, [bl.Systematic("eff", {"*/signal": 0.15})], [bl.Normalisation("b", "*/b")])
+    (own,), (other,) = (
+        bl.validation.classical(model, "asymptotic-cls", levels=[0.9]) for model in (search(events, bl.Free()), binned)
+    )
+    assert [own.upper_limit, *own.expected] == pytest.approx([other.upper_limit, *other.expected], rel=3e-3)
+
+
+def test_impacts_leave_out_each_part():
+    spectrum = search().spectra[0]
+    channel = bl.Channel("count", 1, 2.0, {"b": 0.5})
+    model = bl.Spectra([spectrum], search().nuisances, channels=[channel])
+    study = bl.studies.impacts(bl.fit(model), cl=0.9, workers=1)
+    alone = {"a": bl.Experiment([channel]), "channels": search()}
+    wanted = {name: bl.fit(own).posterior().upper_limit(0.9) - study.limit for name, own in alone.items()}
+    assert {row.name: row.change for row in study.channels} == pytest.approx(wanted, rel=1e-4)
+
+
+def test_an_event_that_nothing_explains_is_refused():
+    with pytest.raises(bl.InputError, match="event 2: 80 lies where every shape is zero"):
+        bl.Spectra([bl.Spectrum("a", (0, 100), [49, 80], bl.Component(1, {"table": {0: 1, 60: 0, 100: 0}}))])
+
+
+@pytest.mark.slow
+def test_the_report_states_the_samples(tmp_path):
+    assert (
+        main(["report", str(Path(__file__).parents[2] / "examples" / "double_beta.yaml"), "--out", str(tmp_path)]) == 0
+    )
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "extended, unbinned" in page
+    assert "gaussian(mean = 2039.06, sigma = resolution)" in page

@@ -11,7 +11,8 @@ from bayeslimits.errors import NotApplicableError
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.profiling.profiles import Profiles
-from bayeslimits.inference.toys.generate import Toys
+from bayeslimits.inference.toys.generate import SpectrumSimulator, Toys
+from bayeslimits.models.spectra.description import unbinned
 
 type Inputs = dict[str, Array]
 """The inputs of a counting model's graph, each with a last axis over the data sets."""
@@ -65,7 +66,11 @@ def asimov_density(density: Density, null: float, nuisances: Array) -> tuple[Den
         whole = density.evaluate(Output.NATURAL, np.array([[null]]), nuisances[:, None, None])
         for block, own in zip(density.graph.blocks, whole, strict=True):
             truth |= block.by_variable(own[..., 0, 0])
-    other = Density(model.asimov(truth) or Predicted.of(model, truth), jacobian=False)
+    if spectra := unbinned(model):
+        means, _ = SpectrumSimulator(spectra).rates({name: np.array([x]) for name, x in spectra.at(truth).items()})
+        other = Density(spectra.with_expected(truth, means[:, 0].tolist()), jacobian=False)
+    else:
+        other = Density(model.asimov(truth) or Predicted.of(model, truth), jacobian=False)
     return other, np.array([fitted.get(name, own) for name, own in zip(other.names, other.nominal, strict=True)])
 
 

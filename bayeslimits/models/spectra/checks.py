@@ -77,6 +77,16 @@ def check_values(survey: Survey, parameter: Parameter, name: str | None) -> None
             f"{event_place(spectrum, position)}: {spectrum.events[position]:.15g} was seen"
             f"{_in_partition(spectrum, spectrum.places[position])}, where every count is zero; check the exposure"
         )
+    if spectrum.events and not survey.in_shapes:
+        x, rows = np.array(spectrum.events)[:, None], spectrum.places
+        heights = (
+            own.density(x, spread=lambda y: np.broadcast_to(y, rates.dimensions)[rows]) for own in rates.shapes.values()
+        )
+        for position in np.flatnonzero(sum(heights) <= 0)[:1]:
+            raise InputError(
+                f"{event_place(spectrum, position)}: {x[position, 0]:.15g} lies where every shape is zero; add a "
+                "background that can explain it"
+            )
 
 
 def _used(survey: Survey, sample: str) -> frozenset[str]:

@@ -14,10 +14,15 @@ from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Fixed, Free
 from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.spectra.activity import Activity, activity_of
-from bayeslimits.models.spectra.layout import Layout
+from bayeslimits.models.spectra.layout import Layout, quadrature
+from bayeslimits.models.spectra.rates import Rates
 from bayeslimits.models.spectra.spectrum import Spectrum, count_terms
 from bayeslimits.models.spectra.survey import Survey
 from bayeslimits.models.structure import Folding, Nuisance
+
+_LEAST_SHARE = 0.02
+"""In Asimov data, the shapes of a partition with less than this share of the events keep their nuisances still.
+Fitting those would gain the square of that share of what a common nuisance gains."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,12 +39,15 @@ class SpectraData(Model):
         Any counting channels. Their parameter and nuisances are this model's, so read them through `channels`.
     parameter_constraint : Constraint, optional
         An auxiliary measurement of the parameter itself, which is part of the likelihood.
+    expected_at : tuple of pairs
+        For Asimov data, the parameter and the nuisances, by name, whose expected events replace those in `spectra`.
     """
 
     spectra: tuple[Spectrum, ...] = field()
     shared: tuple[Nuisance, ...] = ()
     counts: Counting | None = None
     parameter_constraint: Constraint | None = None
+    expected_at: tuple[tuple[str, float], ...] = ()
 
     takes_toys = False
     """Whether the graph takes the events as inputs, so that toys can replace them."""
@@ -60,10 +68,20 @@ class SpectraData(Model):
 
     def needed(self, survey: Survey, name: str) -> Array:
         """The partitions in which one of a spectrum's own nuisances must be explicit."""
+        if self.expected_at:
+            counts = sum(self._expected(survey).counts.values())[:, 0]  # type: ignore[index]
+            return (counts > _LEAST_SHARE * counts.sum()) | (name in survey.in_counts)
         return np.bincount(survey.spectrum.places, minlength=survey.spectrum.size).astype(bool) | self.is_blind
 
     def layout(self, survey: Survey) -> Layout:
+        if self.expected_at:
+            nodes = quadrature(survey)
+            rates = self._expected(survey).at_events(nodes.x, nodes.rows[nodes.index], 1)[:, 0]
+            return replace(nodes, weights=nodes.weights * rates)
         return Layout.of(survey, np.array(survey.spectrum.events), survey.spectrum.places)
+
+    def _expected(self, survey: Survey) -> Rates:
+        return Rates.at(survey.spectrum, {name: np.array([value]) for name, value in self.expected_at})
 
     @cached_property
     def activities(self) -> tuple[dict[str, Activity], ...]:

@@ -69,6 +69,20 @@ class Unbinned(SpectraData):
         """Return the model without any events. All the nuisances that a toy could need are then `floating`."""
         return replace(self, spectra=tuple(replace(own, events=None, event_partitions=()) for own in self.spectra))
 
+    def at(self, point: Mapping[str, float]) -> dict[str, float]:
+        """Add the values of all other nuisances to those of the parameter and of the floating ones."""
+        truth = self.truth(np.array([point[self.parameter.name]]), np.array([[point[n]] for n in self.constraints]))
+        return {name: float(own[0]) for name, own in truth.items()}
+
+    def with_expected(self, point: Mapping[str, float], counts: Sequence[float]) -> Self:
+        """Return the model with the events that a point predicts, and these counts. Its constraints peak there."""
+        values = self.at(point)
+        moved = {name: own.peaking_at(point[name]) for name, own in self.constraints.items()}
+        for free in (n for n in self.nuisances if isinstance(n.constraint, Free)):
+            moved[free.name] = Free(values[free.name], free.constraint.lower, free.constraint.upper)
+        channels = self.counts and self.counts.with_observed(counts)
+        return replace(self.with_constraints(moved), counts=channels, expected_at=tuple(values.items()))
+
     def with_observed(self, observed: Sequence[Any]) -> Self:
         counts, events = unpacked(self, np.asarray(observed, dtype=float)[:, None])
         spectra = tuple(with_events(spectrum, *own[:2]) for spectrum, own in zip(self.spectra, events, strict=True))
@@ -134,6 +148,16 @@ class Unbinned(SpectraData):
 
         shared = tuple(replace(n, constraint=constraints.get(n.name, n.constraint)) for n in self.shared)
         return replace(self, spectra=tuple(map(changed, self.spectra)), shared=shared)
+
+    def without_part(self, position: int) -> Model:
+        """Leave out one of the spectra, or at the position after them all the channels."""
+        if position == len(self.spectra):
+            left = replace(self, counts=None)
+        else:
+            left = replace(self, spectra=self.spectra[:position] + self.spectra[position + 1 :])
+        if not left.has_signal:
+            raise InputError("the rest has no signal")
+        return left if left.spectra else replace(left.channels, **self.settings()).canonical()  # type: ignore[type-var, union-attr]
 
     def with_parameter(self, name: str) -> Self:
         """Make a shared nuisance the parameter of interest, with its bounds and constraint; the old one floats."""

@@ -51,16 +51,18 @@ def gathered(survey: Survey, x: Array, places: Array, width: float) -> Layout:
     return Layout.of(survey, np.bincount(which, x) / numbers, places[first], numbers.astype(float))
 
 
-def quadrature(survey: Survey, name: str | None) -> Layout:
-    """Nodes for an integral over all partitions, wherever the rate depends on `name` in the formulas."""
+def quadrature(survey: Survey, name: str | None = None) -> Layout:
+    """Nodes for an integral over all partitions: everywhere, or where the rate depends on `name` in the formulas."""
     spectrum, rates = survey.spectrum, survey.nominal
     edges = rates.panels()
-    if is_moving := name in survey.in_shapes:
+    # Panels that follow a peak are no use once it has moved away.
+    roams = any(survey.wild[own][survey.is_live].mean() > 0.5 for own in survey.in_shapes & survey.wild.keys())
+    if name in survey.in_shapes or (roams and name is None):
         even = np.arange(edges.min(), edges.max(), survey.finest)[:, None, None] * np.ones(edges.shape[1:])
         edges = np.sort(np.concatenate([edges, even]), axis=0)
     halves = np.diff(edges, axis=0) / 2
     middles = edges[:-1] + halves
-    is_used = np.full(halves.shape, is_moving)
+    is_used = np.full(halves.shape, name is None or name in survey.in_shapes)
     for own in (own for own, sample in spectrum.samples.items() if name in sample.in_count):
         is_used |= np.diff(rates.shapes[own].share_below(edges), axis=0) > _NO_SIGNAL
     is_used &= (halves > 0) & within(middles, spectrum.window) & survey.is_live[:, None]

@@ -11,6 +11,7 @@ from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.counting.effects import CorrelatedShift, Effect, LogScale, Shift, sources_of
 from bayeslimits.models.counting.templates import BinErrors, Floor, Morph
 from bayeslimits.models.measurements import SCEPTICAL_RATE, SCEPTICAL_SHAPE, Gaussian, Measurements
+from bayeslimits.models.spectra.description import Unbinned
 from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, listing, stated, unit_of
 from bayeslimits.reporting.text.tables import Table
 
@@ -103,6 +104,53 @@ def _counting(model: Counting) -> Iterator[Prose]:
     floating = model.constraints
     acting = (e for e in model.effects if isinstance(e, Floor) or not floating.keys().isdisjoint(sources_of(e)))
     yield from filter(None, dict.fromkeys(map(_effect_words, acting)))
+
+
+@data_tables.register
+def _spectra_tables(model: Unbinned) -> list[Table]:
+    rows = [
+        (spectrum.name, name, sample.count, str(sample.shape))
+        for spectrum in model.spectra
+        for name, sample in spectrum.samples.items()
+    ]
+    caption = "The samples of each spectrum, with their expected events in each partition and their shapes."
+    tables = [Table("samples", caption, ("Spectrum", "Sample", "Count", "Shape"), rows)]
+    if model.counts:
+        counts = [(bin.name, stated(bin.observed or 0)) for bin in model.counts.bins]
+        tables.append(
+            Table("channels", "The counts that are fitted with the spectra.", ("Channel", "Observed"), counts)
+        )
+    return tables
+
+
+@likelihood_sentences.register
+def _spectra(model: Unbinned) -> Iterator[Prose]:
+    events = counted(sum(len(spectrum.events) for spectrum in model.spectra), "event", "Events")
+    partitions = counted(sum(spectrum.size for spectrum in model.spectra), "partition", "Partitions")
+    yield (
+        "The likelihood of ",
+        Symbol(model.parameter),
+        " is the extended, unbinned one of ",
+        events,
+        " in ",
+        partitions,
+        ".",
+    )
+    yield "Each shape is normalised over the window in which events were kept."
+    if model.counts:
+        yield (
+            "It is multiplied by the Poisson probabilities of the counts in ",
+            counted(len(model.counts.bins), "channel", "Channels"),
+            ".",
+        )
+    if model.parameter_constraint is not None:
+        yield "An auxiliary measurement of the parameter, ", f"{model.parameter_constraint}, is part of the likelihood."
+    if model.floating:
+        yield _nuisances_sentence(model)
+    else:
+        yield "No nuisance parameters enter the fit."
+    if len(model.blank().floating) > len(model.floating):
+        yield "Those of empty partitions that integrate to a constant are left out."
 
 
 def _nuisances_sentence(model: Model) -> Prose:

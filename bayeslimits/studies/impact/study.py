@@ -18,6 +18,7 @@ from bayeslimits.inference.fit import fit
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Fixed, Free
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.models.spectra.description import unbinned
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.likelihood import Likelihood
@@ -193,6 +194,10 @@ def impacts(
     ]
     for position, name in enumerate(graph.channels if graph else ()):
         left_out.append(_Case(name, None, partial(model.without_bins, [position])))
+    if (spectra := unbinned(model)) and len(
+        parts := [*(s.name for s in spectra.spectra), *["channels"] * bool(spectra.counts)]
+    ) > 1:
+        left_out += [_Case(name, None, partial(spectra.without_part, i)) for i, name in enumerate(parts)]
     limit = posterior.limit(cl)
     changes = {case: case.change() for case in (*singles, *groups, statistics, *left_out)}
     if refit:

@@ -45,13 +45,16 @@ class Auto:
         are_distant = bool(laplace.mixture) or laplace.has_deep_valley
         # Where each bin is an integral, their warm-up alone costs more than importance sampling's whole budget.
         is_preferred = are_distant or laplace.is_collapsed
-        for integration, budget in _trials(laplace, integrations) if is_preferred or not laplace.other_form else ():
+        for integration, budget, is_last in (
+            _trials(laplace, integrations) if is_preferred or not laplace.other_form else ()
+        ):
             if (is_preferred or integration.cost * _FIRST_PASS < _TRIAL_BUDGET) and integration.is_promising:
-                integration.refine(budget, hopeful=not is_preferred)
-                if is_preferred and (integration.health.is_sound or integration.health.may_recover):
+                is_settled_on = is_preferred and is_last
+                integration.refine(budget, hopeful=not is_settled_on)
+                if is_settled_on and (integration.health.is_sound or integration.health.may_recover):
                     integration.refine(FULL_BUDGET)
                 if integration.health.is_sound:
-                    if is_preferred or integration.shortfall.reducible <= 1:
+                    if is_settled_on or integration.shortfall.reducible <= 1:
                         return integration.result()
                     sound.append(integration)
         if not laplace.for_chains():
@@ -68,16 +71,16 @@ class Auto:
         return chained
 
 
-def _trials(laplace: LaplaceApproximation, integrations: Integrations) -> Iterator[tuple[Integration, float]]:
-    """Give the integrations in the order in which they are tried, each with its budget.
+def _trials(laplace: LaplaceApproximation, integrations: Integrations) -> Iterator[tuple[Integration, float, bool]]:
+    """Give the integrations in the order in which they are tried, each with its budget and whether it may be the last.
 
     A proposal that is fitted to the bulk is nearly always the better one. So the one about the mode first gets only
     the work that fitting would cost.
     """
-    if laplace.averaged() and not laplace.is_collapsed:
-        mode, bulk = integrations.of(laplace.mixed), integrations.of(laplace.averaged)
-        yield from ((mode, fitting_cost(laplace.density)), (bulk, _TRIAL_BUDGET))
-    yield from ((integration, _TRIAL_BUDGET) for integration in integrations)
+    if laplace.averaged():
+        yield integrations.of(laplace.mixed), fitting_cost(laplace.straightened), False
+        yield integrations.of(laplace.averaged), _TRIAL_BUDGET, True
+    yield from ((integration, _TRIAL_BUDGET, True) for integration in integrations)
 
 
 ENGINES: dict[str, Engine] = {

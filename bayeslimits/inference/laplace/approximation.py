@@ -24,7 +24,7 @@ from bayeslimits.inference.laplace.valleys import valley_depths
 from bayeslimits.inference.logdensity.collapsed import Collapsed
 from bayeslimits.inference.logdensity.per_bin import Integrand
 from bayeslimits.inference.modes.mode_path import ModePath
-from bayeslimits.inference.modes.shear import shear_for
+from bayeslimits.inference.modes.shear import FOR_CHAINS, FOR_WEIGHTS, Flatness, shear_for
 from bayeslimits.inference.modes.straightened import Straightened
 from bayeslimits.inference.proposals.averaged import Averaged
 from bayeslimits.inference.proposals.mixture import MOST_LEADING, Mixture
@@ -44,6 +44,8 @@ _VALLEY_FALL = 5.0
 """Valleys between modes are looked for wherever log L is within this of its peak."""
 _FEWEST_AVERAGED = 20
 """With fewer nuisances, the bulk is seldom far from the mode, and Markov chains are quick where it is."""
+_WALL_PAIRS, _WALL_REACH = 32, 1.5
+"""Walls are looked for with so many pairs of points, spread this much wider than the mode."""
 _PER_BIN_SHARE, _PER_BIN_PAIRS = 0.2, 4
 """The share of the wanted error that the bin-by-bin integrals may use up, and the pairs of points that test them."""
 
@@ -78,13 +80,7 @@ class LaplaceApproximation:
         """Refine the bin-by-bin integrals of a collapsed density, judged at the peak and at the limits."""
         if not isinstance(self.density, Collapsed):
             return self
-        values = np.unique([self.reference, *self.coarse.marks([LIMIT_FALL])])
-        z = np.empty((0, 1, 1))
-        if self.mode_paths:
-            modes = self.mode_paths[0].at(values)
-            normal = np.random.default_rng(0).standard_normal((self.density.size, _PER_BIN_PAIRS))
-            steps = (modes.axes(np.arange(self.density.size)) @ np.hstack([normal, -normal])).transpose(1, 0, 2)
-            z = modes.z[:, :, None] + steps
+        values, z = self._about_the_mode(_PER_BIN_PAIRS)
         density = self.density.refined(values[None], z, rtol * _PER_BIN_SHARE)
         if not self.mode_paths:
             return LaplaceApproximation(
@@ -115,14 +111,33 @@ class LaplaceApproximation:
     def _averaged(self) -> Averaged:
         ends = (self.coarse.fall(side, BULK) for side in (-1, 1))
         lower, upper = (self.coarse.points[i] if end is None else end for end, i in zip(ends, (0, -1), strict=True))
-        return Averaged(self.density, self.mode_paths[0], self.reference, (lower, upper))
+        return Averaged(self._flattened(FOR_WEIGHTS), self.mode_paths[0], self.reference, (lower, upper))
 
     def averaged(self) -> LaplaceApproximation | None:
         """Give the form that is fitted to the bulk, if many nuisances have one smooth peak without walls."""
         if self.density.size < _FEWEST_AVERAGED or self.mixture or self.other_form or self.coarse.has_several_peaks:
             return None
-        has_walls = self.density.full.graph.statement.barrier is not None
-        return None if has_walls or self.density.model.folding.has_wild else replace(self, is_averaged=True)
+        return None if self.density.model.folding.has_wild or self._meets_walls else replace(self, is_averaged=True)
+
+    @cached_property
+    def _meets_walls(self) -> bool:
+        """Whether an edge of the density cuts into the bulk of the nuisances, at the peak or at a limit."""
+        if self.density.full.graph.statement.barrier is None:
+            return False
+        values, z = self._about_the_mode(_WALL_PAIRS, _WALL_REACH)
+        return bool(np.isneginf(self.density.log(values[None], z)).any())
+
+    def _about_the_mode(self, pairs: int, reach: float = 1.0) -> tuple[Array, Array]:
+        """Give values at the peak and at the limits, and points there from the mode's Gaussian, widened by `reach`."""
+        values = np.unique([self.reference, *self.coarse.marks([LIMIT_FALL])])
+        if not self.mode_paths:
+            return values, np.empty((0, 1, 1))
+        modes, normal = (
+            self.mode_paths[0].at(values),
+            np.random.default_rng(0).standard_normal((self.density.size, pairs)),
+        )
+        steps = modes.axes(np.arange(self.density.size)) @ np.hstack([normal, -normal])
+        return values, modes.z[:, :, None] + reach * steps.transpose(1, 0, 2)
 
     def mixed(self) -> LaplaceApproximation:
         """Give the form for importance sampling."""
@@ -147,8 +162,11 @@ class LaplaceApproximation:
 
     @cached_property
     def straightened(self) -> Straightened:
+        return self._flattened(FOR_CHAINS)
+
+    def _flattened(self, wanted: Flatness) -> Straightened:
         with np.errstate(all="ignore"):
-            shear = shear_for(self.density, self.coarse, self.mode_paths, self.reference, self.rough)
+            shear = shear_for(self.density, self.coarse, self.mode_paths, self.reference, self.rough, wanted)
             return Straightened(self.density, shear)
 
     def rough(self, values: Array) -> Array:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeslimits._core.checks import Array
+from bayeslimits.inference.logdensity.collapsed import Collapsed
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.outputs import Output
 
@@ -29,17 +30,24 @@ def weighted_slopes(density: Density, rows: Array, z: Array, weights: Array) -> 
     return np.concatenate(gradient), by_value
 
 
-def levels(density: Density, values: Array, z: Array) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
+def levels(
+    density: Density | Collapsed, values: Array, z: Array
+) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
     """The expected counts on a logarithmic scale, for one point (size, values) at each value.
 
     With them comes a function from weights (bins, values, sums) to those sums' slopes in the parameter and in z.
+    Nuisances that are integrated out stay at their centres.
     """
+    shared = density.shared if isinstance(density, Collapsed) else slice(None)
+    density, given, z = density.full, z, np.zeros((density.full.size, len(values)))
+    z[shared] = given
     mapped = density.mapped(z[..., None], slopes=True)
     program = density.graph.program(Output.LEVELS, ("weights",))
     found, finish = program.begin(values[:, None], None, *(block.values for block in mapped))
 
     def slopes(weights: Array) -> tuple[Array, Array]:
         *parts, by_value = finish(weights)
-        return by_value, np.concatenate([block.slope * part for part, block in zip(parts, mapped, strict=True)])
+        gradient = np.concatenate([block.slope * part for part, block in zip(parts, mapped, strict=True)])
+        return by_value, gradient[shared]
 
     return found[..., 0], slopes

@@ -18,7 +18,7 @@ import numpy as np
 
 from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.inference.logdensity import binned
-from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.logdensity.collapsed import Collapsed
 from bayeslimits.inference.logdensity.per_bin import Integrand
 from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.newton import bounded_step
@@ -27,20 +27,41 @@ from bayeslimits.results.curve.coarse_scan import CoarseScan
 
 type Slopes = Callable[[Array, Array], tuple[Array, Array]]
 
-_STIFF = 3.0
-"""A direction is stiff if the counts narrow it this many times."""
-_CURVED, _FLAT, _NEGLIGIBLE = 1.5, 0.7, 0.25
-"""How far the sheet bends away from a plane, in units of its thickness. Above the first figure a shear is tried. Stages
-are added until it is below the second, and they leave out directions that are below the third. Empirical choices.
-"""
-_MOST_STAGES, _GAIN_OF_A_STAGE, _GAIN_OF_ALL = 3, 1.5, 3
-"""Each stage costs one more evaluation of the means, so it must reduce the bending by a factor, as must all of them."""
+_MOST_STAGES, _GAIN_OF_A_STAGE = 3, 1.5
+"""Each stage costs one more evaluation of the means, so it must reduce the bending by this factor."""
 _SETTLING_STEPS, _SINGULAR = 5, 1e-8
 """Newton's steps onto the sheet, and the relative size below which a direction of theirs is only rounding."""
 _DIFFERENCE = 0.3
 """The step of the differences that give the levels' slopes, in the nuisances' widths."""
 _SCANNED, _BULK, _TEST_POINTS = 65, 2.5, 128
 """The bending is judged at this many points, at those of the scanned values where log L is near its peak."""
+
+
+@dataclass(frozen=True)
+class Flatness:
+    """How flat the sheet is wanted. Its bending away from a plane is measured in units of its thickness.
+
+    Attributes
+    ----------
+    stiff
+        A direction is stiff if the counts narrow it this many times.
+    curved, flat
+        Above the first bending a shear is tried, and stages are added until it is below the second.
+    negligible
+        The stages leave out directions that bend less than this.
+    gain
+        The shear is kept if it reduces the bending by this factor.
+    """
+
+    stiff: float
+    curved: float
+    flat: float
+    negligible: float
+    gain: float
+
+
+FOR_CHAINS, FOR_WEIGHTS = Flatness(3.0, 1.5, 0.7, 0.25, 3.0), Flatness(1.5, 0.45, 0.4, 0.08, 2.0)
+"""Chains follow a gentle bend by themselves, where importance weights already scatter. These are empirical choices."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +82,7 @@ class Shear:
         For each step, in how many directions it is taken.
     """
 
-    density: Density
+    density: Integrand
     anchor: NuisanceTransport
     along: Array
     across: Array
@@ -123,28 +144,38 @@ class Shear:
 
 
 def shear_for(
-    density: Integrand, coarse: CoarseScan, mode_paths: list[ModePath], reference: float, rough: ArrayFunction
+    density: Integrand,
+    coarse: CoarseScan,
+    mode_paths: list[ModePath],
+    reference: float,
+    rough: ArrayFunction,
+    wanted: Flatness,
 ) -> Shear | None:
     """The shear that flattens the sheet; None if that is flat enough already, or will not flatten.
 
     It is laid out at the parameter value `reference`, and judged wherever the approximate log L, `rough`, is high.
     """
-    if not mode_paths or not isinstance(density, Density) or not density.model.bins:
+    if not mode_paths or not density.model.bins:
         return None
     mode = mode_paths[0].at(np.array([reference]))
     axes = np.linalg.inv(np.linalg.cholesky(mode.precision[0])).T
     spreads = np.linalg.norm(axes, axis=1)
     # On a sheet, some nuisance is far narrower with the others held than with them free.
-    if not (spreads**2 * np.diagonal(mode.precision[0])).max() > (2 * _STIFF) ** 2:
+    if not (spreads**2 * np.diagonal(mode.precision[0])).max() > (2 * wanted.stiff) ** 2:
         return None
 
     def levels(z: Array) -> Array:
         return binned.levels(density, np.full(z.shape[1], reference), z)[0]
 
-    weights, steps = np.sqrt(np.array(density.model.require_counts())[:, None] + 0.5), _DIFFERENCE * np.diag(spreads)
+    # A bin's own nuisances, where they are integrated out, blur its level as its count does.
+    everything = np.ones((density.full.size, 1))
+    everything[density.shared if isinstance(density, Collapsed) else slice(None)] = mode.z
+    blur = binned.levels(density.full, np.array([reference]), everything)[0] - levels(mode.z)
+    weights = (1 / (np.array(density.model.require_counts())[:, None] + 0.5) + blur**2) ** -0.5
+    steps = _DIFFERENCE * np.diag(spreads)
     jacobian = weights * (levels(mode.z + steps) - levels(mode.z - steps)) / (2 * _DIFFERENCE)
     patterns, stiffness, directions = np.linalg.svd(np.nan_to_num(jacobian, posinf=0, neginf=0), full_matrices=False)
-    if not (stiff := stiffness > _STIFF).any():
+    if not (stiff := stiffness > wanted.stiff).any():
         return None
     along, across = (directions[stiff] * spreads).T, directions[stiff] / spreads
     response = (patterns[:, stiff] * weights / stiffness[stiff]).T
@@ -156,10 +187,12 @@ def shear_for(
     heights = rough(transport.values(x))
     x = np.resize(x[heights > heights.max() - _BULK], _TEST_POINTS)
     offsets = axes @ np.random.default_rng(0).standard_normal((density.size, len(x)))
-    return _with_stages(shear, stiffness[stiff], transport.values(x), transport(x), offsets)
+    return _with_stages(shear, stiffness[stiff], transport.values(x), transport(x), offsets, wanted)
 
 
-def _with_stages(shear: Shear, stiffness: Array, values: Array, mode_path: Array, offsets: Array) -> Shear | None:
+def _with_stages(
+    shear: Shear, stiffness: Array, values: Array, mode_path: Array, offsets: Array, wanted: Flatness
+) -> Shear | None:
     """Adds stages while they help, as judged at points that would lie on the sheet if it were flat."""
 
     def departures(z: Array) -> Array:
@@ -167,13 +200,13 @@ def _with_stages(shear: Shear, stiffness: Array, values: Array, mode_path: Array
         return stiffness * (places - shear.across @ offsets).std(axis=1)
 
     left = departures(mode_path + offsets)
-    if not (before := left.max()) > _CURVED:
+    if not (before := left.max()) > wanted.curved:
         return None
-    while len(shear.stages) < _MOST_STAGES and left.max() > _FLAT:
-        count = min((np.flatnonzero(left > _NEGLIGIBLE)[-1] + 1, *shear.stages))
+    while len(shear.stages) < _MOST_STAGES and left.max() > wanted.flat:
+        count = min((np.flatnonzero(left > wanted.negligible)[-1] + 1, *shear.stages))
         longer = replace(shear, stages=(*shear.stages, int(count)))
         less = departures(longer.transformed(values, mode_path + offsets)[0])
         if not less.max() < left.max() / _GAIN_OF_A_STAGE:
             break
         shear, left = longer, less
-    return shear if left.max() < before / _GAIN_OF_ALL else None
+    return shear if left.max() < before / wanted.gain else None

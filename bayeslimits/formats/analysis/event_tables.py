@@ -1,6 +1,7 @@
 """The CSV tables of a spectrum's partitions and events."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from bayeslimits.formats.text.csv_grid import Grid, Row, find_header, read_grid
 from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.models.spectra.spectrum import PARTITION
 
-_COMMENT = "comment"
+_TOTALS = ("total", "totals", "sum")
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,11 @@ class _Table:
             raise InputError(f"line {row.line}, column {name!r}: {error}") from None
 
 
-def read_partitions(file: InputFile) -> dict[str, Sequence[str] | np.ndarray]:
-    """The table by columns: the partitions' names, and numbers in all others but any `comment`."""
+def read_partitions(file: InputFile, wanted: Collection[str]) -> dict[str, Sequence[str] | np.ndarray]:
+    """The table by columns: the partitions' names, and numbers. Other text is left unread, unless it is `wanted`.
+
+    A heading that differs from a wanted name only in letter case stands for it.
+    """
     with located(file.path):
         table = _Table(file, [PARTITION])
         if not table.rows:
@@ -72,8 +76,15 @@ def read_partitions(file: InputFile) -> dict[str, Sequence[str] | np.ndarray]:
         for row, name in zip(table.rows, table.texts(PARTITION), strict=True):
             if lines.setdefault(name, row.line) != row.line:
                 raise InputError(f"line {row.line}: the partition {name!r} is also on line {lines[name]}; rename one")
-        numeric = (name for name in table.names if name.casefold() not in (PARTITION, _COMMENT))
-        return {PARTITION: list(lines)} | {name: table.numbers(name) for name in numeric}
+            if len(table.rows) > 1 and name.casefold().rstrip(":") in _TOTALS:
+                raise InputError(f"line {row.line}: a row called {name!r} would count the exposure twice; remove it")
+        columns: dict[str, Sequence[str] | np.ndarray] = {PARTITION: list(lines)}
+        missing = {name.casefold(): name for name in wanted if name not in table.names}
+        for heading in (heading for heading in table.names if heading != PARTITION):
+            name = heading if heading in wanted else missing.pop(heading.casefold(), heading)
+            with nullcontext() if name in wanted else suppress(InputError):
+                columns[name] = table.numbers(heading)
+        return columns
 
 
 def read_events(file: InputFile, observable: str, has_partitions: bool) -> Events:

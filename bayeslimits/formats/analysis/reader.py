@@ -147,7 +147,7 @@ class Analysis:
         entry = self.entry
         at_most(len(entry.channels), MAX_BINS, "channels")
         parts = {"channel": entry.channels, "systematic": entry.systematics, "normalisation": entry.normalisations}
-        readers = [SpectrumReader(self.file, self.tree, name, own) for name, own in entry.spectra.items()]
+        readers = [SpectrumReader(self.file, self.tree, name, own, self.names) for name, own in entry.spectra.items()]
         spectra = tuple(reader.spectrum() for reader in readers)
         places = {words: at for r, own in zip(readers, spectra, strict=True) for words, at in r.places(own).items()}
         return Design(

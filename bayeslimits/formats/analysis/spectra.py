@@ -1,7 +1,7 @@
 """The `spectra` of an analysis file."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from bayeslimits.formats.analysis.nuisances import constraint_of
 from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.formats.text.yaml_tree import Key, place
 from bayeslimits.models.constraints import Constraint
+from bayeslimits.models.counting.formula import NAME
 from bayeslimits.models.counting.formula_terms import parsed
 from bayeslimits.models.spectra.checks import sample_place
 from bayeslimits.models.spectra.spectrum import PARTITION, SIGNAL, Component, Spectrum, as_window
@@ -42,12 +43,17 @@ class EventPlaces:
 class SpectrumReader:
     """One entry of `spectra`. Its errors name the line and key, and any table with its line."""
 
-    def __init__(self, file: InputFile, tree: Any, name: str, entry: schema.SpectrumEntry) -> None:
+    def __init__(
+        self, file: InputFile, tree: Any, name: str, entry: schema.SpectrumEntry, known: Collection[str]
+    ) -> None:
+        """`known` holds the names of the parameters and of the shared nuisances."""
         self._file, self._tree, self._name, self._entry = file, tree, name, entry
         self._partitions: Mapping[str, Any] = {}
         if entry.partitions:
+            stated = entry.model_dump(include={"nuisances", "signal", "backgrounds"})
+            wanted = set(_names_in(stated)) - {*known, *entry.nuisances}
             with self._at("partitions"):
-                self._partitions = read_partitions(self._beside(entry.partitions))
+                self._partitions = read_partitions(self._beside(entry.partitions), wanted)
         with self._at("events"):
             self._events = self._read_events()
 
@@ -136,6 +142,15 @@ class SpectrumReader:
                     yield constraint_of(entry, {text: own[row] for text, own in values.items()}.__getitem__)
                 except InputError as error:
                     raise InputError(f"in the partition {partition!r}: " * bool(partition) + str(error)) from None
+
+
+def _names_in(stated: Any) -> Iterator[str]:
+    """The words in all the values of an entry, which include every name that its formulas use."""
+    if isinstance(stated, str):
+        yield from re.findall(NAME, stated)
+    elif isinstance(stated, dict | list | tuple):
+        for part in stated.values() if isinstance(stated, dict) else stated:
+            yield from _names_in(part)
 
 
 def _numbers(given: Any) -> Any:

@@ -41,6 +41,8 @@ def test_a_spreadsheets_table_means_the_same(written):
     saved = "\ufeffOur events\r\n\r\nPartition;Energy;time\r\none;12,5;noon\r\n# a remark\r\ntwo;58,25;\r\none;80;\r\n"
     other = bl.load(written("events.csv", FILES["events.csv"], saved))
     assert other == plain
+    table = "Partition,EXPOSURE,Sigma,remark\none,1.5,2,new\ntwo,0.5,3,\noff,0,2,broken\n"
+    assert bl.load(written("parts.csv", FILES["parts.csv"], table)) == plain
     assert other.source.sha256 != plain.source.sha256
 
 
@@ -53,6 +55,8 @@ def test_a_spreadsheets_table_means_the_same(written):
         ("events.csv", "80,", "eighty,", ["events.csv: line 4", "'eighty'"]),
         ("events.csv", "energy,", "mass,", ["events.csv: line 1", "no column 'energy'"]),
         ("parts.csv", "two,0.5", "two,-0.5", ["line 9", "the count is -0.5 in the partition 'two'"]),
+        ("parts.csv", "off,0,", "Total,2,", ["parts.csv: line 4", "twice"]),
+        ("parts.csv", "two,0.5", "two,n/a", ["parts.csv: line 3", "'exposure'", "'n/a'"]),
         ("parts.csv", "two,", "one,", ["parts.csv: line 3", "also on line 2"]),
         ("parts.csv", "0.5,3", "0.5,-3", ["line 8", "partition 'two'", "-0.15"]),
         ("a.yaml", "mu * exposure", "mu * exposur", ["line 9", "'exposur'", "'exposure'"]),

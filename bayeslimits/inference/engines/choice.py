@@ -40,6 +40,9 @@ class Auto:
             return _checked_run("ensemble", laplace, request)
         if not laplace.may_need_chains:
             return _checked_run("integrate", laplace, request)
+        if laplace.is_collapsed and laplace.is_for_chains and laplace.has_many_folds:
+            # No mixture holds so many folds, and here each of its components would take minutes to set up.
+            return _checked_run("ensemble", laplace, request)
         integrations, sound = Integrations(laplace, request), []
         # Chains are slow to weigh distant modes. Modes that adjoin are the sign of a funnel, which they follow well.
         are_distant = bool(laplace.mixture) or laplace.has_deep_valley

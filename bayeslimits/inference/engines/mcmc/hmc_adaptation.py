@@ -51,6 +51,8 @@ _BATCH, _CHAIN_POWERS = 1.2e6, (6, 9)
 _BUDGET, _LONG_ROUND, _STINT = 3e10, 3e9, 1e9
 """In numbers computed: all that is allowed (about 20 s of one core), a round that repays starting a second process,
 and the work between two chances for that process to join in."""
+_LEAST_DRAWS = 96
+"""Thousands of bins can spend the whole budget on the warm-up. Such a model still gets so many draws of each chain."""
 _GRADIENT_COST, _EACH_EVALUATION, _EACH_DRAW = 2.5, 60, 8000
 """A gradient's cost in evaluations, and the work done around the density, which is most of it for a small model."""
 
@@ -66,7 +68,7 @@ class Ensemble:
         self._laplace, self._density = laplace, laplace.straightened
         density, coarse = laplace.density, laplace.coarse
         self.chains = 2 ** int(np.clip(math.log2(max(_BATCH, density.full.overhead) / density.cost), *_CHAIN_POWERS))
-        self._work, self._acceptance = 0.0, math.nan
+        self._work, self._draws, self._acceptance = 0.0, 0, math.nan
         self._length = self._longest = _TRAJECTORY
         transport = NuisanceTransport.through(coarse, laplace.mode_paths, also)
         straight = self._density.straight(transport.values(STATIONS), transport(STATIONS))
@@ -199,6 +201,7 @@ class Ensemble:
 
     def sample(self, draws: int) -> ChainSamples:
         every = math.ceil(draws / _KEPT_DRAWS)
+        self._draws += draws
         # Each half would pay the whole overhead of a graph of many small steps.
         is_divisible = self._laplace.density.full.overhead < self.chains * self._density.cost / 2
         if len(self._states) == 1 and is_divisible and self._cost_of(draws) > _LONG_ROUND:
@@ -223,7 +226,8 @@ class Ensemble:
         self._second_process.close()
 
     def affordable(self) -> int:
-        return int((_BUDGET - self._work) / self._cost_of(1))
+        by_budget = int((_BUDGET - self._work) / self._cost_of(1))
+        return max(by_budget, _LEAST_DRAWS - self._draws) if self._laplace.is_collapsed else by_budget
 
     def diagnostics(self) -> dict[str, float]:
         return {"acceptance": self._acceptance}

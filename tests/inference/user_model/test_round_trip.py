@@ -9,9 +9,8 @@ import pytest
 import bayeslimits as bl
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
-MODELS = sorted(
-    p.name for p in EXAMPLES.glob("*.*") if p.suffix != ".py" and not p.stem.endswith(("_scan", "_templates"))
-)
+NO_MODELS = "_scan", "_templates", "_events", "_partitions"
+MODELS = sorted(p.name for p in EXAMPLES.glob("*.*") if p.suffix != ".py" and not p.stem.endswith(NO_MODELS))
 
 
 def assert_same_limit(first, second):

@@ -201,6 +201,11 @@ def test_a_pymc_model_has_the_limits_of_its_description(efficiency, stated):
     assert_agree(at_95(own_search(efficiency), poi="signal"), figures(wanted))
 
 
+def test_a_pymc_model_with_a_sideband():
+    model = own_search(lambda: 1, lambda: pm.Gamma("background", 13, 3))
+    assert_agree(at_95(model, poi="signal"), figures(at_95(bl.Poisson(7, bl.Sideband(12, 3)))))
+
+
 def test_a_prior_that_is_no_measurement_is_refused():
     with pytest.raises(bl.NotApplicableError, match="depends on how it is written"):
         at_95(own_search(lambda: pm.Laplace("e", 1, 0.05)), poi="signal")

@@ -24,6 +24,8 @@ from bayeslimits.parallel.threads import one_blas_thread
 
 _FEW_EVENTS = 10.0
 """With fewer events than this, the limit of one channel differs from the exact CLs limit by 5% to 40%."""
+_MOST_NUISANCES = 4000
+"""The work grows as the cube of the nuisances, and takes about a minute for so many."""
 _TOYS_AT_ONCE, _COORDINATES_AT_ONCE = 2000, 10_000
 """These bound the memory of the outcomes that are fitted together."""
 
@@ -155,6 +157,11 @@ def _of_outcomes(model: Model, outcomes: Toys, levels: Array) -> Iterator[Array]
 
 def _density_of(model: Model) -> Density:
     density = Density(model, jacobian=False)
+    if density.size > _MOST_NUISANCES:
+        raise NotApplicableError(
+            f"needs the Hessian of all {density.size} nuisances, and has room for {_MOST_NUISANCES}; hold the least "
+            "important ones with --set"
+        )
     if odd := [block.variable.name for block in density.graph.blocks if not _is_as_written(block.transform)]:
         raise NotApplicableError(
             f"needs nuisances that are measured or free, and the maximum over {some(odd)} depends on how it is "

@@ -142,7 +142,8 @@ class Profiles:
                 self.nuisances[owners, places], self.heights[owners, places], self.errors[owners, places]
             )
             numbers, starts = self.starts.around(owners, own, homes.points)
-            self.landscape.measure(owners, own, self.landscape.coordinates.of(homes.points))
+            if not rounds:
+                self.landscape.measure(owners, own, self.landscape.coordinates.of(homes.points))
             kept, found = _rivals(self.landscape, owners[numbers], own[numbers], starts, homes[numbers], _PROMISING)
             owners, places = self._raise(owners[numbers[kept]], places[numbers[kept]], found)
             if not owners.size:

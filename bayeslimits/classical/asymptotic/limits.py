@@ -37,6 +37,8 @@ _SCALE_FALL = 2.0
 """The scale is where log L of the Asimov data falls by this with the nuisances held: a 95% limit without them."""
 _FIRST_RUNGS, _RUNGS_PAST_THE_PEAK, _FURTHER_RUNGS = (0.5, 1.0, 2.0, 3.5), (0.5, 1.0, 2.0), (2.0, 4.0)
 """The ladder in units of the scale, that of the data beyond their best fit, and the factors by which either grows."""
+_LONGEST_STRIDE = 100.0
+"""The data's rungs are spaced by the limit that the Asimov rungs promise, but by no more than this many scales."""
 _FARTHEST = 1e6
 """A value that is this many scales beyond the best fit, and is not excluded, shows that there is no limit."""
 _HOPELESS = 1e4
@@ -182,9 +184,16 @@ class _Test:
         rungs = np.union1d(self._within(self._null + self._scale * np.array(_FIRST_RUNGS)), self._turns)
         rungs = np.tile(rungs, (len(self.fitted), 1))
         self.asimov.at(rungs)
+        # Where the nuisances can make up for a signal, the limits lie far beyond the scale that holds without them.
+        reached = np.median(np.nanmax(self.expected_exclusion(), axis=1))
+        stride = self._scale * (
+            1
+            if self._turns.size
+            else np.clip(np.sqrt(2 * _SCALE_FALL) * _FIRST_RUNGS[-1] / reached, 1, _LONGEST_STRIDE)
+        )
         self.data.at(rungs if self._turns.size else rungs[:, 1:2])
         self.data.climb_peaks(self._parameter)
-        beyond = self.data.top[0][:, None] + self._scale * np.array(_RUNGS_PAST_THE_PEAK)
+        beyond = self.data.top[0][:, None] + stride * np.array(_RUNGS_PAST_THE_PEAK)
         self.data.at(self._within(beyond))
 
     def expected_exclusion(self) -> Array:

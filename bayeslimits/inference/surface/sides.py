@@ -41,8 +41,10 @@ from bayeslimits.results.posterior import numerics_of
 
 _PRIOR_TAIL, _MARGIN = 1e-7, 0.25
 """A proper prior reaches to this quantile at either end, and by this share of that range further."""
-_FAR_WIDTHS = np.array([30.0, 100.0])
-"""The distances, in widths, between which the direction of an endless ridge is measured."""
+_FAR_WIDTHS, _NEAR_WIDTHS = np.array([30.0, 100.0]), np.array([0.0, 0.01])
+"""The distances, in widths, between which a ridge is measured if the likelihood does not fall, and if it seems to."""
+_LONGEST_RIDGE = 1e3
+"""Rounding ends every ridge somewhere. One that is 1e5 times as long as it is thick is taken to be endless."""
 
 
 @dataclass(frozen=True)
@@ -83,27 +85,31 @@ def _side(pair: Pair, axis: int, rng: np.random.Generator) -> Side:
     side = Side(laplace, pilot_likelihood(laplace), other)
     try:
         numerics_of(side.pilot.posterior(Flat())).accuracy(np.array([0.05, 0.95]))
+        slope = _endless_ridge(side, _NEAR_WIDTHS, _LONGEST_RIDGE)
+        if slope is None:
+            return side
     except ImproperPosteriorError:
-        raise ImproperPosteriorError(
-            f"the posterior is improper in the direction of {names[0]}{_ridge(side, names)}: with {names[1]} "
-            f"integrated out, the likelihood falls too slowly that way, or not at all. {cure}"
-        ) from None
-    return side
-
-
-def _ridge(side: Side, names: tuple[str, ...]) -> str:
-    """How the other parameter moves along the ridge on which the likelihood stays high, if it does."""
-    laplace, coarse = side.laplace, side.laplace.coarse
-    outwards = (
-        1 if math.isinf(coarse.upper) and (math.isfinite(coarse.lower) or coarse.drops[-1] <= coarse.drops[0]) else -1
+        slope = _endless_ridge(side, _FAR_WIDTHS, 1.0)
+    ridge = f", along the ridge on which {names[1]} changes by {slope:.2g} per unit of it" if slope else ""
+    raise ImproperPosteriorError(
+        f"the posterior is improper in the direction of {names[0]}{ridge}: with {names[1]} integrated out, the "
+        f"likelihood falls too slowly that way, or not at all. {cure}"
     )
-    values = np.clip(coarse.centre + outwards * coarse.width * _FAR_WIDTHS, coarse.lower, coarse.upper)
-    if not laplace.mode_paths or side.other not in laplace.density.names:
-        return ""
-    points = Plane(laplace.density, side.other, 1.0).split(values, laplace.mode_paths[0].at(values).z)[0]
-    if not abs(np.diff(points[1])[0]) > np.abs(points[1]).max() / 4:
-        return ""
-    return f", along the ridge on which {names[1]} changes by {np.divide(*np.diff(points)[::-1, 0]):.2g} per unit of it"
+
+
+def _endless_ridge(side: Side, widths: Array, length: float) -> float | None:
+    """The slope of a ridge that runs off to infinity, if it moves by `length` thicknesses between these `widths`."""
+    laplace, coarse = side.laplace, side.laplace.coarse
+    if side.other not in laplace.density.names or math.isfinite(coarse.upper - coarse.lower):
+        return None
+    is_up = math.isinf(coarse.upper) and (math.isfinite(coarse.lower) or coarse.drops[-1] <= coarse.drops[0])
+    values = coarse.centre + (1 if is_up else -1) * coarse.width * widths
+    modes, index = laplace.mode_paths[0].at(values), laplace.density.names.index(side.other)
+    thickness = math.sqrt(np.linalg.inv(modes.precision)[:, index, index].max())
+    points = Plane(laplace.density, side.other, 1.0).split(values, modes.z)[0]
+    if not (abs(np.diff(modes.z[index])[0]) > length * thickness and abs(points[1, 1]) > 2 * abs(points[1, 0])):
+        return None
+    return float(np.diff(points[1])[0] / np.diff(values)[0])
 
 
 def _with_other_flat(model: Model, other: Model) -> tuple[Model, str]:

@@ -16,6 +16,7 @@ from frequentist import frequentist
 from harness import measure, process, roostats, seconds_to, short, table
 from inputs import model_named, two_nuisances
 from spectra import spectra
+from two_parameters import two_parameters
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 COMMAND = Path(sys.executable).with_name("bayeslimits")
@@ -225,6 +226,7 @@ SECTIONS = {
         workspaces,
         generated,
         spectra,
+        two_parameters,
         frequentist,
         one_channel,
         scaling,

@@ -54,6 +54,8 @@ class AccuracyTarget:
     levels: tuple[float, ...]
     rtol: float
     progress: Callable[[str], None]
+    is_only_a_check: bool = False
+    """Whether `rtol` is enough even with two nuisances, where quadrature could do better at a far higher cost."""
 
     def shortfall(self, likelihood: Likelihood, *, of_width: float | None = None) -> Shortfall:
         """Judge a curve. A rule without sampling aims at the share `of_width` of the width, in place of `rtol`."""

@@ -112,7 +112,9 @@ class _Charting:
 
     def _fitted_sides(self, engine: str) -> list[Likelihood | None]:
         """The sides' curves. Either one is a check of the whole surface, so one may fail."""
-        accuracy = replace(self._accuracy, priors=(Flat(),), rtol=_CHECK_RTOL * self._accuracy.rtol)
+        accuracy = replace(
+            self._accuracy, priors=(Flat(),), rtol=_CHECK_RTOL * self._accuracy.rtol, is_only_a_check=True
+        )
         fits: list[Likelihood | None] = []
         for side in self._sides:
             try:

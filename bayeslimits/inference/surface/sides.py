@@ -39,12 +39,17 @@ from bayeslimits.results.diagnostics import Diagnostics
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import numerics_of
 
+_TESTED = np.array([0.05, 0.95])
+"""The quantiles that must not move with the cut-off. The median of an endless plateau does not."""
 _PRIOR_TAIL, _MARGIN = 1e-7, 0.25
 """A proper prior reaches to this quantile at either end, and by this share of that range further."""
 _FAR_WIDTHS, _NEAR_WIDTHS = np.array([30.0, 100.0]), np.array([0.0, 0.01])
 """The distances, in widths, between which a ridge is measured if the likelihood does not fall, and if it seems to."""
 _LONGEST_RIDGE = 1e3
 """Rounding ends every ridge somewhere. One that is 1e5 times as long as it is thick is taken to be endless."""
+_PROBABILITIES = np.array([0.002, 0.01, 0.05, 0.16, 0.3, 0.5, 0.7, 0.84, 0.95, 0.99, 0.998])
+_ALLOWED_ERRORS, _SLACK = 4, 2e-4
+"""Two marginals agree if these quantiles do, within so many of their errors and this much probability."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,7 @@ def _side(pair: Pair, axis: int, rng: np.random.Generator) -> Side:
         ) from None
     side = Side(laplace, pilot_likelihood(laplace), other)
     try:
-        numerics_of(side.pilot.posterior(Flat())).accuracy(np.array([0.05, 0.95]))
+        numerics_of(side.pilot.posterior(Flat())).accuracy(_TESTED)
         slope = _endless_ridge(side, _NEAR_WIDTHS, _LONGEST_RIDGE)
         if slope is None:
             return side
@@ -159,15 +164,12 @@ def _reach_of(prior: Prior, parameter: Parameter, joint: Array) -> Array:
         place = float(np.median(marks)), float(np.ptp(marks)) or 1.0
         blank = Likelihood(model, nothing_seen, *place, 0.0, "", 0, Diagnostics(), CurveOnly())
         try:
-            ends = numerics_of(blank.posterior(prior)).rough_quantile(np.array([_PRIOR_TAIL, 1 - _PRIOR_TAIL]))
+            numerics = numerics_of(blank.posterior(prior))
+            numerics.accuracy(_TESTED)
+            ends = numerics.rough_quantile(np.array([_PRIOR_TAIL, 1 - _PRIOR_TAIL]))
         except BayesLimitsError:
             return whole
     return np.clip(ends + _MARGIN * np.ptp(ends) * np.array([-1, 1]), *whole)
-
-
-_PROBABILITIES = np.array([0.002, 0.01, 0.05, 0.16, 0.3, 0.5, 0.7, 0.84, 0.95, 0.99, 0.998])
-_ALLOWED_ERRORS, _SLACK = 4, 2e-4
-"""Two marginals agree if these quantiles do, within so many of their errors and this much probability."""
 
 
 def require_agreement(fitted: Likelihood, marginal: Likelihood) -> None:

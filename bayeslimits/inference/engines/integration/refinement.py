@@ -69,7 +69,8 @@ class Integration:
         # A narrow window, a dip or a crease can lie between the nodes of a fixed rule, whose error would not show it.
         folding = density.model.folding
         may_hide = folding.jumps or folding.creases or (folding.has_wild and laplace.folds)
-        if density.full.size <= MOST_NUISANCES and not (laplace.mixture or laplace.stiff or may_hide):
+        most = 1 if self._request.accuracy.is_only_a_check else MOST_NUISANCES
+        if density.full.size <= most and not (laplace.mixture or laplace.stiff or may_hide):
             return Quadrature(laplace.mode_paths[0], laplace.coarse.heights.max())
         return Importance(laplace.sampler, self._request.accuracy.rtol, self._request.rng, is_wary=laplace.is_wary)
 

@@ -76,12 +76,14 @@ def by_pyhf(python, path, backend, optimizer, limits, wait):
 def ours(name):
     import gc
 
-    import pyhf  # noqa: F401  (these are otherwise loaded on first use)
     import uproot  # noqa: F401
 
-    from bayeslimits.inference.logdensity import extract  # noqa: F401
+    import bayeslimits as bl
     from bayeslimits.validation import classical
 
+    # Much is imported on first use, so other, small models go first.
+    for example in ("workspace.json", "datacard.txt"):
+        classical(bl.load(HERE.parent / "examples" / example), "asymptotic-cls", 0.95)
     gc.freeze()
     start = time.process_time()
     (row,) = classical(model := model_named(name), "asymptotic-cls", 0.95)

@@ -24,6 +24,8 @@ def in_plain_numbers(*arguments, **options):
 def main(path, backend, optimizer, low, high, most_seconds):
     pyhf.set_backend(backend, pyhf.optimize.minuit_optimizer(strategy=0) if optimizer == "minuit" else optimizer)
     pyhf.infer.intervals.upper_limits.hypotest = in_plain_numbers
+    # Much is imported on first use, so another, small model goes first.
+    in_plain_numbers(1.0, [5, 25], pyhf.simplemodels.uncorrelated_background([1], [5], [1]), return_expected_set=True)
 
     def give_up(*_):
         print(json.dumps({"seconds": float(most_seconds), "limits": []}), flush=True)

@@ -57,7 +57,7 @@ def adjusted(found: Model | Likelihood, options: Namespace) -> Model:
     parameter = model.parameter
     with located("--quote"):
         quoted = [find_variable(text, parameter.variables, parameter.name) for text in vars(options).get("quote") or ()]
-    parameter = replace(parameter, variables=tuple(dict.fromkeys([*parameter.variables, *quoted])))
+    parameter = replace(parameter, variables=tuple(dict.fromkeys([*quoted, *parameter.variables])))
     with located("--cl"):
         levels = tuple(dict.fromkeys(map(level, options.cl or model.levels)))
     priors = tuple(resolve_prior(text, Path(), parameter) for text in dict.fromkeys(options.prior or ()))

@@ -31,7 +31,7 @@ class Parameter:
         The value at which the experiment sees nothing. By default that is zero, or the bound nearest to zero. Use
         `math.inf` for a mass or a scale.
     variables : tuple of Variable
-        Functions of the parameter in which results are quoted too.
+        Functions of the parameter in which results are quoted too. A report leads with the first.
 
     Examples
     --------
@@ -67,6 +67,16 @@ class Parameter:
     def limit_side(self) -> Literal["upper", "lower"]:
         """A search bounds a rate from above, and a mass or a scale from below."""
         return "lower" if self.insensitive_value >= self.upper else "upper"
+
+    @property
+    def quoted(self) -> Variable | None:
+        """The variable in which a report states its result, or None if that is the parameter itself."""
+        return self.variables[0] if self.variables and self.lower >= 0 and not self.integer else None
+
+    @property
+    def as_quoted(self) -> Parameter:
+        """The quantity in which a report states its result, with its own label, unit and `limit_side`."""
+        return self.in_terms_of(self.quoted) if self.quoted else self
 
     def in_terms_of(self, variable: Variable) -> Parameter:
         """Describe another variable as a parameter, with the range and the insensitive value that follow.

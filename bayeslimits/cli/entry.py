@@ -8,7 +8,7 @@ from importlib import import_module
 
 from bayeslimits.cli.destinations import check_destinations
 from bayeslimits.cli.parser import build_parser
-from bayeslimits.cli.streams import progress, use_utf8
+from bayeslimits.cli.streams import end_progress, progress, use_utf8
 from bayeslimits.errors import InputError, NoAnswerError
 
 
@@ -29,7 +29,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.arguments = list(sys.argv[1:] if arguments is None else arguments)
         check_destinations(options)
         module, function = options.handler.split(".")
-        return getattr(import_module(f"bayeslimits.cli.{module}"), function)(options) or 0
+        command = getattr(import_module(f"bayeslimits.cli.{module}"), function)
+        # This brings in the process pool, which `--help` does without.
+        from bayeslimits.parallel.tasks import using_cores
+
+        with using_cores(options.workers):
+            return command(options) or 0
     except (InputError, NoAnswerError) as error:
         progress(f"{'error' if isinstance(error, InputError) else 'no answer'}: {error}")
         return 2 if isinstance(error, InputError) else 3
@@ -44,5 +49,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader has gone, as `head` does.
         return 141
     finally:
+        end_progress()
         if arguments is None:
             gc.freeze()

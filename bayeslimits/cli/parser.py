@@ -17,6 +17,8 @@ _PRIORS = (
     "half-normal:2 or log-flat:0.01,100; flat@sqrt is flat in the root; may be repeated. With two "
     "parameters, NAME=P is for one of them, and joint:FORMULA is a density of both"
 )
+_ON_A_CLUSTER = ("expected", "impacts", "scan", "coverage")
+"""The commands whose work is many independent fits."""
 
 
 class _Parser(ArgumentParser):
@@ -78,6 +80,7 @@ def build_parser() -> ArgumentParser:
         own.set_defaults(handler=handler)
         for add in groups:
             add(own)
+        _workers(own, can_use_cluster=name in _ON_A_CLUSTER)
         own.add_argument("--json", action="store_true", help="print strict JSON and nothing else")
 
     limits, study = (_belief, _engine, _limits, _plot), (_file, _belief, _engine)
@@ -86,10 +89,10 @@ def build_parser() -> ArgumentParser:
     command("limits.run", "a limit from a file or a saved result", _file, *limits, _regions)
     command("limits.combine", "a limit from several experiments", _combine, _completing, *limits, _regions)
     command("studies.priors", "how the limit depends on the prior", *study, _priors, _plot)
-    command("studies.expected", "the limits to expect, with bands", *study, _expected, _workers, _plot)
+    command("studies.expected", "the limits to expect, with bands", *study, _expected, _plot)
     command("studies.impacts", "what each nuisance does to the limit", *study, _impacts, _plot)
-    command("scan.scan", "limits over many signal points", _scan, _reading, _belief, _engine, _workers, _plot)
-    command("validation.coverage", "how often an interval covers", _file, _belief, _coverage, _workers, _plot)
+    command("scan.scan", "limits over many signal points", _scan, _reading, _belief, _engine, _plot)
+    command("validation.coverage", "how often an interval covers", _file, _belief, _coverage, _plot)
     command("report.report", "figures, tables and a page for a note", *study, _report, _regions)
     command("validation.validate", "recompute the published figures", _validate)
     return parser
@@ -219,10 +222,11 @@ def _impacts(parser: ArgumentParser) -> None:
     parser.add_argument("--fix-at", choices=("nominal", "posterior"), default="nominal", help=help_)
 
 
-def _workers(parser: ArgumentParser) -> None:
+def _workers(parser: ArgumentParser, *, can_use_cluster: bool) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--workers", type=int, metavar="N", help="local processes (default: one for each core, if the work is long)")
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on instead")
+    add("--workers", type=int, metavar="N", help="the cores to use (default: all of them, if the work is long)")
+    if can_use_cluster:
+        add("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on instead")
 
 
 def _scan(parser: ArgumentParser) -> None:

@@ -6,7 +6,13 @@ import sys
 from contextlib import suppress
 from typing import TextIO
 
+from bayeslimits._core.progress import Step
+from bayeslimits.cli.progress_bar import ProgressBar
 from bayeslimits.errors import InputError
+
+_LINES_IN_A_LOG = 10
+"""Where standard error is no terminal, counted work prints a line for each such part."""
+_BAR = ProgressBar()
 
 
 def use_utf8() -> None:
@@ -17,6 +23,7 @@ def use_utf8() -> None:
 
 
 def write_output(text: str) -> None:
+    end_progress()
     try:
         _write(sys.stdout, text)
     except BrokenPipeError:
@@ -26,9 +33,18 @@ def write_output(text: str) -> None:
 
 
 def progress(message: str) -> None:
-    """A line on standard error. A result is not given up because this cannot be written."""
+    """A line on standard error, or on a terminal a step of the bar. A result is not given up because this fails."""
     with suppress(OSError):
-        _write(sys.stderr, f"bayeslimits: {message}\n")
+        if isinstance(message, Step) and sys.stderr and sys.stderr.isatty():
+            _BAR.show(message, sys.stderr)
+        elif not isinstance(message, Step) or message.begins_a_part(_LINES_IN_A_LOG):
+            end_progress()
+            _write(sys.stderr, f"bayeslimits: {message}\n")
+
+
+def end_progress() -> None:
+    with suppress(OSError):
+        _BAR.clear()
 
 
 def _write(stream: TextIO | None, text: str) -> None:

@@ -62,7 +62,8 @@ def _observed(model: Model, options: Namespace) -> tuple[list[Observed], list[st
 def impacts(options: Namespace) -> None:
     likelihood = _likelihood(read(options.file, options), options)
     cases = product(likelihood.model.priors, likelihood.model.levels)
-    results = [studies.impacts(likelihood, *case, fix_at=options.fix_at, progress=progress) for case in cases]
+    shared = {"fix_at": options.fix_at, "workers": workers(options), "progress": progress}
+    results = [studies.impacts(likelihood, *case, **shared) for case in cases]
     show(results, options, source=likelihood)
 
 

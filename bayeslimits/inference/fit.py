@@ -14,6 +14,7 @@ import numpy as np
 
 from bayeslimits._core.checks import check_seed, level, listed, positive
 from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED
+from bayeslimits._core.progress import Step
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.inference.accuracy import AccuracyTarget
 from bayeslimits.inference.engines.base import Request
@@ -136,7 +137,7 @@ def fit(  # type: ignore[misc]
     with one_blas_thread(), np.errstate(all="ignore"):
         density = Density(model)
         if density.size > _SLOW_SEARCH:
-            accuracy.progress(f"finding the modes of {density.size} nuisances")
+            accuracy.progress(Step(f"finding the modes of {density.size} nuisances"))
         integrand = collapsed(density) if ENGINES[engine].integrates_per_bin else density
         laplace = explore(integrand, depth_for(density.size), rng)
         likelihood = run_engine(engine, laplace.with_rule_for(accuracy.rtol), Request(accuracy, seed, rng))

@@ -16,11 +16,9 @@ from operator import length_hint
 from typing import Any
 
 from bayeslimits._core.checks import whole
+from bayeslimits._core.progress import Progress
 from bayeslimits.errors import InputError, NoAnswerError
 from bayeslimits.parallel.local_pool import Processes, packed
-
-type Progress = Callable[[str], None]
-"""Gets a line of text as the work advances."""
 
 _WORTH_PROCESSES_SECONDS = 3.0
 """Less remaining work than this stays in one process, since a new one imports for 1.3 s before it starts."""
@@ -39,13 +37,27 @@ _MOST_PROCESSES = 1024
 _DEATH = "its worker process died, twice; it may have run out of memory"
 
 _inside_worker = ContextVar("inside_worker", default=False)
+_allowed_cores = ContextVar[int | None]("allowed_cores", default=None)
 
 
 def cores() -> int:
     """The cores that the caller may keep busy. Inside a worker, the others are taken."""
     if _inside_worker.get():
         return 1
+    if allowed := _allowed_cores.get():
+        return allowed
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def using_cores(number: int | None) -> Iterator[None]:
+    """Let all work inside, threads and processes alike, keep this many cores busy. None allows all that there are."""
+    check_workers(number)
+    token = _allowed_cores.set(number)
+    try:
+        yield
+    finally:
+        _allowed_cores.reset(token)
 
 
 def completed[T, R](

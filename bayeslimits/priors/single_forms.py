@@ -21,6 +21,8 @@ _FORMS = {
     "reference": "reference",
     "points": "points:X1,DENSITY1,X2,DENSITY2,...",
 }
+_OTHER_NAMES_OF_LOG_FLAT = ("loguniform", "uniformlog", "uniforminlog", "flatinlog", "reciprocal", "log")
+"""What other programs call it. The nearest spelling would be `uniform` or `lognormal`, which are other priors."""
 
 
 def single_prior(prior: Any, variables: Iterable[Variable] = (), parameter: str = "mu") -> Prior:
@@ -73,4 +75,6 @@ def parse_single(text: str, variables: tuple[Variable, ...], parameter: str) -> 
         return Family(family, numbers)
     if family in _FORMS:
         raise InputError(f"it is written {_FORMS[family]}")
+    if family.replace("-", "") in _OTHER_NAMES_OF_LOG_FLAT:
+        raise InputError(f"unknown prior {family!r}; did you mean 'log-flat'? It is written {_FORMS['log-flat']}")
     raise unknown("prior", family, [*_FORMS, *FAMILIES])

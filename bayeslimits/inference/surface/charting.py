@@ -10,6 +10,7 @@ import numpy as np
 
 from bayeslimits._core.checks import Array, check_seed, positive
 from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED
+from bayeslimits._core.progress import Step
 from bayeslimits.errors import IntegrationError, NoAnswerError, NotApplicableError, unknown
 from bayeslimits.inference.accuracy import AccuracyTarget
 from bayeslimits.inference.engines.base import Request
@@ -90,7 +91,7 @@ class _Charting:
         fits = self._fitted_sides(engine)
         source = FittedPair(self._pair.names, self._sides, fits, cache(self._profile))
         probes = np.hstack([self._probes(axis, fit) for axis, fit in enumerate(fits) if fit])
-        self._accuracy.progress("charting the surface")
+        self._accuracy.progress(Step("charting the surface"))
         for depth in _DEPTHS if self._plane.size else _EXACT_DEPTHS:
             self._layouts = [self._layout(side, depth) for side in self._sides]
             tolerance = self._accuracy.rtol if self._integrals else min(_EXACT_TOLERANCE, self._accuracy.rtol / 10)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.progress import counted
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.inference.fit import fit
 from bayeslimits.inference.toys.generate import CountingSimulator, Simulator, Toys
@@ -112,10 +113,8 @@ class Study[S: Simulator]:
         starts = range(0, number, _TOYS_PER_TASK)
         tasks = [(model, toys[start : start + _TOYS_PER_TASK], self.rules, [self.seed, start]) for start in starts]
         quick = np.empty((len(self.rules), number))
-        for done, (index, own) in enumerate(completed(_read, tasks, workers), 1):
+        for index, own in counted(completed(_read, tasks, workers), len(tasks), "batches of toys", self.progress):
             quick[:, starts[index] : starts[index] + _TOYS_PER_TASK] = own
-            if done < len(tasks):
-                self.progress(f"about {done * _TOYS_PER_TASK} of {number} toys are done")
         spread = np.sqrt(PROBABILITIES * (1 - PROBABILITIES) / number)
         places = np.clip(PROBABILITIES + np.array([[-2], [0], [2]]) * spread, 0, 1)
         ranks = np.quantile(np.arange(number), places, method="inverted_cdf").astype(int)

@@ -13,6 +13,7 @@ from scipy.special import ndtr, ndtri
 from bayeslimits._core.checks import Array
 from bayeslimits._core.columns import side_by_side
 from bayeslimits._core.defaults import DEFAULT_RTOL
+from bayeslimits._core.progress import counted
 from bayeslimits.inference.toys.generate import CountingSimulator, Toys
 from bayeslimits.inference.toys.interval_rules import TOY_RTOL, IntervalRule, fitted_for
 from bayeslimits.models.base import Model
@@ -39,8 +40,6 @@ _LEAST_RISE = 0.1
 """The least rise of the score from one band to the next, in its deviations. It is flat where many toys are equal."""
 _PLACES, _RESAMPLES = 400, 200
 """The ranks at which the trend is evaluated, and the bootstrap repeats that give the errors."""
-_REPORT_EVERY = 8
-"""The fits between two reports of progress."""
 
 
 class Ranking:
@@ -173,10 +172,8 @@ def _fitted_limits(study: Study, toys: Toys, workers: Any) -> Array:
     models = (distinct.model(study.simulator.model, i) for i in range(len(distinct)))
     tasks = [(model, study.rules, study.seed + i) for i, model in enumerate(models)]
     limits = np.empty((len(study.rules), len(tasks)))
-    for done, (index, own) in enumerate(completed(_fit_one, tasks, workers), 1):
+    for index, own in counted(completed(_fit_one, tasks, workers), len(tasks), "fits of toys", study.progress):
         limits[:, index] = own
-        if done % _REPORT_EVERY == 0:
-            study.progress(f"{done} of {len(tasks)} toys are fitted")
     return limits[:, which]
 
 

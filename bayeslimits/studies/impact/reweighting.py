@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import logsumexp, xlogy
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.progress import Progress, counted
 from bayeslimits.inference.engines.fitted_model import FittedModel
 from bayeslimits.inference.logdensity.collapsed import Collapsed
 from bayeslimits.inference.logdensity.outputs import Output
@@ -41,10 +42,12 @@ _CDF_STRIDE, _NEARBY_STRIDE = 16, 4
 class Conditioner:
     """Every change reweights the same points, so their noise cancels and a small change has a small error."""
 
-    def __init__(self, posterior: Posterior, probability: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self, posterior: Posterior, probability: float, rng: np.random.Generator, progress: Progress | None = None
+    ) -> None:
         joint_source = posterior.likelihood.joint_source
         assert isinstance(joint_source, FittedModel)
-        self._posterior, self._probability = posterior, probability
+        self._posterior, self._probability, self._progress = posterior, probability, progress
         density = self._density = joint_source.laplace.density
         affordable = _MOST_NUMBERS / max(density.full.size, len(density.model.bins))
         if isinstance(density, Collapsed):
@@ -93,7 +96,7 @@ class Conditioner:
         shared = density.shared if isinstance(density, Collapsed) else np.arange(full.size)
         targets = full.standardised(values[:, None, None])[:, 0, 0] if values.size else values
         changes: list[tuple[float, float] | None] = [None] * full.size
-        for j, index in enumerate(shared):
+        for j, index in counted(enumerate(shared), len(shared), "nuisances", self._progress):
             moved = self._z + np.outer(self._steering[j] / self._steering[j, j], targets[index] - self._z[j])
             log_left = -(self._residuals[j] ** 2) / (2 * self._covariance[j, j])
             log_ratio = self._log_density(moved) - self._log_joint + log_left

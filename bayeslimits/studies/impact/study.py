@@ -12,6 +12,7 @@ from bayeslimits._core import notebook
 from bayeslimits._core.checks import Array, level
 from bayeslimits._core.defaults import DEFAULT_RTOL
 from bayeslimits._core.messages import require_known
+from bayeslimits._core.progress import counted
 from bayeslimits.errors import BayesLimitsError, NotApplicableError
 from bayeslimits.inference.engines.fitted_model import FittedModel
 from bayeslimits.inference.fit import fit
@@ -164,7 +165,7 @@ def impacts(
         model = replace(model, priors=(posterior.prior,))
     with one_blas_thread():
         probability = cl if model.parameter.limit_side == "upper" else 1 - cl
-        points = Conditioner(posterior, probability, np.random.default_rng(likelihood.seed))
+        points = Conditioner(posterior, probability, np.random.default_rng(likelihood.seed), progress)
         graph = OwnNuisances(likelihood, density, points.values, points.natural) if model.forward else None
         draws = graph.draws if graph else dict(zip(density.full.names, points.natural, strict=True))
         held = {name: _median(values, points.weights) for name, values in draws.items()}
@@ -246,14 +247,12 @@ def _refitted(
 ) -> dict[_Case, Change]:
     is_slow, changes = likelihood.diagnostics.uses_chains, {}
     tasks = [(case.build, _SLOW_RTOL if is_slow else DEFAULT_RTOL, likelihood.seed) for case in cases]
-    for index, result in completed(_refit, tasks, workers):
+    for index, result in counted(completed(_refit, tasks, workers), len(tasks), "further fits", progress):
         case = cases[index]
         if isinstance(result, str):
             changes[case] = Change(case.name, None, None, result)
         else:
             changes[case] = Change(case.name, result[0] - limit[0], float(np.hypot(result[1], limit[1])))
-        if progress and is_slow:
-            progress(f"{len(changes)} of {len(tasks)} further fits are done")
     return changes
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from bayeslimits._core import checks
 from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED, ENGINES, SCAN_METHODS
 from bayeslimits._core.messages import require_known, some
+from bayeslimits._core.progress import Step
 from bayeslimits.errors import InputError, NoAnswerError
 from bayeslimits.formats import Point
 from bayeslimits.formats.text.input_file import FilePath
@@ -219,7 +220,8 @@ class _Run:
                 except InputError as error:
                     self._progress(f"{point.name} is not stored: {error}")
             outcome = "done" if limits.status == "ok" else f"failed ({limits.status})"
-            self._progress(f"point {len(self._limits)} of {len(self._points)} {outcome}: {point.name}")
+            done, total = len(self._limits), len(self._points)
+            self._progress(Step(f"point {done} of {total} {outcome}: {point.name}", done, total))
 
     def _resume(self, store: Store) -> None:
         keys = {point: outline.key for point, outline in self._outlines.items() if outline.key}

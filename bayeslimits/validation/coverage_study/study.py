@@ -12,6 +12,7 @@ from bayeslimits._core import notebook
 from bayeslimits._core.checks import Array, check_seed, whole
 from bayeslimits._core.defaults import DEFAULT_SEED
 from bayeslimits._core.messages import some
+from bayeslimits._core.progress import Progress
 from bayeslimits.classical.inputs import numbers
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.inference.fit import as_model
@@ -22,7 +23,7 @@ from bayeslimits.inference.toys.regions import TRIAL_TOYS, batch_obstacle
 from bayeslimits.inference.toys.true_values import true_factors
 from bayeslimits.models.constraints import Sideband
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.parallel.tasks import Progress, check_workers
+from bayeslimits.parallel.tasks import check_workers
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.validation.coverage_study.exact import Ensemble, exact_ensemble
 from bayeslimits.validation.coverage_study.rule import Function, Rule

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.progress import counted
 from bayeslimits.errors import InputError
 from bayeslimits.inference.toys.generate import simulator_of
 from bayeslimits.parallel.tasks import completed
@@ -46,10 +47,9 @@ class Simulation:
         ]
         # Each chunk has its own row, so that not even the rounding depends on the order in which they finish.
         sums = np.zeros((len(tasks), 3))
-        for done, (index, found) in enumerate(completed(self._chunk, tasks, workers, progress=progress), 1):
+        results = completed(self._chunk, tasks, workers, progress=progress)
+        for index, found in counted(results, len(tasks), f"batches of toys for {self.rule.name}", progress):
             sums[index] = found
-            if len(tasks) >= 10 and 10 * done // len(tasks) > 10 * (done - 1) // len(tasks):
-                progress(f"coverage of {self.rule.name}: {done / len(tasks):.0%} of {toys * len(true)} toys")
         return sums.reshape(len(true), chunks, 3).sum(axis=1).T
 
     def _chunk(self, task: tuple[float, int, int, int]) -> tuple[float, float, float]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bayeslimits._core.checks import check_seed
 from bayeslimits._core.defaults import DEFAULT_SEED
-from bayeslimits.parallel.tasks import Progress
+from bayeslimits._core.progress import Progress, Step
 from bayeslimits.validation.papers import cousins_examples, cousins_tables, dagostini
 from bayeslimits.validation.papers.checks import Bench, Check
 
@@ -68,6 +68,6 @@ def validate(*, nuts: bool = True, seed: int = DEFAULT_SEED, progress: Progress 
     checks: list[Check] = []
     for name, part in _PARTS.items():
         if progress:
-            progress(f"checking {name}")
+            progress(Step(f"checking {name}"))
         checks += part(bench)
     return Validation(tuple(checks))

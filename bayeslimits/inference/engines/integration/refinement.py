@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeslimits._core.progress import Step
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.inference.accuracy import Shortfall
 from bayeslimits.inference.engines.base import Request, finished
@@ -127,7 +128,7 @@ class Integration:
                     sampler.tolerance /= 4
                 if sampler.work * 2**doublings > _LONG_PASS:
                     self._request.accuracy.progress(
-                        f"integrate: the limit's error is {self.shortfall.error:.2%} so far"
+                        Step(f"integrate: the limit's error is {self.shortfall.error:.2%} so far")
                     )
             places = np.append(self.shortfall.places, self.shortfall.core if self.health.may_recover else [])
             if not panels.strengthen(places, doublings):

@@ -4,6 +4,7 @@ from contextlib import closing, suppress
 
 import numpy as np
 
+from bayeslimits._core.progress import Step
 from bayeslimits.errors import BayesLimitsError, IntegrationError, NoAnswerError, NotApplicableError
 from bayeslimits.inference.engines.base import Request, pilot_likelihood
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
@@ -33,7 +34,7 @@ class EnsembleEngine:
         from bayeslimits.inference.engines.mcmc.run import run_chains
 
         laplace = laplace.for_chains() or laplace
-        request.accuracy.progress("ensemble: tuning the chains")
+        request.accuracy.progress(Step("ensemble: tuning the chains"))
         with closing(Ensemble(laplace, request.rng, _beyond_bulk(laplace, request))) as chains:
             return run_chains(chains, laplace, request)
 
@@ -51,7 +52,7 @@ class NutsEngine:
         from bayeslimits.inference.engines.mcmc.run import run_chains
 
         laplace = laplace.for_chains() or laplace
-        request.accuracy.progress("nuts: tuning the chains")
+        request.accuracy.progress(Step("nuts: tuning the chains"))
         return run_chains(Nuts(laplace, request.rng), laplace, request)
 
 

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from bayeslimits._core.progress import Step
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.engines.base import Request
 from bayeslimits.inference.engines.mcmc.chain_samples import ChainSamples
@@ -50,7 +51,7 @@ def run_chains(chains: Chains, laplace: LaplaceApproximation, request: Request) 
         samples, have = (later, draws) if samples is None else (samples + later, have + draws)
         r_hat, growth = samples.r_hat, 1.0
         if r_hat > _FAILED:
-            accuracy.progress(f"{chains.name}: the chains do not agree yet (R-hat {r_hat:.2f})")
+            accuracy.progress(Step(f"{chains.name}: the chains do not agree yet (R-hat {r_hat:.2f})"))
             if chains.affordable() < _RESTART * have:
                 raise IntegrationError(
                     f"the {chains.name} engine's chains do not agree (R-hat {r_hat:.2f}): the nuisances have modes "
@@ -59,13 +60,13 @@ def run_chains(chains: Chains, laplace: LaplaceApproximation, request: Request) 
             samples, draws = None, min(2 * have, chains.affordable())
             continue
         if samples.drift > _MOST_DRIFT and chains.affordable() > _RESTART * have:
-            accuracy.progress(f"{chains.name}: the chains are still settling")
+            accuracy.progress(Step(f"{chains.name}: the chains are still settling"))
             samples, draws = None, min(math.ceil(_RESTART * have), chains.affordable())
             continue
         diagnostics = ChainDiagnostics(r_hat=r_hat, draws_per_chain=have, chains=samples.states.shape[1])
         likelihood = likelihood_from_chains(samples, laplace, chains.name, request.seed, diagnostics)
         shortfall = accuracy.shortfall(likelihood)
-        accuracy.progress(f"{chains.name}: the limit's error is {shortfall.error:.2%} so far (R-hat {r_hat:.2f})")
+        accuracy.progress(Step(f"{chains.name}: the limit's error is {shortfall.error:.2%} so far (R-hat {r_hat:.2f})"))
         # More draws also carry the well-known part of the curve further into a rough tail.
         reducible = max(shortfall.reducible, min(shortfall.error / (WORST_ERROR / 2), 2))
         if r_hat <= _CONVERGED:

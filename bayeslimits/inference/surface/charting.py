@@ -188,15 +188,15 @@ class _Charting:
         return False
 
     def _refined(self, surface: Surface, tiling: Tiling, source: FittedPair) -> Surface:
-        """Work on until the accuracy is reached, a pass gains little, or the next would pass the budget."""
-        before, integrals, was_sampling = np.inf, self._integrals, False
+        """Work on until the accuracy is reached, exact nodes gain little, or the budget is spent."""
+        before, integrals = np.inf, self._integrals
         for _ in range(_MOST_PASSES):
             tiling.aims, factor, is_sampling = self._shortfall(surface)
             is_stalled = factor > _LEAST_GAIN * before
-            if factor <= 1 or (is_stalled and (was_sampling or not integrals)):
+            if factor <= 1 or (is_stalled and not integrals):
                 break
             # Noise at the nodes can pass for an error of interpolation.
-            was_sampling = is_sampling = is_sampling or is_stalled
+            is_sampling |= is_stalled
             if integrals and is_sampling:
                 growth = integrals.work_of(tiling.effort + 1) / integrals.work_of(tiling.effort)
                 if integrals.work * growth > _BUDGET:

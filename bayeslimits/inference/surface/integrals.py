@@ -1,11 +1,14 @@
 """The nuisances integrated out at each point of the plane, by importance sampling about their modes there.
 
 The proposal is an even mixture of Laplace's approximations, one for each branch of modes, with long tails in the
-directions that the data shape. As along a curve, all points share one set of quasi-random numbers, and the roots of
-the covariances are triangular in one fixed basis. The errors therefore vary smoothly, and mostly cancel in a posterior.
+directions that the data shape. A single branch of many nuisances takes a curve's skewed proposal.
+
+As along a curve, all points share one set of quasi-random numbers, and the roots of the covariances are triangular in
+one fixed basis. The errors therefore vary smoothly, and mostly cancel in a posterior.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -16,12 +19,15 @@ from bayeslimits.inference.engines.integration.weights import REPLICATES, Sums, 
 from bayeslimits.inference.modes.mode_path import feasible_start
 from bayeslimits.inference.modes.newton import Modes, find_modes
 from bayeslimits.inference.surface.plane import Plane
+from bayeslimits.inference.surface.skewed import Skewed
 from bayeslimits.results.curve.adaptive_fit import Estimate
 
 _MOST_BRANCHES, _SAME_MODE, _LIGHTEST = 6, 1.5, -9.0
 """A mode starts a new branch if it is this many standard deviations from the others, and has this log of their mass."""
 _TAILS, _FELT = 0.45, 0.1
 """The `a` of the long tails `sinh(a x) / a`, and the change in a direction's log-variance from which it has them."""
+_FEW = 2
+"""Long tails serve so many nuisances. With more, they would waste the points, and the skewness is fitted instead."""
 _SOFTEST = 0.5
 """A wary proposal has at least this share of a prior's precision, or of the least at the first mode."""
 _FIRST_WORK, _FEWEST_PAIRS, _MOST_PAIRS, _GROWTH = 8e3, 4, 16, 4
@@ -45,6 +51,7 @@ class PlaneModes:
         own = find_modes(plane, rows, z, tolerance=tolerance)
         masses = np.nan_to_num(own.log_mass + offsets, nan=-np.inf, neginf=-np.inf)
         first = int(masses.argmax())
+        self.reference = rows[:, first], own[first : first + 1]
         self.precision, self._anchors = own.precision[first], [own.z[:, first]]
         self._places, self._solved = self._scaled(points[:, [first]]), own.z[:, [first]]
         left = np.flatnonzero(own.converged & (masses > masses[first] + 2 * _LIGHTEST))
@@ -109,6 +116,10 @@ class PlaneIntegrals:
         self._cost = self._plane.density.cost + (modes.branches - 1) * (20 * size + 20) + 10 * size + size**2 / 8
         self._first = 2 ** int(math.log2(np.clip(_FIRST_WORK / self._cost, _FEWEST_PAIRS, _MOST_PAIRS)))
         self._normal: dict[int, Array] = {}
+        self._skewed = None
+        if modes.branches == 1 and size > _FEW:
+            self._skewed = Skewed(self._plane, *modes.reference, is_wary=is_wary)
+        self._offsets: dict[int, tuple[Array, Array]] = {}
 
     def work_of(self, effort: int) -> float:
         """The work of one point."""
@@ -117,23 +128,16 @@ class PlaneIntegrals:
 
     def __call__(self, points: Array, efforts: Array) -> Estimate:
         (rows, offsets), sums = self._plane.rows(points), dict[int, Sums]()
+        weigh: Callable[..., Array] = self._skewed_weights if self._skewed else self._log_weights
         for batch in self._modes.batches(points):
             modes = self._modes.at(points[:, batch], rows[:, batch])
-            centres = np.array([own.z.T @ self._basis for own in modes])[..., None]
-            precisions = self._basis.T @ np.array([own.precision for own in modes]) @ self._basis
-            if self._is_wary:
-                # Where two modes merge, Laplace's approximation is far too wide, and changes abruptly.
-                stiffness, directions = np.linalg.eigh(precisions)
-                precisions = directions * np.maximum(stiffness, self._softest)[..., None, :] @ directions.mT
-            # In reversed order, so that the first coordinate alone moves along the first direction's whole spread.
-            roots = np.linalg.cholesky(precisions[..., ::-1, ::-1])
-            roots = roots.mT[..., ::-1, ::-1].copy()
+            frames = self._frames(modes)
             for effort in np.unique(efforts[batch]).tolist():
                 chosen, pairs = np.flatnonzero(efforts[batch] == effort), self._pairs(effort)
                 self.work += len(chosen) * self.work_of(effort)
                 step = max(1, _LARGEST_ARRAY // (self._plane.size * 2 * REPLICATES * pairs * len(modes) ** 2))
                 for own in np.array_split(chosen, -(-len(chosen) // step)):
-                    log_weights = self._log_weights(rows[:, batch[own]], centres[:, own], roots[:, own], pairs)
+                    log_weights = weigh(rows[:, batch[own]], *(part[:, own] for part in frames), pairs)
                     sums |= dict(zip(batch[own].tolist(), Sums.of(log_weights), strict=True))
         found = estimate_from([sums[place] for place in range(len(sums))])
         return Estimate(found.values + offsets, found.errors, found.scatter)
@@ -141,13 +145,38 @@ class PlaneIntegrals:
     def _pairs(self, effort: int) -> int:
         return self._first * _GROWTH ** (effort - 1) if effort else 2
 
-    def _log_weights(self, rows: Array, centres: Array, roots: Array, pairs: int) -> Array:
-        """Weights (rows, points), ordered by replicate. `roots` (branches, rows, size, size) whiten the offsets."""
-        size, branches = self._plane.size, len(roots)
+    def _points(self, pairs: int) -> Array:
         if pairs not in self._normal:
             self._sobol.extend(pairs)
             self._normal[pairs] = self._sobol.block(0, pairs)
-        normal = self._normal[pairs]
+        return self._normal[pairs]
+
+    def _skewed_weights(self, rows: Array, centres: Array, axes: Array, log_volumes: Array, pairs: int) -> Array:
+        assert self._skewed
+        if pairs not in self._offsets:
+            self._offsets[pairs] = self._skewed.transformed(self._points(pairs))
+        offsets, log_density = self._offsets[pairs]
+        z = (centres[0] + axes[0] @ offsets).transpose(1, 0, 2)
+        return self._plane.log(rows, z) + log_volumes[0, :, None] - log_density
+
+    def _frames(self, modes: list[Modes]) -> tuple[Array, ...]:
+        """What places the points about each branch's modes, as arrays (branches, rows, ...)."""
+        precisions = np.array([own.precision for own in modes])
+        if self._is_wary:
+            # Where two modes merge, Laplace's approximation is far too wide, and changes abruptly.
+            stiffness, directions = np.linalg.eigh(precisions)
+            precisions = directions * np.maximum(stiffness, self._softest)[..., None, :] @ directions.mT
+        centres = np.array([own.z.T for own in modes])
+        if self._skewed:
+            return centres[..., None], *(part[None] for part in self._skewed.axes(precisions[0]))
+        # In reversed order, so that the first coordinate alone moves along the first direction's whole spread.
+        roots = np.linalg.cholesky((self._basis.T @ precisions @ self._basis)[..., ::-1, ::-1])
+        return (centres @ self._basis)[..., None], roots.mT[..., ::-1, ::-1].copy()
+
+    def _log_weights(self, rows: Array, centres: Array, roots: Array, pairs: int) -> Array:
+        """Weights (rows, points), ordered by replicate. `roots` (branches, rows, size, size) whiten the offsets."""
+        size, branches = self._plane.size, len(roots)
+        normal = self._points(pairs)
         volumes = np.log(np.einsum("brii->bri", roots)).sum(axis=2)[..., None]
         placed = centres + np.linalg.inv(roots) @ (np.sinh(self._tails * normal) / self._tails)
         log_weights = []

@@ -22,6 +22,7 @@ class Plane:
         self.density = density if name in density.names else density.full
         self._index, self._in_full = self.density.names.index(name), density.full.names.index(name)
         self.size, self.kinked, self.creased = self.density.size - 1, density.kinked, density.creased
+        self.names = tuple(own for own in self.density.names if own != name)
         self._width, self._jacobian = width, jacobian
 
     def rows(self, points: Array) -> tuple[Array, Array]:

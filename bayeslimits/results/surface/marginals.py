@@ -30,6 +30,8 @@ _MOST_ROUNDS, _AT_END = 60, 1 / 16
 """Limits the halving. An interval at an end of the range is cut this near to it, since a prior may be singular."""
 _STEEP, _NEGLIGIBLE = 10, 20
 """Nodes that differ by 10 in the log may hide a narrow peak, which counts unless it stays 20 below the line's top."""
+_CURVE_TOLERANCES = {False: 1e-5, True: 1e-4}
+"""The interpolation error of the marginal's log L, by whether the surface was sampled."""
 _STEP = 4.0
 """A first panel falls by no more than this, plus half of its drop."""
 _MOST_EDGES, _MOST_SPLITS = 24, 12
@@ -39,10 +41,11 @@ _MOST_EDGES, _MOST_SPLITS = 24, 12
 class _Lines:
     """An `Integrator` over the parameter that is not `axis`, between `edges` that include its prior's landmarks."""
 
-    tolerance, noisy = 1e-5, True
+    noisy = False
 
     def __init__(self, sheet: Sheet, axis: int, log_prior: Callable[[Array], Array], landmarks: Array) -> None:
         self._sheet, self._axis, self._log_prior, self._landmarks = sheet, axis, log_prior, landmarks
+        self.tolerance = _CURVE_TOLERANCES[any(factor.scatter.size for factor in sheet.factors)]
         self._edges = np.union1d(sheet.edges(1 - axis).clip(landmarks[0], landmarks[-1]), landmarks)
 
     @np.errstate(all="ignore")

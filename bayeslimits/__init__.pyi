@@ -38,4 +38,6 @@ from .priors.change_of_variable import Variable as Variable
 from .results.likelihood import Likelihood as Likelihood
 from .results.posterior import Posterior as Posterior
 from .results.summary import Summary as Summary
+from .results.surface.posterior import JointPosterior as JointPosterior
+from .results.surface.surface import Surface as Surface
 from .studies.combination import combine as combine

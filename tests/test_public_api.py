@@ -15,8 +15,9 @@ PUBLIC_MODULES = ("bayeslimits", *(f"bayeslimits.{part}" for part in PARTS))
 def test_the_names_are_pinned():
     assert " ".join(bl.__all__) == (
         "BayesLimitsError Channel Component Experiment Formula Free Gamma Gaussian ImproperPosteriorError InputError "
-        "IntegrationError Likelihood LogNormal Measurements Model NoAnswerError Normal Normalisation "
-        "NotApplicableError Parameter Poisson Posterior Sideband Spectra Spectrum Summary Systematic Table Uniform "
+        "IntegrationError JointPosterior Likelihood LogNormal Measurements Model NoAnswerError Normal Normalisation "
+        "NotApplicableError Parameter Poisson Posterior Sideband Spectra Spectrum Summary Surface Systematic Table "
+        "Uniform "
         "Variable combine export_curve fit from_pymc load open_curve open_result priors reporting studies validation"
     )
     assert all(getattr(bl, name) for name in bl.__all__)

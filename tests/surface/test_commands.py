@@ -84,7 +84,7 @@ def test_open_directions_are_named_and_close_each_other(command):
         ("run sum.yaml --poi a --poi a", "twice"),
         ("run sum.yaml --poi a --poi b --poi c", "at most two"),
         ("run sum.yaml --prior c=flat", "unknown parameter"),
-        ("run sum.yaml --prior joint:a*c", "'c'"),
+        ("run sum.yaml --prior joint:a*c", "c is not among"),
         ("run sum.yaml --point 1 x", "--point"),
         ("run card.txt --point 1 1", "two parameters"),
         ("run card.txt --range 0 1 --range 0 2", "twice"),

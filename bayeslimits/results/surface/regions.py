@@ -21,6 +21,8 @@ from bayeslimits.results.univariate.propriety import Shape
 
 _TAIL, _SNAP = 1e-9, 1e-3
 """The grid leaves out this much of each tail, unless a bound is within this share of its length."""
+_END_CELLS, _MOST_CORRECTION = 8, 30
+"""The cells at each end whose probability is corrected, and the largest factor that a singular prior gives."""
 _STEEPEST = 3.0
 """For tracing, the log-density is clipped this far from the contour."""
 _ERROR_CELLS, _WEIGHTLESS = 128, 1e-18
@@ -72,6 +74,14 @@ def _edges(shape: Shape, cells: int) -> Array:
     return np.unique(np.append(np.interp(np.linspace(places[0], places[-1], cells + 1)[1:-1], places, points), ends))
 
 
+@np.errstate(all="ignore")
+def _end_corrections(shape: Shape, edges: Array) -> Array:
+    """A cell's mean density over that at its centre, as in the marginal. It matters where a prior is singular."""
+    ratios = np.diff(shape.cdf(edges)) / np.diff(edges) / shape.pdf((edges[1:] + edges[:-1]) / 2)
+    ratios[_END_CELLS:-_END_CELLS] = 1
+    return np.where((ratios > 1) & (ratios < _MOST_CORRECTION), ratios, 1.0)
+
+
 class Grid:
     """A posterior's log-density at the centres of so many `cells` along each axis."""
 
@@ -81,7 +91,8 @@ class Grid:
         self.points = np.array(np.meshgrid(*self.centres, indexing="ij"))
         heights = log_density(self.points.reshape(2, -1)).reshape(self.points.shape[1:])
         self._areas = np.outer(*map(np.diff, self.edges))
-        masses = np.exp(heights - heights.max()) * self._areas
+        corrections = np.outer(*map(_end_corrections, shapes, self.edges))
+        masses = np.exp(heights - heights.max()) * self._areas * corrections
         self.log_total = float(heights.max() + np.log(masses.sum()))
         self.heights, self.masses = heights - self.log_total, masses / masses.sum()
 

@@ -84,4 +84,6 @@ def fitted_surface(found: Pair | Surface, options: Namespace, fit_options: dict[
         return fit_pair(pair, progress=progress, **fit_options)
     if "file" in options and (refit := {"engine", "rtol"} & options.given):
         raise InputError(f"{options.file}: --{refit.pop()} needs the original input, and this is already fitted")
-    return found.with_settings(pair)
+    surface = found.with_settings(pair)
+    first, second = (replace(axis, seed=options.seed) for axis in surface.axes)
+    return replace(surface, axes=(first, second)) if "seed" in options.given else surface

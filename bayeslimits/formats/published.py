@@ -11,6 +11,7 @@ from bayeslimits._core.checks import parse_number
 from bayeslimits.errors import located
 from bayeslimits.formats.curve_table import read_curve_table
 from bayeslimits.models.curve_only import Described
+from bayeslimits.models.pair import Pair
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.results.curve.from_table import interpolated
 from bayeslimits.results.likelihood import Likelihood
@@ -86,6 +87,8 @@ def export_curve(likelihood: Likelihood, path: str | Path) -> None:
     path : str or Path
         The file to write. An existing one is replaced.
     """
+    if isinstance(likelihood.model, Pair):
+        raise likelihood.model.needs_one("a table of a curve")
     parameter, values = likelihood.parameter, likelihood.grid(_GRID_POINTS)
     if parameter.integer:
         values = np.unique(np.rint(values).clip(math.ceil(values[0]), math.floor(values[-1])))

@@ -20,6 +20,7 @@ from bayeslimits._core.checks import MAX_COUNT, Array
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.inference.toys.generate import CountingSimulator, SpectrumSimulator
 from bayeslimits.models.base import Model
+from bayeslimits.models.pair import Pair
 from bayeslimits.models.spectra.cells import cells_of
 from bayeslimits.models.spectra.description import unbinned
 from bayeslimits.models.structure import Bin
@@ -123,6 +124,8 @@ def goodness_of_fit(likelihood: Likelihood, draws: xr.DataTree | None = None) ->
     >>> goodness_of_fit(bl.fit(bl.Poisson(0, background=12))).is_poor
     True
     """
+    if isinstance(likelihood.model, Pair):
+        raise NotApplicableError("for two parameters, the goodness of fit is part of summarise_surface")
     model, rng = likelihood.model, np.random.default_rng(likelihood.seed)
     posterior = (likelihood.posterior().draws(seed=likelihood.seed) if draws is None else draws)["posterior"]
     values = np.ravel(posterior[variable_name(model.parameter.name)])

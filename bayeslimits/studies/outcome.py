@@ -16,6 +16,7 @@ from bayeslimits.results.arviz_check import ArvizSummary, cross_check
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior
 from bayeslimits.results.summary import Summary
+from bayeslimits.results.surface.surface import Surface
 from bayeslimits.studies.binding_bounds import binding_bounds
 from bayeslimits.studies.goodness import GoodnessOfFit, goodness_of_fit
 
@@ -100,6 +101,8 @@ def summarise(likelihood: Likelihood, methods: Iterable[str] = ("bayes",), *, ba
     >>> round(outcome.beliefs[0].rows[0].summary.upper_limit, 2), round(outcome.classical[0].upper_limit, 2)
     (6.68, 6.68)
     """
+    if isinstance(likelihood, Surface):
+        raise NotApplicableError("this is a surface of two parameters; use summarise_surface")
     asked = listed(methods)
     for method in set(asked) - {*METHODS, "all"}:
         raise unknown("method", method, [*METHODS, "all"])

@@ -329,7 +329,7 @@ class JointPosterior[S: Chart]:
                 f"{error / area:.0%}, because {cause}"
             )
         pieces = sum(enclosed(line) > 0 for line in contours)
-        return Region(self._prior.name, probability, area, error, pieces, len(contours) - pieces, contours)
+        return Region(self._prior.name, probability, area, float(error), pieces, len(contours) - pieces, contours)
 
 
 def sample_of(posterior: JointPosterior, number: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -16,10 +16,12 @@ from bayeslimits.models.counting.description import Counting
 from bayeslimits.models.spectra.activity import Activity, activity_of
 from bayeslimits.models.spectra.layout import Layout, quadrature
 from bayeslimits.models.spectra.rates import Rates
-from bayeslimits.models.spectra.spectrum import Spectrum, count_terms
+from bayeslimits.models.spectra.spectrum import Spectrum, count_terms, within
 from bayeslimits.models.spectra.survey import Survey
 from bayeslimits.models.structure import Folding, Nuisance
 
+_FULL_SIDEBANDS = 1000
+"""So many events, if they are most of all, fix a slope too well for a signal to give it a second solution."""
 _LEAST_SHARE = 0.02
 """In Asimov data, the shapes of a partition with less than this share of the events keep their nuisances still.
 Fitting those would gain the square of that share of what a common nuisance gains."""
@@ -161,6 +163,8 @@ class SpectraData(Model):
         for survey in self.surveys:
             spectrum = survey.spectrum
             for name, where in survey.wild.items():
+                if _is_measured_slope(survey, name):
+                    continue
                 full = spectrum.own_names.get(name)
                 wild.update([full[i] for i in np.flatnonzero(where)] if full else [spectrum.outer_names[name]])
             jumps |= survey.in_conditions - {self.parameter_in(spectrum)}
@@ -173,6 +177,18 @@ class SpectraData(Model):
 
     def landmarks(self) -> tuple[float, ...]:
         return self.channels.landmarks() if self.channels else ()
+
+
+def _is_measured_slope(survey: Survey, name: str) -> bool:
+    """Whether a name is only the slope of the one background, whose likelihood in full sidebands has a single peak."""
+    spectrum = survey.spectrum
+    if len(spectrum.backgrounds) != 1 or name in survey.turning | survey.in_counts or name in spectrum.own_names:
+        return False
+    is_in_signal = spectrum.signal is not None and name in spectrum.signal.in_shape
+    if is_in_signal or spectrum.backgrounds[0][1].shape.kind not in ("linear", "exponential"):
+        return False
+    is_aside = ~within(np.array(spectrum.events), survey.signal_region)
+    return bool(is_aside.sum() >= max(_FULL_SIDEBANDS, len(is_aside) / 2))
 
 
 def pool_name(spectrum: Spectrum, name: str) -> str:

@@ -103,10 +103,15 @@ class Survey:
         return self.nominal.panels()
 
     @cached_property
+    def turning(self) -> set[str]:
+        """The names in which some formula may not be monotonic."""
+        positive = {name for name, own in self.constraints.items() if min(c.lower for c in own) >= 0}
+        return {name for text in self._texts() for name in turning_arguments(parsed(text), positive)}
+
+    @cached_property
     def wild(self) -> dict[str, Array]:
         """For each name that may give the likelihood a second peak, the partitions in which it may."""
-        positive = {name for name, own in self.constraints.items() if min(c.lower for c in own) >= 0}
-        turning = {name for text in self._texts() for name in turning_arguments(parsed(text), positive)}
+        turning = self.turning
         found = {name: self.change(name) > TAME for name in self.in_shapes - turning}
         found |= {name: np.ones(self.spectrum.size, dtype=bool) for name in turning & self.varying}
         return {name: own & self.is_live for name, own in found.items() if (own & self.is_live).any()}

@@ -47,7 +47,9 @@ class Auto:
         # Chains are slow to weigh distant modes. Modes that adjoin are the sign of a funnel, which they follow well.
         are_distant = bool(laplace.mixture) or laplace.has_deep_valley
         # Where each bin is an integral, their warm-up alone costs more than importance sampling's whole budget.
-        is_preferred = are_distant or laplace.is_collapsed
+        # So it does where each point sums over very many events.
+        is_long = bool(laplace.density.model.spectra) and laplace.density.cost * _FIRST_PASS >= _TRIAL_BUDGET
+        is_preferred = are_distant or laplace.is_collapsed or is_long
         for integration, budget, is_last in (
             _trials(laplace, integrations) if is_preferred or not laplace.other_form else ()
         ):

@@ -22,6 +22,8 @@ CARDS = (
 )
 SMALL = ("histfactory_example", "atlas_displaced_leptons")
 LARGE = ("stanhf_all_modifiers", "atlas_sbottom_regionA", "atlas_3l_erjr_300_100", "atlas_compressed_ewkino")
+NEED_MINUIT = ("atlas_3l_erjr_300_100",)
+"""With SciPy, pyhf's fits of these fail without a word, and CLs comes out as 1."""
 PATIENCE = 12
 """pyhf is stopped once it has taken this many times as long as we do, and at least `LEAST_WAIT` seconds."""
 LEAST_WAIT = 15
@@ -39,6 +41,7 @@ def frequentist(options):
             wait = max(PATIENCE * own["seconds"], LEAST_WAIT)
             # NumPy is the quickest for a small model, where JAX spends its time compiling.
             settings = [("numpy", "scipy"), ("numpy", "minuit")] if name in SMALL else [("jax", "scipy")]
+            settings = [("jax", "minuit")] if name in NEED_MINUIT else settings
             peers = {pair: by_pyhf(options.pyhf, path, *pair, own["limits"], wait) for pair in settings}
             if not (peers := {key: found for key, found in peers.items() if found}):
                 yield name, own["seconds"], "failed", "-", "-", "-"

@@ -97,23 +97,7 @@ class Unbinned(SpectraData):
         return truth
 
     def expected_density(self, spectrum: str, x: ArrayLike, values: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        """Compute each sample's expected events per unit of the observable, summed over the partitions.
-
-        Parameters
-        ----------
-        spectrum : str
-            The spectrum's name.
-        x : array
-            Values of the observable. Outside the window the density is zero.
-        values : mapping
-            The parameter and any nuisances, by name: numbers, or arrays of one length, such as draws. Other
-            nuisances take their stated values. Free ones have none, and must be given.
-
-        Returns
-        -------
-        dict
-            By sample, an array with the shape of `x`, followed by that of the values.
-        """
+        """Each sample's events per unit of the observable, as `Spectra.expected_density` explains."""
         require_known("spectrum", spectrum, spectra := {own.name: own for own in self.spectra})
         stated = {name: own.nominal for name, own in self.constraints.items()}
         for name in values:

@@ -25,10 +25,12 @@ from bayeslimits.priors import (
     Reference,
     Triangular,
 )
+from bayeslimits.priors.change_of_variable import Variable, find_variable
 from bayeslimits.results.draws import variable_name
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior, numerics_of
 from bayeslimits.results.surface.surface import Surface
+from bayeslimits.studies.expected.limits import in_variable
 from bayeslimits.studies.joint_priors import joint_prior_sensitivity
 from bayeslimits.studies.variations import nuisance_variations
 
@@ -93,6 +95,8 @@ class PriorSensitivity:
         How strongly the limit depends on the prior, in words.
     notes : tuple of str
         Cautions.
+    is_closed : bool
+        Whether the likelihood is closed, so that a shift is held against the width of the interval.
     """
 
     _repr_html_ = notebook.html_of
@@ -102,6 +106,25 @@ class PriorSensitivity:
     rows: tuple[PriorRow, ...]
     verdict: str
     notes: tuple[str, ...]
+    is_closed: bool = False
+
+    def in_terms_of(self, variable: Variable | str) -> "PriorSensitivity":
+        """Quote the same study in another variable, with the shifts and the verdict that follow.
+
+        Parameters
+        ----------
+        variable : Variable or str
+            One of the parameter's `variables` by name, or a name such as `"sqrt"`.
+
+        Returns
+        -------
+        PriorSensitivity
+            Its priors are still those on the fitted parameter. It has no shortest intervals, which do not carry over.
+        """
+        own = self.parameter
+        variable = find_variable(variable, own.variables, own.name) if isinstance(variable, str) else variable
+        parameter = own.in_terms_of(variable)
+        return _compared(parameter, self.level, [_in(variable, row) for row in self.rows], self.notes, self.is_closed)
 
 
 def prior_sensitivity(
@@ -173,12 +196,30 @@ def prior_sensitivity(
             "Power-scaling (above 0.05 is sensitive) sees only small changes of one prior, and none of a flat one."
         )
 
-    assert baseline.limit is not None
     is_closed = likelihood.kind == "closed" and baseline.central is not None
-    half_width = float(np.ptp(baseline.central or 0)) / 2
-    unit = half_width if is_closed else max(abs(baseline.limit), half_width) or 1.0
-    rows = [row if row.limit is None else replace(row, shift=(row.limit - baseline.limit) / unit) for row in rows]
-    return PriorSensitivity(model.parameter, cl, tuple(rows), _verdict(rows, is_closed), tuple(notes))
+    return _compared(model.parameter, cl, rows, tuple(notes), is_closed)
+
+
+def _compared(
+    parameter: Parameter, cl: float, rows: list[PriorRow], notes: tuple[str, ...], is_closed: bool
+) -> PriorSensitivity:
+    """The study of these rows, with each one's shift from the first."""
+    limit, half_width = rows[0].limit, float(np.ptp(rows[0].central or 0)) / 2
+    assert limit is not None
+    # A limit on a signed parameter may lie at zero, where a share of it means nothing.
+    by_width = is_closed or (parameter.lower < 0 and half_width > abs(limit))
+    unit = (half_width if by_width else abs(limit)) or 1.0
+    rows = [row if row.limit is None else replace(row, shift=(row.limit - limit) / unit) for row in rows]
+    return PriorSensitivity(parameter, cl, tuple(rows), _verdict(rows, by_width, is_closed), notes, is_closed)
+
+
+def _in(variable: Variable, row: PriorRow) -> PriorRow:
+    if row.limit is None:
+        return row
+    limit, error = in_variable(variable, row.limit, row.error or 0.0)
+    ends = sorted(variable.of(row.central or ()).tolist())
+    central = (ends[0], ends[1]) if ends else None
+    return replace(row, limit=limit, error=error, central=central, shortest=None, shortest_pieces=None)
 
 
 def _scale(likelihood: Likelihood) -> float | None:
@@ -248,15 +289,22 @@ def _varied(likelihood: Likelihood, prior: Prior, cl: float) -> list[PriorRow]:
     return rows
 
 
-def _verdict(rows: list[PriorRow], is_closed: bool) -> str:
-    measure = "of the interval's half-width" if is_closed else "of its value"
-    sentences = []
+def _verdict(rows: list[PriorRow], by_width: bool, is_closed: bool) -> str:
+    measure = "of the interval's half-width" if by_width else "of its value"
+    sentences, advice = [], []
+    scanned = [row.shift for row in rows if row.group in ("exponents", "cut-offs") and row.shift is not None]
     for group, subject in (("priors", "the prior"), ("nuisances", "the nuisances' priors")):
         if others := [row for row in rows[1:] if row.group == group and row.shift is not None]:
             worst = max(others, key=lambda row: abs(row.shift or 0))
             size = abs(worst.shift or 0)
             degree = "little" if size < _SLIGHT else "moderately" if size < _MODERATE else "strongly"
-            sentences.append(f"The limit depends {degree} on {subject}: by up to {size:.0%} {measure} ({worst.prior}).")
+            first = sum(row.group == group for row in rows)
+            among = f"among the first {first} priors, " * bool(scanned and group == "priors")
+            amount = f"{among}by up to {size:.0%} {measure} ({worst.prior})"
+            sentences.append(f"The limit depends {degree} on {subject}: {amount}.")
             if group == "priors" and size >= _SLIGHT and not is_closed:
-                sentences.append("State the prior with the limit, and publish the R-function, which needs none.")
-    return " ".join(sentences) or "No other prior gives a limit to compare with."
+                advice.append("State the prior with the limit, and publish the R-function, which needs none.")
+    if scanned:
+        reach = f"from {min(scanned):+z.0%} to {max(scanned):+z.0%}"
+        sentences.append(f"In the scans of powers and cut-offs, which go to extremes, its shift runs {reach}.")
+    return " ".join(sentences + advice) or "No other prior gives a limit to compare with."

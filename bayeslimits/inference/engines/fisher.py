@@ -44,12 +44,12 @@ def marginal_information(laplace: LaplaceApproximation) -> Callable[[Array], Arr
     model, coarse = laplace.density.model, laplace.coarse
     if not (len(model.bins) == 1 and model.is_linear and model.parameter.lower >= 0):
         raise NotApplicableError(
-            "with nuisances, the reference prior is available for one count and a signal strength; use jeffreys"
+            "with nuisances, the reference prior is available for one count and a signal strength; use another prior"
         )
     if model.may_subtract:
         raise NotApplicableError("with nuisances, the reference prior needs yields that are not negative; use flat")
     if any(isinstance(nuisance.constraint, Free) for nuisance in model.floating):
-        raise NotApplicableError("the reference prior needs a proper prior on every nuisance; use jeffreys")
+        raise NotApplicableError("the reference prior needs a proper prior on every nuisance; use another prior")
     scale = abs(coarse.centre) + coarse.width
     with one_blas_thread():
         logs = _log_information(laplace, CountingSimulator(model), scale * np.exp(_PLACES))

@@ -103,6 +103,15 @@ def suits_batches(model: Model, value: float) -> bool:
     return not batch_obstacle(model, Toys(counts.T.astype(float)))
 
 
+def checking_fits(model: Model) -> int:
+    """The fewest full fits that bear out one batch: of its lowest toy, of its highest, and of some at random."""
+    return 2 + _random_checks(model)
+
+
+def _random_checks(model: Model) -> int:
+    return _CHECKS_OF_FOLDS if _may_fold(model) or not model.is_linear else _CHECKS
+
+
 def _kind(model: Model) -> type[Batch]:
     return SpectrumBatch if model.spectra else Batch
 
@@ -119,7 +128,7 @@ def _in_batches(
     """The ends (rules, 2, toys), and which toys have them."""
     ends, sound = np.full((len(rules), 2, len(toys)), np.nan), np.zeros(len(toys), dtype=bool)
     missed: set[int] = set()
-    number = _CHECKS_OF_FOLDS if _may_fold(model) or not model.is_linear else _CHECKS
+    number = _random_checks(model)
 
     def agrees(index: int) -> bool:
         if not (outcome := _agrees(fitted(index), rules, ends[:, :, index])):

@@ -9,7 +9,8 @@ from scipy import special
 
 from bayeslimits.models.constraints import Constraint, Gamma, LogNormal, Normal, Sideband
 from bayeslimits.models.counting.data import CountingData
-from bayeslimits.models.counting.effects import Effect, Scale, Shift
+from bayeslimits.models.counting.effects import Effect, Scale, Shift, Table
+from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.counting.positivity import rough_shapes
 from bayeslimits.models.counting.templates import BinErrors, Morph
 
@@ -19,11 +20,13 @@ _NEGLIGIBLE = 1e-13
 """A chance below this moves no figure. It is that of a Gaussian 6.5 standard deviations from zero."""
 _COMPARABLE = 1e-3
 """Nuisances are named if their chance is at least this share of the largest."""
+_FAR_OUT, _GROWTH = (1e40, 1e60), 1.1
+"""A formula grows if it gains this factor between these values, which lie beyond any physical scale."""
 
 
 def vanishing_factors(model: CountingData) -> dict[str, Constraint]:
     """The nuisances that are likeliest to take the signal to zero, the likeliest first."""
-    formulas = {value.name for value in model.derived if model.parameter.name in value.function.used}
+    formulas = {value.name for value in model.derived if _grows(model, value.function)}
     signals = {position for position, sample in enumerate(model.samples) if sample.signal and sample.nominal}
     signals.update(p for e in model.effects if isinstance(e, Scale) and e.source in formulas for p in e.samples)
     # A free factor that a control region measures counts as that measurement.
@@ -36,6 +39,17 @@ def vanishing_factors(model: CountingData) -> dict[str, Constraint]:
     least = max(_NEGLIGIBLE, _COMPARABLE * max(chances.values(), default=0.0))
     stated = model.constraints
     return {name: stated[name] for name in sorted(chances, key=lambda name: -chances[name]) if chances[name] >= least}
+
+
+def _grows(model: CountingData, function: Formula | Table) -> bool:
+    """Whether it may grow with the parameter. A signal that fades or levels off is itself the cause of a long tail."""
+    name, stated = model.parameter.name, {own.name: own.constraint.nominal for own in model.nuisances}
+    if name not in function.used or isinstance(function, Table) or not set(function.arguments) <= {name, *stated}:
+        return name in function.used
+    with np.errstate(all="ignore"):
+        near, far = (np.abs(function.evaluate(stated | {name: np.array([-x, x])}, np)) for x in _FAR_OUT)
+    is_allowed = np.isinf([model.parameter.lower, model.parameter.upper])
+    return not is_allowed.any() or bool((is_allowed & ~(np.isfinite(far) & (far <= _GROWTH * near))).any())
 
 
 def _zeros(model: CountingData, effect: Effect, signals: set[int]) -> Iterator[tuple[str, float]]:

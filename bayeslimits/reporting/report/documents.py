@@ -53,7 +53,7 @@ def note(title: str, sections: Sequence[Section]) -> str:
 
 def macros(sections: Sequence[Section]) -> str:
     contents = [section.content for section in sections]
-    prose = tuple((*own.paragraphs, *(row for table in own.tables for row in table.rows)) for own in contents)
+    prose = tuple((*own.paragraphs, *((table.caption, *table.rows) for table in own.tables)) for own in contents)
     numbers = {macro_name(piece): piece for piece in pieces(prose) if isinstance(piece, Number) and piece.macro}
     lines = (rf"\newcommand{{\{name}}}{{{number_latex(number)}}}" for name, number in numbers.items())
     return "% Written by bayeslimits. Each macro works in text and in mathematics.\n" + "\n".join(lines) + "\n"

@@ -8,8 +8,9 @@ stronger than it is. Neither shows a digit that the numerical error puts in doub
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
+from bayeslimits.models.parameter import Parameter
 from bayeslimits.reporting.text.prose import MISSING
 from bayeslimits.reporting.text.rounding import Direction, last_place, rounded, significant
 from bayeslimits.results.summary import Summary
@@ -26,22 +27,28 @@ _NOISE = 1e-8
 
 @dataclass(frozen=True)
 class Digits:
-    """Formats the figures of a distribution of about this `width`, whose numerical error is `error`."""
+    """Formats the figures of a distribution of about this `width`, whose numerical error is `error`.
+
+    A half-life or a mass scale is bounded from below, and its width is that of a tail that the data do not see. So
+    its figures are `relative`: none has fewer digits than its own size calls for.
+    """
 
     width: float
     error: float = 0.0
     integer: bool = False
     quoted: bool = False
     most: int = 4
+    relative: bool = False
 
     def number(self, value: float | None, side: Side | None = None, error: float | None = None) -> str:
         """Format one figure. A limit has a `side`, and `error` is the figure's own, if that is known."""
         if value is None:
             return MISSING
         own = self.error if error is None else error
-        place = last_place(self.width, own, BRIEF if self.quoted else self.most)
+        width = min(self.width, abs(value) or self.width) if self.relative else self.width
+        place = last_place(width, own, BRIEF if self.quoted else self.most)
         # A small value, or an error of a few per cent, must still leave two digits.
-        if (self.quoted or error is not None) and _NOISE * self.width < abs(value) < math.inf:
+        if (self.quoted or error is not None) and _NOISE * width < abs(value) < math.inf:
             place = min(place, last_place(max(abs(value), 10 * own), digits=2))
         return rounded(value, 0 if self.integer else place, WEAKER[side] if side and self.quoted else "nearest")
 
@@ -59,9 +66,14 @@ class Digits:
 class SummaryText:
     """The figures of a `Summary`, each to the digits that its own error supports."""
 
-    def __init__(self, summary: Summary, integer: bool = False, quoted: bool = True) -> None:
+    def __init__(self, summary: Summary, integer: bool = False, quoted: bool = True, relative: bool = False) -> None:
         self._summary, self._errors = summary, summary.errors
-        self.digits = Digits(_width(summary), integer=integer, quoted=quoted)
+        self.digits = Digits(_width(summary), integer=integer, quoted=quoted, relative=relative)
+
+    @classmethod
+    def of(cls, summary: Summary, parameter: Parameter, quoted: bool = True) -> Self:
+        """With the digits that suit this parameter."""
+        return cls(summary, parameter.integer, quoted, is_relative(parameter))
 
     def limit(self, side: Side) -> str:
         return self.digits.number(limit_of(self._summary, side), side, limit_of(self._errors, side) or 0.0)
@@ -81,6 +93,11 @@ class SummaryText:
         median = self.digits.number(found.median, error=errors.median or 0.0)
         mean, sd = real.number(found.mean, error=errors.mean), real.number(found.sd, error=errors.sd)
         return f"mode {mode}, median {median}, mean {mean}, sd {sd}"
+
+
+def is_relative(parameter: Parameter) -> bool:
+    """Whether the parameter is positive and bounded from below, so that its figures may span decades."""
+    return parameter.limit_side == "lower" and parameter.lower >= 0
 
 
 def _width(summary: Summary) -> float:

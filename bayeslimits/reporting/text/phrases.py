@@ -2,8 +2,10 @@
 
 import math
 
+from bayeslimits.errors import InputError
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.base import Prior
+from bayeslimits.priors.change_of_variable import find_variable
 from bayeslimits.reporting.text.prose import Quantity
 from bayeslimits.reporting.text.rounding import Direction, last_place, rounded, significant, with_uncertainty
 from bayeslimits.results.likelihood import Likelihood
@@ -19,6 +21,17 @@ def named(quantity: Quantity) -> str:
 
 def prior_words(prior: Prior) -> str:
     return prior.name if prior.words == prior.name else f"{prior.name} ({prior.words})"
+
+
+def prior_label(name: str, fitted: Parameter) -> str:
+    """A prior's name with the quantity that it is a density in, as `flat in S`, for figures in another variable."""
+    if name in ("jeffreys", "reference"):
+        return name
+    family, _, spelling = name.partition("@")
+    try:
+        return f"{family} in {find_variable(spelling, fitted.variables, fitted.name).name if spelling else fitted.name}"
+    except InputError:
+        return f"{name} (on {fitted.name})"
 
 
 def range_text(parameter: Parameter) -> str:
@@ -44,7 +57,7 @@ def bound_text(likelihood: Likelihood, bound: float, direction: Direction = "nea
 def likelihood_line(likelihood: Likelihood, summary: Summary | None) -> str:
     """What D'Agostini recommends: the sensitivity bound for an open likelihood, mean and sd for a closed one."""
     parameter = likelihood.parameter
-    unit = f" {parameter.unit}" if parameter.unit else ""
+    unit = f" {'× ' * parameter.unit.startswith('1e')}{parameter.unit}" if parameter.unit else ""
     if likelihood.kind == "closed":
         if summary is None or not (moments := mean_and_sd(summary)):
             return "closed: the data rule out the insensitive value"

@@ -13,6 +13,7 @@ type Quantity = Parameter | Variable
 MISSING = "-"
 EXPONENT_IN_UNIT = re.compile(r"(?<=[A-Za-z)])\^(-?\d+)(?![\d./])")
 POWER_OF_TEN = re.compile(r"(?<=\d)e\+?(-?)0*(\d+)")
+_LEADING_POWER = re.compile(r"1e\+?(-?\d+)(?![\d.])")
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -45,8 +46,10 @@ def one_line(text: str) -> str:
 
 
 def unit_of(quantity: Quantity, form: str = " {}") -> str:
-    """The unit within `form`, with `eV^2` as eV², or nothing if there is none."""
+    """The unit within `form`, with `eV^2` as eV² and `1e-27/yr` as 10⁻²⁷/yr, or nothing if there is none."""
     unit = EXPONENT_IN_UNIT.sub(lambda match: match[1].translate(_RAISED), quantity.unit)
+    if power := _LEADING_POWER.match(unit):
+        unit = "× " * (form == " {}") + f"10{power[1].translate(_RAISED)}{unit[power.end() :]}"
     return form.format(unit) if unit else ""
 
 

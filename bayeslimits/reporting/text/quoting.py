@@ -4,9 +4,11 @@ import math
 
 from bayeslimits._core.defaults import ONE_SIGMA
 from bayeslimits.models.parameter import Parameter
-from bayeslimits.reporting.text.digits import WEAKER, Side
+from bayeslimits.reporting.text.digits import WEAKER, Digits, Side
 from bayeslimits.reporting.text.phrases import bound_text
+from bayeslimits.reporting.text.prose import MISSING
 from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.studies.expected.limits import in_variable
 
 INTERVAL_WORDS = {
     "upper": "upper limit",
@@ -39,6 +41,14 @@ def quoted_bounds(likelihood: Likelihood) -> list[tuple[Side, float, str]]:
     sides: tuple[Side, Side] = "lower", "upper"
     found = zip(sides, likelihood.sensitivity_bounds(), strict=True)
     return [(side, x, bound_text(likelihood, x, WEAKER[side])) for side, x in found if x is not None]
+
+
+def quoted_limit(parameter: Parameter, limit: float | None, error: float = 0.0, quoted: bool = True) -> str:
+    """A limit on the parameter, as one on its quoted variable. A limit that is not positive has no such form."""
+    if parameter.quoted is None or limit is None or not 0 < limit < math.inf:
+        return MISSING
+    value, error = in_variable(parameter.quoted, limit, error)
+    return Digits(abs(value), quoted=quoted).number(value, parameter.as_quoted.limit_side, error)
 
 
 def level_name(level: float) -> str:

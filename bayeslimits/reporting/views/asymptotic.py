@@ -11,7 +11,7 @@ from bayeslimits.reporting.look import Look
 from bayeslimits.reporting.text.digits import Digits, error_text
 from bayeslimits.reporting.text.phrases import named
 from bayeslimits.reporting.text.prose import Number, titled
-from bayeslimits.reporting.text.quoting import case_name
+from bayeslimits.reporting.text.quoting import case_name, quoted_limit
 from bayeslimits.reporting.text.rounding import level_text
 from bayeslimits.reporting.text.tables import Row, Table
 from bayeslimits.reporting.views.as_json import model_json, plain
@@ -46,15 +46,19 @@ class ConfidenceView(View[Confidence]):
         return plot_intervals(self.result, look=look)
 
 
-def asymptotic_tables(parameter: Parameter, results: Sequence[Classical]) -> list[Table]:
-    """One table for those of the results that have expected limits, or none."""
+def asymptotic_tables(parameter: Parameter, results: Sequence[Classical], observed: bool = True) -> list[Table]:
+    """Tables of those of the results that have expected limits. Without `observed`, they hold nothing else."""
     if not (own := [row for row in results if isinstance(row, AsymptoticLimit)]):
         return []
-    significance = Number(_significance(own[0]), "Significance")
-    caption = "Observed and expected asymptotic CLs limits on ", titled(parameter), ". The significance is "
-    rows, columns = [_row(row, quoted=True) for row in own], ("Level", "Observed", *BANDS)
-    table = Table.of(rows, columns, "asymptotic-cls", (*caption, significance, " standard deviations."))
-    return [table.retitled({band: band.replace("-", "−") for band in BANDS})]
+    lead, columns = "Observed and expected" if observed else "Expected", ("Level", *["Observed"] * observed, *BANDS)
+    significance = " The significance is ", Number(_significance(own[0]), "Significance"), " standard deviations."
+    caption = f"{lead} asymptotic CLs upper limits on ", titled(parameter), ".", significance * observed
+    tables = [Table.of([_row(row, quoted=True) for row in own], columns, "asymptotic-cls", caption)]
+    if parameter.quoted:
+        rows, other = [_quoted_row(parameter, row, quoted=True) for row in own], parameter.as_quoted
+        words = f"{lead} asymptotic CLs {other.limit_side} limits on ", titled(other), "."
+        tables.append(Table.of(rows, columns, "asymptotic-cls-variable-1", words))
+    return [table.retitled({band: band.replace("-", "−") for band in BANDS}) for table in tables]
 
 
 def asymptotic_details(parameter: Parameter, results: Sequence[Classical]) -> Iterator[Block]:
@@ -62,6 +66,16 @@ def asymptotic_details(parameter: Parameter, results: Sequence[Classical]) -> It
         yield Heading(f"Asymptotic CLs upper limits on {named(parameter)}, observed and expected")
         yield Table.of([_row(row, quoted=False) for row in own], ("Level", "Observed", *BANDS, "Error"))
         yield f"significance {_significance(own[0])}σ"
+        if parameter.quoted:
+            yield Heading(f"The same as {parameter.as_quoted.limit_side} limits on {named(parameter.quoted)}")
+            yield Table.of([_quoted_row(parameter, row, quoted=False) for row in own], ("Level", "Observed", *BANDS))
+
+
+def _quoted_row(parameter: Parameter, result: AsymptoticLimit, *, quoted: bool) -> Row:
+    """The bands rise in the quoted variable too."""
+    bands = result.expected[:: 1 if parameter.as_quoted.limit_side == "upper" else -1]
+    cells = (Number(quoted_limit(parameter, x, result.error, quoted)) for x in (result.upper_limit, *bands))
+    return {"Level": Number(level_text(result.level)), **dict(zip(("Observed", *BANDS), cells, strict=True))}
 
 
 def _row(result: AsymptoticLimit, *, quoted: bool) -> Row:

@@ -1,12 +1,13 @@
 """The view of expected limits and their bands."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from bayeslimits.priors.change_of_variable import Variable
 from bayeslimits.reporting.look import Look
-from bayeslimits.reporting.text.digits import BRIEF, Digits, error_text, spread
-from bayeslimits.reporting.text.phrases import named
+from bayeslimits.reporting.text.digits import BRIEF, Digits, error_text, is_relative, spread
+from bayeslimits.reporting.text.phrases import named, prior_label
 from bayeslimits.reporting.text.prose import Number, numbers, titled
 from bayeslimits.reporting.text.quoting import case_name, variable_suffix
 from bayeslimits.reporting.text.rounding import level_text
@@ -42,20 +43,27 @@ class ExpectedView(StudyView[Expected]):
     def tables(self) -> list[Table]:
         parameter = self.result[0].parameter
         caption = f"Expected credible {parameter.limit_side} limits on ", titled(parameter), "."
-        table = Table.of(self._rows(quoted=True), ("Prior", "Level", *BANDS), "expected", caption)
+        columns = "Prior", "Level", *BANDS
+        table = Table.of(self._rows(quoted=True), columns, "expected", caption)
         tables = [table]
         for number, variable in enumerate(self._variables):
             view = self._in(variable)
             own = view.result[0].parameter
             rows = view._rows(quoted=True, macro=variable_suffix(number))
-            caption = f"The same as {own.limit_side} limits on ", titled(own), "."
-            tables.append(Table.of(rows, ("Prior", "Level", *BANDS), f"expected-variable-{number + 1}", caption))
+            caption = f"Expected credible {own.limit_side} limits on ", titled(own), "."
+            tables.append(Table.of(rows, columns, f"expected-variable-{number + 1}", caption))
         return [table.retitled({band: band.replace("-", "−") for band in BANDS}) for table in tables]
 
     def _in(self, variable: Variable) -> "ExpectedView":
         """The view of the same limits in another variable."""
         observed = [UNSEEN if x is None else in_variable(variable, x, error or 0.0) for _, (x, error) in self._pairs]
-        return ExpectedView([result.in_terms_of(variable) for result in self.result], observed)
+        labelled = (replace(result, prior=prior_label(result.prior, result.parameter)) for result in self.result)
+        return ExpectedView([result.in_terms_of(variable) for result in labelled], observed)
+
+    @property
+    def as_quoted(self) -> "ExpectedView":
+        """The view in the variable that the result is stated in."""
+        return self._in(self._variables[0]) if self._variables else self
 
     def details(self) -> Iterator[Block]:
         first, parameter = self.result[0], self.result[0].parameter
@@ -86,7 +94,8 @@ class ExpectedView(StudyView[Expected]):
     def figure(self, look: Look) -> Any:
         from bayeslimits.reporting.figures.comparisons import plot_expected
 
-        return plot_expected(self.result, [seen[0] for _, seen in self._pairs], look=look)
+        view = self.as_quoted
+        return plot_expected(view.result, [seen[0] for _, seen in view._pairs], look=look)
 
     def _rows(self, *, quoted: bool, macro: str = "") -> Iterator[Row]:
         priors = list(dict.fromkeys(result.prior for result in self.result))
@@ -102,4 +111,4 @@ def limit_text(result: Expected, limit: float | None, error: float | None, *, qu
     """Format a limit to three digits of the bands' width, or by its own size if all outcomes give the same limit."""
     width, integer = spread(result.expected), result.parameter.integer
     digits = Digits(width, 0.0, integer, quoted, BRIEF) if width else Digits(abs(result.median), 0.0, integer, quoted)
-    return digits.number(limit, result.parameter.limit_side, error)
+    return replace(digits, relative=is_relative(result.parameter)).number(limit, result.parameter.limit_side, error)

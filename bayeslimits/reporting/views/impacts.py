@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
+from bayeslimits.priors.change_of_variable import Variable
 from bayeslimits.reporting.look import Look
 from bayeslimits.reporting.text.digits import BRIEF, Digits
-from bayeslimits.reporting.text.phrases import named
+from bayeslimits.reporting.text.phrases import named, prior_label
 from bayeslimits.reporting.text.prose import MISSING, Number, titled
 from bayeslimits.reporting.text.rounding import last_place, level_text, pdg_place, rounded, with_uncertainty
 from bayeslimits.reporting.text.tables import Row, Table
 from bayeslimits.reporting.views.as_json import sided
 from bayeslimits.reporting.views.base import Block, Heading, StudyView, view_of
+from bayeslimits.studies.expected.limits import in_variable
 from bayeslimits.studies.impact.study import Change, Impacts
 
 _LEAST_ERROR = 1e-5
@@ -22,11 +25,16 @@ _SHIFT = "Limit changes by", ""
 
 @view_of.register(Impacts)
 class ImpactsView(StudyView[Impacts]):
+    @property
+    def as_quoted(self) -> list[Impacts]:
+        """The studies in the variable that the result is stated in."""
+        return [_in(own.parameter.quoted, own) if own.parameter.quoted else own for own in self.result]
+
     def tables(self) -> list[Table]:
-        return [table for study in self.result for table in _tables(study)]
+        return [table for study in self.as_quoted for table in _tables(study)]
 
     def details(self) -> Iterator[Block]:
-        for study in self.result:
+        for study in self.as_quoted:
             limit = Digits(abs(study.limit)).number(study.limit, error=study.limit_error)
             yield Heading(f"{_limit_words(study)}{named(study.parameter)}, prior {study.prior}: {limit}")
             if study.nuisances:
@@ -39,12 +47,40 @@ class ImpactsView(StudyView[Impacts]):
 
     def json(self) -> dict[str, Any]:
         rows = [{"method": "bayes"} | sided(study, study.parameter, "parameter", "notes") for study in self.result]
+        for row, own in zip(rows, self.as_quoted, strict=True) if self.result[0].parameter.quoted else ():
+            row["variables"] = {own.parameter.name: sided(own, own.parameter, "parameter", "notes", "prior", "level")}
         return self._json(results=rows)
 
     def figure(self, look: Look) -> Any:
         from bayeslimits.reporting.figures.nuisances import plot_impacts
 
-        return plot_impacts(self.result, look=look)
+        return plot_impacts(self.as_quoted, look=look)
+
+
+def _in(variable: Variable, study: Impacts) -> Impacts:
+    """The same changes, of the limit on another variable."""
+    limit, error = in_variable(variable, study.limit, study.limit_error)
+
+    def moved[C: Change](row: C) -> C:
+        if row.change is None:
+            return row
+        other, own = in_variable(variable, study.limit + row.change, row.error or 0.0)
+        return replace(row, change=other - limit, error=own)
+
+    def ranked[C: Change](rows: Iterable[C]) -> tuple[C, ...]:
+        return tuple(sorted(map(moved, rows), key=lambda row: -abs(row.change or 0.0)))
+
+    return replace(
+        study,
+        parameter=study.parameter.in_terms_of(variable),
+        prior=prior_label(study.prior, study.parameter),
+        limit=limit,
+        limit_error=error,
+        nuisances=ranked(study.nuisances),
+        groups=ranked(study.groups),
+        statistics_only=moved(study.statistics_only),
+        channels=ranked(study.channels),
+    )
 
 
 def without_figure(study: Impacts) -> list[Change]:

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayeslimits.classical.base import Classical
 from bayeslimits.errors import NoAnswerError
+from bayeslimits.models.parameter import Parameter
 from bayeslimits.reporting.look import Look
-from bayeslimits.reporting.text.digits import Digits, SummaryText, error_text, spread
-from bayeslimits.reporting.text.phrases import checks_line, likelihood_line, named, prior_words
-from bayeslimits.reporting.text.prose import Number, Quantity, numbers, titled
-from bayeslimits.reporting.text.quoting import case_name, variable_suffix
+from bayeslimits.reporting.text.digits import Digits, SummaryText, error_text, limit_of, spread
+from bayeslimits.reporting.text.phrases import checks_line, likelihood_line, named, prior_label, prior_words
+from bayeslimits.reporting.text.prose import Number, Prose, Symbol, numbers, titled, unit_of
+from bayeslimits.reporting.text.quoting import case_name, quoted_limit, variable_suffix
 from bayeslimits.reporting.text.rounding import level_text, rounded, significant, with_uncertainty
 from bayeslimits.reporting.text.tables import Row, Table
 from bayeslimits.reporting.views.as_json import likelihood_json, plain
@@ -24,8 +26,6 @@ from bayeslimits.results.summary import Summary
 from bayeslimits.studies.goodness import GoodnessOfFit, Prediction
 from bayeslimits.studies.outcome import Belief, Credible, Outcome
 
-_QUOTED_COLUMNS = "Prior", "Level", "Upper limit", "Lower limit", "Central", "Shortest"
-_TERMINAL_COLUMNS = "Level", "Upper limit", "Error", "Lower limit", "Central", "Shortest"
 _MOST_LISTED = 8
 """How many of an integer's probabilities, or of a poor fit's channels, can be taken in at a glance."""
 _UNLISTED_TAIL = 1e-6
@@ -41,11 +41,12 @@ class OutcomeView(View[Outcome]):
         """The credible intervals for the parameter and for each of its other variables, then the classical ones."""
         parameter = self.result.likelihood.parameter
         own = [(place, row) for place, belief in enumerate(self.result.beliefs) for row in belief.rows]
-        tables = [limits_table("limits", parameter, [(place, row.summary) for place, row in own], parameter.integer)]
+        tables = [limits_table("limits", parameter, [(place, row.summary) for place, row in own])]
         for number, variable in enumerate(parameter.variables):
-            rows = [(place, found) for place, row in own for other, found in row.in_variables if other == variable]
-            name = f"limits-variable-{number + 1}"
-            tables.append(limits_table(name, variable, rows, suffix=variable_suffix(number)))
+            found = [(place, x) for place, row in own for other, x in row.in_variables if other == variable]
+            if rows := [(place, replace(x, prior=prior_label(x.prior, parameter))) for place, x in found]:
+                name, suffix = f"limits-variable-{number + 1}", variable_suffix(number)
+                tables.append(limits_table(name, parameter.in_terms_of(variable), rows, suffix))
         tables.append(classical_table(self.result.likelihood, self.result.classical))
         return [table for table in tables if table.rows] + asymptotic_tables(parameter, self.result.classical)
 
@@ -86,7 +87,7 @@ class OutcomeView(View[Outcome]):
         from bayeslimits.reporting.figures.comparisons import plot_intervals
         from bayeslimits.reporting.figures.densities import plot_posterior, plot_posteriors
 
-        posteriors = [belief.posterior for belief in self.result.beliefs]
+        posteriors = [quoted_posterior(belief) for belief in self.result.beliefs]
         if not posteriors or set(self.result.methods) == {"bayes", "asymptotic-cls"}:
             return plot_intervals(self.result, look=look)
         return plot_posteriors(posteriors, look=look) if posteriors[1:] else plot_posterior(posteriors[0], look=look)
@@ -102,8 +103,10 @@ class PosteriorView(View[Posterior]):
             self._summaries, self._refusal = [], [("No limit", str(error))]
 
     def tables(self) -> list[Table]:
-        parameter, rows = self.result.parameter, [(0, summary) for summary in self._summaries]
-        return [limits_table("limits", parameter, rows, parameter.integer)] if rows else []
+        parameter, fitted, summaries = self.result.parameter, self.result.likelihood.parameter, self._summaries
+        if parameter.name != fitted.name:
+            summaries = [replace(summary, prior=prior_label(summary.prior, fitted)) for summary in summaries]
+        return [limits_table("limits", parameter, [(0, summary) for summary in summaries])] if summaries else []
 
     def findings(self) -> Facts:
         return [("Prior", prior_words(self.result.prior)), *self._refusal]
@@ -112,13 +115,25 @@ class PosteriorView(View[Posterior]):
         return [note for summary in self._summaries for note in summary.notes]
 
 
-def _credible_row(summary: Summary, integer: bool = False, *, quoted: bool = False, macro: str = "") -> Row:
-    text = SummaryText(summary, integer, quoted)
+def quoted_posterior(belief: Belief) -> Posterior:
+    """The posterior in the quoted variable, if there is one and it has figures."""
+    variable = belief.posterior.parameter.quoted
+    return belief.posterior.in_terms_of(variable) if variable in dict(belief.rows[0].in_variables) else belief.posterior
+
+
+def _limit_columns(parameter: Parameter, *between: str) -> tuple[str, ...]:
+    """The limit that says something comes first."""
+    first, second = ("Upper limit", "Lower limit")[:: 1 if parameter.limit_side == "upper" else -1]
+    return "Level", first, *between, second, "Central", "Shortest"
+
+
+def _credible_row(summary: Summary, parameter: Parameter, *, quoted: bool = False, macro: str = "") -> Row:
+    text = SummaryText.of(summary, parameter, quoted)
     return {
         "Prior": summary.prior,
         "Level": Number(level_text(summary.level)),
         "Upper limit": Number(text.limit("upper"), f"UpperLimit{macro}"),
-        "Error": Number(error_text(summary.upper_limit_error)),
+        "Error": Number(error_text(limit_of(summary.errors, parameter.limit_side))),
         "Lower limit": Number(text.limit("lower"), f"LowerLimit{macro}"),
         "Central": Number(text.central(), f"Central{macro}"),
         "Shortest": Number(text.shortest(), f"Shortest{macro}"),
@@ -126,12 +141,12 @@ def _credible_row(summary: Summary, integer: bool = False, *, quoted: bool = Fal
     }
 
 
-def _sampled_row(row: Credible, integer: bool, *, quoted: bool = False) -> Row:
+def _sampled_row(row: Credible, parameter: Parameter, *, quoted: bool = False) -> Row:
     """ArviZ's figures, where they can be compared with the curve's.
 
     Draws give a number even for a figure that has none, and ArviZ's shortest interval is always in one piece.
     """
-    digits, found, arviz = SummaryText(row.summary, integer, quoted).digits, row.summary, row.arviz
+    digits, found, arviz = SummaryText.of(row.summary, parameter, quoted).digits, row.summary, row.arviz
     limit, error = (None, None) if found.upper_limit is None else (arviz.upper_limit, arviz.upper_limit_error)
     shortest = arviz.shortest if len(found.shortest_pieces or ()) < 2 else None
     return {
@@ -143,23 +158,24 @@ def _sampled_row(row: Credible, integer: bool, *, quoted: bool = False) -> Row:
     }
 
 
-def limits_table(
-    name: str, quantity: Quantity, summaries: Iterable[tuple[int, Summary]], integer: bool = False, suffix: str = ""
-) -> Table:
+def limits_table(name: str, quantity: Parameter, summaries: Iterable[tuple[int, Summary]], suffix: str = "") -> Table:
     """Each summary comes with the position of its prior, which its macros' names hold, before `suffix`."""
-    rows = [_credible_row(x, integer, quoted=True, macro=case_name(x.level, place) + suffix) for place, x in summaries]
+    rows = [_credible_row(x, quantity, quoted=True, macro=case_name(x.level, place) + suffix) for place, x in summaries]
     caption = "Credible limits and intervals for ", titled(quantity), ". Each limit is one-sided."
-    return Table.of(rows, _QUOTED_COLUMNS, name, caption)
+    return Table.of(rows, ("Prior", *_limit_columns(quantity)), name, caption)
 
 
 def belief_details(belief: Belief) -> Iterator[Block]:
     parameter, first = belief.posterior.parameter, belief.rows[0]
-    rows = [_credible_row(row.summary, parameter.integer) for row in belief.rows]
-    sampled = [_sampled_row(row, parameter.integer) for row in belief.rows]
-    columns = _TERMINAL_COLUMNS + ("Symmetric",) * any(row.summary.symmetric for row in belief.rows)
+    rows = [_credible_row(row.summary, parameter) for row in belief.rows]
+    sampled = [_sampled_row(row, parameter) for row in belief.rows]
+    if parameter.limit_side == "lower":
+        # The error of the draws is that of their upper limit, and the column is that of the lower one.
+        sampled = [row | {"Error": Number("")} for row in sampled]
+    columns = _limit_columns(parameter, "Error") + ("Symmetric",) * any(row.summary.symmetric for row in belief.rows)
     yield Heading(f"Credible intervals for {named(parameter)}, prior {prior_words(belief.posterior.prior)}")
     yield Table.of(rows, columns, asides=sampled)
-    yield SummaryText(first.summary, parameter.integer, quoted=False).moments()
+    yield SummaryText.of(first.summary, parameter, quoted=False).moments()
     if parameter.integer:
         likeliest = sorted(_probabilities(belief.posterior).items(), key=lambda pair: -pair[1])[:_MOST_LISTED]
         yield "probabilities: " + ", ".join(f"{k}: {significant(p, 3)}" for k, p in sorted(likeliest))
@@ -167,9 +183,12 @@ def belief_details(belief: Belief) -> Iterator[Block]:
         against = f"{parameter.name} = {parameter.insensitive_value:g}"
         yield f"Bayes factor for a signal against {against}: {significant(belief.bayes_factor, 2)}"
     for place, (variable, summary) in enumerate(first.in_variables):
-        yield Heading(f"The same for {named(variable)}")
-        yield Table.of([_credible_row(row.in_variables[place][1]) for row in belief.rows], _TERMINAL_COLUMNS)
-        yield SummaryText(summary, quoted=False).moments()
+        own = parameter.in_terms_of(variable)
+        yield Heading(f"The same for {named(variable)}, prior {prior_label(summary.prior, parameter)}")
+        yield Table.of(
+            [_credible_row(x.in_variables[place][1], own) for x in belief.rows], _limit_columns(own, "Error")
+        )
+        yield SummaryText.of(summary, own, quoted=False).moments()
 
 
 def _probabilities(posterior: Posterior) -> dict[int, float]:
@@ -180,22 +199,26 @@ def _probabilities(posterior: Posterior) -> dict[int, float]:
 
 def classical_table(likelihood: Likelihood, results: Sequence[Classical], *, quoted: bool = True) -> Table:
     """The confidence limits and intervals. A report has them by level, and a terminal by method."""
-    rows = []
+    rows, parameter = [], likelihood.parameter
+    has_variable, own = bool(parameter.quoted), parameter.as_quoted
     for row in sorted(results, key=lambda row: row.level) if quoted else results:
         width = spread([*(row.interval or ()), row.lower_limit, row.upper_limit]) or likelihood.width
         digits = Digits(width, row.error, quoted=quoted)
         limits = digits.number(row.upper_limit, "upper"), digits.number(row.lower_limit, "lower")
-        rows.append((row.method, *numbers(level_text(row.level), *limits, digits.region(row.interval_pieces))))
+        others = [quoted_limit(parameter, limit_of(row, parameter.limit_side), row.error, quoted)] * has_variable
+        cells = level_text(row.level), *others, *limits, digits.region(row.interval_pieces)
+        rows.append((row.method, *numbers(*cells)))
     caption = "Classical confidence limits and intervals for ", titled(likelihood.parameter), "."
-    return Table("classical", caption, ("Method", "Level", "Upper limit", "Lower limit", "Interval"), rows)
+    titles: list[Prose] = [(f"{own.limit_side.title()} limit on ", Symbol(own), unit_of(own, " [{}]"))] * has_variable
+    return Table("classical", caption, ("Method", "Level", *titles, "Upper limit", "Lower limit", "Interval"), rows)
 
 
 def cross_check_table(outcome: Outcome) -> Table:
     """The upper limits from the curve, beside those from the draws."""
     parameter, rows = outcome.likelihood.parameter, []
     for row in (row for belief in outcome.beliefs for row in belief.rows):
-        own = numbers(level_text(row.summary.level), SummaryText(row.summary, parameter.integer).limit("upper"))
-        sampled, distance = _sampled_row(row, parameter.integer, quoted=True), Number(rounded(row.arviz.deviation, -1))
+        own = numbers(level_text(row.summary.level), SummaryText.of(row.summary, parameter).limit("upper"))
+        sampled, distance = _sampled_row(row, parameter, quoted=True), Number(rounded(row.arviz.deviation, -1))
         rows.append((row.summary.prior, *own, sampled["Upper limit"], sampled["Error"], distance))
     meaning = "The last column is the worst distance of any quantile, in errors."
     caption = "The upper limit on ", titled(parameter), f", from the curve and from the draws. {meaning}"

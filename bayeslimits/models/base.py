@@ -15,6 +15,7 @@ from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import DEFAULT_LEVELS
 from bayeslimits.errors import NotApplicableError, unknown
 from bayeslimits.models.constraints import Constraint, Free
+from bayeslimits.models.labels import Labels
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.models.pymc.statement import Statement
 from bayeslimits.models.structure import Structure
@@ -74,6 +75,8 @@ class Model(Structure, ABC):
         Sentences that tell the reader which conventions were applied to the input.
     source : Source, optional
         The file that the model was read from.
+    labels : Labels
+        How figures show its samples, channels and nuisances. `reporting.labelled` sets them.
     """
 
     _repr_html_ = notebook.html_of
@@ -87,6 +90,7 @@ class Model(Structure, ABC):
     levels: tuple[float, ...] = DEFAULT_LEVELS
     notes: tuple[str, ...] = ()
     source: Source | None = field(default=None, compare=False)
+    labels: Labels = field(default_factory=Labels)
 
     def __init_subclass__(cls) -> None:
         KINDS[f"{cls.__module__}.{cls.__qualname__}"] = cls

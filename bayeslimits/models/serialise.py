@@ -13,7 +13,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from bayeslimits.errors import BayesLimitsError
-from bayeslimits.models import constraints
+from bayeslimits.models import constraints, labels
 from bayeslimits.models.base import KINDS, Model, Source
 from bayeslimits.models.counting import effects, templates
 from bayeslimits.models.counting.card_terms import CardTerms
@@ -38,6 +38,7 @@ _CLASSES = {
         *(effects.Scale, effects.LogScale, effects.Shift, effects.CorrelatedShift, effects.Table, effects.Derived),
         *(templates.Morph, templates.BinErrors, templates.Floor, templates.Numbers),
         *(Unbinned, Spectrum, Component, Shape),
+        *(labels.Labels, labels.Label, labels.SampleLabel, labels.ChannelLabel),
     )
 }
 _MISFITS = TypeError, ValueError, LookupError, BayesLimitsError

@@ -6,7 +6,7 @@ named nuisances have impacts and are redrawn in toys, and the toys of Poisson co
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
 
@@ -17,10 +17,14 @@ from bayeslimits.models.constraints import Constraint, Fixed
 
 @dataclass(frozen=True)
 class Bin:
-    """One count. `observed` is None while it is blind, and may be fractional in imported files."""
+    """One count. `observed` is None while it is blind, and may be fractional in imported files.
+
+    `edges` are those of a histogram's bin, where the input has them. Only figures use them.
+    """
 
     name: str
     observed: float | None
+    edges: tuple[float, float] | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if self.observed is not None and non_negative(self.observed, f"the count in {self.name!r}") > MAX_COUNT:

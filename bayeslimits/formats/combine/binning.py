@@ -1,7 +1,6 @@
 """From a card's model with one count for each channel to the model with one for each bin of its templates."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
@@ -75,16 +74,18 @@ def binned(model: Counting, shapes: ShapeChannels) -> Counting:
     cells = [(bin, column) for column, own in zip(model.samples, own_bins, strict=True) for bin in own]
     return replace(
         model,
-        bins=tuple(Bin(name, None) for bin, own in zip(model.bins, bins, strict=True) for name in _names(bin, own)),
+        bins=tuple(bin for channel in range(len(bins)) for bin in _bins(shapes, channel)),
         samples=tuple(Sample(b, c.name, y, c.signal) for (b, c), y in zip(cells, yields.tolist(), strict=True)),
         nuisances=(*model.nuisances, *statistics.nuisances),
         effects=tuple(effect for effect in (*effects, *statistics.effects) if effect.samples),
     )
 
 
-def _names(channel: Bin, bins: Sequence[int]) -> list[str]:
+def _bins(shapes: ShapeChannels, channel: int) -> list[Bin]:
     """Bins count from zero, as in the names of autoMCStats's nuisances."""
-    return [channel.name] if len(bins) == 1 else [f"{channel.name}[{j}]" for j in range(len(bins))]
+    name, size, edges = shapes.header.channels[channel], shapes.size(channel), shapes.edges(channel)
+    pairs = [None] * size if edges is None else list(pairwise(edges.tolist()))
+    return [Bin(name if size == 1 else f"{name}[{j}]", None, pair) for j, pair in enumerate(pairs)]
 
 
 def _errors(template: Template) -> Array:

@@ -71,6 +71,10 @@ class ShapeChannels:
         """The number of bins in a channel."""
         return len(self._first(channel).histogram.contents) if channel in self.members else 1
 
+    def edges(self, channel: int) -> Array | None:
+        """The edges of a channel's bins, if its first template has them."""
+        return self._first(channel).histogram.edges if channel in self.members else None
+
     def settings(self, channel: int) -> Settings | None:
         """The autoMCStats line that holds for a channel with templates."""
         return self._settings.get(self.header.channels[channel])

@@ -52,6 +52,8 @@ def read_hepdata(
         matrix = covariance_matrix(_columns(other), asked.get("covariance"), background)
     with located("with the bins counted from 0 in the background's table"):
         model = simplified_model(yields | {"covariance": matrix.tolist()}, _bin_names(background))
+    places = zip(_bin_names(background), background.labels, strict=True)
+    model = model.with_edges({name: label[0].edges for name, label in places if len(label) == 1 and label[0].edges})
     used = "; ".join(f"{role} is {str(column)!r}" for role, column in chosen.items())
     notes = [f"Of the tables' columns, {used}.", *error_notes(matrix, background), *model.notes]
     if any(cell.error() for cell in cells["signal"]):

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -55,12 +56,15 @@ class Histograms:
         self._top = top
         self._files: dict[str, RootFile] = {}
         self._served: dict[str, _Served] = {}
+        self.edges: dict[str, tuple[float, float]] = {}
 
     def collect(self, channel: Element) -> None:
         """Read the histograms of a channel, which must all have as many bins as its data."""
         if (data := channel.find("Data")) is None:
             raise InputError(f"{place(channel)}: it has no Data; add the element, with a histogram of the counts")
-        size = len(self._take(data, [channel]).contents)
+        counts = self._take(data, [channel])
+        size, edges = len(counts.contents), [] if counts.edges is None else counts.edges.tolist()
+        self.edges |= {f"{channel.get('Name')}[{j}]": pair for j, pair in enumerate(pairwise(edges))}
         data.set("InputFile", "served")  # pyhf asks for a name here, though any will do.
         for sample in channel.findall("Sample"):
             nominal = self._take(sample, [channel], size)

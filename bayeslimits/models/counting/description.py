@@ -56,7 +56,12 @@ class Counting(CountingData):
     def with_observed(self, counts: Sequence[float | None]) -> Counting:
         if len(counts) != len(self.bins):
             raise InputError(f"{len(counts)} counts were given for {len(self.bins)} channels")
-        return replace(self, bins=tuple(Bin(bin.name, n) for bin, n in zip(self.bins, counts, strict=True)))
+        return replace(self, bins=tuple(Bin(bin.name, n, bin.edges) for bin, n in zip(self.bins, counts, strict=True)))
+
+    def with_edges(self, edges: Mapping[str, Sequence[float]]) -> Counting:
+        """Give the lower and the upper edge to each bin that is named."""
+        known = {name: (float(lower), float(upper)) for name, (lower, upper) in edges.items()}
+        return replace(self, bins=tuple(replace(bin, edges=known.get(bin.name, bin.edges)) for bin in self.bins))
 
     def _with_known_constraints(self, constraints: Mapping[str, Constraint]) -> Counting:
         changed = (replace(n, constraint=constraints.get(n.name, n.constraint)) for n in self.nuisances)

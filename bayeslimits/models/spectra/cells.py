@@ -26,10 +26,14 @@ def cells_of(model: SpectraData, means: Array, rates: Sequence[Rates]) -> tuple[
     return bins, np.vstack(rows).T
 
 
+def number_of_cells(events: int) -> int:
+    return int(np.clip(2 * events**0.4, _FEWEST_CELLS, _MOST_CELLS))
+
+
 def _edges(survey: Survey) -> Array:
     """Cells of one length, gaps left out. The signal's region starts and ends on an edge."""
     starts, stops = np.array(survey.spectrum.window).T
-    number = int(np.clip(2 * len(survey.spectrum.events) ** 0.4, _FEWEST_CELLS, _MOST_CELLS))
+    number = number_of_cells(len(survey.spectrum.events))
     before = np.append(0, np.cumsum(stops - starts))
     along = np.linspace(0, before[-1], number + 1)[1:-1]
     piece = np.searchsorted(before[1:-1], along)

@@ -65,9 +65,18 @@ class Rates:
     @np.errstate(all="ignore")
     def densities(self, x: Array) -> dict[str, Array]:
         """Each sample's events per unit of the observable in all partitions together, shape (places, points)."""
-        inside, ones = within(x, self.spectrum.window)[:, None], np.ones((len(x), 1, 1))
-        each = {name: ones * shape.density(x[:, None, None], self.counts[name]) for name, shape in self.shapes.items()}
-        return {name: np.where(inside, own.sum(axis=1), 0.0) for name, own in each.items()}
+        inside, found = within(x, self.spectrum.window)[:, None], {}
+        for name, shape in self.shapes.items():
+            counts = self.counts[name]
+            if not counts.any():
+                found[name] = np.zeros((len(x), counts.shape[1]))
+                continue
+            # A shape that all partitions share is worked out once.
+            if all(len(np.atleast_2d(self.value(text))) == 1 for text in self.spectrum.samples[name].shape.formulas):
+                counts = counts.sum(axis=0, keepdims=True)
+            each = np.ones((len(x), 1, 1)) * shape.density(x[:, None, None], counts)
+            found[name] = np.where(inside, each.sum(axis=1), 0.0)
+        return found
 
     @np.errstate(all="ignore")
     def at_events(self, x: Array, places: Array, points: int) -> Array:

@@ -5,15 +5,17 @@ from bayeslimits.reporting.figures.coverage import plot_belt, plot_coverage
 from bayeslimits.reporting.figures.curves import plot_log_likelihood, plot_r_function
 from bayeslimits.reporting.figures.densities import plot_posterior, plot_posteriors
 from bayeslimits.reporting.figures.draws import plot_pairs, plot_traces
-from bayeslimits.reporting.figures.nuisances import plot_counts, plot_impacts
+from bayeslimits.reporting.figures.nuisances import plot_correlations, plot_counts, plot_impacts, plot_ranking
 from bayeslimits.reporting.figures.regions import plot_regions
 from bayeslimits.reporting.figures.saving import save_figure
 from bayeslimits.reporting.figures.scans import plot_exclusion, plot_r_map, plot_scan
+from bayeslimits.reporting.figures.stacks import plot_stack
 from bayeslimits.reporting.look import Look
 
 __all__ = [
     "Look",
     "plot_belt",
+    "plot_correlations",
     "plot_counts",
     "plot_coverage",
     "plot_exclusion",
@@ -27,8 +29,10 @@ __all__ = [
     "plot_prior_sensitivity",
     "plot_r_function",
     "plot_r_map",
+    "plot_ranking",
     "plot_regions",
     "plot_scan",
+    "plot_stack",
     "plot_traces",
     "save_figure",
 ]

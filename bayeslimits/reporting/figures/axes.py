@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import offset_copy
 
-from bayeslimits.reporting.figures.lettering import number_text, shortened, symbol, unit_text
+from bayeslimits.reporting.figures.lettering import labelled_name, number_text, shortened, symbol, unit_text
 from bayeslimits.reporting.text.prose import Quantity
 
 type Entries = list[tuple[Any, str]]
@@ -19,6 +19,7 @@ type Entries = list[tuple[Any, str]]
 
 _ROW_HEIGHT, _LEGEND_WIDTH = 0.24, 68
 """The inches that a row's name needs, and the characters that fit across a figure."""
+_LETTERS_PER_INCH = 14
 _PLAIN_POWERS = range(-2, 5)
 """Ticks of these orders of magnitude are short enough to be written out. Others give their power to the title."""
 _CROWDED_DIGITS = 4
@@ -69,9 +70,10 @@ def quantity_axis(axis: Any, quantity: Quantity, lead: str = "", **options: Any)
     title_axis(axis, lead + symbol(quantity), unit_text(quantity.unit), integer=integer, **options)
 
 
-def name_rows(ax: Any, names: Sequence[str]) -> None:
+def name_rows(ax: Any, names: Sequence[str | Quantity]) -> None:
     """Row `k` of the figure lies at height `k`, counted from the top."""
-    ax.set_yticks(range(len(names)), [shortened(name) for name in names], fontsize="small")
+    texts = [shortened(name) if isinstance(name, str) else labelled_name(name) for name in names]
+    ax.set_yticks(range(len(names)), texts, fontsize="small")
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", which="both", left=False, right=False)
     for row in range(0, len(names), 2):
@@ -82,11 +84,12 @@ def rows_size(rows: int, width: float = 4.2) -> tuple[float, float]:
     return width, _ROW_HEIGHT * max(rows, 3) + 0.2
 
 
-def add_legend(ax: Any, entries: Entries, title: str = "", *, centre: float = 0.5) -> None:
-    """Put the legend below the axes, where it can hide no curve."""
+def add_legend(ax: Any, entries: Entries, title: str = "", *, centre: float = 0.5, width: float = 0.0) -> None:
+    """Put the legend below the axes, where it can hide no curve. `width` is in inches, for a wide figure."""
     handles, labels = zip(*entries, strict=True)
-    longest = max(len(re.sub(r"\\[a-zA-Z]+|[${}^_]", "", label)) for label in labels)
-    columns = max(1, min(len(labels), _LEGEND_WIDTH // (longest + 6)))
+    lengths = [len(re.sub(r"\\[a-zA-Z]+|[${}^_]", "", label)) + 6 for label in labels]
+    room, counts = max(_LEGEND_WIDTH, _LETTERS_PER_INCH * width), range(1, len(labels) + 1)
+    columns = max((n for n in counts if sum(map(np.max, np.array_split(lengths, n))) <= room), default=1)
     size = mpl.rcParams["font.size"]
     slanted = [len(label.get_text()) for label in ax.get_xticklabels() if label.get_rotation()]
     drop = max(3.3, 2 + 0.3 * max(slanted, default=0)) * size

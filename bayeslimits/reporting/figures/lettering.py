@@ -5,6 +5,8 @@ import re
 from bayeslimits.reporting.text.labels import label_parts
 from bayeslimits.reporting.text.prose import EXPONENT_IN_UNIT, Quantity, one_line
 
+_POWER_IN_UNIT = re.compile(r"^1e([-+]?\d+)(?![\d.])")
+
 
 def literal(text: str) -> str:
     return one_line(text).replace("$", r"\$")
@@ -22,8 +24,15 @@ def symbol(quantity: Quantity) -> str:
     return "".join(f"${part}$" if place % 2 else literal(part) for place, part in enumerate(label_parts(quantity)))
 
 
+def labelled_name(quantity: Quantity, longest: int = 38) -> str:
+    """The label, or else the name, which may be cut."""
+    return symbol(quantity) if quantity.label else shortened(quantity.name, longest)
+
+
 def unit_text(unit: str) -> str:
-    return EXPONENT_IN_UNIT.sub(r"$^{\1}$", literal(unit))
+    return _POWER_IN_UNIT.sub(
+        lambda found: f"$10^{{{int(found[1])}}}$", EXPONENT_IN_UNIT.sub(r"$^{\1}$", literal(unit))
+    )
 
 
 def number_text(number: str) -> str:
@@ -32,4 +41,5 @@ def number_text(number: str) -> str:
 
 
 def amount(number: str, quantity: Quantity) -> str:
-    return f"{number_text(number)} {unit_text(quantity.unit)}".rstrip()
+    times = "× " * bool(_POWER_IN_UNIT.match(quantity.unit))
+    return f"{number_text(number)} {times}{unit_text(quantity.unit)}".rstrip()

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from bayeslimits.models.labels import Label
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.change_of_variable import Variable
 
-type Quantity = Parameter | Variable
+type Quantity = Parameter | Variable | Label
 
 MISSING = "-"
 EXPONENT_IN_UNIT = re.compile(r"(?<=[A-Za-z)])\^(-?\d+)(?![\d./])")

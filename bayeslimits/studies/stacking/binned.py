@@ -1,0 +1,113 @@
+"""The stacks of a model's counts."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayeslimits._core.checks import Array
+from bayeslimits.errors import InputError
+from bayeslimits.models.counting.data import CountingData
+from bayeslimits.models.labels import ChannelLabel, Labels
+from bayeslimits.models.structure import Bin
+from bayeslimits.studies.stacking.points import Ensemble, Points
+from bayeslimits.studies.stacking.result import BAND, Stage
+
+SINGLE_COUNTS = "counts"
+_MOST_YIELDS, _FEWEST_POINTS = 10**7, 200
+"""The points are thinned until they hold so many yields in all, but not to fewer than give a band to a tenth."""
+_BIN_NAME = re.compile(r"(.+)\[([^][]+)\]")
+
+
+def channels_of(bins: Sequence[Bin]) -> dict[str, list[int]]:
+    """The positions of each channel's bins, which are called `channel[i]`."""
+    channels = defaultdict(list)
+    for position, bin in enumerate(bins):
+        channels[found[1] if (found := _BIN_NAME.fullmatch(bin.name)) else bin.name].append(position)
+    return channels
+
+
+def edges_of(channel: ChannelLabel, bins: Sequence[Bin]) -> Array | None:
+    """Each bin's edges: as labelled, or else as read. None unless they are all known, finite and in order."""
+    if channel.edges and len(channel.edges) != len(bins) + 1:
+        raise InputError(
+            f"the channel {channel.name!r} has {len(bins)} bins, so it needs {len(bins) + 1} edges, and not "
+            f"{len(channel.edges)}"
+        )
+    if channel.edges:
+        return np.column_stack([channel.edges[:-1], channel.edges[1:]])
+    edges = np.array([bin.edges or (np.nan, np.nan) for bin in bins], dtype=float)
+    is_ordered = np.isfinite(edges).all() and (np.diff(edges.ravel()) >= 0).all()
+    return edges if is_ordered and (np.diff(edges) > 0).all() else None
+
+
+class Counts:
+    """The channels of `model`. `rows` gives the places of their nuisances among those of the points."""
+
+    def __init__(self, model: CountingData, rows: Sequence[int]) -> None:
+        from bayeslimits.inference.logdensity.sample_yields import SampleYields
+
+        self._model, self._rows, self._yields = model, list(rows), SampleYields(model)
+
+    def parts(self, labels: Labels, before: Ensemble | None, after: Ensemble | None) -> Iterator[dict[str, Any]]:
+        """For each stack, the fields that are its own."""
+        stages = {key: self._stage(own) if own else None for key, own in (("before", before), ("after", after))}
+        channels = {name: (labels.channel(name), own) for name, own in channels_of(self._model.bins).items()}
+        single = [own[0] for channel, own in channels.values() if len(own) == 1 and not channel.edges]
+        for channel, positions in (found for found in channels.values() if len(found[1]) > 1 or found[0].edges):
+            bins = [self._model.bins[position] for position in positions]
+            edges, words = edges_of(channel, bins), [bin.name[len(channel.name) + 1 : -1] for bin in bins]
+            is_named = edges is None and words != list(map(str, range(len(bins))))
+            yield self._part(channel, positions, edges, list(map(ChannelLabel, words)) * is_named, stages)
+        if single:
+            name = SINGLE_COUNTS
+            while name in channels:
+                name = f"other {name}"
+            names = [labels.channel(self._model.bins[position].name) for position in single]
+            channel = replace(labels.channel(name), edges=(), axis="", unit="")
+            yield self._part(channel, single, None, names, stages) | {"is_shared": True}
+
+    def _part(
+        self,
+        channel: ChannelLabel,
+        positions: list[int],
+        edges: Array | None,
+        names: list[ChannelLabel],
+        stages: dict[str, Stage | None],
+    ) -> dict[str, Any]:
+        return {
+            "channel": channel,
+            "bins": tuple(names),
+            "edges": np.add.outer(np.arange(len(positions)), [-0.5, 0.5]) if edges is None else edges,
+            "has_edges": edges is not None,
+            "observed": np.array([self._model.bins[position].observed for position in positions], dtype=float),
+        } | {key: stage and _within(stage, positions) for key, stage in stages.items()}
+
+    def _stage(self, ensemble: Ensemble) -> Stage:
+        model = self._model
+        most = max(_MOST_YIELDS // len(model.samples), _FEWEST_POINTS)
+
+        def arguments(points: Points) -> tuple[Array, Array]:
+            points = points.thinned(most)
+            return points.values, points.nuisances[self._rows]
+
+        samples: dict[str, Array] = defaultdict(lambda: np.zeros(len(model.bins)))
+        for sample, events in zip(model.samples, self._yields.average(*arguments(ensemble.centre)), strict=True):
+            samples[sample.name][sample.bin] += events
+        means = self._yields.means(*arguments(ensemble.spread))
+        # A prior may reach values at which the model has no density.
+        is_allowed = (means >= 0).all(axis=0)
+        lower, upper = np.quantile(means[:, is_allowed] if is_allowed.any() else means.clip(0), BAND, axis=1)
+        with_signal = None
+        if ensemble.signal is not None:
+            with_signal = self._yields.means(*arguments(ensemble.centre.at(ensemble.signal))).mean(axis=1)
+        return Stage(samples, lower, upper, with_signal, np.sum(list(samples.values()), axis=0))
+
+
+def _within(stage: Stage, positions: list[int]) -> Stage:
+    samples = {name: own[positions] for name, own in stage.samples.items()}
+    with_signal = None if stage.with_signal is None else stage.with_signal[positions]
+    return Stage(samples, stage.lower[positions], stage.upper[positions], with_signal, stage.in_bins[positions])

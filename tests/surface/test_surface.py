@@ -67,6 +67,7 @@ def test_draws_hold_both_parameters_and_the_nuisances(gaussian):
     assert float(draws["b"].mean()) == pytest.approx(-1, abs=0.15)
 
 
+@pytest.mark.slow
 def test_saved_surfaces_multiply(gaussian, tmp_path):
     gaussian.save(tmp_path / "one.nc")
     opened = bl.open_result(tmp_path / "one.nc")

@@ -250,7 +250,7 @@ def _fitted(tile: _Tile, heights: Array, errors: Array, scatter: Array) -> _Fit:
     replicates = [np.einsum("ijr,jk->ikr", own, FITTING[:, -2:]) for own in (scatter.swapaxes(0, 1), scatter)]
     noises = np.array([_DEVIATIONS * np.linalg.norm(own, axis=2).sum(axis=1).max() for own in replicates])
     # But deep nodes, whose modes may not have been found, excuse nothing.
-    usual = np.linalg.norm(scatter[heights > highest - BULK], axis=1).max()
+    usual = np.linalg.norm(scatter[heights >= highest - BULK], axis=1).max()
     excess = np.maximum(np.array(misfits) - np.minimum(noises, _DEVIATIONS * usual), 0)
     misfit, ceiling = float(sum(misfits)), _ceiling(_FINER @ heights @ _FINER.T)
     noise = misfit - excess.sum() + 1e-14 * np.abs(heights).max() + errors[summit]

@@ -15,9 +15,9 @@ import numpy as np
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.results.curve import chebyshev
-from bayeslimits.results.curve.adaptive_fit import Estimate, Panel, Panels
-from bayeslimits.results.curve.coarse_scan import CoarseScan
-from bayeslimits.results.curve.piecewise import between
+from bayeslimits.results.curve.adaptive_fit import Estimate, Panel, Panels, continued
+from bayeslimits.results.curve.coarse_scan import CoarseScan, Span
+from bayeslimits.results.curve.piecewise import Curve, between
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.surface.patches import Sheet
 
@@ -32,6 +32,8 @@ _STEEP, _NEGLIGIBLE = 10, 20
 """Nodes that differ by 10 in the log may hide a narrow peak, which counts unless it stays 20 below the line's top."""
 _CURVE_TOLERANCES = {False: 1e-5, True: 1e-4}
 """The interpolation error of the marginal's log L, by whether the surface was sampled."""
+_RAGGED = 1.01
+"""The error in log L that is added to an end whose slope is only noise."""
 _STEP = 4.0
 """A first panel falls by no more than this, plus half of its drop."""
 _MOST_EDGES, _MOST_SPLITS = 24, 12
@@ -41,10 +43,10 @@ _MOST_EDGES, _MOST_SPLITS = 24, 12
 class _Lines:
     """An `Integrator` over the parameter that is not `axis`, between `edges` that include its prior's landmarks."""
 
-    noisy = False
-
     def __init__(self, sheet: Sheet, axis: int, log_prior: Callable[[Array], Array], landmarks: Array) -> None:
         self._sheet, self._axis, self._log_prior, self._landmarks = sheet, axis, log_prior, landmarks
+        # Beside a wall the integrals are ragged within their errors, which no panel should chase.
+        self.noisy = any(np.isneginf(factor.heights).any() for factor in sheet.factors)
         self.tolerance = _CURVE_TOLERANCES[any(factor.scatter.size for factor in sheet.factors)]
         self._edges = np.union1d(sheet.edges(1 - axis).clip(landmarks[0], landmarks[-1]), landmarks)
 
@@ -127,11 +129,26 @@ def marginal(
         curve = Panels(lines, panels, blank.span, _MOST_SPLITS).resolve()
     if not np.isfinite(curve.coefficients[:, 0]).any():
         raise NoAnswerError("the prior is zero wherever the likelihood is not; choose a prior that covers the data")
+    curve = _without_false_rise(curve, blank.span)
     coarse = CoarseScan.everywhere(curve, *curve.reach, curve.grid(9).tolist())
     insensitive = np.clip([parameter.insensitive_value], -1e140, 1e140)
     return replace(
         blank, curve=curve, centre=coarse.centre, width=coarse.width, log_insensitive=float(curve(insensitive)[0])
     )
+
+
+def _without_false_rise(curve: Curve, span: Span) -> Curve:
+    """Where a deep, ragged end happens to rise outwards, continue the fall of the whole tail instead."""
+    ends, computed = np.array(curve.reach), np.isfinite(curve.errors)
+    beyond = ends + (ends - span.centre)
+    heights = curve(ends)
+    is_false = (curve(beyond) > heights) & (heights < curve(curve.grid(3)).max() - _NEGLIGIBLE)
+    if not is_false.any():
+        return curve
+    parts = {name: getattr(curve, name)[computed] for name in Curve.__dataclass_fields__ if name != "edges"}
+    # An end that is known only to this factor is what `continued` takes for noise.
+    parts["errors"][[0, -1]] += is_false * _RAGGED
+    return continued(Curve(curve.edges[(curve.edges >= ends[0]) & (curve.edges <= ends[1])], **parts), span)
 
 
 def _graded(lines: _Lines, sheet: Sheet, axis: int, edges: Array) -> Array:

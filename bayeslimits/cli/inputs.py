@@ -14,6 +14,7 @@ from bayeslimits.formats import file_kind, load
 from bayeslimits.formats.prior_files import resolve_prior
 from bayeslimits.models.base import Model
 from bayeslimits.priors.change_of_variable import find_variable
+from bayeslimits.reporting.look import Look
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.surface.surface import Surface
 
@@ -64,11 +65,26 @@ def adjusted(found: Model | Likelihood, options: Namespace) -> Model:
     return replace(model, parameter=parameter, levels=levels, priors=priors or model.priors)
 
 
+def with_labels[T](subject: T, options: Namespace) -> T:
+    """A model, a fit or a scan, with the labels that the options give."""
+    given = vars(options)
+    Look(given.get("style"))  # refuses an unknown style before any fit
+    texts = ("label", given.get("parameter_label")), ("unit", given.get("unit"))
+    parameter = {key: text for key, text in texts if text}
+    entries = {key: own for key, own in (("title", given.get("title")), ("parameter", parameter)) if own}
+    if not entries and given.get("labels") is None:
+        return subject
+    from bayeslimits.reporting.labelling import labelled
+
+    return labelled(subject, options.labels, **entries)
+
+
 def read(
     path: str, options: Namespace, reading: dict[str, Any] | None = None, partial: bool = False
 ) -> Model | Likelihood:
     """A model, or the likelihood in a saved result or a published table. `reading` overrides the options for that."""
-    reading = for_one_file(options) if reading is None else reading
+    if reading is None:
+        return with_labels(read(path, options, for_one_file(options), partial), options)
     if (kind := file_kind(path)) == "model":
         return load(path, blind=vars(options).get("blind", False), partial=partial, **reading)
     for name in reading:

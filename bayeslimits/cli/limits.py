@@ -4,7 +4,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 from bayeslimits._core.checks import count
-from bayeslimits.cli.inputs import adjusted, fit_options, fitted, model_in, number, read
+from bayeslimits.cli.inputs import adjusted, fit_options, fitted, model_in, number, read, with_labels
 from bayeslimits.cli.pairs import adjusted_pair, figure_options, fitted_surface, has_two, pair_in
 from bayeslimits.cli.reading import for_each_file
 from bayeslimits.cli.show import show
@@ -29,8 +29,8 @@ def poisson(options: Namespace) -> None:
     with located("--sensitivity"):
         sensitivity = parse_yield(options.sensitivity, options.sensitivity_shape or "lognormal", floor)
     observed = count(number(options, "observed"), "--observed")
-    model = Poisson(observed, _background(options), sensitivity, parameter=Parameter(options.name, unit=options.unit))
-    _fit_and_show(model, options)
+    model = Poisson(observed, _background(options), sensitivity, parameter=Parameter(options.name))
+    _fit_and_show(with_labels(model, options), options)
 
 
 def _background(options: Namespace) -> Yield:
@@ -64,8 +64,9 @@ def gaussian(options: Namespace) -> None:
     if options.range:
         (options.lower, options.upper), options.range = options.range, None
     bounds = number(options, "lower"), number(options, "upper")
-    parameter = Parameter(options.name, *bounds, unit=options.unit, integer=options.integer)
-    _fit_and_show(Gaussian(number(options, "value"), above, below, parameter=parameter), options)
+    parameter = Parameter(options.name, *bounds, integer=options.integer)
+    model = Gaussian(number(options, "value"), above, below, parameter=parameter)
+    _fit_and_show(with_labels(model, options), options)
 
 
 def run(options: Namespace) -> None:
@@ -99,6 +100,7 @@ def combine(options: Namespace) -> None:
         progress=progress,
         **fit_options(options),
     )
+    likelihood = with_labels(likelihood, options)
     if isinstance(likelihood, Surface):
         _show_regions(fitted_surface(likelihood, options, {}), options)
     else:

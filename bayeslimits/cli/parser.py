@@ -123,7 +123,6 @@ def _gaussian(parser: ArgumentParser) -> None:
 
 def _naming(parser: ArgumentParser) -> None:
     parser.add_argument("--name", default="mu", help="the parameter's name (default mu)")
-    parser.add_argument("--unit", default="", help="the parameter's unit")
 
 
 def _file(parser: ArgumentParser) -> None:
@@ -182,6 +181,17 @@ def _limits(parser: ArgumentParser) -> None:
 
 def _plot(parser: ArgumentParser) -> None:
     parser.add_argument("--plot", metavar="FILE", help="write a figure (.pdf, .png or .svg)")
+    _labels(parser)
+
+
+def _labels(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("labels").add_argument
+    add("--labels", metavar="FILE", help="a YAML file of names, colours and groups, and of a scan's cross-sections")
+    add("--title", metavar="TEXT", default="", help="the title of the result")
+    add("--parameter-label", metavar="TEXT", default="", help=r"the parameter's name in figures, as '$\sigma$'")
+    add("--unit", default="", help="the parameter's unit")
+    add("--style", metavar="NAME", help="an experiment's style from mplhep: ALICE, ATLAS, CMS, DUNE or LHCb")
+    add("--label", metavar="TEXT", default="", help="an experiment's label for the figures, as 'CMS Preliminary'")
 
 
 def _regions(parser: ArgumentParser) -> None:
@@ -264,8 +274,7 @@ def _report(parser: ArgumentParser) -> None:
     add("--skip", action="append", metavar="SECTION", help=f"leave a section out: {sections}")
     add("--full", action="append", metavar="SECTION", help="compute a section whatever it costs; all for every one")
     add("--nuisance", action="append", metavar="NAME", help="a nuisance for the pair and trace plots; may be repeated")
-    add("--style", metavar="NAME", help="an experiment's style from mplhep: ALICE, ATLAS, CMS, DUNE or LHCb")
-    add("--label", metavar="TEXT", default="", help="an experiment's label for the figures, as 'CMS Preliminary'")
+    _labels(parser)
 
 
 def _validate(parser: ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bayeslimits import studies
-from bayeslimits.cli.inputs import assumed, fit_options, number, range_of, workers
+from bayeslimits.cli.inputs import assumed, fit_options, number, range_of, with_labels, workers
 from bayeslimits.cli.reading import for_a_scan
 from bayeslimits.cli.show import show
 from bayeslimits.cli.streams import progress
@@ -21,6 +21,12 @@ from bayeslimits.studies.scans.store import Store
 def scan(options: Namespace) -> int:
     """The results are printed even if some points failed, but the exit status is then 2 or 3."""
     points = load_points(options.files, blind=options.blind, **for_a_scan(options))
+    if options.labels is not None:
+        from bayeslimits.formats.labels_file import read_labels
+
+        # A faulty file is found before the long work.
+        with located(options.labels):
+            read_labels(options.labels)
     with located("--range"):
         ends = range_of(options) if options.range else None
     result = studies.scan(
@@ -40,6 +46,7 @@ def scan(options: Namespace) -> int:
         progress=progress,
         **fit_options(options),
     )
+    result = with_labels(result, options)
     if options.save:
         result.save(options.save)
     show(result, options)

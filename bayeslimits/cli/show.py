@@ -4,6 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from bayeslimits.cli.streams import write_output
+from bayeslimits.reporting.look import Look
 from bayeslimits.reporting.render.terminal import terminal_text
 from bayeslimits.reporting.views import view_of
 from bayeslimits.reporting.views.as_json import dumps
@@ -16,5 +17,5 @@ def show(result: object, options: Namespace, **context: Any) -> None:
     if vars(options).get("plot"):
         from bayeslimits.reporting.figures import save_figure
 
-        save_figure(view, options.plot)
+        save_figure(view, options.plot, look=Look(options.style, options.label))
     write_output(text)

@@ -1,6 +1,7 @@
 """Limits and intervals side by side, one to a row: by method, by prior, and as expected."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,20 +12,29 @@ from bayeslimits._core.checks import level
 from bayeslimits.classical.asymptotic.method import AsymptoticLimit
 from bayeslimits.errors import InputError
 from bayeslimits.models.parameter import Parameter
+from bayeslimits.priors.change_of_variable import Variable
 from bayeslimits.reporting.figures.axes import Entries, add_legend, name_rows, padded, quantity_axis, rows_size
 from bayeslimits.reporting.figures.lettering import shortened
+from bayeslimits.reporting.figures.shown import Shown
 from bayeslimits.reporting.figures.style import BLUE, GREY, INNER_BAND, OUTER_BAND, RED, canvas, marker_style
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.digits import limit_of
+from bayeslimits.reporting.text.phrases import prior_label
 from bayeslimits.reporting.text.rounding import level_text
 from bayeslimits.results.posterior import Level
+from bayeslimits.results.summary import Summary
 from bayeslimits.studies import Expected, PriorSensitivity
 from bayeslimits.studies.confidence import Confidence
-from bayeslimits.studies.outcome import Outcome
+from bayeslimits.studies.outcome import Belief, Outcome
 
 
 def plot_intervals(
-    outcome: Outcome | Confidence, cl: Level | None = None, *, ax: Any = None, look: Look = PLAIN
+    outcome: Outcome | Confidence,
+    cl: Level | None = None,
+    *,
+    variable: Variable | str | None = None,
+    ax: Any = None,
+    look: Look = PLAIN,
 ) -> Any:
     """Draw each method's interval as a bar, with a mark at its one-sided limit.
 
@@ -34,6 +44,8 @@ def plot_intervals(
         The result of `summarise`, usually for several methods.
     cl : float or str, optional
         The level. The default is the first that the model asks for, or 95%.
+    variable : Variable or str, optional
+        What to draw against. The default is the quoted variable if there is one; the parameter's name asks for itself.
     ax : Axes, optional
         Where to draw. The default is a new figure.
     look : Look
@@ -47,18 +59,26 @@ def plot_intervals(
     model, beliefs = (
         (outcome.likelihood.model, outcome.beliefs) if isinstance(outcome, Outcome) else (outcome.model, ())
     )
-    parameter, cl = model.parameter, level(model.study_levels[0] if cl is None else cl)
-    side = parameter.limit_side
-    credible = [row.summary for belief in beliefs for row in belief.rows if row.summary.level == cl]
+    shown, cl = Shown.of(model.parameter, variable), level(model.study_levels[0] if cl is None else cl)
+    parameter, side = shown.quantity, shown.quantity.limit_side
+    credible = [own for belief in beliefs for own in _summaries(belief, cl, shown)]
     rows = [(f"bayes, {row.prior}", row.shortest_pieces or (), limit_of(row, side), BLUE) for row in credible]
-    classical = [row for row in outcome.classical if row.level == cl]
-    bands = {len(rows) + i: row.expected for i, row in enumerate(classical) if isinstance(row, AsymptoticLimit)}
-    rows += [(row.method, row.interval_pieces, limit_of(row, side), RED) for row in classical]
+    classical, bands = [row for row in outcome.classical if row.level == cl], {}
+    for row in classical:
+        if isinstance(row, AsymptoticLimit):
+            bands[len(rows)] = np.sort(shown(row.expected)).tolist()
+        pieces = tuple(tuple(np.sort(shown(piece))) for piece in row.interval_pieces if shown.holds(piece[1]))
+        limit = limit_of(row, model.parameter.limit_side)
+        rows.append((row.method, pieces, None if limit is None or not shown.holds(limit) else float(shown(limit)), RED))
     if not rows:
         raise InputError(f"the outcome has no results at {level_text(cl)}")
     figures = [x for _, region, limit, _ in rows for x in (*np.ravel(region), limit) if x is not None]
-    view = padded([*figures, *(x for own in bands.values() for x in own)])
+    figures += [x for own in bands.values() for x in own]
+    # A half-life's intervals span decades, and many have no upper end.
+    with np.errstate(divide="ignore"):
+        view = tuple(np.exp(padded(np.log(figures), 0.15))) if shown.is_reversed else padded(figures)
     with canvas(ax, look, rows_size(len(rows) + 2 + 2 * len(bands))) as ax:
+        ax.set_xscale("log" if shown.is_reversed else "linear")
         name_rows(ax, [name for name, *_ in rows])
         expected = [entry for place, own in bands.items() for entry in _band_row(ax, place, own, view, 0.8)]
         for place, (_, region, limit, colour) in enumerate(rows):
@@ -77,6 +97,15 @@ def plot_intervals(
         quantity_axis(ax.xaxis, parameter)
         add_legend(ax, entries, f"At a level of {level_text(cl)}")
     return ax
+
+
+def _summaries(belief: Belief, cl: float, shown: Shown) -> list[Summary]:
+    """The belief's summary at this level, if it has one. A shortest interval cannot simply be converted."""
+    found = [row.summary for row in belief.rows if row.summary.level == cl]
+    if not (found and shown.variable):
+        return found
+    summary = belief.posterior.in_terms_of(shown.variable).summary(cl)
+    return [replace(summary, prior=prior_label(summary.prior, belief.posterior.parameter))]
 
 
 def _bar(colour: str) -> dict[str, Any]:

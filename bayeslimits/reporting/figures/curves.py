@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from bayeslimits.errors import InputError
-from bayeslimits.reporting.figures.axes import Entries, add_legend, quantity_axis, title_axis
+from bayeslimits.priors.change_of_variable import Variable
+from bayeslimits.reporting.figures.axes import Entries, add_legend, padded, quantity_axis, title_axis
 from bayeslimits.reporting.figures.curve_points import LEAST_RATIO, is_logarithmic, log_likelihood_points, ratio_points
 from bayeslimits.reporting.figures.lettering import amount, shortened
+from bayeslimits.reporting.figures.shown import Shown
 from bayeslimits.reporting.figures.style import GREY, canvas, line_style, marker_style
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.quoting import quoted_bounds
@@ -17,11 +19,16 @@ from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 
 type Experiments = Likelihood | Mapping[str, Likelihood]
 
-_POINTS, _HIGHEST = 400, 12.0
+_POINTS, _HIGHEST, _WIDEST_SPAN = 400, 12.0, 1e3
 
 
 def plot_r_function(
-    likelihoods: Experiments, combined: Likelihood | None = None, *, ax: Any = None, look: Look = PLAIN
+    likelihoods: Experiments,
+    combined: Likelihood | None = None,
+    *,
+    variable: Variable | str | None = None,
+    ax: Any = None,
+    look: Look = PLAIN,
 ) -> Any:
     """Draw R, the likelihood over its value where the experiment is insensitive.
 
@@ -33,6 +40,8 @@ def plot_r_function(
         One likelihood, or several by name.
     combined : Likelihood, optional
         Their combination, which is drawn in black.
+    variable : Variable or str, optional
+        What to draw against. The default is the quoted variable if there is one; the parameter's name asks for itself.
     ax : Axes, optional
         Where to draw. The default is a new figure.
     look : Look
@@ -47,9 +56,12 @@ def plot_r_function(
     everything = [likelihood for _, likelihood, _ in curves]
     values = np.unique(np.concatenate([ratio_points(likelihood, _POINTS) for likelihood in everything]))
     last, ratios = everything[-1], [likelihood.r(values) for likelihood in everything]
+    shown = Shown.of(last.parameter, variable)
+    values = shown(values)
     with canvas(ax, look) as ax:
-        ax.set(xscale="log" if is_logarithmic(last) else "linear", yscale="log")
-        ax.set(xlim=values[[0, -1]], ylim=(LEAST_RATIO, 3 * max(1.0, np.nanmax(ratios))))
+        ax.set(xscale="log" if shown.is_reversed or (is_logarithmic(last) and shown.is_positive) else "linear")
+        ax.set(yscale="log")
+        ax.set(xlim=padded(values, 0), ylim=(LEAST_RATIO, 3 * max(1.0, np.nanmax(ratios))))
         ax.axhline(1, color=GREY, linewidth=0.6)
         entries: Entries = [
             (ax.plot(values, np.maximum(ratio, LEAST_RATIO / 1e3), **style)[0], name)
@@ -58,19 +70,25 @@ def plot_r_function(
         threshold = ax.axhline(STANDARD_RATIO, color=GREY, linewidth=1, linestyle=":")
         entries.append((threshold, f"$R$ = {STANDARD_RATIO}"))
         if (combined or len(curves) == 1) and (bounds := quoted_bounds(last)):
-            places = [place for _, place, _ in bounds]
+            places = shown([place for _, place, _ in bounds])
             ax.vlines(places, LEAST_RATIO, STANDARD_RATIO, color="black", linewidth=0.8)
             (marks,) = ax.plot(places, [STANDARD_RATIO] * len(places), "o", color="black", markerfacecolor="white")
-            words = " and ".join(amount(text, last.parameter) for *_, text in bounds)
+            texts = (shown.bound(side, place, text) for side, place, text in bounds)
+            words = " and ".join(amount(text, shown.quantity) for text in texts)
             entries.append((marks, f"Sensitivity bound: {words}"))
-        quantity_axis(ax.xaxis, last.parameter)
+        quantity_axis(ax.xaxis, shown.quantity)
         title_axis(ax.yaxis, "Relative belief updating ratio $R$")
         add_legend(ax, entries)
     return ax
 
 
 def plot_log_likelihood(
-    likelihoods: Experiments, combined: Likelihood | None = None, *, ax: Any = None, look: Look = PLAIN
+    likelihoods: Experiments,
+    combined: Likelihood | None = None,
+    *,
+    variable: Variable | str | None = None,
+    ax: Any = None,
+    look: Look = PLAIN,
 ) -> Any:
     """Draw -2 ln L, with each curve counted from its own minimum.
 
@@ -80,6 +98,8 @@ def plot_log_likelihood(
         One likelihood, or several by name.
     combined : Likelihood, optional
         Their combination, which is drawn in black.
+    variable : Variable or str, optional
+        What to draw against. The default is the quoted variable if there is one; the parameter's name asks for itself.
     ax : Axes, optional
         Where to draw. The default is a new figure.
     look : Look
@@ -92,14 +112,20 @@ def plot_log_likelihood(
     """
     curves = _named(likelihoods, combined, "")
     values = np.unique(np.concatenate([log_likelihood_points(likelihood, _POINTS) for _, likelihood, _ in curves]))
+    shown = Shown.of(curves[-1][1].parameter, variable)
+    if shown.variable and not shown.variable.power > 0 and values[0] <= 0:
+        # Zero lies at infinity in such a variable.
+        values = np.geomspace(values[-1] / _WIDEST_SPAN, values[-1], _POINTS)
+    places = shown(values)
     with canvas(ax, look) as ax:
+        ax.set(xscale="log" if shown.is_reversed and places.max() > 10 * places.min() else "linear")
         entries: Entries = [
-            (ax.plot(values, np.minimum(-2 * likelihood.log(values), 100 * _HIGHEST), **style)[0], name)
+            (ax.plot(places, np.minimum(-2 * likelihood.log(values), 100 * _HIGHEST), **style)[0], name)
             for name, likelihood, style in curves
         ]
         margin = 0.3 * curves[0][1].parameter.integer
-        ax.set(xlim=(values[0] - margin, values[-1] + margin), ylim=(0, _HIGHEST))
-        quantity_axis(ax.xaxis, curves[-1][1].parameter)
+        ax.set(xlim=(places.min() - margin, places.max() + margin), ylim=(0, _HIGHEST))
+        quantity_axis(ax.xaxis, shown.quantity)
         title_axis(ax.yaxis, r"$-2\,\ln(L\,/\,L_\mathrm{max})$")
         if entries[0][1]:
             add_legend(ax, entries)

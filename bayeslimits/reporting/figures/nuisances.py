@@ -8,7 +8,7 @@ from scipy.special import betainc, betaincc, ndtri
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import NotApplicableError
-from bayeslimits.models.labels import Label
+from bayeslimits.models.labels import Label, Labels
 from bayeslimits.reporting.figures.axes import (
     Entries,
     add_legend,
@@ -36,7 +36,12 @@ _NO_EXCESS = 1e-9
 
 
 def plot_impacts(
-    studies: Impacts | Sequence[Impacts], *, most: int = MOST_ROWS, ax: Any = None, look: Look = PLAIN
+    studies: Impacts | Sequence[Impacts],
+    *,
+    most: int = MOST_ROWS,
+    labels: Labels | None = None,
+    ax: Any = None,
+    look: Look = PLAIN,
 ) -> Any:
     """Draw the nuisances' pulls beside the changes of the limit when each is fixed.
 
@@ -46,6 +51,8 @@ def plot_impacts(
         The results of `studies.impacts`. The first gives the order and the pulls.
     most : int
         How many nuisances to show, of those that move the limit furthest.
+    labels : Labels, optional
+        The model's `labels`, for the nuisances' names.
     ax : array of Axes, optional
         A pair. The default is a new figure.
     look : Look
@@ -62,7 +69,7 @@ def plot_impacts(
         raise NotApplicableError("the model has no nuisances, so there are no pulls or impacts to draw")
     places, thickness = np.arange(len(rows)), 0.7 / len(studies)
     with canvas(ax, look, rows_size(len(rows) + 1, 4.8), (1, 2), wspace=_GAP) as axes:
-        left, right = _side_by_side(axes, [row.name for row in rows])
+        left, right = _side_by_side(axes, [(labels or Labels()).nuisance(row.name) for row in rows])
         entries, extent = _draw_pulls(left, rows), [0.0]
         for number, study in enumerate(studies):
             by_name = {row.name: (row.change, row.error) for row in study.nuisances}

@@ -6,23 +6,29 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import NoAnswerError, NotApplicableError
+from bayeslimits.models.labels import CrossSection, Label
 from bayeslimits.reporting.figures.axes import Entries, add_legend, padded, quantity_axis, title_axis
 from bayeslimits.reporting.figures.comparisons import band_entries
-from bayeslimits.reporting.figures.lettering import literal, shortened, unit_text
+from bayeslimits.reporting.figures.lettering import number_text, shortened, symbol, unit_text
 from bayeslimits.reporting.figures.style import BLUE, GREY, INNER_BAND, OUTER_BAND, RED, canvas
 from bayeslimits.reporting.look import PLAIN, Look
+from bayeslimits.reporting.text.places import place_text
+from bayeslimits.reporting.text.prose import Quantity
 from bayeslimits.reporting.text.rounding import level_text
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.studies import Scan
+from bayeslimits.studies.scans.point_limits import ScanPoint
 
 _MOST_NAMES = 24
 """With more points their names would overlap, so they are numbered."""
 _FAR_THRESHOLD = 30
 """A threshold further from the limits than this factor, such as 1 for a branching ratio, would flatten them."""
 _RATIOS = (0.01, STANDARD_RATIO, 0.2, 0.5, 0.9, 1.1, 2, 5)
+_THEORY_ON_MAP = "#19D3C5"
 _CONTOURS: dict[Any, tuple[str, dict[str, Any]]] = {
     "observed": ("Observed", {"color": RED, "linewidth": 2.2}),
     "expected": ("Median expected", {"color": "black", "linewidth": 1.5, "linestyle": "--"}),
@@ -37,6 +43,8 @@ _BESIDE: dict[Any, tuple[str, dict[str, Any]]] = {
 
 def plot_scan(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
     """Draw a scan's observed and expected limits, with their bands.
+
+    If `labelled` gave the scan cross-sections, the limits are on those, with any theory and the place where they cross.
 
     Parameters
     ----------
@@ -54,8 +62,9 @@ def plot_scan(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
     """
     is_line = len(scan.dimensions) == 1
     places = scan.coordinate(scan.dimensions[0]) if is_line else np.arange(len(scan.points), dtype=float)
-    observed, bands = scan.limits(), np.array([scan.limits(sigma) for sigma in range(-2, 3)])
-    beside = {line: scan.beside.limits(line) for line in _BESIDE} if scan.beside else {}
+    sizes, quantity = _physical(scan)
+    observed, bands = sizes * scan.limits(), sizes * np.array([scan.limits(sigma) for sigma in range(-2, 3)])
+    beside = {line: sizes * scan.beside.limits(line) for line in _BESIDE} if scan.beside else {}
     figures = _require_finite(np.concatenate([observed, *bands, *beside.values()]))
     with canvas(ax, look) as ax:
         entries: Entries = []
@@ -69,26 +78,65 @@ def plot_scan(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
                 name, own = _BESIDE[line]
                 own = own if is_line else own | {"linestyle": "none", "marker": "s" if line == "observed" else "_"}
                 entries.append((ax.plot(places, limits, zorder=5, **own)[0], name))
-        if scan.tests_threshold and figures.min() / _FAR_THRESHOLD < scan.threshold < figures.max() * _FAR_THRESHOLD:
+        is_near = figures.min() / _FAR_THRESHOLD < scan.threshold < figures.max() * _FAR_THRESHOLD
+        if (physical := scan.labels.cross_section) and physical.theory:
+            figures = np.append(figures, physical.theory)
+            entries += _draw_theory(ax, places, physical, is_line) + (_mark_crossings(ax, scan) if is_line else [])
+        elif scan.tests_threshold and is_near and not physical:
             figures = np.append(figures, scan.threshold)
             entries.append((ax.axhline(scan.threshold, color=RED, linewidth=1.2), f"Threshold {scan.threshold:g}"))
         if failed := [place for place, point in zip(places, scan.points, strict=True) if point.status != "ok"]:
             (marks,) = ax.plot(failed, [0.03] * len(failed), "x", color=GREY, transform=ax.get_xaxis_transform())
             entries.append((marks, "Failed"))
-        _set_range(ax, "y", figures, logarithmic=0 < 10 * figures.min() < figures.max())
+        _set_range(ax, "y", figures, logarithmic=0 < figures.min() * (1 if physical else 10) < figures.max())
         if is_line:
             _scan_axis(ax, "x", scan, 0, margin=0.02)
         else:
             _name_points(ax, scan)
-        quantity_axis(ax.yaxis, scan.parameter, _limit_words(scan))
+        quantity_axis(ax.yaxis, quantity, _limit_words(scan))
         add_legend(ax, entries, _conditions(scan))
     return ax
 
 
+def _physical(scan: Scan) -> tuple[Array, Quantity]:
+    """The factor on each point's limits, and what they are then limits on."""
+    sizes = scan.labels.cross_section
+    return (np.array(sizes.signal), sizes) if sizes else (np.ones(len(scan.points)), scan.parameter)
+
+
+def _has_theory(scan: Scan) -> bool:
+    return bool(scan.labels.cross_section and scan.labels.cross_section.theory)
+
+
+def _draw_theory(ax: Any, places: Array, sizes: CrossSection, is_line: bool, colour: str = RED) -> Entries:
+    theory = np.transpose(sizes.theory)
+    if not is_line:
+        places, theory = _strips(places, theory)
+    band = ax.fill_between(places, theory[0], theory[2], color=colour, alpha=0.35, linewidth=0, zorder=3)
+    (line,) = ax.plot(places, theory[1], color=colour, linewidth=1.6, zorder=3)
+    return [((band, line) if np.ptp(theory, axis=0).any() else line, symbol(Label("Theory", sizes.theory_label)))]
+
+
+def _mark_crossings(ax: Any, scan: Scan) -> Entries:
+    """Where the observed limit, or else the median expected one, meets the theory."""
+    line: Any = "observed" if np.isfinite(scan.limits()).any() else "expected"
+    found, (name,) = scan.theory_excluded(line), scan.dimensions
+    pairs = (end for x in (found.ranges if found else ()) for end in ((x.lower, x.lower_end), (x.upper, x.upper_end)))
+    ends = [x for x, end in pairs if end == "crossing"]
+    marks = [ax.axvline(x, color=GREY, linewidth=0.9, linestyle=":") for x in ends]
+    texts = (number_text(place_text(scan, name, x)) for x in ends)
+    words = f"{line.title()} crossing: {', '.join(texts)} {unit_text(_axis(scan, name).unit)}".rstrip()
+    return [(marks[0], words)] if marks else []
+
+
+def _strips(places: Array, rows: Array) -> tuple[Array, Array]:
+    """Each point gets a strip of its own, with a gap after it."""
+    return np.add.outer(places, [-0.35, 0.35, np.nan]).ravel(), np.repeat(rows, 3, axis=1)
+
+
 def _draw_bands(ax: Any, places: Array, bands: Array, is_line: bool) -> Entries:
     if not is_line:
-        # Each point gets a strip of its own, with a gap after it.
-        places, bands = np.add.outer(places, [-0.35, 0.35, np.nan]).ravel(), np.repeat(bands, 3, axis=1)
+        places, bands = _strips(places, bands)
     ax.fill_between(places, bands[0], bands[4], color=OUTER_BAND, linewidth=0)
     ax.fill_between(places, bands[1], bands[3], color=INNER_BAND, linewidth=0)
     (median,) = ax.plot(places, bands[2], color="black", linestyle="--", linewidth=1.4)
@@ -125,7 +173,8 @@ def plot_exclusion(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
     if len(scan.dimensions) != 2:
         raise NotApplicableError("exclusion contours need a scan over two axes")
     line: Any = "observed" if np.isfinite(scan.limits()).any() else "expected"
-    limits, exclusion = scan.limits(line), scan.excluded(line)
+    (sizes, quantity), excluded_by = _physical(scan), Scan.theory_excluded if _has_theory(scan) else Scan.excluded
+    limits, exclusion = sizes * scan.limits(line), excluded_by(scan, line)
     figures, (x, y) = _require_finite(limits), map(scan.coordinate, scan.dimensions)
     norm = (LogNorm if figures.min() > 0 else Normalize)(figures.min(), figures.max())
     excluded = np.array([exclusion is not None and point.name in exclusion.points for point in scan.points])
@@ -133,8 +182,12 @@ def plot_exclusion(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
         entries = {}
         for own, styles in ((scan, _CONTOURS), (scan.beside, _BESIDE)):
             for key, (name, style) in styles.items():
-                for contour in found.contours if own and (found := own.excluded(key)) else ():
+                for contour in found.contours if own and (found := excluded_by(own, key)) else ():
                     (entries[name],) = ax.plot(*np.transpose(contour.vertices), **style)
+        theory = scan.labels.cross_section.theory if scan.labels.cross_section else ()
+        for band in (-1, 1) if any(low < high for low, _, high in theory) else ():
+            for contour in found.contours if (found := scan.theory_excluded("observed", band)) else ():
+                (entries["Observed, theory's band"],) = ax.plot(*np.transpose(contour.vertices), ":", color=RED, lw=1)
         for name, marker, chosen in (("Excluded", "s", excluded), ("Not excluded", "o", ~excluded & ~np.isnan(limits))):
             if chosen.any():
                 colours = {"c": limits[chosen], "norm": norm, "cmap": "cividis", "edgecolors": "black"}
@@ -145,7 +198,7 @@ def plot_exclusion(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
         _scan_axis(ax, "x", scan, 0, margin=0.05)
         _scan_axis(ax, "y", scan, 1, margin=0.05)
         bar = ax.figure.colorbar(points, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
-        quantity_axis(bar.ax.yaxis, scan.parameter, f"{line.title()} {_limit_words(scan).lower()}")
+        quantity_axis(bar.ax.yaxis, quantity, f"{line.title()} {_limit_words(scan).lower()}")
         add_legend(ax, [(handle, name) for name, handle in entries.items()], _conditions(scan))
     return ax
 
@@ -168,20 +221,36 @@ def plot_r_map(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
         What was drawn on. `save_figure` writes it to a file.
     """
     ratios = scan.r_function()
-    places, values = scan.coordinate(scan.dimensions[0]), ratios["value"].values
+    places, (sizes, quantity) = scan.coordinate(scan.dimensions[0]), _physical(scan)
+    values, bounds = ratios["value"].values, sizes * ratios["sensitivity_bound"].values
+    if scan.labels.cross_section:
+        values = np.geomspace(values[0] * sizes.min(), values[-1] * sizes.max(), len(values))
+    rows = [_ratios_at(point, values / size) for point, size in zip(scan.points, sizes, strict=True)]
     with canvas(ax, look, (4.6, 3.6)) as ax:
-        logs = np.log10(np.clip(ratios.values.T, 1e-30, 1e30))
+        logs = np.log10(np.clip(np.transpose(rows), 1e-30, 1e30))
         colours = mpl.colormaps["cividis"](np.linspace(0, 1, len(_RATIOS) + 1))
         filled = ax.contourf(places, values, logs, np.log10(_RATIOS), colors=colours, extend="both")
-        (bounds,) = ax.plot(places, ratios["sensitivity_bound"].values, "o-", color=RED, markersize=3)
+        (marks,) = ax.plot(places, bounds, "o-", color=RED, markersize=3)
+        entries: Entries = [(marks, f"Sensitivity bound, $R$ = {STANDARD_RATIO}")]
+        if (physical := scan.labels.cross_section) and physical.theory:
+            entries += _draw_theory(ax, places, physical, is_line=True, colour=_THEORY_ON_MAP)
+        entries += [(Patch(facecolor="white", edgecolor=GREY), "Not computed")] * bool(np.isnan(logs).any())
         _scan_axis(ax, "x", scan, 0, margin=0)
         _set_range(ax, "y", values, logarithmic=values[0] > 0, margin=0)
-        quantity_axis(ax.yaxis, scan.parameter)
+        quantity_axis(ax.yaxis, quantity)
         bar = ax.figure.colorbar(filled, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="$R$")
         bar.set_ticks(np.log10(_RATIOS), labels=[f"{ratio:g}" for ratio in _RATIOS])
         bar.minorticks_off()
-        add_legend(ax, [(bounds, f"Sensitivity bound, $R$ = {STANDARD_RATIO}")])
+        add_legend(ax, entries)
     return ax
+
+
+def _ratios_at(point: ScanPoint, values: Array) -> Array:
+    """A curve ends where the data have long ruled the signal out. Beyond such an end, R is in the lowest colour too."""
+    if point.curve is None:
+        return np.full(len(values), np.nan)
+    ratios, nearest = point.curve(values), point.curve(np.clip(values, *point.curve.reach))
+    return np.where(np.isnan(ratios) & (nearest < _RATIOS[0]), nearest, ratios)
 
 
 def _require_finite(limits: Array) -> Array:
@@ -209,4 +278,10 @@ def _set_range(ax: Any, which: str, values: Array, *, logarithmic: bool, margin:
 def _scan_axis(ax: Any, which: str, scan: Scan, dimension: int, margin: float) -> None:
     name = scan.dimensions[dimension]
     _set_range(ax, which, scan.coordinate(name), logarithmic=name in scan.log_axes, margin=margin)
-    title_axis(getattr(ax, f"{which}axis"), literal(name), unit_text(scan.units[scan.axes.index(name)]))
+    quantity_axis(getattr(ax, f"{which}axis"), _axis(scan, name))
+
+
+def _axis(scan: Scan, name: str) -> Label:
+    axis = scan.labels.axis(name, scan.units[scan.axes.index(name)])
+    # This is the name of an axis for which the input gave none.
+    return Label("Scan coordinate") if axis == Label("x") else axis

@@ -10,6 +10,7 @@ from bayeslimits._core.checks import Array
 from bayeslimits.models.labels import Label
 from bayeslimits.reporting.figures.axes import Entries, add_legend, title_axis
 from bayeslimits.reporting.figures.lettering import amount, labelled_name, symbol, unit_text
+from bayeslimits.reporting.figures.shown import Shown
 from bayeslimits.reporting.figures.style import GREY, canvas
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.digits import WEAKER
@@ -125,9 +126,12 @@ class _Drawing:
         return entries
 
     def _signal_words(self) -> str:
-        stack, parameter = self._stack, self._stack.parameter
+        stack, shown = self._stack, Shown.of(self._stack.parameter, None)
+        # A signal of zero has no half-life.
+        shown = shown if np.isfinite(shown(stack.signal or 0.0)) else Shown(None, stack.parameter)
+        parameter = shown.quantity
         rounding = WEAKER[parameter.limit_side] if stack.signal_role.endswith("limit") else "nearest"
-        value = amount(significant(stack.signal or 0.0, 3, rounding), parameter)
+        value = amount(significant(float(shown(stack.signal or 0.0)), 3, rounding), parameter)
         role = f" ({stack.signal_role})" * bool(stack.signal_role)
         return f"With {symbol(parameter)} = {value}{role}"
 

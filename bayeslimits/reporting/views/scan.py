@@ -12,8 +12,9 @@ from bayeslimits._core.messages import some
 from bayeslimits.reporting.look import Look
 from bayeslimits.reporting.text.digits import BRIEF, WEAKER, Digits
 from bayeslimits.reporting.text.phrases import named, range_text
+from bayeslimits.reporting.text.places import place_text
 from bayeslimits.reporting.text.prose import MISSING, Number, Prose, numbers, titled
-from bayeslimits.reporting.text.rounding import last_place, level_text, rounded, significant
+from bayeslimits.reporting.text.rounding import level_text, significant
 from bayeslimits.reporting.text.tables import Table
 from bayeslimits.reporting.views.as_json import plain
 from bayeslimits.reporting.views.base import Block, Facts, Heading, View, view_of
@@ -25,6 +26,7 @@ from bayeslimits.studies.scans.point_limits import ScanPoint
 from bayeslimits.studies.scans.result import INDEX, Line, Scan
 
 _LINES: dict[str, Line] = {"Observed": "observed", "Expected": 0, "Expected -1σ": -1, "Expected +1σ": 1}
+_THEORY_BANDS = {"Observed, low theory": -1, "Observed, high theory": 1}
 _BANDS = ("-2σ", "-1σ", "Expected", "+1σ", "+2σ")
 _OPEN_ENDS: dict[End, str] = {"edge": "the end of the scan", "failed": "a failed point"}
 _MOST_VERTICES, _MOST_NAMES = 8, 12
@@ -56,6 +58,7 @@ class ScanView(View[Scan]):
         for scan in _both(self.result):
             yield Heading(f"{_limit_words(scan)}{named(scan.parameter)}{_prior_words(scan)}")
             yield from (_table(scan, quoted=False), "", _findings(scan), *_exclusion_details(scan))
+            yield from _theory_details(scan)
 
     def json(self) -> dict[str, Any]:
         scan = self.result
@@ -77,6 +80,7 @@ class ScanView(View[Scan]):
                 for point in scan.points
             ],
             "excluded": {"observed": scan.excluded(), "expected": [scan.excluded(sigma) for sigma in SIGMAS]},
+            **_cross_sections(scan),
         } | ({"beside": ScanView(scan.beside).json()} if scan.beside else {})
 
     def figure(self, look: Look) -> Any:
@@ -175,6 +179,30 @@ def _exclusion_details(scan: Scan) -> list[Block]:
     return [heading, [*lines, ("Method", _method(scan))]]
 
 
+def theory_lines(scan: Scan) -> list[tuple[str, str]]:
+    """For each line of the limits, and for the ends of the theory's band, where the theory is excluded."""
+    found = {title: scan.theory_excluded(line) for title, line in _LINES.items()}
+    if (sizes := scan.labels.cross_section) and any(low < high for low, _, high in sizes.theory):
+        found |= {title: scan.theory_excluded("observed", band) for title, band in _THEORY_BANDS.items()}
+    return [(title, _exclusion_text(scan, own)) for title, own in found.items() if own]
+
+
+def _theory_details(scan: Scan) -> list[Block]:
+    lines = theory_lines(scan)
+    return [Heading("Excluded, where the limit on the cross-section is below the theory"), lines] if lines else []
+
+
+def _cross_sections(scan: Scan) -> dict[str, Any]:
+    if not (sizes := scan.labels.cross_section):
+        return {}
+    excluded = {
+        "observed": scan.theory_excluded(),
+        "expected": [scan.theory_excluded(sigma) for sigma in SIGMAS],
+        "observed_theory_band": [scan.theory_excluded("observed", band) for band in _THEORY_BANDS.values()],
+    }
+    return {"cross_section": {"unit": sizes.unit, "signal": sizes.signal, "theory": sizes.theory, "excluded": excluded}}
+
+
 def _method(scan: Scan) -> str:
     if not scan.dimensions:
         return "point by point: the coordinates form neither a line along one axis nor a plane"
@@ -201,7 +229,7 @@ def _range_text(scan: Scan, found: Range) -> str:
 
     def end(value: float, kind: End) -> str:
         if kind == "crossing":
-            return f"{_place(scan, axis, value)}{unit}"
+            return f"{place_text(scan, axis, value)}{unit}"
         return f"{value:.15g}{unit} ({'next to ' * (kind == 'failed')}{_OPEN_ENDS[kind]})"
 
     return f"{axis} from {end(found.lower, found.lower_end)} to {end(found.upper, found.upper_end)}"
@@ -211,16 +239,8 @@ def _contour_text(scan: Scan, contour: Contour) -> str:
     size = len(contour.vertices)
     shown = np.unique(np.linspace(0, size - 1, _MOST_VERTICES).round().astype(int))
     places = (
-        ", ".join(_place(scan, axis, x) for axis, x in zip(scan.dimensions, contour.vertices[k], strict=True))
+        ", ".join(place_text(scan, axis, x) for axis, x in zip(scan.dimensions, contour.vertices[k], strict=True))
         for k in shown
     )
     more = f"; --json has all {size} vertices" * (size > len(shown))
     return f"{'closed ' * contour.closed}contour through {' '.join(f'({place})' for place in places)}{more}"
-
-
-def _place(scan: Scan, axis: str, value: float) -> str:
-    """An interpolated coordinate, to two digits of the step between the points on either side."""
-    distinct = np.unique(scan.coordinate(axis))
-    above = np.searchsorted(distinct, value).clip(1, len(distinct) - 1)
-    step = distinct[above] - distinct[above - 1]
-    return rounded(value, last_place(min(step * 0.99, abs(value) or step), digits=2))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from bayeslimits._core.atomic_write import replacing
 from bayeslimits._core.checks import Array, positive
 from bayeslimits.errors import InputError, NotApplicableError
+from bayeslimits.models.labels import Labels
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.studies.expected.bands import SIGMAS
 from bayeslimits.studies.scans.exclusion import Exclusion, Grid
@@ -64,6 +65,8 @@ class Scan:
         `bayes`, or `asymptotic-cls`, which has no prior and whose level is one of confidence.
     beside : Scan or None
         The asymptotic CLs limits at the same points, if both methods were asked for.
+    labels : Labels
+        The axes' labels, and any cross-sections. `reporting.labelled` sets them.
     """
 
     parameter: Parameter
@@ -80,6 +83,7 @@ class Scan:
     notes: tuple[str, ...] = ()
     method: str = "bayes"
     beside: Scan | None = None
+    labels: Labels = field(default_factory=Labels)
 
     def __post_init__(self) -> None:
         positive(self.threshold, "the threshold")
@@ -158,10 +162,37 @@ class Scan:
             The excluded `points`, with `ranges` along one axis or `contours` over two. None if the scan has no such
             line, or does not test the threshold.
         """
-        if np.isnan(limits := self.limits(line)).all() or not self.tests_threshold:
+        return self._excluded(line, np.array(self.threshold))
+
+    def theory_excluded(self, line: Line = "observed", band: int = 0) -> Exclusion | None:
+        """Find where the limit on the cross-section lies below the theory, which `reporting.labelled` supplies.
+
+        Both are interpolated linearly in their logarithms, between the scan's points.
+
+        Parameters
+        ----------
+        line : str or int
+            `"observed"`, `"expected"` for the median, or a band from -2 to 2.
+        band : int
+            -1 or +1 for the low or the high end of the theory's band, and 0 for its central value.
+
+        Returns
+        -------
+        Exclusion or None
+            As for `excluded`. None if there is no theory, or if the range or the prior puts it out of reach.
+        """
+        if band not in (-1, 0, 1):
+            raise InputError(f"the theory's band must be -1, 0 or 1, not {band!r}")
+        if not (sizes := self.labels.cross_section) or not sizes.theory:
+            return None
+        return self._excluded(line, np.array(sizes.theory)[:, band + 1] / sizes.signal)
+
+    def _excluded(self, line: Line, thresholds: Array) -> Exclusion | None:
+        is_tested = (self.support[0] < thresholds) & (thresholds < self.support[1])
+        if np.isnan(limits := self.limits(line)).all() or not is_tested.all():
             return None
         with np.errstate(divide="ignore"):
-            margins = np.log(np.maximum(limits, 0) / self.threshold)
+            margins = np.log(np.maximum(limits, 0) / thresholds)
         if self.parameter.limit_side == "lower":
             margins = -margins
         names = tuple(point.name for point, margin in zip(self.points, margins, strict=True) if margin < 0)

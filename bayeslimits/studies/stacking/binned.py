@@ -4,14 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.errors import InputError
+from bayeslimits.models.base import Model
 from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.labels import ChannelLabel, Labels
+from bayeslimits.models.spectra.description import unbinned
 from bayeslimits.models.structure import Bin
 from bayeslimits.studies.stacking.points import Ensemble, Points
 from bayeslimits.studies.stacking.result import BAND, Stage
@@ -20,6 +22,12 @@ SINGLE_COUNTS = "counts"
 _MOST_YIELDS, _FEWEST_POINTS = 10**7, 200
 """The points are thinned until they hold so many yields in all, but not to fewer than give a band to a tenth."""
 _BIN_NAME = re.compile(r"(.+)\[([^][]+)\]")
+
+
+def counting_part(model: Model) -> CountingData | None:
+    """The model's channels with their samples, if it has any."""
+    part = spectra.channels if (spectra := unbinned(model)) else model
+    return cast(CountingData, part) if hasattr(part, "samples") else None
 
 
 def channels_of(bins: Sequence[Bin]) -> dict[str, list[int]]:

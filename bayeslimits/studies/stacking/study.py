@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,14 +14,13 @@ from bayeslimits._core.defaults import DEFAULT_SEED
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Free
-from bayeslimits.models.counting.data import CountingData
 from bayeslimits.models.labels import Labels, SampleLabel
 from bayeslimits.models.spectra.description import unbinned
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.draws import variable_name
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.studies.joint_sample import Fit, joint_sample, single
-from bayeslimits.studies.stacking.binned import Counts
+from bayeslimits.studies.stacking.binned import Counts, counting_part
 from bayeslimits.studies.stacking.points import Ensemble, Points, free_values, from_priors
 from bayeslimits.studies.stacking.result import Stack, Stage
 from bayeslimits.studies.stacking.unbinned import spectrum_part
@@ -79,8 +78,7 @@ def stacks(
     (array([1.2]), array([3.5]))
     """
     model = single(fitted if isinstance(fitted, Model) else fitted.model)
-    spectra, parameter = unbinned(model), model.parameter
-    channels = spectra.channels if spectra else cast(CountingData, model) if hasattr(model, "samples") else None
+    spectra, channels, parameter = unbinned(model), counting_part(model), model.parameter
     if not (spectra or channels):
         raise NotApplicableError(f"a stack needs samples in channels or spectra, and this is: {model.describe()[0]}")
     value, role, is_search = None if signal is None else finite(signal, "the signal"), "", False

@@ -1,6 +1,8 @@
 """The manual's code and the examples run as written, in a copy of the examples' folder."""
 
+import ast
 import doctest
+import json
 import re
 import runpy
 import shlex
@@ -54,3 +56,17 @@ def test_an_example_script_runs(script, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [script])
     runpy.run_path(f"examples/{script}", run_name="__main__")
     assert capsys.readouterr().out
+
+
+def test_the_notebook_goes_from_counts_to_a_note():
+    names, shown = {}, []
+    for cell in json.loads(Path("examples/counts_to_note.ipynb").read_text(encoding="utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            # As in Jupyter, a cell's last expression is displayed.
+            *body, last = ast.parse("".join(cell["source"])).body
+            is_shown = isinstance(last, ast.Expr)
+            exec(ast.unparse(ast.Module(body if is_shown else [*body, last], [])), names)
+            shown += [eval(ast.unparse(last), names)] if is_shown else []
+    assert [own._repr_png_()[1:4] for own in shown if hasattr(own, "_repr_png_")] == [b"PNG"] * 3
+    assert "<table" in shown[1]._repr_html_()
+    assert "A search with a control region" in Path("search-note/note.tex").read_text(encoding="utf-8")

@@ -29,6 +29,7 @@ _HATCHES = (None, "////", "....", "xxxx")
 _GAP, _PRIOR = 0.08, "#F9DC7C99"
 _MOST_CORRELATED, _DARK = 12, 0.6
 """The nuisances whose correlations fit on a page, and the correlation whose colour needs white figures."""
+_CORRELATIONS = -1, -0.5, 0, 0.5, 1
 _CLEAR, _FEWEST_ROWS = 3, 5
 """A shift of fewer Monte Carlo errors than this has no sure rank, and is shown only among so many first ones."""
 _NO_EXCESS = 1e-9
@@ -123,7 +124,7 @@ def plot_ranking(ranking: Ranking, *, most: int = MOST_ROWS, ax: Any = None, loo
         right.set_xlim(-reach, reach)
         quantity_axis(right.xaxis, parameter, "Shift of ", ticks=4)
         title = f"The first {len(rows)} of {len(ranking.nuisances)} nuisances" * (len(rows) < len(ranking.nuisances))
-        title += ". The others' shifts are within their noise" * (len(rows) < min(most, len(ranking.nuisances)))
+        title += "; the other shifts are noise" * (len(rows) < min(most, len(ranking.nuisances)))
         add_legend(left, [*entries, (bars, "Monte Carlo error")], title, centre=1 + _GAP / 2)
     return axes[0]
 
@@ -164,7 +165,8 @@ def plot_correlations(ranking: Ranking, *, most: int = _MOST_CORRELATED, ax: Any
         ax.set_ylim(ends[-1], ends[0])
         ax.tick_params(which="both", length=0)
         words = f" ({len(shown) - 1} of {len(ranking.nuisances)} nuisances)" * (len(shown) < len(named))
-        ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label=f"Posterior correlation{words}")
+        place = ax.inset_axes((1.03, 0, 0.04, 1))
+        ax.figure.colorbar(image, cax=place, ticks=_CORRELATIONS, label=f"Correlation{words}")
     return ax
 
 

@@ -171,6 +171,9 @@ class _Drawing:
             )
             for own, share in ((ratios[1], 0.9), (ratios.max(axis=0), 0.75), (band.max(axis=0), 0.75)):
                 reach = np.quantile([0.0, *own[np.isfinite(own)]], share, method="higher").clip(reach)
+        lines = [own.with_signal / own.total - 1 for own in self._stages if own.with_signal is not None]
+        # A signal gets room too, unless it would flatten the data.
+        reach = max((own for line in lines for own in np.abs(line) if reach < own < 2 * reach), default=reach)
         return max(1 - 1.2 * reach, 0.0), min(1 + 1.2 * reach, _WIDEST_RATIO)
 
     def observable(self, main: Any, ratio: Any, columns: int, *, is_last: bool) -> None:

@@ -134,3 +134,12 @@ def test_one_event_is_drawn_at_the_significance_of_its_poisson_tail():
     fit = bl.studies.goodness_of_fit(bl.fit(bl.Experiment([quiet, empty, bl.Channel("search", 0, signal=1.0)])))
     widths = [bar.get_width() for bar in figures.plot_counts(fit)[1].containers[0]]
     assert widths[:2] == pytest.approx([norm.ppf(np.exp(-0.047)), norm.ppf(np.exp(-6))], rel=1e-4)
+
+
+def test_the_band_before_the_fit_adds_shared_and_own_errors_in_quadrature():
+    backgrounds = {"a": bl.Normal(100, 3), "b": bl.Normal(100, 4), "c": 200}
+    channels = [bl.Channel(f"c{i}", observed=400, signal=1.0, backgrounds=backgrounds) for i in range(30)]
+    model = bl.Experiment(channels, [bl.Systematic("shared", {"*/c": (1 / 1.06, 1.06)})])
+    first, second = stacks(model)
+    assert (first.name, second.name, second.bins[0].name) == ("counts 1", "counts 2", "c15")
+    assert second.before.upper == pytest.approx([413] * 15, abs=0.01)

@@ -19,7 +19,7 @@ type Entries = list[tuple[Any, str]]
 
 _ROW_HEIGHT, _LEGEND_WIDTH = 0.24, 68
 """The inches that a row's name needs, and the characters that fit across a figure."""
-_LETTERS_PER_INCH = 14
+_LETTERS_PER_INCH = 12.5
 _PLAIN_POWERS = range(-2, 5)
 """Ticks of these orders of magnitude are short enough to be written out. Others give their power to the title."""
 _CROWDED_DIGITS = 4

@@ -124,7 +124,7 @@ def plot_ranking(ranking: Ranking, *, most: int = MOST_ROWS, ax: Any = None, loo
         right.set_xlim(-reach, reach)
         quantity_axis(right.xaxis, parameter, "Shift of ", ticks=4)
         title = f"The first {len(rows)} of {len(ranking.nuisances)} nuisances" * (len(rows) < len(ranking.nuisances))
-        title += "; the other shifts are noise" * (len(rows) < min(most, len(ranking.nuisances)))
+        title += f"; {len(clear)} with a shift above {_CLEAR} errors" * (len(rows) < min(most, len(ranking.nuisances)))
         add_legend(left, [*entries, (bars, "Monte Carlo error")], title, centre=1 + _GAP / 2)
     return axes[0]
 

@@ -16,7 +16,7 @@ from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.digits import WEAKER
 from bayeslimits.reporting.text.rounding import significant
 from bayeslimits.studies import Stack
-from bayeslimits.studies.stacking.result import BAND, Stage
+from bayeslimits.studies.stacking.result import BAND, MOST_NAMED, UNNAMED, Stage
 
 # Petroff's colours (arXiv:2107.02270), which stay distinct with impaired colour vision. His red is kept for the signal.
 _FILLS = ("#3F90DA", "#FFA90E", "#94A4A2", "#832DB6", "#A96B59", "#92DADD", "#E76300", "#B9AC70", "#717581")
@@ -31,8 +31,8 @@ _EVEN = 1e-4
 """Widths that differ by less than this share are equal, since edges may be stored in single precision."""
 _CROWDED = 0.15
 """If half of the bins lie in less than this share of the observable's axis, that is made logarithmic."""
-_MOST_NAMES, _MOST_MARKS, _LETTERS_ACROSS = 24, 300, 34
-"""The most bins that are named, the most events that are marked one by one, and the letters that fit under a panel."""
+_MOST_MARKS, _LETTERS_ACROSS = 300, 34
+"""The most events that are marked one by one, and the letters that fit under a panel."""
 _WIDEST_RATIO = 5.0
 """The ratio's axis ends here at the latest, and an arrow stands for a point beyond it."""
 
@@ -65,7 +65,8 @@ def plot_stack(stack: Stack, *, ax: Any = None, look: Look = PLAIN) -> Any:
             entries |= {name: handle for handle, name in drawing.events(main, stage)}
             drawing.ratio(ratio, stage)
             drawing.observable(main, ratio, len(stages), is_last=main is axes[0, -1])
-            title = "" if stack.is_shared and not stack.channel.label else labelled_name(stack.channel, 30)
+            is_unnamed = (stack.is_shared or stack.name == UNNAMED) and not stack.channel.label
+            title = "" if is_unnamed else labelled_name(stack.channel, 30)
             main.text(0.04, 0.96, f"{title}\n{words}".strip(), transform=main.transAxes, va="top", size="small")
         drawing.heights(axes)
         order = ["Data", "Events", *map(labelled_name, stack.layers)]
@@ -73,6 +74,12 @@ def plot_stack(stack: Stack, *, ax: Any = None, look: Look = PLAIN) -> Any:
         centre = 0.5 + (0.5 + _GAP / 2) * (len(stages) - 1)
         add_legend(axes[1, 0], [(entries[name], name) for name in names], centre=centre, width=size[0])
     return axes
+
+
+def _visible_signal(stage: Stage) -> Array | None:
+    """The total with the signal, unless the channel has none."""
+    is_absent = stage.with_signal is None or np.allclose(stage.with_signal, stage.total, _EVEN, 0)
+    return None if is_absent else stage.with_signal
 
 
 class _Drawing:
@@ -116,8 +123,8 @@ class _Drawing:
         if (stage.upper > stage.lower).any():
             ax.fill_between(x, self._line(stage.lower), self._line(stage.upper), **_BAND)
             entries.append((Patch(**_BAND), "68% band"))
-        if stage.with_signal is not None and not np.allclose(stage.with_signal, stage.total, 1e-6, 0):
-            entries.append((ax.plot(x, self._line(stage.with_signal), **_SIGNAL)[0], self._signal_words()))
+        if (signal := _visible_signal(stage)) is not None:
+            entries.append((ax.plot(x, self._line(signal), **_SIGNAL)[0], self._signal_words()))
         if np.isfinite(stack.observed).any():
             entries.append((self._points(ax, self._data / self._widths), "Data"))
         if stack.events is not None and 0 < len(stack.events) <= _MOST_MARKS:
@@ -147,8 +154,8 @@ class _Drawing:
         lower, upper = (self._line(own) / total for own in (stage.lower, stage.upper))
         ax.fill_between(self._x, lower, upper, **_BAND)
         ax.axhline(1, color=GREY, linewidth=0.8)
-        if stage.with_signal is not None:
-            ax.plot(self._x, self._line(stage.with_signal) / total, **_SIGNAL)
+        if (signal := _visible_signal(stage)) is not None:
+            ax.plot(self._x, self._line(signal) / total, **_SIGNAL)
         data, (low, high) = self._ratios(stage), self._ratio_range()
         self._points(ax, data)
         for is_beyond, height, marker in ((data[1] > high, 0.92, "^"), (data[1] < low, 0.08, "v")):
@@ -179,7 +186,7 @@ class _Drawing:
     def observable(self, main: Any, ratio: Any, columns: int, *, is_last: bool) -> None:
         stack, channel = self._stack, self._stack.channel
         axis = symbol(Label("Observable" if stack.has_edges else "Bin", channel.axis))
-        names = [labelled_name(bin, 26) for bin in stack.bins] if len(stack.bins) <= _MOST_NAMES else []
+        names = [labelled_name(bin, 26) for bin in stack.bins] if len(stack.bins) <= MOST_NAMED else []
         for ax in (main, ratio):
             if self._is_stretched:
                 # A first bin that starts at zero is drawn linearly.

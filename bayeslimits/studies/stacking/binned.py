@@ -16,11 +16,13 @@ from bayeslimits.models.labels import ChannelLabel, Labels
 from bayeslimits.models.spectra.description import unbinned
 from bayeslimits.models.structure import Bin
 from bayeslimits.studies.stacking.points import Ensemble, Points
-from bayeslimits.studies.stacking.result import BAND, Stage
+from bayeslimits.studies.stacking.result import MOST_NAMED, Stage
 
 SINGLE_COUNTS = "counts"
 _MOST_YIELDS, _FEWEST_POINTS = 10**7, 200
 """The points are thinned until they hold so many yields in all, but not to fewer than give a band to a tenth."""
+_MOST_SHARED = 4
+"""The channels of one bin fill at most so many stacks. If they need more, they are numbered in a single one."""
 _BIN_NAME = re.compile(r"(.+)\[([^][]+)\]")
 
 
@@ -70,13 +72,14 @@ class Counts:
             edges, words = edges_of(channel, bins), [bin.name[len(channel.name) + 1 : -1] for bin in bins]
             is_named = edges is None and words != list(map(str, range(len(bins))))
             yield self._part(channel, positions, edges, list(map(ChannelLabel, words)) * is_named, stages)
-        if single:
-            name = SINGLE_COUNTS
+        number = -(-len(single) // MOST_NAMED) if len(single) <= _MOST_SHARED * MOST_NAMED else 1
+        for place, own in enumerate(np.array_split(single, number) if single else (), 1):
+            name = f"{SINGLE_COUNTS} {place}" if number > 1 else SINGLE_COUNTS
             while name in channels:
                 name = f"other {name}"
-            names = [labels.channel(self._model.bins[position].name) for position in single]
-            channel = replace(labels.channel(name), edges=(), axis="", unit="")
-            yield self._part(channel, single, None, names, stages) | {"is_shared": True}
+            names = [labels.channel(self._model.bins[position].name) for position in own]
+            channel = replace(labels.channel(SINGLE_COUNTS), name=name, edges=(), axis="", unit="")
+            yield self._part(channel, own.tolist(), None, names, stages) | {"is_shared": True}
 
     def _part(
         self,
@@ -96,22 +99,17 @@ class Counts:
 
     def _stage(self, ensemble: Ensemble) -> Stage:
         model = self._model
-        most = max(_MOST_YIELDS // len(model.samples), _FEWEST_POINTS)
+        centre = ensemble.centre.thinned(max(_MOST_YIELDS // len(model.samples), _FEWEST_POINTS))
 
-        def arguments(points: Points) -> tuple[Array, Array]:
-            points = points.thinned(most)
-            return points.values, points.nuisances[self._rows]
+        def totals(points: Points) -> Array:
+            return self._yields.means(points.values, points.nuisances[self._rows])
 
         samples: dict[str, Array] = defaultdict(lambda: np.zeros(len(model.bins)))
-        for sample, events in zip(model.samples, self._yields.average(*arguments(ensemble.centre)), strict=True):
+        yields = self._yields.average(centre.values, centre.nuisances[self._rows])
+        for sample, events in zip(model.samples, yields, strict=True):
             samples[sample.name][sample.bin] += events
-        means = self._yields.means(*arguments(ensemble.spread))
-        # A prior may reach values at which the model has no density.
-        is_allowed = (means >= 0).all(axis=0)
-        lower, upper = np.quantile(means[:, is_allowed] if is_allowed.any() else means.clip(0), BAND, axis=1)
-        with_signal = None
-        if ensemble.signal is not None:
-            with_signal = self._yields.means(*arguments(ensemble.centre.at(ensemble.signal))).mean(axis=1)
+        lower, upper = ensemble.band(totals, totals(centre))
+        with_signal = None if ensemble.signal is None else totals(centre.at(ensemble.signal)).mean(axis=1)
         return Stage(samples, lower, upper, with_signal, np.sum(list(samples.values()), axis=0))
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
@@ -12,9 +14,12 @@ from bayeslimits.errors import NotApplicableError
 from bayeslimits.inference.toys.free_factors import free_factors
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Free
+from bayeslimits.studies.stacking.result import BAND
 
 _LARGEST_VALUE = 1e140
 """This stands in for an infinite parameter, whose product with a zero would be undefined."""
+_ROUNDING = 1e-10
+"""A total that moves by less than this share has not moved."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,22 +39,43 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """The samples are averaged over `centre`, and the band is that of `spread`. `signal` is for a line on top."""
+    """The samples are averaged over `centre`, and `signal` is for a line on top.
+
+    The band is that of the same points. If there is only one, `variations` has pairs of points on either side of it.
+    """
 
     centre: Points
-    spread: Points
     signal: float | None
+    variations: Points | None = None
+
+    def band(self, totals: Callable[[Points], Array], at_centre: Array) -> tuple[Array, Array]:
+        """The lower and the upper end, from the totals (places, points) at `centre`, and at any other points."""
+        if self.variations is None:
+            lower, upper = np.quantile(at_centre, BAND, axis=1)
+            return lower, upper
+        shifts = np.nan_to_num(totals(self.variations) - at_centre).reshape(len(at_centre), -1, 2)
+        shifts[np.abs(shifts) < _ROUNDING * np.abs(at_centre)[:, :, None]] = 0
+        below, above = (np.linalg.norm(own.max(axis=2).clip(min=0), axis=1) for own in (-shifts, shifts))
+        return (at_centre[:, 0] - below).clip(min=0), at_centre[:, 0] + above
 
 
-def from_priors(model: Model, held: Mapping[str, float], number: int, rng: np.random.Generator) -> list[Points]:
-    """Without signal: the stated values, and draws from the priors. The nuisances in `held` do not vary."""
+def as_stated(model: Model, held: Mapping[str, float], signal: float | None) -> Ensemble:
+    """The stated values, with each nuisance in turn at the ends of its prior's central 68%, unless it is `held`."""
     stated = np.array([held.get(name, own.nominal) for name, own in model.constraints.items()], dtype=float)[:, None]
-    drawn, even = np.repeat(stated, number, axis=1), (np.arange(number) + 0.5) / number
-    for row, (name, constraint) in enumerate(model.constraints.items()):
-        if name not in held:
-            drawn[row] = rng.permutation(constraint.quantiles(even))
-    null = model.parameter.insensitive_value
-    return [Points(np.zeros(own.shape[1]), own).at(null) for own in (stated, drawn)]
+    varied = [(row, name, own) for row, (name, own) in enumerate(model.constraints.items()) if name not in held]
+    # Nuisances that act on one bin each can move together, as long as their bins differ.
+    taken, pairs = Counter[frozenset[int]](), {}
+    for _, name, _ in varied:
+        if len(reach := model.reach_of(name)) == 1:
+            pairs[name] = taken[reach]
+            taken[reach] += 1
+    others = (name for _, name, _ in varied if name not in pairs)
+    pairs |= dict(zip(list(others), count(max(taken.values(), default=0)), strict=False))
+    moved = np.repeat(stated, 2 * (1 + max(pairs.values(), default=0)), axis=1)
+    for row, name, constraint in varied:
+        moved[row, 2 * pairs[name] : 2 * pairs[name] + 2] = constraint.quantiles(np.array(BAND))
+    centre, around = (Points(np.zeros(x.shape[1]), x).at(model.parameter.insensitive_value) for x in (stated, moved))
+    return Ensemble(centre, signal, around)
 
 
 def free_values(model: Model, posterior: Points | None) -> tuple[dict[str, float], str]:

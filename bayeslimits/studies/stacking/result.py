@@ -12,6 +12,10 @@ from bayeslimits.models.parameter import Parameter
 
 BAND = 0.1587, 0.8413
 """The quantiles between which a band lies: the central 68%."""
+UNNAMED = "bin"
+"""What the readers call the one channel of a simplified likelihood."""
+MOST_NAMED = 24
+"""The most bins whose names fit under one panel."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +27,7 @@ class Stage:
     samples : mapping
         For each layer of the stack, the events in each bin; for a spectrum, those per unit of the observable at `x`.
     lower, upper : numpy.ndarray
-        The central 68% of their total.
+        The band of their total: one-sigma variations in quadrature before the fit, and the central 68% after it.
     with_signal : numpy.ndarray or None
         The total with the parameter at `Stack.signal`, unless the stack already holds the fitted signal.
     in_bins : numpy.ndarray
@@ -97,7 +101,7 @@ class Stack:
 
     @property
     def name(self) -> str:
-        """The channel's name; `counts` for the channels of one bin each, which share a stack."""
+        """The channel's name; `counts`, or `counts 1` and so on, for the channels of one bin each."""
         return self.channel.name
 
     @property

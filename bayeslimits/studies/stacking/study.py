@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslimits._core.checks import Array, finite, level
-from bayeslimits._core.defaults import DEFAULT_SEED
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Free
@@ -21,15 +20,13 @@ from bayeslimits.results.draws import variable_name
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.studies.joint_sample import Fit, joint_sample, single
 from bayeslimits.studies.stacking.binned import Counts, counting_part
-from bayeslimits.studies.stacking.points import Ensemble, Points, free_values, from_priors
-from bayeslimits.studies.stacking.result import Stack, Stage
+from bayeslimits.studies.stacking.points import Ensemble, Points, as_stated, free_values
+from bayeslimits.studies.stacking.result import UNNAMED, Stack, Stage
 from bayeslimits.studies.stacking.unbinned import spectrum_part
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_FROM_PRIORS = 1000
-"""So many draws give the width of a band to 3%."""
 _MOST_LAYERS = 9
 """The eye tells no more colours apart. The smallest samples beyond them share a layer, unless they are labelled."""
 _NEGLIGIBLE = 1e-7
@@ -63,7 +60,7 @@ def stacks(
     Returns
     -------
     tuple of Stack
-        One for each spectrum and each channel with several bins, and one for all the other channels.
+        One for each spectrum and each channel with several bins, and one or a few for all the other channels.
 
     Raises
     ------
@@ -93,12 +90,11 @@ def stacks(
     posterior, after = None if isinstance(fitted, Model) else _posterior_points(model, fitted, draws), None
     if posterior:
         shown = posterior.at(parameter.insensitive_value) if is_search else posterior
-        after = Ensemble(shown, shown, value if is_search or signal is not None else None)
+        after = Ensemble(shown, value if is_search or signal is not None else None)
     before, free = None, ""
     if channels or not after:
         held, free = free_values(model, posterior)
-        stated, drawn = from_priors(model, held, _FROM_PRIORS, np.random.default_rng(DEFAULT_SEED))
-        before = Ensemble(stated, drawn, value)
+        before = as_stated(model, held, value)
     with one_blas_thread():
         parts = [spectrum_part(spectra, survey, before, after) for survey in spectra.surveys] if spectra else []
         if channels:
@@ -150,24 +146,20 @@ def _grouped(stage: Stage, layer_of: dict[str, SampleLabel]) -> Stage:
 
 
 def _caption(stack: Stack, null: str, free: str, *, has_signal: bool) -> str:
-    where = "each counting channel" if stack.is_shared else stack.name
-    sentences = [f"The data and the expected events in {where}."]
+    def has_band(stage: Stage) -> bool:
+        return bool((stage.upper > stage.lower).any())
+
+    where = "counting channels" if stack.is_shared else "each bin" if stack.name == UNNAMED else stack.name
+    sentences = [f"The {'data and the ' * bool(np.isfinite(stack.observed).any())}expected events in {where}."]
     if stack.before:
-        has_band = bool((stack.before.upper > stack.before.lower).any())
         sentences += [f"Before the fit, the stack is for {null}."]
-        sentences += ["The nuisances then have their stated values, and their priors give the band."] * has_band
-        slack = (stack.before.upper - stack.before.lower) / 10 + _NEGLIGIBLE * stack.before.total
-        if (np.abs(stack.before.total - stack.before.total.clip(stack.before.lower, stack.before.upper)) > slack).any():
-            sentences += ["Lopsided variations move that band off the total in places."]
-        sentences += [free] * bool(free)
+        stated = "The nuisances have their stated values, and the band adds their one-sigma variations in quadrature."
+        sentences += [stated] * has_band(stack.before) + [free] * bool(free)
     if stack.after:
         signal = "the fitted signal among them" if has_signal else "and the fitted signal is left out"
         sentences += [f"After the fit, the samples are posterior means, {signal}."]
-    if any(own and (own.upper > own.lower).any() for own in (stack.before, stack.after)):
-        sentences += ["A band holds the central 68% of the total."]
+        sentences += ["That band is the central 68% credible interval of the total."] * has_band(stack.after)
     sentences += ["A bar is the 68% Poisson interval of a count."] * bool(np.isfinite(stack.observed).any())
-    if stack.x is not None:
-        sentences += ["The likelihood is unbinned: the bins serve only this figure."]
-    if np.isnan(stack.observed).any():
-        sentences += ["The bins without a point are blind."]
+    sentences += ["The likelihood is unbinned: the bins serve only this figure."] * (stack.x is not None)
+    sentences += ["The bins without a point are blind."] * bool(np.isnan(stack.observed).any())
     return " ".join(sentences)

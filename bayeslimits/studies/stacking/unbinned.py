@@ -12,7 +12,7 @@ from bayeslimits.models.spectra.rates import Rates
 from bayeslimits.models.spectra.spectrum import within
 from bayeslimits.models.spectra.survey import Survey
 from bayeslimits.studies.stacking.points import Ensemble, Points
-from bayeslimits.studies.stacking.result import BAND, Stage
+from bayeslimits.studies.stacking.result import Stage
 
 _PLACES = 150
 """The places of a curve across the window, and as many again across the signal's region."""
@@ -69,14 +69,16 @@ def _stage(model: Unbinned, survey: Survey, ensemble: Ensemble, x: Array, edges:
         parts = [own.densities(stretch) for stretch in stretches]
         return {name: np.vstack([part[name] for part in parts]) * np.ones(number) for name in parts[0]}
 
+    def totals(points: Points) -> Array:
+        return np.sum(list(densities(points).values()), axis=0)
+
     centre = ensemble.centre.thinned(_FOR_A_BAND)
     samples = densities(centre)
-    spread = samples if ensemble.spread is ensemble.centre else densities(ensemble.spread.thinned(_FOR_A_BAND))
-    lower, upper = np.nanquantile(np.sum(list(spread.values()), axis=0), BAND, axis=1)
+    lower, upper = ensemble.band(totals, np.sum(list(samples.values()), axis=0))
     means, with_signal = {name: own.mean(axis=1) for name, own in samples.items()}, None
     if ensemble.signal is not None:
         few = centre.thinned(_FOR_A_LINE)
-        loud, quiet = (np.sum(list(densities(own).values()), axis=0) for own in (few.at(ensemble.signal), few))
+        loud, quiet = totals(few.at(ensemble.signal)), totals(few)
         with_signal = np.sum(list(means.values()), axis=0) + (loud - quiet).mean(axis=1)
     in_bins = rates(centre).between(np.append(edges[:, 0], edges[-1, 1])).mean(axis=1)
     return Stage(means, lower, upper, with_signal, in_bins)

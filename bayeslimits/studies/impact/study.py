@@ -25,11 +25,10 @@ from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.studies.impact.own_model import OwnNuisances
 from bayeslimits.studies.impact.reweighting import Conditioner
+from bayeslimits.studies.nuisance_ranking import pull_of
 
 _SLOW_RTOL = 0.01
 """The accuracy of a refit where it needs Markov chains, which are slow."""
-_PRIOR_SCORES = -7, 7, 281
-"""The first, the last and the number of the normal scores over which a prior's mean and sd are summed."""
 _FIXED_AT = {
     "nominal": "their stated values, and any free factors at their posterior medians",
     "posterior": "their posterior medians",
@@ -274,16 +273,9 @@ def _median(values: Array, weights: Array) -> float:
 
 
 def _impact(change: Change, constraint: Constraint, values: Array, weights: Array, held: float) -> NuisanceImpact:
-    from scipy.special import ndtr
-
     mean = float(weights @ values)
-    sd, pull, ratio = float(np.sqrt(weights @ (values - mean) ** 2)), None, None
-    if not isinstance(constraint, Free):
-        scores = np.linspace(*_PRIOR_SCORES)
-        prior, density = constraint.quantiles(ndtr(scores)), np.exp(-(scores**2) / 2)
-        prior_mean = np.average(prior, weights=density)
-        prior_sd = np.sqrt(np.average((prior - prior_mean) ** 2, weights=density))
-        pull, ratio = float((mean - prior_mean) / prior_sd), float(sd / prior_sd)
+    sd = float(np.sqrt(weights @ (values - mean) ** 2))
+    pull, ratio = pull_of(constraint, mean, sd)
     return NuisanceImpact(
         **vars(change), prior=str(constraint), mean=mean, sd=sd, pull=pull, constraint=ratio, fixed_at=held
     )

@@ -25,8 +25,7 @@ def scan(options: Namespace) -> int:
         from bayeslimits.formats.labels_file import read_labels
 
         # A faulty file is found before the long work.
-        with located(options.labels):
-            read_labels(options.labels)
+        read_labels(options.labels)
     with located("--range"):
         ends = range_of(options) if options.range else None
     result = studies.scan(

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from bayeslimits._core.checks import finite, positive
-from bayeslimits.errors import InputError
+from bayeslimits.errors import InputError, located
 from bayeslimits.formats.analysis.schema import Entry, Names, Number, number, validated
 from bayeslimits.formats.text.input_file import FilePath, InputFile
 from bayeslimits.formats.text.quantities import parse_measurement
@@ -89,9 +89,12 @@ class LabelsEntry(Entry):
 
 
 def read_labels(source: FilePath | Mapping[str, Any]) -> LabelsEntry:
-    """The checked entries of a file, or of a mapping with the same keys. The caller adds the file's name to errors."""
-    tree = _as_text(source) if isinstance(source, Mapping) else parse_yaml(InputFile.read(source).text())
-    return validated(LabelsEntry, tree, tree)
+    """The checked entries of a file, or of a mapping with the same keys."""
+    if isinstance(source, Mapping):
+        return validated(LabelsEntry, tree := _as_text(source), tree)
+    file = InputFile.read(source)
+    with located(source):
+        return validated(LabelsEntry, tree := parse_yaml(file.text()), tree)
 
 
 def _as_text(value: Any) -> Any:

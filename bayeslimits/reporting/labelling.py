@@ -58,8 +58,8 @@ def labelled[T](subject: T, file: FilePath | None = None, **entries: Any) -> T:
         raise InputError(f"labels go on a model, a fit or a scan, not on a {type(subject).__name__}")
     found: Any = subject
     for source in (own for own in (file, entries or None) if own is not None):
+        entry = read_labels(source)
         with nullcontext() if source is entries else located(source):
-            entry = read_labels(source)
             if isinstance(found, Scan | Model):
                 found = _scan(found, entry) if isinstance(found, Scan) else _model(found, entry)
             else:

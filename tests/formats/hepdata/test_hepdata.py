@@ -221,3 +221,7 @@ def test_a_scan_over_tables_of_signals_needs_no_files_later(write, same_as_json)
     for path in (shared, covariance, *signals):
         path.unlink()
     same_as_json(pickle.loads(points)[1].model(), PLAIN | {"signal": [3, 2, 20]})
+
+
+def test_bins_keep_their_edges(read):
+    assert [bin.edges for bin in read(table([EDGES], YIELDS), pairs(EDGES)).bins] == [(0.1, 0.2), (0.2, 0.4), (0.4, 1)]

@@ -181,3 +181,7 @@ def test_the_wrong_measurement_or_file(project):
         load(path := project(), measurement="gamma")
     with pytest.raises(InputError, match="give the one that holds the Combination"):
         load(path.with_name("channel.xml"))
+
+
+def test_bins_keep_the_edges_of_the_data(project):
+    assert [bin.edges for bin in load(project()).bins] == [(0, 1), (1, 2)]

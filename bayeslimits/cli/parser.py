@@ -93,7 +93,7 @@ def build_parser() -> ArgumentParser:
     command("studies.impacts", "what each nuisance does to the limit", *study, _impacts, _plot)
     command("scan.scan", "limits over many signal points", _scan, _reading, _belief, _engine, _plot)
     command("validation.coverage", "how often an interval covers", _file, _belief, _coverage, _plot)
-    command("report.report", "figures, tables and a page for a note", *study, _report, _regions)
+    command("report.report", "figures, tables and a page for a note", *study, _report, _scan_options, _regions)
     command("validation.validate", "recompute the published figures", _validate)
     return parser
 
@@ -240,8 +240,13 @@ def _workers(parser: ArgumentParser, *, can_use_cluster: bool) -> None:
 
 
 def _scan(parser: ArgumentParser) -> None:
+    help_ = "several inputs, or one with a scan, a --patchset or several masses"
+    parser.add_argument("files", nargs="+", metavar="FILE", help=help_)
+    _scan_options(parser)
+
+
+def _scan_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="several inputs, or one with a scan, a --patchset or several masses")
     help_ = "bayes (default), asymptotic-cls, or all for both; may be repeated"
     add("--method", action="append", choices=[*SCAN_METHODS, "all"], metavar="M", help=help_)
     add("--threshold", metavar="X", default="1", help="a point is excluded where its limit rules this out (default 1)")
@@ -269,6 +274,7 @@ def _coverage(parser: ArgumentParser) -> None:
 
 def _report(parser: ArgumentParser) -> None:
     add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help="the further points of a scan")
     add("--out", required=True, metavar="DIR", help="the folder to write to")
     sections = "priors, likelihood, classical, coverage, expected, impacts, fit or draws; may be repeated"
     add("--skip", action="append", metavar="SECTION", help=f"leave a section out: {sections}")

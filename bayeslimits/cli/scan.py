@@ -20,7 +20,16 @@ from bayeslimits.studies.scans.store import Store
 
 def scan(options: Namespace) -> int:
     """The results are printed even if some points failed, but the exit status is then 2 or 3."""
-    points = load_points(options.files, blind=options.blind, **for_a_scan(options))
+    result = scanned(points_in(options), options)
+    show(result, options)
+    return exit_status(result)
+
+
+def points_in(options: Namespace) -> Sequence[Point]:
+    return load_points(options.files, blind=options.blind, **for_a_scan(options))
+
+
+def scanned(points: Sequence[Point], options: Namespace) -> studies.Scan:
     if options.labels is not None:
         from bayeslimits.formats.labels_file import read_labels
 
@@ -48,7 +57,11 @@ def scan(options: Namespace) -> int:
     result = with_labels(result, options)
     if options.save:
         result.save(options.save)
-    show(result, options)
+    return result
+
+
+def exit_status(result: studies.Scan) -> int:
+    """Report any failed points."""
     for point in result.failed:
         progress(f"{point.status} at {point.name}: {point.reason}")
     if any(point.status == "bad input" for point in result.failed):

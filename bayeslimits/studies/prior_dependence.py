@@ -300,7 +300,7 @@ def _verdict(rows: list[PriorRow], by_width: bool, is_closed: bool) -> str:
             degree = "little" if size < _SLIGHT else "moderately" if size < _MODERATE else "strongly"
             first = sum(row.group == group for row in rows)
             among = f"among the first {first} priors, " * bool(scanned and group == "priors")
-            amount = f"{among}by up to {size:.0%} {measure} ({worst.prior})"
+            amount = f"{among}by up to {max(size, 0.01):.0%} {measure} ({worst.prior})"
             sentences.append(f"The limit depends {degree} on {subject}: {amount}.")
             if group == "priors" and size >= _SLIGHT and not is_closed:
                 advice.append("State the prior with the limit, and publish the R-function, which needs none.")

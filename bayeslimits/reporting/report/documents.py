@@ -7,14 +7,19 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from bayeslimits.reporting.report.sections import Illustration, Section
+from bayeslimits.reporting.report.advice import without_advice
+from bayeslimits.reporting.report.sections import NOT_APPLICABLE, Illustration, Section
 from bayeslimits.reporting.text.latex import number_latex
 from bayeslimits.reporting.text.prose import Number, as_html, as_text, pieces
 from bayeslimits.reporting.text.tables import as_latex, macro_name
 
 # A note is for readers of the result, and leaves the checks of the sampler to the page.
 _NOT_IN_A_NOTE = ("draws",)
+_AS_DRAWN = ("coverage", "coverage-cls")
+"""These tables only repeat a figure, and go to the appendix whatever their length."""
 _PIXELS_PER_INCH = 96
+_MOST_ROWS_IN_THE_TEXT = 12
+"""A longer table is for looking up, and goes to the note's appendix."""
 
 
 def _environment(**options: object) -> Environment:
@@ -47,8 +52,13 @@ def note(title: str, sections: Sequence[Section]) -> str:
         finalize=lambda prose: as_latex(prose, macros=True),
     )
     environment.filters["inches"] = lambda figure: f"{min(0.8 * _inches(figure), 6.2):.2f}"
-    ordered = sorted((x for x in sections if x.key not in _NOT_IN_A_NOTE), key=lambda x: x.key != "methods")
-    return environment.get_template("note.tex").render(title=title, sections=ordered)
+    environment.filters["stated"] = without_advice
+    environment.tests["lengthy"] = lambda table: len(table.rows) > _MOST_ROWS_IN_THE_TEXT or table.name in _AS_DRAWN
+    wanted = [section for section in sections if section.key not in _NOT_IN_A_NOTE]
+    shown = [section for section in wanted if not section.missing]
+    tables = [table for section in shown for table in section.content.tables]
+    absent = [section for section in wanted if section.missing and not section.missing.startswith(NOT_APPLICABLE)]
+    return environment.get_template("note.tex").render(title=title, sections=shown, tables=tables, absent=absent)
 
 
 def macros(sections: Sequence[Section]) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from bayeslimits.models.base import Model
 from bayeslimits.reporting.report.model_words import likelihood_sentences
 from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, listing, spaced, stated, unit_of
 from bayeslimits.reporting.text.rounding import significant
@@ -11,13 +12,15 @@ from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior
 
 
-def methods_paragraph(posterior: Posterior) -> Prose:
+def methods_paragraph(posterior: Posterior, blind: Model | None = None) -> Prose:
+    """`blind` is the model as it was given, if simulated data were fitted in its place."""
     likelihood = posterior.likelihood
-    return spaced([*likelihood_sentences(likelihood.model), *_engine(likelihood), *_prior(posterior)])
+    return spaced([*likelihood_sentences(blind or likelihood.model), *_engine(likelihood), *_prior(posterior)])
 
 
 def _engine(likelihood: Likelihood) -> Iterator[Prose]:
-    found, lead = likelihood.diagnostics, "The nuisance parameters are integrated out"
+    found = likelihood.diagnostics
+    lead = f"The nuisance {'parameter is' if found.nuisances == 1 else 'parameters are'} integrated out"
     if isinstance(found, ChainDiagnostics):
         chains, r_hat = counted(found.chains, "chain", "Chains"), Number(f"{found.r_hat:.2f}", "RHat")
         yield f"{lead} with {found.method}, in ", chains, " (R-hat ", r_hat, ")."
@@ -45,3 +48,10 @@ def _prior(posterior: Posterior) -> Iterator[Prose]:
         f"{'summation' if parameter.integer else 'numerical integration'}, and all credible limits and intervals are "
         "read from it. Quoted limits and intervals are rounded outwards."
     )
+    if variable := parameter.quoted:
+        value: Prose = ("the value of ", symbol, unit_of(parameter, " in {}")) if unit else symbol
+        power: Prose = value, ", to the power " if unit else " to the power ", stated(variable.power)
+        form = power if variable.power else ("the logarithm of ", value)
+        times: Prose = (stated(variable.scale), " times ") * (variable.scale != 1)
+        yield "The result is stated in ", Symbol(variable), ", which is ", times, form, "."
+        yield "Limits carry over to it, and the prior remains that on ", symbol, "."

@@ -12,8 +12,13 @@ from bayeslimits.models.counting.effects import CorrelatedShift, Effect, LogScal
 from bayeslimits.models.counting.templates import BinErrors, Floor, Morph
 from bayeslimits.models.measurements import SCEPTICAL_RATE, SCEPTICAL_SHAPE, Gaussian, Measurements
 from bayeslimits.models.spectra.description import Unbinned
-from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, listing, stated, unit_of
+from bayeslimits.reporting.text.prose import MISSING, Number, Prose, Symbol, counted, listing, stated, unit_of
 from bayeslimits.reporting.text.tables import Table
+
+
+def has_shapes(model: Model) -> bool:
+    """Whether the counts are bins of histograms, and not channels of their own."""
+    return any(bin.name.endswith("]") for bin in model.bins)
 
 
 @singledispatch
@@ -82,14 +87,13 @@ def _measurements(model: Measurements) -> Iterator[Prose]:
 @likelihood_sentences.register
 def _counting(model: Counting) -> Iterator[Prose]:
     symbol = Symbol(model.parameter)
-    total = stated(math.fsum(model.require_counts()), "Observed")
+    total = () if model.is_blind else (stated(math.fsum(model.require_counts()), "Observed"),)
     if len(model.bins) == 1:
-        yield "The likelihood is the Poisson probability of the observed count, ", total, "."
+        yield "The likelihood is the Poisson probability of the observed count", total and (", ", total), "."
     else:
-        noun = "bin" if any(bin.name.endswith("]") for bin in model.bins) else "channel"
-        channels = counted(len(model.bins), noun, "Channels")
-        yield "The likelihood is the product of the Poisson probabilities of the counts in ", channels, ","
-        yield "which add up to ", total, "."
+        channels = counted(len(model.bins), "bin" if has_shapes(model) else "channel", "Channels")
+        lead = "The likelihood is the product of the Poisson probabilities of the counts in "
+        yield lead, channels, total and (", with ", total, " events in all"), "."
     if model.is_strength:
         others = " plus a background" * any(not sample.signal and sample.nominal for sample in model.samples)
         yield "The expected count is a signal proportional to ", symbol, f"{others}."
@@ -116,7 +120,9 @@ def _spectra_tables(model: Unbinned) -> list[Table]:
     caption = "The samples of each spectrum, with their expected events in each partition and their shapes."
     tables = [Table("samples", caption, ("Spectrum", "Sample", "Count", "Shape"), rows)]
     if model.counts:
-        counts = [(bin.name, stated(bin.observed or 0)) for bin in model.counts.bins]
+        counts = [
+            (bin.name, Number(MISSING) if bin.observed is None else stated(bin.observed)) for bin in model.counts.bins
+        ]
         tables.append(
             Table("channels", "The counts that are fitted with the spectra.", ("Channel", "Observed"), counts)
         )
@@ -131,7 +137,7 @@ def _spectra(model: Unbinned) -> Iterator[Prose]:
         "The likelihood of ",
         Symbol(model.parameter),
         " is the extended, unbinned one of ",
-        events,
+        "the events" if model.is_blind else events,
         " in ",
         partitions,
         ".",
@@ -149,7 +155,7 @@ def _spectra(model: Unbinned) -> Iterator[Prose]:
         yield _nuisances_sentence(model)
     else:
         yield "No nuisance parameters enter the fit."
-    if len(model.blank().floating) > len(model.floating):
+    if len(model.blank().floating) > len(model.floating) and not model.is_blind:
         yield "Those of empty partitions that integrate to a constant are left out."
 
 

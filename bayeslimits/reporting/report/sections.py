@@ -1,17 +1,21 @@
 """The parts of a report, before any medium is chosen for them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from bayeslimits.models.base import Model
 from bayeslimits.reporting.figures.saving import rendered
 from bayeslimits.reporting.look import Look
+from bayeslimits.reporting.report.hepdata import Record
 from bayeslimits.reporting.text.prose import Prose
 from bayeslimits.reporting.text.tables import Table
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import Posterior
 from bayeslimits.studies.outcome import Outcome
+
+NOT_APPLICABLE = "Does not apply"
 
 
 class TooCostly(Exception):
@@ -20,7 +24,10 @@ class TooCostly(Exception):
 
 @dataclass(frozen=True)
 class Request:
-    """What the sections of one report share. `full` names those that may take as long as they need."""
+    """What the sections of one report share. `full` names those that may take as long as they need.
+
+    For a `blind` model, `outcome` is that of simulated data, and `assume` has true values of its free factors.
+    """
 
     outcome: Outcome
     look: Look
@@ -28,6 +35,17 @@ class Request:
     nuisances: tuple[str, ...] | None
     command: tuple[str, ...]
     progress: Callable[[str], None]
+    blind: Model | None = None
+    assume: Mapping[str, float] | None = None
+
+    @property
+    def model(self) -> Model:
+        """The model as it was given."""
+        return self.blind or self.likelihood.model
+
+    def macro(self, name: str) -> str:
+        """The macro of a figure that depends on the data. One from simulated data must not pass for the real one."""
+        return "Simulated" * bool(self.blind) + name
 
     @property
     def likelihood(self) -> Likelihood:
@@ -58,17 +76,29 @@ class Illustration:
 
 @dataclass(frozen=True)
 class Content:
+    """What a section holds.
+
+    `asides` are notes for the analyser, which only the page shows. `summary` is a sentence for the report's opening,
+    and `records` holds tables for HEPData, by the names of their files.
+    """
+
     paragraphs: Sequence[Prose] = ()
     figures: Sequence[Illustration] = ()
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
     facts: Sequence[tuple[str, str]] = ()
     warning: str = ""
+    asides: Sequence[str] = ()
+    summary: Prose = ()
+    records: Mapping[str, Record] = field(default_factory=dict)
+
+
+type Maker = Callable[[Request], Content]
 
 
 @dataclass(frozen=True)
 class Section:
-    """A section of a report. One without content has the reason in `missing`, and the `command` that makes it."""
+    """A section of a report. One without content has the reason in `missing`, and any `command` that makes it."""
 
     key: str
     title: str

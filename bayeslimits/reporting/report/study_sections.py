@@ -12,18 +12,23 @@ from bayeslimits import studies, validation
 from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import METHODS
 from bayeslimits.errors import NoAnswerError, NotApplicableError
-from bayeslimits.inference.toys.regions import suits_batches
+from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
+from bayeslimits.inference.toys.regions import checking_fits, suits_batches
 from bayeslimits.reporting import figures
+from bayeslimits.reporting.report.advice import without_advice
+from bayeslimits.reporting.report.hepdata import record_of
+from bayeslimits.reporting.report.result_sections import prior_phrase
 from bayeslimits.reporting.report.sections import Content, Illustration, Request, TooCostly
-from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, spaced, unit_of
-from bayeslimits.reporting.text.quoting import INTERVAL_WORDS, is_one_sided, is_search
+from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, pieces, unit_of, with_numbers
+from bayeslimits.reporting.text.quoting import INTERVAL_WORDS, is_one_sided, is_search, relation, variable_suffix
 from bayeslimits.reporting.text.rounding import level_text, significant
 from bayeslimits.reporting.views import View, view_of
 from bayeslimits.reporting.views.asymptotic import asymptotic_tables
 from bayeslimits.reporting.views.coverage import quoted_percent
-from bayeslimits.reporting.views.expected import FORM_WORDS, limit_text
+from bayeslimits.reporting.views.expected import BANDS, FORM_WORDS, ExpectedView, limit_text
 from bayeslimits.reporting.views.impacts import without_figure
 from bayeslimits.reporting.views.limits import classical_table
+from bayeslimits.reporting.views.priors import PriorsView
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import numerics_of
 
@@ -32,6 +37,8 @@ _FOR_COVERAGE, _FOR_A_FIT = 10, 100
 _WITHOUT_CHAINS = 2000
 """With more nuisances than this, a further fit is long whatever its engine."""
 _TRUE_VALUES = 8
+_MOST_CHECKS = 30
+"""The most full fits that may check the toys of a coverage study, where each fit samples its nuisances."""
 _INDICATIVE_TOYS, _FULL_TOYS, _FITTED_TOYS = 400, 4000, 50
 """Toys for each true value. At 90% they give coverage to 1.5%, 0.5% and 4%; the last is for toys that are full fits."""
 _WIDEST_BELT = 60
@@ -56,28 +63,33 @@ def _content(request: Request, view: View[Any], paragraph: Prose, caption: str, 
     """A section of a study's figure, tables and notes. The figure is named after the first table."""
     tables = view.tables()
     drawn = Illustration(tables[0].name, caption, view.figure(request.look))
-    return Content((paragraph,), (drawn,), tables, (*view.notes(), *notes))
+    own = [note for note in view.notes() if note not in request.model.notes]
+    return Content((paragraph,), (drawn,), tables, (*own, *notes))
 
 
 def priors(request: Request) -> Content:
     vary = "priors" in request.full and bool(request.likelihood.model.floating)
     study = studies.prior_sensitivity(request.likelihood, cl=request.level, nuisances=vary)
-    caption = "The limit under each prior. Horizontal lines separate the groups of priors."
+    caption, view = "The limit under each prior. Horizontal lines separate the groups of priors.", PriorsView(study)
     reasons = {row.reason: row.prior for row in reversed(study.rows) if row.limit is None}
     notes = (f"No limit for {prior}: {reason}." for reason, prior in reversed(reasons.items()))
-    return _content(request, view_of(study), _with_macros(study.verdict, "PriorShift"), caption, notes)
+    verdict = _with_macros(without_advice(view.as_quoted[0].verdict), request.macro("PriorShift"))
+    return _content(request, view, verdict, caption, notes)
 
 
 def _with_macros(verdict: str, macro: str) -> Prose:
     """Give the first percentage in a verdict a macro, so that a note can quote it."""
-    words: list[Any] = verdict.split(" ")
-    if place := next((place for place, word in enumerate(words) if word[:-1].isdigit() and word[-1] == "%"), 0):
-        words[place] = Number(words[place], macro)
-    return spaced(words)
+    parts = pieces(with_numbers(verdict))
+    first = next(
+        (part for part in parts if isinstance(part, Number) and part.text[:-1].isdigit() and "%" in part.text), None
+    )
+    return tuple(replace(first, macro=macro) if first and part is first else part for part in parts)
 
 
 def classical(request: Request) -> Content:
     _require_affordable_fit(request, "classical")
+    if request.blind:
+        return _expected_cls(request)
     model, rows, reasons = request.likelihood.model, list[validation.Classical](), dict[str, list[str]]()
     for method in METHODS[1:]:
         try:
@@ -88,7 +100,7 @@ def classical(request: Request) -> Content:
     if not rows:
         raise NotApplicableError(" ".join(notes))
     outcome = replace(request.outcome, classical=tuple(rows))
-    caption = "Credible and confidence intervals for ", Symbol(model.parameter), " from the same data."
+    caption = "Credible and confidence intervals for ", Symbol(model.parameter.as_quoted), " from the same data."
     drawn = [Illustration("intervals", caption, figures.plot_intervals(outcome, request.level, look=request.look))]
     if any(row.method == "feldman-cousins" for row in rows):
         drawn.append(_belt(request))
@@ -98,7 +110,17 @@ def classical(request: Request) -> Content:
     )
     remarks = dict.fromkeys(f"{note}." for row in rows for note in row.notes)
     tables = classical_table(request.likelihood, rows), *asymptotic_tables(model.parameter, rows)
-    return Content((paragraph,), drawn, tables, (*remarks, *notes))
+    return Content((paragraph,), drawn, tables, tuple(remarks), asides=notes)
+
+
+def _expected_cls(request: Request) -> Content:
+    """The classical figures that need no observed data."""
+    model = request.likelihood.model
+    model.require_bins("an expected CLs limit without data")
+    rows = validation.classical(model, "asymptotic-cls")
+    paragraph = "These are the limits that asymptotic CLs expects without a signal, from the Asimov data."
+    remarks = tuple(dict.fromkeys(f"{note}." for row in rows for note in row.notes))
+    return Content((paragraph,), tables=asymptotic_tables(model.parameter, rows, observed=False), notes=remarks)
 
 
 def _belt(request: Request) -> Illustration:
@@ -124,11 +146,18 @@ def coverage(request: Request) -> Content:
     if not is_full and (is_slow or size > _FOR_COVERAGE):
         raise TooCostly(f"each of its thousands of toys is a fit of {size} nuisances")
     has_toys = size > 0 or bool(model.forward)
+    if not is_full and size > MOST_NUISANCES and (checks := _TRUE_VALUES * checking_fits(model)) > _MOST_CHECKS:
+        raise TooCostly(f"checking its toys takes {checks} or more full fits of {size} nuisances")
     takes_fits = is_slow or (has_toys and not suits_batches(model, likelihood.centre))
     if takes_fits and not is_full:
         raise TooCostly("each of its thousands of toys takes a full fit")
     toys = _FITTED_TOYS if takes_fits else _FULL_TOYS if is_full else _INDICATIVE_TOYS
-    interval = likelihood.parameter.limit_side if is_search(likelihood) else "central"
+    interval: Any = likelihood.parameter.limit_side if is_search(likelihood) else "central"
+    # A central interval runs from one peak to another, and is not what the result quotes.
+    if interval == "central" and any(
+        len(row.summary.shortest_pieces or ()) > 1 for row in request.outcome.beliefs[0].rows
+    ):
+        interval = "shortest"
     covered = partial(
         validation.coverage,
         model,
@@ -137,8 +166,7 @@ def coverage(request: Request) -> Content:
         level=request.level,
         toys=toys if has_toys else None,
         seed=likelihood.seed,
-        workers=None if is_full else 1,
-        progress=request.progress if is_full else None,
+        progress=request.progress,
     )
     study, others = covered(), []
     # Without bins, each toy of asymptotic CLs is a fit of its own.
@@ -151,10 +179,13 @@ def coverage(request: Request) -> Content:
         how = "from ", counted(study.toys, "toy", "CoverageToys"), " at each true value, with errors of up to ", error
     least = Number(quoted_percent(study.worst, study.error[study.coverage.argmin()])[0] + "%", "LeastCoverage")
     verdict = "undercovers" if study.undercovers else "shows no sign of undercoverage" if study.toys else "covers"
-    paragraph = (
+    parameter = likelihood.parameter
+    paragraph: tuple[Prose, ...] = (
         f"A credible {INTERVAL_WORDS[interval]} need not hold the true value in the stated share of repeats. ",
         (f"Over the true values that were tried, this one {verdict}: its least coverage is ", least, ", ", how, "."),
     )
+    if parameter.quoted:
+        paragraph += ((" The coverage is the same for ", Symbol(parameter.quoted), "."),)
     caption = f"Coverage of the {level_text(study.level)} credible {INTERVAL_WORDS[interval]} against the true value."
     caption += " That of the asymptotic CLs limit is drawn beside it." * len(others)
     return _content(request, view_of([study, *others]), paragraph, caption)
@@ -172,32 +203,57 @@ def _true_values(request: Request) -> Array:
 
 def expected(request: Request) -> Content:
     _require_affordable_fit(request, "expected")
-    likelihood, workers = request.likelihood, None if "expected" in request.full else 1
-    model, parameter = likelihood.model, likelihood.parameter
-    if likelihood.kind == "closed" and not is_one_sided(parameter):
+    likelihood, model = request.likelihood, request.model
+    if likelihood.kind == "closed" and not is_one_sided(model.parameter):
         raise NotApplicableError("this is a measurement far from the insensitive value, and not a search")
-    results = studies.expected_limits(model, seed=likelihood.seed, workers=workers, progress=request.progress)
+    results = studies.expected_limits(model, assume=request.assume, seed=likelihood.seed, progress=request.progress)
     pairs = [(belief.posterior, level) for belief in request.outcome.beliefs for level in model.study_levels]
-    observed = [posterior.limit(level) for posterior, level in pairs]
-    first, side = results[0], parameter.limit_side
-    median = Number(limit_text(first, first.median, first.errors[2]), "ExpectedLimit")
-    averaged = bool(_nuisances(likelihood))
+    view = ExpectedView(results, observed=[] if request.blind else [own.limit(level) for own, level in pairs])
+    first, quoted = results[0], view.as_quoted.result[0]
+    medians: list[Prose] = []
+    for own, end in [(quoted, variable_suffix(0))] * (quoted is not first) + [(first, "")]:
+        quantity, median = own.parameter, Number(limit_text(own, own.median, own.errors[2]), f"ExpectedLimit{end}")
+        sign = relation(quantity.limit_side, quantity.integer)
+        medians += [", or " * bool(medians), Symbol(quantity), f" {sign} ", median, unit_of(quantity)]
+    lead: Prose = "Without a signal, the median expected "
+    if request.blind:
+        lead = (
+            "Without a signal and with ",
+            prior_phrase(request),
+            f", the median expected {level_text(first.level)} credible ",
+        )
+    summary = lead, f"{quoted.parameter.limit_side} limit is ", *medians, "."
     source = counted(first.toys, "toy", "ExpectedToys") if first.toys else FORM_WORDS[first.form]
+    which = "other nuisances" if first.free_factors else "nuisances"
+    drawn = f" In these, the {which} follow their priors." * (_nuisances(likelihood) > len(first.free_factors))
     paragraph = (
-        (f"Without a signal, the median expected {side} limit on ", Symbol(parameter), " is ", median),
-        (unit_of(parameter), ", from ", source, "." + " The nuisances are drawn from their priors." * averaged),
+        summary,
+        " This median and its bands come from ",
+        "fits of " * (first.form == "ranked"),
+        source,
+        ".",
+        drawn,
     )
-    caption = "The observed limit against the limits that are expected without a signal."
-    return _content(request, view_of(results, observed=observed), paragraph, caption)
+    caption = f"The {'observed limit against the ' * (not request.blind)}limits that are expected without a signal."
+    content = _content(request, view, paragraph, caption)
+    tables = sorted(content.tables, key=lambda table: table.name != "expected-variable-1")
+    record = record_of("Expected limits", tables[0], list(BANDS), quoted.parameter, keys=2)
+    return replace(content, tables=tables, summary=summary, records={"expected.yaml": record})
 
 
 def impacts(request: Request) -> Content:
     likelihood, is_full = request.likelihood, "impacts" in request.full
     if not _nuisances(likelihood):
         raise NotApplicableError("the model has no named nuisances")
-    _require_affordable_fit(request, "impacts")
-    refit, workers = is_full or not likelihood.diagnostics.uses_chains, None if is_full else 1
-    study = studies.impacts(likelihood, cl=request.level, refit=refit, workers=workers, progress=request.progress)
+    try:
+        _require_affordable_fit(request, "impacts")
+    except TooCostly as error:
+        if not (drawn := _ranking(request)):
+            raise
+        aside = f"The changes of the limit itself are left out, since {error}. Ask for them with --full impacts."
+        return Content(["The effect of each nuisance is estimated from the posterior's draws."], drawn, asides=[aside])
+    refit = is_full or not likelihood.diagnostics.uses_chains
+    study = studies.impacts(likelihood, cl=request.level, refit=refit, progress=request.progress)
     notes, changes = [], without_figure(study)
     for reason in dict.fromkeys(row.reason for row in changes):
         names = [row.name for row in changes if row.reason == reason]
@@ -209,4 +265,21 @@ def impacts(request: Request) -> Content:
         "A pull is the distance of a nuisance's posterior mean from its prior mean, in prior standard deviations. "
         "Its impact is the change of the limit when it is fixed."
     )
-    return _content(request, view_of(study), paragraph, "Pulls and impacts.", notes)
+    caption = "Each nuisance's pull, with its posterior width as the bar, and the change of the limit when it is fixed."
+    content = _content(request, view_of(study, source=likelihood), paragraph, caption, notes)
+    return replace(content, figures=[*content.figures, *_ranking(request)])
+
+
+def _ranking(request: Request) -> list[Illustration]:
+    """The figures that take only the draws."""
+    try:
+        found = studies.ranking(request.likelihood, request.outcome.beliefs[0].draws)
+    except NotApplicableError:
+        return []
+    symbol, look = Symbol(request.likelihood.parameter), request.look
+    ranked = "The nuisances, ranked by how far each moves the posterior mean of ", symbol, "."
+    correlated = "The posterior correlations of ", symbol, " and the nuisances that matter most."
+    return [
+        Illustration("ranking", ranked, figures.plot_ranking(found, look=look)),
+        Illustration("correlations", correlated, figures.plot_correlations(found, look=look)),
+    ]

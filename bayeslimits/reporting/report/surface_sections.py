@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.reporting.figures.regions import plot_prior_regions, plot_r_surface, plot_regions
 from bayeslimits.reporting.report import result_sections
+from bayeslimits.reporting.report.data_sections import counts_sentence, priors_table, with_stacks
 from bayeslimits.reporting.report.sections import Content, Illustration, Request
+from bayeslimits.reporting.report.surface_hepdata import surface_tables
 from bayeslimits.reporting.text.digits import SummaryText
 from bayeslimits.reporting.text.phrases import range_text
 from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, numbers, unit_of
@@ -33,6 +35,7 @@ class SurfaceSections:
             "result": self._result,
             "methods": self._methods,
             "inputs": self._inputs,
+            "systematics": self._systematics,
             "priors": self._priors,
             "likelihood": self._likelihood,
             "fit": self._fit,
@@ -74,9 +77,8 @@ class SurfaceSections:
         drawn = Illustration("regions", ("The credible regions of ", self._both, ", and their marginals."), axes)
         is_poor = bool(outcome.goodness and outcome.goodness.is_poor)
         notes = [note for note in outcome.notes if not note.startswith("THE MODEL")]
-        return Content(
-            [tuple(headline)], [drawn], tables_of(outcome), notes, warning=result_sections.POOR_FIT * is_poor
-        )
+        warning, records = result_sections.POOR_FIT * is_poor, surface_tables(outcome)
+        return Content([tuple(headline)], [drawn], tables_of(outcome), notes, warning=warning, records=records)
 
     def methods_paragraph(self) -> Prose:
         surface, prior = self.outcome.surface, self.outcome.beliefs[0].posterior.prior
@@ -102,10 +104,14 @@ class SurfaceSections:
         pair, tables = self.outcome.surface.model, []
         if counts := [(bin.name, *numbers(f"{bin.observed:.10g}")) for bin in pair.models[0].bins]:
             tables.append(Table("channels", "The observed events.", ("Channel", "Observed"), counts))
-        if rows := [(name, str(own)) for name, own in pair.models[0].constraints.items() if name not in pair.names]:
-            tables.append(Table("nuisances", "The nuisance parameters and their priors.", ("Nuisance", "Prior"), rows))
-        priors = "; ".join(belief.posterior.prior.name for belief in self.outcome.beliefs)
-        return Content(tables=tables, facts=[("Model", "; ".join(pair.describe())), ("Prior", priors)])
+        lead = [counts_sentence(pair.models[0])] if counts else []
+        content = Content(lead, tables=tables, facts=[("Model", "; ".join(pair.describe()))])
+        return with_stacks(content, self.outcome.surface, None, self.request.look)
+
+    def _systematics(self) -> Content:
+        pair = self.outcome.surface.model
+        rows = [(name, own) for name, own in pair.models[0].stated_priors().items() if name not in pair.names]
+        return Content(tables=[priors_table(rows)] if rows else [])
 
     def _priors(self) -> Content:
         study = joint_prior_sensitivity(self.outcome.surface, None, self.request.level)

@@ -15,6 +15,7 @@ MISSING = "-"
 EXPONENT_IN_UNIT = re.compile(r"(?<=[A-Za-z)])\^(-?\d+)(?![\d./])")
 POWER_OF_TEN = re.compile(r"(?<=\d)e\+?(-?)0*(\d+)")
 _LEADING_POWER = re.compile(r"1e\+?(-?\d+)(?![\d.])")
+_FIGURE = re.compile(r"(?<![^\s(\[])([-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?%?)(?=[\s,;)\]]|\.?$|\.\s)")
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -66,6 +67,11 @@ def numbers(*texts: str) -> tuple[Prose, ...]:
 def stated(value: float, macro: str = "") -> Number:
     """A number from the input, with all the digits that it is likely to have been given with."""
     return Number(f"{value:.12g}", macro)
+
+
+def with_numbers(text: str) -> Prose:
+    """The library's own words, with each number in them marked, so that its sign and its power of ten are typeset."""
+    return tuple(Number(part) if place % 2 else part for place, part in enumerate(_FIGURE.split(text)))
 
 
 def spaced(parts: Iterable[Prose]) -> Prose:

@@ -63,13 +63,13 @@ def level_name(level: float) -> str:
 
 def case_name(level: float, prior: int) -> str:
     """`Ninety` for the first prior at 90%, and `NinetyPriorTwo` for the second."""
-    return level_name(level) + f"Prior{_ordinal_name(prior)}" * bool(prior)
+    return level_name(level) + f"Prior{ordinal_name(prior)}" * bool(prior)
 
 
 def variable_suffix(position: int) -> str:
-    return f"Variable{_ordinal_name(position)}"
+    return f"Variable{ordinal_name(position)}"
 
 
-def _ordinal_name(position: int) -> str:
+def ordinal_name(position: int) -> str:
     """`One` for the first of a list, `Two` for the second."""
     return "".join(_UNITS[int(digit)] for digit in str(position + 1))

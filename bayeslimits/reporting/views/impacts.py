@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from bayeslimits.models.labels import Labels
 from bayeslimits.priors.change_of_variable import Variable
 from bayeslimits.reporting.look import Look
 from bayeslimits.reporting.text.digits import BRIEF, Digits
@@ -54,7 +55,7 @@ class ImpactsView(StudyView[Impacts]):
     def figure(self, look: Look) -> Any:
         from bayeslimits.reporting.figures.nuisances import plot_impacts
 
-        return plot_impacts(self.as_quoted, look=look)
+        return plot_impacts(self.as_quoted, labels=self._model.labels if self._model else Labels(), look=look)
 
 
 def _in(variable: Variable, study: Impacts) -> Impacts:

@@ -6,7 +6,7 @@ from typing import Any
 from bayeslimits.reporting.look import Look
 from bayeslimits.reporting.text.digits import BRIEF, Digits, is_relative
 from bayeslimits.reporting.text.phrases import named
-from bayeslimits.reporting.text.prose import MISSING, Number, Symbol, titled
+from bayeslimits.reporting.text.prose import MISSING, Number, Symbol, titled, with_numbers
 from bayeslimits.reporting.text.rounding import level_text
 from bayeslimits.reporting.text.tables import Row, Table
 from bayeslimits.reporting.views.as_json import sided
@@ -98,7 +98,7 @@ def _row(study: PriorSensitivity, row: PriorRow, *, quoted: bool = False, mark: 
         "Central": Number(digits.interval(row.central)),
         "Shortest": Number(digits.region(row.shortest_pieces)),
         "Power-scaling": Number("" if row.power_scaling is None else f"{row.power_scaling:.2f}"),
-        "In words": row.words if row.group == "priors" else _GROUP_TITLES[row.group].lower(),
+        "In words": with_numbers(row.words) if row.group == "priors" else _GROUP_TITLES[row.group].lower(),
     }
 
 

@@ -28,6 +28,7 @@ from bayeslimits.studies.scans.result import INDEX, Line, Scan
 _LINES: dict[str, Line] = {"Observed": "observed", "Expected": 0, "Expected -1σ": -1, "Expected +1σ": 1}
 _THEORY_BANDS = {"Observed, low theory": -1, "Observed, high theory": 1}
 _BANDS = ("-2σ", "-1σ", "Expected", "+1σ", "+2σ")
+LIMIT_TITLES = ("Observed", *_BANDS)
 _OPEN_ENDS: dict[End, str] = {"edge": "the end of the scan", "failed": "a failed point"}
 _MOST_VERTICES, _MOST_NAMES = 8, 12
 """About as many of a contour's vertices, and of the excluded points' names, as fit on two lines."""
@@ -116,7 +117,7 @@ def _table(scan: Scan, *, quoted: bool) -> Table:
     for axis, unit in axes:
         columns.append((f"{axis} [{unit}]" if unit else axis, [Number(f"{x:.15g}") for x in scan.coordinate(axis)]))
     figures = zip(*(_figures(scan, point, quoted) for point in scan.points), strict=True)
-    for title, texts in zip(("Observed", *_BANDS, "Bound", "Significance"), figures, strict=True):
+    for title, texts in zip((*LIMIT_TITLES, "Bound", "Significance"), figures, strict=True):
         columns += [(title, numbers(*texts))] * (set(texts) != {MISSING})
     if scan.failed:
         columns.append(("Status", [Number(point.status.upper() * (point.status != "ok")) for point in scan.points]))
@@ -176,7 +177,7 @@ def _exclusion_details(scan: Scan) -> list[Block]:
     side = "below" if parameter.limit_side == "upper" else "above"
     lines = [(title, _exclusion_text(scan, found)) for title, line in _LINES.items() if (found := scan.excluded(line))]
     heading = Heading(f"Excluded, where the limit on {parameter.name} is {side} {threshold}")
-    return [heading, [*lines, ("Method", _method(scan))]]
+    return [heading, [*lines, ("Method", interpolation_words(scan))]]
 
 
 def theory_lines(scan: Scan) -> list[tuple[str, str]]:
@@ -203,7 +204,7 @@ def _cross_sections(scan: Scan) -> dict[str, Any]:
     return {"cross_section": {"unit": sizes.unit, "signal": sizes.signal, "theory": sizes.theory, "excluded": excluded}}
 
 
-def _method(scan: Scan) -> str:
+def interpolation_words(scan: Scan) -> str:
     if not scan.dimensions:
         return "point by point: the coordinates form neither a line along one axis nor a plane"
     axes = " and ".join(f"log {axis}" if axis in scan.log_axes else axis for axis in scan.dimensions)

@@ -58,6 +58,6 @@ def _of_a_scan(options: Namespace, sections: dict[str, Any], shared: dict[str, A
     points = sorted(points_in(options), key=lambda point: point.coordinates)
     if model := next(sound_models(points[:1]), None):
         check_report(options.out, model, **sections)
-    result = scanned(points, options)
+    result = scanned(points, Namespace(**vars(options), scheduler=None))
     show(write_report(result, options.out, model=model, **shared), options)
     return exit_status(result)

@@ -9,27 +9,14 @@ import numpy as np
 import pytest
 import yaml
 from hepdata_validator.full_submission_validator import FullSubmissionValidator
+from report_files import brief_report, contents, macros_of
 
 import bayeslimits as bl
 from bayeslimits.cli import main
-from bayeslimits.reporting import write_report
 from bayeslimits.reporting.report.folder import write_folder
-from bayeslimits.reporting.report.write import OPTIONAL_SECTIONS
 
-FIGURES = "counts coverage expected impacts intervals log-likelihood pairs posterior priors r-function traces"
-
-
-def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def macros_of(folder):
-    found = re.findall(r"\\newcommand\{\\bl(\w+)\}\{\\ensuremath\{(.*)\}\}", (folder / "macros.tex").read_text())
-    return {name: re.sub(r"\\times10\^\{(.*?)\}", r"e\1", text) for name, text in found}
-
-
-def brief_report(model, folder, *kept, **options):
-    return write_report(bl.fit(model), folder, skip=set(OPTIONAL_SECTIONS) - set(kept), **options)
+FIGURES = "correlations counts coverage data-1 expected impacts intervals log-likelihood pairs posterior priors"
+FIGURES += " r-function ranking traces"
 
 
 def test_the_koto_report_has_every_section_and_figure(koto_report, koto):
@@ -104,7 +91,7 @@ def test_hepdata_holds_the_limits_and_the_r_function(tmp_path):
 
 def test_a_falling_variable_gets_the_opposite_limit(tmp_path):
     model = bl.Poisson(0, parameter=bl.Parameter(variables=(bl.Variable("tau", -1),)), levels=(0.9,))
-    assert brief_report(model, tmp_path).headline.endswith("mu < 2.31, or tau > 0.43.")
+    assert brief_report(model, tmp_path).headline.endswith("lower limit is tau > 0.434, or mu < 2.31.")
 
 
 def test_a_closed_likelihood_keeps_its_limit_and_adds_an_interval(tmp_path):
@@ -133,7 +120,7 @@ def test_a_saved_curve_gets_a_report(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("channel", "options", "status", "words"),
     [
-        ("{signal: 1, backgrounds: {b: 1}}", [], 2, "observed"),
+        ("{observed: 0, signal: 1}", ["--asimov"], 2, "for the report of a scan"),
         ("{observed: 0, signal: 1}", ["--prior", "log-flat"], 3, "improper"),
         ("{observed: 0, signal: 1}", ["--skip", "coverge"], 2, "did you mean 'coverage'"),
         ("{observed: 0, signal: 1}", ["--style", "cms"], 2, "did you mean 'CMS'"),

@@ -153,8 +153,8 @@ def systematics_of(model: Model, yields: Yields | None) -> Content:
     if not (priors := model.stated_priors()):
         return Content()
     if yields is None or len(priors) * len(model.bins) > _MOST_CHANGES:
-        paragraph = "Each uncertainty is a nuisance parameter, whose prior states its size."
-        return Content([paragraph], tables=[priors_table([*priors.items()])])
+        lead = "Each uncertainty is a nuisance parameter, whose prior states its size."
+        return Content([lead], tables=[priors_table([*priors.items()])])
     names, changes = list(yields.simulator.constraints), _changes(yields)
     sizes = np.nan_to_num(np.abs(changes)).max(axis=1)
     standard, meaning = _standard_prior(model)
@@ -170,8 +170,8 @@ def systematics_of(model: Model, yields: Yields | None) -> Content:
         rows.append((names[k], prior, *numbers(signal, background, *largest)))
     noun, symbol = "bin" if has_shapes(model) else "channel", Symbol(model.parameter)
     caption: list[Prose] = [
-        "The change of the signal and of the background when one nuisance moves down, and then up, by one standard deviation "
-        f"of its prior, summed over the {noun}s in which it acts.",
+        "The change of the signal and of the background when one nuisance moves down, and then up, by one standard "
+        f"deviation of its prior, summed over the {noun}s in which it acts.",
         f" The last column has the largest change of either in one {noun}." * (len(model.bins) > 1),
         meaning,
         " A free factor has no such size." * yields.has_free,

@@ -8,7 +8,7 @@ from typing import Any
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.formats.saved_result import versions
 from bayeslimits.models.base import Model
-from bayeslimits.models.labels import CrossSection, Label
+from bayeslimits.models.labels import CrossSection
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.reporting import figures
 from bayeslimits.reporting.look import Look
@@ -86,7 +86,8 @@ def _in_cross_sections(scan: Scan, sizes: CrossSection) -> tuple[Table, Paramete
         single = {name: getattr(point, name) for name in ("observed", "observed_error", "sensitivity_bound")}
         bands = {name: getattr(point, name) for name in ("expected", "expected_error")}
         figures: dict[str, Any] = {name: x and x * size for name, x in single.items()}
-        return replace(point, **figures, **{name: own and tuple(x * size for x in own) for name, own in bands.items()})
+        figures |= {name: own and tuple(x * size for x in own) for name, own in bands.items()}
+        return replace(point, **figures)
 
     quantity = replace(scan.parameter, name=sizes.name, label=sizes.label, unit=sizes.unit, variables=())
     points = tuple(map(scaled, scan.points, sizes.signal))
@@ -118,8 +119,8 @@ def _where(scan: Scan, found: Exclusion, macro: str) -> Prose:
         number: Prose = Number(str(len(found.points)), f"{macro}Points") if found.points else "none"
         return "at ", number, " of the points", ", in a region that reaches the scan's edge" * ("edge" in found.open_at)
     (axis,) = scan.dimensions
-    label = next((own for own in scan.labels.axes if own.name == axis), Label(axis))
-    unit = unit_of(replace(label, unit=label.unit or scan.units[scan.axes.index(axis)]))
+    label = scan.labels.axis(axis, scan.units[scan.axes.index(axis)])
+    unit = unit_of(label)
 
     def end(value: float, kind: End, direction: Direction, name: str) -> Prose:
         text = place_text(scan, axis, value, direction) if kind == "crossing" else f"{value:.15g}"

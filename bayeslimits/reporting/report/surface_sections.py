@@ -63,11 +63,11 @@ class SurfaceSections:
             interval = Number(
                 SummaryText(posterior.marginal(axis).summary(level), False).shortest(), f"Interval{ordinal}"
             )
-            lead = ", and that for " if axis else " credible shortest interval for "
+            lead = ", and that for " if axis else " credible region of highest density for "
             headline += [lead, Symbol(own), " is ", interval, unit_of(own)]
         headline.append(", each with the other integrated out.")
         for region in (region for region in belief.regions if region.level == level):
-            headline += [" The densest region has the area ", Number(area_text(region), "Area"), ", in "]
+            headline += [" The joint region has the area ", Number(area_text(region), "Area"), ", in "]
             headline += [counted(region.pieces, "piece", "Pieces"), "."]
         if belief.correlation:
             headline += [" The correlation is ", Number(correlation_text(belief.correlation), "Correlation"), "."]

@@ -249,7 +249,7 @@ def _section(key: str, make: Maker, request: Request, file: str, *, is_skipped: 
 
 def _written(folder: Path, title: str, sections: Sequence[Section]) -> Report:
     """Open the result with what the other sections add to it, and write all of them but the empty ones."""
-    first, *others = (section for section in sections if section.missing or section.content != Content())
+    first, *others = (section for section in sections if section.missing or any(vars(section.content).values()))
     lead, *rest = first.content.paragraphs
     headline = lead, *((" ", section.content.summary) for section in others if section.content.summary)
     sections = [replace(first, content=replace(first.content, paragraphs=[headline, *rest])), *others]

@@ -190,7 +190,8 @@ class Table:
             return [0.0] * len(widths)
         wanted = [width**0.5 * wraps for width, wraps in zip(widths, wrapped, strict=True)]
         room = _PAGE_WIDTH - sum(_COLUMN_GAP if wraps else width for width, wraps in zip(widths, wrapped, strict=True))
-        return [max(room / _PAGE_WIDTH * x / sum(wanted), _LEAST_SHARE) if x else 0.0 for x in wanted]
+        least = (max(_LEAST_SHARE, *map(_longest_word, column)) for column in zip(self.header, *self.rows, strict=True))
+        return [x and max(room / _PAGE_WIDTH * x / sum(wanted), own) for x, own in zip(wanted, least, strict=True)]
 
 
 def _width(cell: Prose) -> int:
@@ -198,6 +199,11 @@ def _width(cell: Prose) -> int:
     text = as_text(cell)
     labels = sum(len(x.quantity.label) // 3 for x in pieces(cell) if isinstance(x, Symbol))
     return len(text) + 4 * len(re.findall(r"\de-?\d", text)) + labels
+
+
+def _longest_word(cell: Prose) -> float:
+    """As a share of the page, up to a third. A line can also break after an underscore or a slash."""
+    return min((max(map(len, re.split(r"[\s_/]", as_text(cell)))) + _COLUMN_GAP) / _PAGE_WIDTH, 1 / 3)
 
 
 def _markdown(cell: Prose) -> str:

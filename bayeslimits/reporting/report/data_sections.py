@@ -17,6 +17,7 @@ from bayeslimits.inference.toys.free_factors import free_factors, with_factors
 from bayeslimits.inference.toys.generate import CountingSimulator
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Free, Normal
+from bayeslimits.models.counting.templates import FLOOR
 from bayeslimits.models.holding import with_fixed
 from bayeslimits.reporting import figures
 from bayeslimits.reporting.look import Look
@@ -30,6 +31,7 @@ from bayeslimits.reporting.text.prose import (
     counted,
     listing,
     numbers,
+    spaced,
     stated,
     unit_of,
     with_numbers,
@@ -41,6 +43,10 @@ _MOST_CHANGES = 10**7
 """The most nuisances times bins for which each nuisance is moved. They take about a second."""
 _MOST_STACKS = 24
 """The most channels that get a figure, each of which takes about a second and half a page."""
+_MOST_OF_SINGLE_BINS = 8
+"""More nuisances of single bins than this would hide the others in a table."""
+_NEGLIGIBLE = 1e-6
+"""A bin is as good as empty with a smaller share of the signal, or with fewer background events."""
 _ROUNDING = 1e-9
 """A yield that changes by less than this share of its bin's total has not changed."""
 
@@ -142,7 +148,7 @@ def _channels_table(model: Model, yields: Yields | None) -> Table:
 
 
 def _events(number: float) -> str:
-    return MISSING if np.isnan(number) else significant(number, 4)
+    return MISSING if np.isnan(number) else "0" if math.isclose(number, FLOOR, rel_tol=0.01) else significant(number, 4)
 
 
 def systematics(request: Request) -> Content:
@@ -156,17 +162,13 @@ def systematics_of(model: Model, yields: Yields | None) -> Content:
         lead = "Each uncertainty is a nuisance parameter, whose prior states its size."
         return Content([lead], tables=[priors_table([*priors.items()])])
     names, changes = list(yields.simulator.constraints), _changes(yields)
-    sizes = np.nan_to_num(np.abs(changes)).max(axis=1)
-    standard, meaning = _standard_prior(model)
-    rows = []
-    for k in np.argsort(-sizes[:2].max(axis=0), kind="stable").tolist():
-        cells = (
-            ", ".join(map(_percent, own[:, k])) if size[k] else MISSING
-            for own, size in zip(changes, sizes, strict=True)
-        )
-        background, signal, _ = cells
-        largest = [_percent(sizes[2, k], "") if sizes[2, k] else MISSING] * (len(model.bins) > 1)
-        prior = "normal" if priors[names[k]] == standard else with_numbers(priors[names[k]])
+    sizes, is_own = np.nan_to_num(np.abs(changes)).max(axis=1), np.isin(names, _of_single_bins(model))
+    standard, meaning = _standard_priors(model)
+    has_bins, rows = len(model.bins) > 1, list[tuple[Prose, ...]]()
+    for k in (k for k in np.argsort(-sizes[:2].max(axis=0), kind="stable").tolist() if not is_own[k]):
+        background, signal = (", ".join(map(_percent, changes[i, :, k])) if sizes[i, k] else MISSING for i in (0, 1))
+        largest = [_percent(sizes[2, k], "") if sizes[2, k] else MISSING] * has_bins
+        prior = "normal" if names[k] in standard else with_numbers(priors[names[k]])
         rows.append((names[k], prior, *numbers(signal, background, *largest)))
     noun, symbol = "bin" if has_shapes(model) else "channel", Symbol(model.parameter)
     caption: list[Prose] = [
@@ -175,6 +177,7 @@ def systematics_of(model: Model, yields: Yields | None) -> Content:
         f" The last column has the largest change of either in one {noun}." * (len(model.bins) > 1),
         meaning,
         " A free factor has no such size." * yields.has_free,
+        " A question mark stands where a count would be negative." * bool(np.isnan(changes[:2]).any()),
     ]
     if not model.is_strength:
         null, scale = numbers(f"{yields.null:g}", f"{yields.scale:.3g}")
@@ -188,9 +191,35 @@ def systematics_of(model: Model, yields: Yields | None) -> Content:
         ]
         caption += [" = ", scale, " adds."]
     header = "Nuisance", "Prior", "Signal", "Background", *["Largest"] * (len(model.bins) > 1)
-    largest_ones = list(_largest(names, sizes))
-    paragraph = "Within the ", f"{noun}s that it affects, the largest uncertainty ", listing(largest_ones), "."
-    return Content([paragraph] * bool(largest_ones), tables=[Table("nuisances", tuple(caption), header, rows)])
+    largest_ones = list(_largest(names, sizes * ~is_own))
+    lead = (
+        f"Summed over the {noun}s that it affects, the largest uncertainty " if has_bins else "The largest uncertainty "
+    )
+    sentences: list[Prose] = [(lead, listing(largest_ones), ".")] * bool(largest_ones)
+    if is_own.any():
+        median, most = numbers(*(_percent(x, "") for x in np.quantile(sizes[0, is_own], [0.5, 1])))
+        own = counted(int(is_own.sum()), "nuisance parameter"), " act on one bin each, as statistical errors do,"
+        sentences.append(
+            (
+                own,
+                " and are not listed. They change its background by ",
+                median,
+                " in the median, and by up to ",
+                most,
+                ".",
+            )
+        )
+    tables = [Table("nuisances", tuple(caption), header, rows)] * bool(rows)
+    return Content([spaced(sentences)] * bool(sentences), tables=tables)
+
+
+def _of_single_bins(model: Model) -> list[str]:
+    """The constrained nuisances that act on one bin of a histogram, if they are too many to list."""
+    channels = [bin.name.rpartition("[")[0] if bin.name.endswith("]") else bin.name for bin in model.bins]
+    widths = Counter(channels)
+    reaches = {name: model.reach_of(name) for name, own in model.constraints.items() if not isinstance(own, Free)}
+    names = [name for name, bins in reaches.items() if len(bins) == 1 and widths[channels[min(bins)]] > 1]
+    return names if len(names) > _MOST_OF_SINGLE_BINS else []
 
 
 def priors_table(rows: list[tuple[str, str]]) -> Table:
@@ -210,10 +239,11 @@ def _changes(yields: Yields) -> Array:
             zip(start, yields.at(np.where(np.eye(size), ends, nominal)), strict=True)
         ):
             acts = ~(np.abs(after - before) <= _ROUNDING * total)
+            acts &= np.abs(before) > _NEGLIGIBLE * (np.abs(before).sum() if part else 1.0)
             with np.errstate(all="ignore"):
                 summed = ((after - before) * acts).sum(axis=0) / (np.abs(before) * acts).sum(axis=0)
-                worst = np.where(acts & (np.abs(before) > _ROUNDING * total), np.abs(after / before - 1), 0).max(axis=0)
-            # Beside a yield of zero, or where a count would be negative, a change has no share.
+                worst = np.where(acts, np.abs(after / before - 1), 0).max(axis=0)
+            # Where a count would be negative, a change has no size.
             changes[part, side] = np.where(acts.any(axis=0), np.where(np.isfinite(summed), summed, np.nan), 0.0)
             changes[2, side] = np.fmax(changes[2, side], worst)
     return changes
@@ -233,10 +263,14 @@ def _largest(names: list[str], sizes: Array) -> Iterator[Prose]:
             yield f"on the {what} is ", figure, f" ({names[sizes[part].argmax()]})"
 
 
-def _standard_prior(model: Model) -> tuple[str, str]:
-    """The commonest unit Gaussian in words, and a sentence that lets a table call it just `normal`."""
-    units = (own for own in model.constraints.values() if isinstance(own, Normal))
-    for own, _ in Counter(own for own in units if (own.mean, own.sd, own.sd_below) == (0, 1, None)).most_common(1):
-        cut = f", cut to [{own.lower:g}, {own.upper:g}]" * bool(np.isfinite([own.lower, own.upper]).any())
-        return str(own), f" A prior that is just called normal has mean 0 and width 1{cut}."
-    return "", ""
+def _standard_priors(model: Model) -> tuple[set[str], str]:
+    """The nuisances whose priors a table can call just `normal`, and the sentence that explains that word."""
+    normals = {name: own for name, own in model.constraints.items() if isinstance(own, Normal)}
+    units = {
+        name: own.upper
+        for name, own in normals.items()
+        if (own.mean, own.sd, own.sd_below, own.lower) == (0, 1, None, -own.upper)
+    }
+    cuts = " or ".join(f"±{end:g}" for end in sorted(set(units.values()) - {math.inf}))
+    cut = f", and {'any cut lies' if math.inf in units.values() else 'is cut'} at {cuts}" * bool(cuts)
+    return set(units), f" A prior that is just called normal has mean 0 and width 1{cut}." * bool(units)

@@ -11,7 +11,7 @@ from bayeslimits.reporting.report.advice import without_advice
 from bayeslimits.reporting.report.sections import NOT_APPLICABLE, Illustration, Section
 from bayeslimits.reporting.text.latex import number_latex
 from bayeslimits.reporting.text.prose import Number, as_html, as_text, pieces
-from bayeslimits.reporting.text.tables import as_latex, macro_name
+from bayeslimits.reporting.text.tables import Table, as_latex, macro_name
 
 # A note is for readers of the result, and leaves the checks of the sampler to the page.
 _NOT_IN_A_NOTE = ("draws",)
@@ -53,12 +53,19 @@ def note(title: str, sections: Sequence[Section]) -> str:
     )
     environment.filters["inches"] = lambda figure: f"{min(0.8 * _inches(figure), 6.2):.2f}"
     environment.filters["stated"] = without_advice
-    environment.tests["lengthy"] = lambda table: len(table.rows) > _MOST_ROWS_IN_THE_TEXT or table.name in _AS_DRAWN
+    environment.tests["lengthy"] = _is_for_the_appendix
     wanted = [section for section in sections if section.key not in _NOT_IN_A_NOTE]
     shown = [section for section in wanted if not section.missing]
     tables = [table for section in shown for table in section.content.tables]
     absent = [section for section in wanted if section.missing and not section.missing.startswith(NOT_APPLICABLE)]
     return environment.get_template("note.tex").render(title=title, sections=shown, tables=tables, absent=absent)
+
+
+def _is_for_the_appendix(table: Table) -> bool:
+    # No figure shows the sizes of the systematics, so that their table stays in the text while it fits a page.
+    if table.name == "nuisances":
+        return table.is_long
+    return len(table.rows) > _MOST_ROWS_IN_THE_TEXT or table.name in _AS_DRAWN
 
 
 def macros(sections: Sequence[Section]) -> str:

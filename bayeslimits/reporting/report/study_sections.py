@@ -256,7 +256,7 @@ def impacts(request: Request) -> Content:
     study = studies.impacts(likelihood, cl=request.level, refit=refit, progress=request.progress)
     notes, changes = [], without_figure(study)
     for reason in dict.fromkeys(row.reason for row in changes):
-        names = [row.name for row in changes if row.reason == reason]
+        names = ["leaving out " * (row in study.channels) + row.name for row in changes if row.reason == reason]
         listed = ", ".join(names[:_MOST_NAMES]) + ", and others" * (len(names) > _MOST_NAMES)
         notes.append(f"No figure for {listed}: {reason}.")
     if changes and not refit:

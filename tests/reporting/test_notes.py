@@ -26,7 +26,7 @@ def test_a_half_life_leads_every_part_of_its_report(tmp_path):
         (tmp_path / "tables/limits-variable-1.csv").read_text().split("\n")[1].startswith('"flat in S","90%","4.34e26"')
     )
     # The prior 1 / sqrt(S) gives half of chi-squared's quantile with one degree of freedom, 1.353.
-    assert '"inverse-sqrt","7.39e26","+70.2%"' in (tmp_path / "tables/priors.csv").read_text()
+    assert '"inverse-sqrt","7.39e26","70.2%"' in (tmp_path / "tables/priors.csv").read_text()
     for file in ("limits.yaml", "expected.yaml"):
         first = yaml.safe_load((tmp_path / "hepdata" / file).read_text())["dependent_variables"][0]
         assert first["header"] == {"name": "Lower limit on T", "units": "yr"}

@@ -252,7 +252,7 @@ def _changes(yields: Yields) -> Array:
 def _percent(share: float, sign: str = "+") -> str:
     if np.isnan(share):
         return "?"
-    text = significant(100 * share, 2) if abs(share) >= 0.001 else f"{100 * share:z.2f}"
+    text = significant(float(f"{100 * share:.2g}"), 2) if abs(share) >= 0.001 else f"{100 * share:z.2f}"
     return "0" if not float(text) else f"{sign * bool(share > 0)}{text}%"
 
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from bayeslimits.cli.inputs import adjusted, assumed, fit_options, fitted, model_in, read
+from bayeslimits.cli.inputs import adjusted, assumed, fit_options, fitted, model_in, read, with_labels
 from bayeslimits.cli.pairs import figure_options, fitted_surface, has_two
 from bayeslimits.cli.reading import as_typed, for_a_scan
 from bayeslimits.cli.scan import exit_status, points_in, scanned
@@ -57,7 +57,7 @@ def _is_a_scan(options: Namespace) -> bool:
 def _of_a_scan(options: Namespace, sections: dict[str, Any], shared: dict[str, Any]) -> int:
     points = sorted(points_in(options), key=lambda point: point.coordinates)
     if model := next(sound_models(points[:1]), None):
-        check_report(options.out, model, **sections)
+        check_report(options.out, model := with_labels(model, options), **sections)
     result = scanned(points, Namespace(**vars(options), scheduler=None))
     show(write_report(result, options.out, model=model, **shared), options)
     return exit_status(result)

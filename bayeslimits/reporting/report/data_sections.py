@@ -162,7 +162,8 @@ def systematics_of(model: Model, yields: Yields | None) -> Content:
         lead = "Each uncertainty is a nuisance parameter, whose prior states its size."
         return Content([lead], tables=[priors_table([*priors.items()])])
     names, changes = list(yields.simulator.constraints), _changes(yields)
-    sizes, is_own = np.nan_to_num(np.abs(changes)).max(axis=1), np.isin(names, _of_single_bins(model))
+    sizes, is_single = np.nan_to_num(np.abs(changes)).max(axis=1), np.isin(names, _of_single_bins(model))
+    is_own = is_single & (is_single.sum() > _MOST_OF_SINGLE_BINS)
     standard, meaning = _standard_priors(model)
     has_bins, rows = len(model.bins) > 1, list[tuple[Prose, ...]]()
     for k in (k for k in np.argsort(-sizes[:2].max(axis=0), kind="stable").tolist() if not is_own[k]):
@@ -191,11 +192,12 @@ def systematics_of(model: Model, yields: Yields | None) -> Content:
         ]
         caption += [" = ", scale, " adds."]
     header = "Nuisance", "Prior", "Signal", "Background", *["Largest"] * (len(model.bins) > 1)
-    largest_ones = list(_largest(names, sizes * ~is_own))
+    largest_ones = list(_largest(names, sizes * ~is_single))
     lead = (
         f"Summed over the {noun}s that it affects, the largest uncertainty " if has_bins else "The largest uncertainty "
     )
-    sentences: list[Prose] = [(lead, listing(largest_ones), ".")] * bool(largest_ones)
+    aside = ", apart from those of single bins" * bool(is_single.any())
+    sentences: list[Prose] = [(lead, listing(largest_ones), aside, ".")] * bool(largest_ones)
     if is_own.any():
         median, most = numbers(*(_percent(x, "") for x in np.quantile(sizes[0, is_own], [0.5, 1])))
         own = counted(int(is_own.sum()), "nuisance parameter"), " act on one bin each, as statistical errors do,"
@@ -214,12 +216,11 @@ def systematics_of(model: Model, yields: Yields | None) -> Content:
 
 
 def _of_single_bins(model: Model) -> list[str]:
-    """The constrained nuisances that act on one bin of a histogram, if they are too many to list."""
+    """The constrained nuisances that act on one bin of a histogram."""
     channels = [bin.name.rpartition("[")[0] if bin.name.endswith("]") else bin.name for bin in model.bins]
     widths = Counter(channels)
     reaches = {name: model.reach_of(name) for name, own in model.constraints.items() if not isinstance(own, Free)}
-    names = [name for name, bins in reaches.items() if len(bins) == 1 and widths[channels[min(bins)]] > 1]
-    return names if len(names) > _MOST_OF_SINGLE_BINS else []
+    return [name for name, bins in reaches.items() if len(bins) == 1 and widths[channels[min(bins)]] > 1]
 
 
 def priors_table(rows: list[tuple[str, str]]) -> Table:

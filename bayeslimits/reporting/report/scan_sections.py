@@ -12,7 +12,7 @@ from bayeslimits.models.labels import CrossSection
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.reporting import figures
 from bayeslimits.reporting.look import Look
-from bayeslimits.reporting.report.data_sections import Yields, data_of, systematics_of
+from bayeslimits.reporting.report.data_sections import Yields, data_of, systematics_of, with_stacks
 from bayeslimits.reporting.report.hepdata import record_of
 from bayeslimits.reporting.report.model_words import likelihood_sentences
 from bayeslimits.reporting.report.result_sections import provenance_of
@@ -38,19 +38,16 @@ def scan_contents(scan: Scan, model: Model | None, look: Look, command: Sequence
         with suppress(NotApplicableError):
             scale = next((x for x in scan.limits("observed").tolist() if x > 0), scan.threshold)
             yields = Yields(model, scale) if model.bins else None
-        contents["inputs"] = _of_first_point(scan, data_of(model, yields))
-    contents["methods"] = Content([spaced(_method(scan, model))])
+        contents["inputs"] = _of_first_point(scan, with_stacks(data_of(model, yields), model, None, look))
+    contents["methods"] = Content([spaced(_method(scan, model))], notes=ScanView(scan).notes())
     if model and model.floating:
         contents["systematics"] = _of_first_point(scan, systematics_of(model, yields))
     if scan.has_r_function:
-        symbol = Symbol(scan.parameter)
         paragraph = (
             "The R-function is the likelihood over its value where the experiment is insensitive. It needs no prior. "
             f"The sensitivity bound lies where it falls to {STANDARD_RATIO}, and has no level attached."
         )
-        drawn = Illustration(
-            "r-map", ("The R-function of ", symbol, " at each point."), figures.plot_r_map(scan, look=look)
-        )
+        drawn = Illustration("r-map", "The R-function at each point.", figures.plot_r_map(scan, look=look))
         contents["likelihood"] = Content([paragraph], [drawn])
     return contents | {"provenance": provenance_of(command, [("Seed", str(scan.seed))], versions())}
 
@@ -70,13 +67,12 @@ def _result(scan: Scan, look: Look) -> Content:
             records[f"{table.name}.yaml"] = record_of(name, table, LIMIT_TITLES, quantity, keys)
     tables = [table for table, _ in shown_tables]
     shown = "excluded regions" if len(scan.dimensions) == 2 else f"{parameter.limit_side} limits"
-    caption = f"The {shown} at {level_text(scan.level)}, with any bands that are expected without a signal."
+    bands = " The expected ones are for data without a signal." * any(point.expected for point in scan.points)
+    caption = f"The {shown} at a level of {level_text(scan.level)}.{bands}"
     failures = [f"The point {point.name} lacks a limit: {point.reason.rstrip('.')}." for point in scan.failed]
     drawn = [Illustration("scan", caption, view.figure(look))]
     warning = "Some points lack a limit, and nothing is claimed next to them." * bool(failures)
-    return Content(
-        [tuple(_headline(scan))], drawn, tables, [*failures, *view.notes()], warning=warning, records=records
-    )
+    return Content([tuple(_headline(scan))], drawn, tables, failures, warning=warning, records=records)
 
 
 def _in_cross_sections(scan: Scan, sizes: CrossSection) -> tuple[Table, Parameter]:
@@ -100,7 +96,7 @@ def _headline(scan: Scan) -> Iterator[Prose]:
     yield "The analysis is blind, so there are no observed limits. " * scan.blind
     yield f"With the {scan.prior} prior, " if is_bayesian else "With asymptotic CLs, "
     yield Number(level_text(scan.level), "Level"), f" {'credible' if is_bayesian else 'confidence'} "
-    yield f"{parameter.limit_side} limits on ", Symbol(parameter), " are given at "
+    yield f"{parameter.limit_side} limits on ", Symbol(scan.labels.cross_section or parameter), " are given at "
     yield counted(len(scan.points), "point", "Points"), "."
     tested: Prose = Symbol(parameter), " = ", stated(scan.threshold, "Threshold"), unit_of(parameter)
     excluded = scan.excluded
@@ -137,7 +133,7 @@ def _where(scan: Scan, found: Exclusion, macro: str) -> Prose:
 def _method(scan: Scan, model: Model | None) -> Iterator[Prose]:
     yield "Each point is fitted by itself."
     if model:
-        yield "What follows describes the likelihood of the first."
+        yield "What follows describes the first of them."
         yield from likelihood_sentences(model)
     if scan.method == "bayes":
         yield "Any nuisances are integrated out, and the prior on ", Symbol(scan.parameter), f" is {scan.prior}."
@@ -148,4 +144,6 @@ def _method(scan: Scan, model: Model | None) -> Iterator[Prose]:
     legend = dict(ScanView(scan).findings())
     if "Expected" in legend:
         yield f"The expected limits are for {legend['Expected']}."
+    if "Bound" in legend:
+        yield f"The column Bound is {legend['Bound']}."
     yield f"The errors of the limits are {legend['Errors'].partition(';')[0]}. Quoted limits are rounded outwards."

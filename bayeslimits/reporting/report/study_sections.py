@@ -266,8 +266,8 @@ def impacts(request: Request) -> Content:
         "Its impact is the change of the limit when it is fixed."
     )
     caption = "Each nuisance's pull, with its posterior width as the bar, and the change of the limit when it is fixed."
-    content = _content(request, view_of(study, source=likelihood), paragraph, caption, notes)
-    return replace(content, figures=[*content.figures, *_ranking(request)])
+    content = _content(request, view_of(study, source=likelihood), paragraph, caption)
+    return replace(content, figures=[*content.figures, *_ranking(request)], asides=notes)
 
 
 def _ranking(request: Request) -> list[Illustration]:

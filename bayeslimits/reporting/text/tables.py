@@ -195,10 +195,10 @@ class Table:
 
 
 def _width(cell: Prose) -> int:
-    """A cell's width in characters, allowing for the room that typeset powers of ten and labels take."""
+    """A cell's width in characters, allowing for the room that typeset powers of ten, per cents and labels take."""
     text = as_text(cell)
     labels = sum(len(x.quantity.label) // 3 for x in pieces(cell) if isinstance(x, Symbol))
-    return len(text) + 4 * len(re.findall(r"\de-?\d", text)) + labels
+    return len(text) + 4 * len(re.findall(r"\de-?\d", text)) + text.count("%") + labels
 
 
 def _longest_word(cell: Prose) -> float:

@@ -4,6 +4,9 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from functools import singledispatch
+from typing import Any
+
+import numpy as np
 
 from bayeslimits.models.base import Model
 from bayeslimits.models.constraints import Constraint, Free, Gamma, LogNormal, Normal, Sideband
@@ -15,6 +18,9 @@ from bayeslimits.models.spectra.description import Unbinned
 from bayeslimits.reporting.text.prose import MISSING, Number, Prose, Symbol, counted, listing, stated, unit_of
 from bayeslimits.reporting.text.tables import Table
 
+_MOST_VALUES = 12
+"""The most observed values that a table lists one by one."""
+
 
 def has_shapes(model: Model) -> bool:
     """Whether the counts are bins of histograms, and not channels of their own."""
@@ -24,7 +30,17 @@ def has_shapes(model: Model) -> bool:
 @singledispatch
 def data_tables(model: Model) -> list[Table]:
     """List any data that are neither counts nor stated in the model's description."""
-    return []
+    if not (model.forward and (rows := [*_observed_rows(model.forward.model)])):
+        return []
+    return [Table("observed", "The observed variables of the PyMC model.", ("Variable", "Size", "Values"), rows)]
+
+
+def _observed_rows(stated_model: Any) -> Iterator[tuple[Prose, ...]]:
+    for variable in stated_model.observed_RVs:
+        values = np.ravel(stated_model.rvs_to_values[variable].eval(mode="FAST_COMPILE"))
+        shown = [Number(f"{x:.6g}") for x in (values if len(values) <= _MOST_VALUES else (values.min(), values.max()))]
+        words = listing([*shown]) if len(values) <= _MOST_VALUES else ("from ", shown[0], " to ", shown[1])
+        yield variable.name, Number(str(len(values))), words
 
 
 @data_tables.register

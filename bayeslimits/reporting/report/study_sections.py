@@ -116,7 +116,7 @@ def classical(request: Request) -> Content:
 def _expected_cls(request: Request) -> Content:
     """The classical figures that need no observed data."""
     model = request.likelihood.model
-    model.require_bins("an expected CLs limit without data")
+    request.model.require_bins("an expected CLs limit without data")
     rows = validation.classical(model, "asymptotic-cls")
     paragraph = "These are the limits that asymptotic CLs expects without a signal, from the Asimov data."
     remarks = tuple(dict.fromkeys(f"{note}." for row in rows for note in row.notes))
@@ -238,7 +238,9 @@ def expected(request: Request) -> Content:
     content = _content(request, view, paragraph, caption)
     tables = sorted(content.tables, key=lambda table: table.name != "expected-variable-1")
     record = record_of("Expected limits", tables[0], list(BANDS), quoted.parameter, keys=2)
-    return replace(content, tables=tables, summary=summary, records={"expected.yaml": record})
+    # The result on a parameter with two sides is an interval, beside which one limit would mislead.
+    opening = summary if request.blind or is_one_sided(model.parameter) else ()
+    return replace(content, tables=tables, summary=opening, records={"expected.yaml": record})
 
 
 def impacts(request: Request) -> Content:

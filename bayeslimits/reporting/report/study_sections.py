@@ -14,6 +14,7 @@ from bayeslimits._core.defaults import METHODS
 from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
 from bayeslimits.inference.toys.regions import checking_fits, suits_batches
+from bayeslimits.models.constraints import Free
 from bayeslimits.reporting import figures
 from bayeslimits.reporting.report.advice import without_advice
 from bayeslimits.reporting.report.hepdata import record_of
@@ -158,6 +159,8 @@ def coverage(request: Request) -> Content:
         len(row.summary.shortest_pieces or ()) > 1 for row in request.outcome.beliefs[0].rows
     ):
         interval = "shortest"
+    # The simulated data of a blind analysis were made with these values.
+    stated = {name: own.nominal for name, own in model.constraints.items() if isinstance(own, Free)}
     covered = partial(
         validation.coverage,
         model,
@@ -165,6 +168,7 @@ def coverage(request: Request) -> Content:
         interval=interval,
         level=request.level,
         toys=toys if has_toys else None,
+        assume=stated if request.blind else None,
         seed=likelihood.seed,
         progress=request.progress,
     )

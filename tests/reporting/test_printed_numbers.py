@@ -53,7 +53,7 @@ def scale_of(row):
 
 def check_terminal(text, rows):
     seen = 0
-    for heading, block in re.findall(r"(?ms)^(Credible intervals|The same) for .*?\n(.*?\nmode [^\n]*)", text):
+    for heading, block in re.findall(r"(?ms)^(Credible intervals|The same) for .*?\n(Level .*?\nmode [^\n]*)", text):
         header, _, *lines, moments = block.splitlines()
         own = {cl: row if heading == "Credible intervals" else row["variables"]["T"] for cl, row in rows.items()}
         for cells in (re.split(r" {2,}", line.strip()) for line in lines if "ArviZ" not in line):
@@ -109,6 +109,33 @@ def test_printed_numbers_are_those_of_the_json(kind, seed, tmp_path, capsys):
     assert check_terminal(printed("run", saved), rows) >= 10
     printed("report", saved, "--out", str(tmp_path / "report"), *SKIPPED)
     assert check_macros(macros_of(tmp_path / "report"), rows, bounds) >= 8
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("mirror", 0), ("plain", 0), ("negative-yield", 0)])
+@pytest.mark.slow
+def test_the_studies_print_the_numbers_of_their_json(kind, seed, tmp_path, capsys):
+    def printed(command, *options):
+        assert main([command, str(path), "--cl", "0.9", *options]) == 0
+        return capsys.readouterr().out
+
+    def cells(text, first):
+        return [own for line in text.splitlines() if (own := re.split(r" {2,}", line.strip()))[0] == first]
+
+    path = draw(seed, kind).write(tmp_path)
+    text, rows = printed("priors"), json.loads(printed("priors", "--json"))["results"]
+    for row in (row for row in rows[1:] if row["central"] and not row["reason"]):
+        (_, limit, shift, central, *_), *_ = cells(text, row["prior"])
+        check(f"{limit} {central}", [row["upper_limit"], row["central"]], scale_of(rows[0]))
+        check(shift, 100 * row["shift"], 100.0)
+    (row,) = json.loads(printed("expected", "--json"))["results"]
+    (own,) = cells(printed("expected"), "flat")
+    assert check(" ".join(own[2:]), [row["expected"], row["observed"]], scale_of(rows[0])) == 6
+    if (
+        "expected"
+        not in json.loads(printed("report", "--out", str(tmp_path / "out"), "--json", "--skip", "coverage"))["missing"]
+    ):
+        macros, bands = macros_of(tmp_path / "out"), ("MinusTwo", "MinusOne", "Median", "PlusOne", "PlusTwo")
+        check(" ".join(macros[f"Expected{band}Ninety"] for band in bands), row["expected"], scale_of(rows[0]), [1])
 
 
 @pytest.mark.parametrize(("text", "value", "sides"), [("2e26", 2.6e26, None), ("1.34", 1.341, [1]), ("0", 0.4, None)])

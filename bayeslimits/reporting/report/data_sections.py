@@ -204,7 +204,7 @@ def systematics_of(model: Model, yields: Yields | None) -> Content:
         sentences.append(
             (
                 own,
-                " and are not listed. They change its background by ",
+                " and are not listed. They change that bin's background by ",
                 median,
                 " in the median, and by up to ",
                 most,

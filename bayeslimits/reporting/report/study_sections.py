@@ -149,16 +149,13 @@ def coverage(request: Request) -> Content:
     has_toys = size > 0 or bool(model.forward)
     if not is_full and size > MOST_NUISANCES and (checks := _TRUE_VALUES * checking_fits(model)) > _MOST_CHECKS:
         raise TooCostly(f"checking its toys takes {checks} or more full fits of {size} nuisances")
-    takes_fits = is_slow or (has_toys and not suits_batches(model, likelihood.centre))
+    # A central interval would run from one peak to another, and is not what the result quotes.
+    has_peaks = any(len(row.summary.shortest_pieces or ()) > 1 for row in request.outcome.beliefs[0].rows)
+    interval: Any = likelihood.parameter.limit_side if is_search(likelihood) else "shortest" if has_peaks else "central"
+    takes_fits = is_slow or (has_toys and (interval == "shortest" or not suits_batches(model, likelihood.centre)))
     if takes_fits and not is_full:
         raise TooCostly("each of its thousands of toys takes a full fit")
     toys = _FITTED_TOYS if takes_fits else _FULL_TOYS if is_full else _INDICATIVE_TOYS
-    interval: Any = likelihood.parameter.limit_side if is_search(likelihood) else "central"
-    # A central interval runs from one peak to another, and is not what the result quotes.
-    if interval == "central" and any(
-        len(row.summary.shortest_pieces or ()) > 1 for row in request.outcome.beliefs[0].rows
-    ):
-        interval = "shortest"
     # The simulated data of a blind analysis were made with these values.
     stated = {name: own.nominal for name, own in model.constraints.items() if isinstance(own, Free)}
     covered = partial(

@@ -174,7 +174,7 @@ def systematics_of(model: Model, yields: Yields | None) -> Content:
     noun, symbol = "bin" if has_shapes(model) else "channel", Symbol(model.parameter)
     caption: list[Prose] = [
         "The change of the signal and of the background when one nuisance moves down, and then up, by one standard "
-        f"deviation of its prior, summed over the {noun}s in which it acts.",
+        "deviation of its prior" + f", summed over the {noun}s in which it acts" * has_bins + ".",
         f" The last column has the largest change of either in one {noun}." * (len(model.bins) > 1),
         meaning,
         " A free factor has no such size." * yields.has_free,

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,16 +51,14 @@ class Auto:
         # So it does where each point sums over very many events.
         is_long = bool(laplace.density.model.spectra) and laplace.density.cost * _FIRST_PASS >= _TRIAL_BUDGET
         is_preferred = are_distant or laplace.is_collapsed or is_long
-        for integration, budget, is_last in (
-            _trials(laplace, integrations) if is_preferred or not laplace.other_form else ()
-        ):
+        for trial in _trials(laplace, integrations, is_preferred) if is_preferred or not laplace.other_form else ():
+            integration = trial.integration
             if (is_preferred or integration.cost * _FIRST_PASS < _TRIAL_BUDGET) and integration.is_promising:
-                is_settled_on = is_preferred and is_last
-                integration.refine(budget, hopeful=not is_settled_on)
-                if is_settled_on and (integration.health.is_sound or integration.health.may_recover):
+                integration.refine(trial.budget, hopeful=trial.is_hopeful)
+                if trial.is_last and (integration.health.is_sound or integration.health.may_recover):
                     integration.refine(FULL_BUDGET)
                 if integration.health.is_sound:
-                    if is_settled_on or integration.shortfall.reducible <= 1:
+                    if trial.is_last or integration.shortfall.reducible <= 1:
                         return integration.result()
                     sound.append(integration)
         if not laplace.for_chains():
@@ -76,16 +75,29 @@ class Auto:
         return chained
 
 
-def _trials(laplace: LaplaceApproximation, integrations: Integrations) -> Iterator[tuple[Integration, float, bool]]:
-    """Give the integrations in the order in which they are tried, each with its budget and whether it may be the last.
+class _Trial(NamedTuple):
+    """A hopeful one ends as soon as the accuracy looks out of reach. A last one is kept if it is sound at all."""
+
+    integration: Integration
+    budget: float
+    is_hopeful: bool
+    is_last: bool = False
+
+
+def _trials(laplace: LaplaceApproximation, integrations: Integrations, is_preferred: bool) -> Iterator[_Trial]:
+    """Give the integrations in the order in which they are tried.
 
     A proposal that is fitted to the bulk is nearly always the better one. So the one about the mode first gets only
-    the work that fitting would cost.
+    the work that fitting would cost. The fitted one is not given up for one large weight early on, since chains take
+    ten times as long on such models.
     """
     if laplace.averaged():
-        yield integrations.of(laplace.mixed), fitting_cost(laplace.straightened), False
-        yield integrations.of(laplace.averaged), _TRIAL_BUDGET, True
-    yield from ((integration, _TRIAL_BUDGET, True) for integration in integrations)
+        yield _Trial(integrations.of(laplace.mixed), fitting_cost(laplace.straightened), is_hopeful=True)
+        bulk = integrations.of(laplace.averaged)
+        yield _Trial(bulk, _TRIAL_BUDGET, is_hopeful=False, is_last=is_preferred)
+        yield _Trial(bulk, FULL_BUDGET, is_hopeful=True)
+    for integration in integrations:
+        yield _Trial(integration, _TRIAL_BUDGET, is_hopeful=not is_preferred, is_last=is_preferred)
 
 
 ENGINES: dict[str, Engine] = {

@@ -23,9 +23,11 @@ _DEGREE, _DAMPING = 3, 0.7
 """The polynomial's degree, and the share of each round's change that is made."""
 _FIRST_ROUNDS, _ROUNDS = 4, 3
 """The rounds of the fit at one value of the parameter, from which those at all the others start."""
+_LONGEST_EXCESS = 2.0
+"""Gradients are cut to this multiple of their median length. A few cliffs would make the Gaussian far too narrow."""
 _GRADIENT_COST = 2.3
 """What a gradient costs, in evaluations of the density."""
-_POINTS_EACH, _FEWEST_PAIRS = 2, 64
+_POINTS_EACH, _FEWEST_PAIRS = 3, 64
 """The pairs of points in a round, for each nuisance and in all. They are rounded up to a power of two."""
 _TAILS, _MOST_BENT, _WIDENING = 0.45, 8, 0.3
 """The longest tails, as in `long_tailed`; the directions that get any; and the widening that all of them share."""
@@ -52,6 +54,8 @@ def _fitted(
         # What the present Gaussian does not explain. A point past a wall tells nothing.
         excess = axes.mT @ slopes.reshape(y.shape).transpose(1, 0, 2) + normal
         excess *= np.isfinite(heights).reshape(len(values), 1, -1)
+        lengths = np.linalg.norm(excess, axis=1, keepdims=True)
+        excess *= np.minimum(1, _LONGEST_EXCESS * np.median(lengths, axis=2, keepdims=True) / (lengths + 1e-300))
         linear, mean = excess @ normal.T / normal.shape[1], excess.mean(axis=2, keepdims=True)
         precision = positive_definite(identity - (linear + linear.mT) / 2)
         covariance = np.linalg.inv(identity + _DAMPING * (precision - identity))

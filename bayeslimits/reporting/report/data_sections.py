@@ -102,9 +102,9 @@ def data_of(model: Model, yields: Yields | None) -> Content:
             [f"The spectrum {own!r}.".replace(f"{own.name}:", f"{own.name} has", 1) for own in model.spectra],
             tables=tables,
         )
-    # The method of a PyMC model says more than the details of its description.
-    described = model.describe()[: 1 if model.forward else None]
-    return Content([f"The input is: {'; '.join(described)}."], tables=tables)
+    if model.forward:
+        return Content(["The data are part of a PyMC model."], tables=tables)
+    return Content([f"The input is: {'; '.join(model.describe())}."], tables=tables)
 
 
 def counts_sentence(model: Model) -> Prose:

@@ -71,7 +71,8 @@ def _content(request: Request, view: View[Any], paragraph: Prose, caption: str, 
 def priors(request: Request) -> Content:
     vary = "priors" in request.full and bool(request.likelihood.model.floating)
     study = studies.prior_sensitivity(request.likelihood, cl=request.level, nuisances=vary)
-    caption, view = "The limit under each prior. Horizontal lines separate the groups of priors.", PriorsView(study)
+    has_groups, view = len({row.group for row in study.rows}) > 1, PriorsView(study)
+    caption = "The limit under each prior." + " Horizontal lines separate the groups of priors." * has_groups
     reasons = {row.reason: row.prior for row in reversed(study.rows) if row.limit is None}
     notes = (f"No limit for {prior}: {reason}." for reason, prior in reversed(reasons.items()))
     verdict = _with_macros(without_advice(view.as_quoted[0].verdict), request.macro("PriorShift"))

@@ -1,6 +1,7 @@
 """Surfaces against closed forms and plain grids."""
 
 import math
+from itertools import product
 
 import numpy as np
 import pymc as pm
@@ -98,9 +99,9 @@ def test_a_surface_that_lacks_an_island_is_refused(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("kind", PAIR_KINDS)
+@pytest.mark.parametrize(("kind", "seed"), [*product(PAIR_KINDS, range(2)), ("ring", 244663883)])
 def test_a_hard_model_is_right(kind, seed):
+    """The last is so symmetric that its replicates agree to 4e-6 on a limit which is 2e-5 off."""
     case = draw(seed, kind)
     verdict = judge(case, case.truth())
     assert verdict.outcome == "right", f"{case.name}: {verdict.detail}"

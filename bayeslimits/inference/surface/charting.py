@@ -41,6 +41,9 @@ _EXACT_TOLERANCE, _PROFILE_TOLERANCE = 1e-5, 0.01
 """The interpolation error in log L where nodes are exact, and for a profile, which is only drawn."""
 _CHECK_RTOL, _AREA_RTOL = 3, 5
 """The errors wanted of the sides' limits and of a region's area, in multiples of rtol."""
+_UNSEEN_SHARE = 0.2
+"""A sampled log L has at least this share of rtol as its error. On a symmetric surface the replicates' errors cancel
+almost wholly in a quantile, and then no longer cover the small errors that all replicates share."""
 _FEWEST_PATCHES, _MOST_PATCHES = 40, 3000
 """Bounds on the patches that halving may add. Between them, the budget of work decides."""
 _BUDGET, _MOST_PASSES, _LEAST_GAIN = FULL_BUDGET, 6, 0.75
@@ -164,7 +167,9 @@ class _Charting:
 
     def _finished(self, patches: Patches, source: FittedPair) -> Surface:
         top, pair = float(patches.heights.max()), self._pair
-        patches = replace(patches.shifted(-top), errors=patches.errors + getattr(self._plane.density, "error", 0.0))
+        unseen = _UNSEEN_SHARE * self._accuracy.rtol if self._integrals else 0.0
+        errors = patches.errors + unseen + getattr(self._plane.density, "error", 0.0)
+        patches = replace(patches.shifted(-top), errors=errors)
         insensitive = np.array([[side.laplace.insensitive] for side in self._sides])
         if all(lower <= x <= upper for (x,), (lower, upper) in zip(insensitive, patches.reach, strict=True)):
             log_insensitive = float(patches(insensitive)[0])

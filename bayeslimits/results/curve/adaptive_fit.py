@@ -206,7 +206,7 @@ class _Fit:
     @property
     def is_sheer(self) -> bool:
         """Whether it plunges so far that the errors of its lowest nodes say nothing about its highest."""
-        return self.highest - self.ends.min() > _ABYSS
+        return self.highest > self.ends.min() + _ABYSS
 
 
 def _levelled(fit: _Fit) -> _Fit:

@@ -13,7 +13,8 @@ from bayeslimits.errors import InputError
 from bayeslimits.formats import file_kind, load, load_points, read_curve_table, readers
 
 ROOT = Path(__file__).parents[2]
-EXAMPLES = sorted(path.name for path in (ROOT / "examples").iterdir() if path.suffix in (".yaml", ".json", ".txt"))
+INPUTS = (path for path in (ROOT / "examples").iterdir() if path.suffix in (".yaml", ".json", ".txt"))
+EXAMPLES = sorted(path.name for path in INPUTS if not path.stem.endswith("_labels"))
 
 # The first channel has signal and the count COUNT; the second has none, and 9 events.
 BLINDABLE = {
@@ -33,9 +34,13 @@ def test_examples_load_with_or_without_a_suffix(examples_dir, write, monkeypatch
     monkeypatch.chdir(examples_dir)
     path = examples_dir / name
     assert file_kind(path) == "model"
-    model = load_points(path)[0].model()
+    for table in examples_dir.glob("*.csv"):
+        write(table.name, table.read_bytes())
+    # A scan has one parameter of interest.
+    options = {"poi": "cW"} if name == "two_coefficients.yaml" else {}
+    model = load_points(path, **options)[0].model()
     assert model is model.canonical()
-    assert load_points(write("bare", path.read_bytes()))[0].model() == model
+    assert load_points(write("bare", path.read_bytes()), **options)[0].model() == model
 
 
 def test_the_manual_s_examples_load(write):

@@ -11,6 +11,7 @@ from hard_models.truth import settle
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_hard_model_is_right(kind, seed):
     case = draw(seed, kind)
     verdict = judge(case, case.truth())

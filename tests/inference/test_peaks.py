@@ -261,6 +261,7 @@ def pinned_card(count, events):
 
 
 @pytest.mark.parametrize(("count", "engine"), [(6, "integrate"), (11, "ensemble")])
+@pytest.mark.slow
 def test_the_modes_of_several_one_sided_systematics_multiply(tmp_path, count, engine):
     text, exact = pinned_card(count, 5000)
     likelihood = bl.fit(written(tmp_path, text, "card.txt"), levels=[0.95])
@@ -304,6 +305,7 @@ def test_a_profile_whose_maximum_lies_at_a_free_factors_bound():
         ("bumps", 712321447),
     ],
 )
+@pytest.mark.slow
 def test_hard_models_that_each_need_a_safeguard(kind, seed):
     """In turn: thin arms, gaps in a mixture, a start far off a sheet, a cliff at a wall, a light peak among the draws,
     a skew that changes with the parameter, a sheet beside a bound, a wall that moves with the parameter, a density

@@ -181,6 +181,7 @@ def test_jeffreys_s_prior_with_a_negative_signal():
     assert limit(model(2, LogNormal(6, 0.6))) == expected
 
 
+@pytest.mark.slow
 def test_a_smaller_rtol_is_offered_only_if_the_fit_stopped_for_it():
     model = bl.Experiment([bl.Channel(name, 2, LogNormal(1, 1.5), {"b": Gamma(2, 2)}) for name in "ab"])
     loose = bl.fit(model, rtol=0.05, levels=[0.5])

@@ -28,6 +28,7 @@ def test_a_planted_fault_is_caught(fault, plant):
 
 # Each distinct count costs nuts a compilation, which a nuisance makes three times as long.
 @pytest.mark.parametrize(("engine", "background"), [("ensemble", bl.Gamma(0.2, 0.1)), ("nuts", 0.2)])
+@pytest.mark.slow
 def test_the_chain_engines_are_calibrated(engine, background):
     result = calibrate(bl.Poisson(None, background), "flat:0,1", engine=engine, simulations=1000, workers=1)
     assert result.passed, result.verdict

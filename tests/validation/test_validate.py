@@ -14,6 +14,7 @@ def run(capsys, *arguments):
     return status, *capsys.readouterr()
 
 
+@pytest.mark.slow
 def test_every_check_holds_with_both_engines(capsys):
     status, out, _ = run(capsys, "validate", "--json")
     rows = json.loads(out)["results"]
@@ -39,6 +40,7 @@ def test_without_nuts_it_holds_and_gives_the_figures_that_the_papers_only_imply(
         ("variable jacobian", ["90% upper limit for 3 events"]),
     ],
 )
+@pytest.mark.slow
 def test_a_planted_fault_is_a_mismatch(fault, rows, plant, capsys):
     plant(fault)
     status, out, _ = run(capsys, "validate", "--skip-nuts")

@@ -9,8 +9,10 @@ import pytest
 import bayeslimits as bl
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
-NO_MODELS = "_scan", "_templates", "_events", "_partitions"
-MODELS = sorted(p.name for p in EXAMPLES.glob("*.*") if p.suffix != ".py" and not p.stem.endswith(NO_MODELS))
+NO_MODELS = "_scan", "_templates", "_events", "_partitions", "_labels"
+MODELS = sorted(
+    p.name for p in EXAMPLES.glob("*.*") if p.suffix not in (".py", ".ipynb") and not p.stem.endswith(NO_MODELS)
+)
 
 
 def assert_same_limit(first, second):
@@ -20,7 +22,7 @@ def assert_same_limit(first, second):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_each_example(name):
-    model = bl.load(EXAMPLES / name)
+    model = bl.load(EXAMPLES / name, poi="cW" if name == "two_coefficients.yaml" else None)
     assert_same_limit(bl.fit(model.to_pymc(), poi=model.parameter.name).posterior(), bl.fit(model).posterior())
 
 

@@ -35,6 +35,7 @@ def serial(example):
     return scan(example, toys=50, workers=1)
 
 
+@pytest.mark.slow
 def test_a_dask_worker_is_killed(example, serial, tmp_path):
     distributed = pytest.importorskip("distributed")
     points, parent, killed = list(load_points(example)), os.getpid(), tmp_path / "killed"

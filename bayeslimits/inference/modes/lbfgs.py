@@ -30,7 +30,7 @@ def climb(
     target: LogDensity,
     rows: Array,
     z: Array,
-    covariance: Array,
+    covariance: Array | Callable[[Array, Any], Array],
     *,
     is_known: Callable[[Array, Any], Any] | None = None,
     held: Any = None,
@@ -39,7 +39,8 @@ def climb(
     """Climb from the starts `z` (size, starts). Returns where each ends, and its log-density there.
 
     `is_known` takes some points and the numbers of their starts, and says which may stop early. `held` gives, for each
-    start, one coordinate that does not move.
+    start, one coordinate that does not move. Where each start has its own `covariance`, that is a function which
+    multiplies some vectors by those of the numbered starts.
     """
     active: Any = np.arange(z.shape[1])
     length: Array = np.ones(len(active))
@@ -49,6 +50,8 @@ def climb(
 
     def spread(vectors: Array) -> Array:
         """Times the covariance, which is conditional on any held coordinate."""
+        if callable(covariance):
+            return covariance(vectors, active)
         product = covariance @ vectors
         if held is None:
             return product

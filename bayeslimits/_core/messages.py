@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable
 from bayeslimits._core.defaults import METHODS
 from bayeslimits.errors import InputError, unknown
 
+ADVICE = "Advice: "
+"""A message that a report may quote puts this before any advice to the analyser, which then runs to its end."""
 _LONGEST_VALUE = 60
 """A value with more characters is cut short, so that the message stays readable."""
 
@@ -35,6 +37,11 @@ def sentence(text: str) -> str:
     """The text with a full stop, and with a capital unless it starts with a name."""
     first = text.split(" ", 1)[0]
     return (text if first in METHODS or not first.isalpha() else text[0].upper() + text[1:]).rstrip(".") + "."
+
+
+def without_advice(message: str) -> str:
+    """What a message states, for a reader of the result."""
+    return message.partition(ADVICE)[0].rstrip()
 
 
 def some(names: Iterable[str], most: int = 6) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslimits._core.checks import Array, positive
+from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import ImproperPosteriorError, InputError, IntegrationError
 from bayeslimits.models.base import Model
 from bayeslimits.models.parameter import Parameter
@@ -295,7 +296,8 @@ class LikelihoodCurve:
         if math.isinf(self.log_insensitive):
             raise ImproperPosteriorError(
                 f"there is no R-function: the data are impossible at {self.parameter.name} = "
-                f"{self.parameter.insensitive_value:g}, as when events are seen without background. Use log L instead"
+                f"{self.parameter.insensitive_value:g}, as when events are seen without background. "
+                f"{ADVICE}Use log L instead"
             )
         return self.log_insensitive
 

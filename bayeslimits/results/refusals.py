@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslimits._core.checks import Array
-from bayeslimits._core.messages import some
+from bayeslimits._core.messages import ADVICE, some
 from bayeslimits.errors import ImproperPosteriorError, IntegrationError, NoAnswerError, NotApplicableError
 from bayeslimits.models.constraints import Constraint, Free, Gamma, LogNormal, Sideband
 from bayeslimits.priors import Prior
@@ -68,21 +68,22 @@ class Refusals:
         step = inwards * max(1e-12 * self.likelihood.width, 1e-9 * abs(where))
         of_curve, _ = self._exponents(where + step * np.array([1, _LEVER]))
         if of_curve < -_LEVEL and not self.likelihood.parameter.integer:
-            cure = self._degeneracy or f"End the range short of {where:g}, with --range"
+            cure = self._degeneracy or f"{ADVICE}End the range short of {where:g}, with --range"
             return ImproperPosteriorError(
                 f"the posterior is improper: the likelihood grows without bound towards {place}. {cure}"
             )
         return ImproperPosteriorError(
             f"the posterior is improper: the prior {self.prior.name} has infinite weight at {place}, and the "
-            "likelihood does not vanish there fast enough. Use a prior that is finite there, such as flat, or end "
-            f"the range short of {where:g} with --range; the result then depends on where it ends"
+            f"likelihood does not vanish there fast enough. {ADVICE}Use a prior that is finite there, such as flat, or "
+            f"end the range short of {where:g} with --range; the result then depends on where it ends"
         )
 
     def no_information(self, places: Array) -> NotApplicableError:
         nearest = places[np.abs(places - self.likelihood.parameter.insensitive_value).argmin()]
         return NotApplicableError(
             f"the {self.prior.name} prior does not exist at {self._name} = {nearest:.4g}, which the data allow: with "
-            "the nuisances at their nominal values, an expected count is negative there. Use a prior such as flat"
+            "the nuisances at their nominal values, an expected count is negative there. "
+            f"{ADVICE}Use a prior such as flat"
         )
 
     def uncharted(self, what: str, values: Array, weights: Array) -> IntegrationError:
@@ -98,13 +99,13 @@ class Refusals:
         )
         is_farthest = max(abs(end - found.centre), abs(heaviest - found.centre)) > FARTHEST * found.width / 2
         if not is_farthest and not self.is_aimed_at:
-            return IntegrationError(f"{fault}. Fit the original input with this prior")
+            return IntegrationError(f"{fault}. {ADVICE}Fit the original input with this prior")
         if (drop := -found.log(end)) < _FOLLOWED:
             ends = found.centre + (end - found.centre) * np.array([1 / _LEVER, 1])
             return IntegrationError(f"{fault}. {self._tail_cause(*self._exponents(ends))}")
         return IntegrationError(
             f"{fault}, and log L has fallen by {drop:.2g}. The prior contradicts the data, which put {self._name} "
-            f"near {found.estimate:.3g}; check its arguments and their unit"
+            f"near {found.estimate:.3g}. {ADVICE}Check its arguments and their unit"
         )
 
     def imprecise(self, what: str, value: float, error: float, *, has_met_rtol: bool) -> IntegrationError:
@@ -112,12 +113,13 @@ class Refusals:
         if self._degeneracy:
             cause = self._degeneracy
         elif self._has_table:
-            cause = "The rows of the table lie too far apart; add rows between them"
+            cause = f"The rows of the table lie too far apart. {ADVICE}Add rows between them"
         elif not self.is_aimed_at:
-            cause = "The curve was refined for other priors; fit the original input with this one"
+            cause = f"The curve was refined for other priors. {ADVICE}Fit the original input with this one"
         elif has_met_rtol and self.likelihood.curve.is_sampled:
             rtol = self.likelihood.diagnostics.rtol
-            cause = f"The fit stopped at the rtol of {rtol:g} for its own levels; give it this level and a smaller rtol"
+            cure = "Give it this level and a smaller rtol"
+            cause = f"The fit stopped at the rtol of {rtol:g} for its own levels. {ADVICE}{cure}"
         else:
             cause = f"The engine {self.likelihood.engine} could not refine the curve further, whatever the rtol"
         return IntegrationError(
@@ -160,15 +162,15 @@ class Refusals:
         return IntegrationError(
             f"no {what}: the table ends at {self._name} = {end:.4g}, where the likelihood is still "
             f"{math.exp(self.likelihood.log(end)):.2g} of its maximum, and under the prior {self.prior.name} too much "
-            "of the posterior lies beyond. Add rows there, or end the range with the table, with --range; the result "
-            "then depends on that end"
+            f"of the posterior lies beyond. {ADVICE}Add rows there, or end the range with the table, with --range; "
+            "the result then depends on that end"
         )
 
     def _tail_cause(self, of_curve: float, of_prior: float) -> str:
 
         falls = f"The likelihood falls only as {self._name}^{of_curve:.2g}"
         if of_prior > _LEVEL and of_curve < _STEEP:
-            return f"{falls}, while the prior rises as {self._name}^{of_prior:.2g}. Use flat, or {_BOUND}"
+            return f"{falls}, while the prior rises as {self._name}^{of_prior:.2g}. {ADVICE}Use flat, or {_BOUND}"
         if of_curve < -_LEVEL and (factors := self._vanishing):
             (name, first), *others = factors.items()
             through = _names(list(factors)) if others else f"{name!r}, which is {first}"
@@ -179,10 +181,10 @@ class Refusals:
         if free := self.likelihood.model.unbounded_factors():
             return (
                 f"{falls}, because {_names(free)}, for want of bounds, can make up for any signal. "
-                f"Give {_it(free)} a finite range that is not negative, such as [0,10]"
+                f"{ADVICE}Give {_it(free)} a finite range that is not negative, such as [0,10]"
             )
         like = ", as it does for a mass or a scale, whose large values the data cannot tell apart"
-        return f"{falls}{like * (abs(of_curve) <= _LEVEL)}. So {_BOUND}"
+        return f"{falls}{like * (abs(of_curve) <= _LEVEL)}. {ADVICE}{_BOUND}"
 
 
 def gap_error(what: str, shape: Shape, start: float, end: float) -> GapError | None:
@@ -193,8 +195,8 @@ def gap_error(what: str, shape: Shape, start: float, end: float) -> GapError | N
         return None
     return GapError(
         f"no {what}: {shape.cdf(np.array([start]))[0]:.4g} of the probability lies on one side of the gap between "
-        f"two peaks, which puts it anywhere from {start:.4g} to {end:.4g}. Quote the shortest interval, which comes "
-        "in pieces"
+        f"two peaks, which puts it anywhere from {start:.4g} to {end:.4g}. {ADVICE}Quote the shortest interval, "
+        "which comes in pieces"
     )
 
 
@@ -207,7 +209,7 @@ def _it(names: Sized) -> str:
 
 
 def _confine(free: Sized) -> str:
-    return f"Give {_it(free)} a finite range above zero, such as [0.1,10]"
+    return f"{ADVICE}Give {_it(free)} a finite range above zero, such as [0.1,10]"
 
 
 def _keep_up(factors: dict[str, Constraint]) -> str:
@@ -216,6 +218,6 @@ def _keep_up(factors: dict[str, Constraint]) -> str:
     if isinstance(first, Free):
         return _confine(factors)
     if isinstance(first, LogNormal):
-        return f"Check so large an error, or {_BOUND}"
+        return f"{ADVICE}Check so large an error, or {_BOUND}"
     floor = "" if isinstance(first, Gamma | Sideband) else "a floor or bounds that keep the signal above zero, or "
-    return f"Give {_it(factors)} {floor}a lognormal shape. Or {_BOUND}"
+    return f"{ADVICE}Give {_it(factors)} {floor}a lognormal shape. Or {_BOUND}"

@@ -110,4 +110,7 @@ def _verdict(rows: list[JointPriorRow]) -> str:
     if not (others := [row for row in rows[1:] if row.region]):
         return "No other prior gives a region to compare with."
     area, limit = max(abs(row.shift or 0.0) for row in others), np.abs([row.limit_shifts for row in others]).max()
-    return f"Among these priors the region's area changes by up to {area:.0%}, and a limit by up to {limit:.0%}."
+    return (
+        f"Among these priors the region's area changes by up to {area:.0%}. A limit changes by up to {limit:.0%} of "
+        "its value or, where that is larger, of half the central interval."
+    )

@@ -11,6 +11,7 @@ import numpy as np
 from bayeslimits._core import notebook
 from bayeslimits._core.checks import level, listed
 from bayeslimits._core.defaults import DEFAULT_RTOL
+from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import BayesLimitsError, NoAnswerError, NotApplicableError
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors import (
@@ -300,10 +301,11 @@ def _verdict(rows: list[PriorRow], by_width: bool, is_closed: bool) -> str:
             degree = "little" if size < _SLIGHT else "moderately" if size < _MODERATE else "strongly"
             first = sum(row.group == group for row in rows)
             among = f"among the first {first} priors, " * bool(scanned and group == "priors")
-            amount = f"{among}by up to {max(size, 0.01):.0%} {measure} ({worst.prior})"
+            share = f"up to {size:.0%}" if size >= 0.01 else "under 1%"
+            amount = f"{among}by {share} {measure} ({worst.prior})"
             sentences.append(f"The limit depends {degree} on {subject}: {amount}.")
             if group == "priors" and size >= _SLIGHT and not is_closed:
-                advice.append("State the prior with the limit, and publish the R-function, which needs none.")
+                advice.append(f"{ADVICE}State the prior with the limit, and publish the R-function, which needs none.")
     if scanned:
         reach = f"from {min(scanned):+z.0%} to {max(scanned):+z.0%}"
         sentences.append(f"In the scans of powers and cut-offs, which go to extremes, its shift runs {reach}.")

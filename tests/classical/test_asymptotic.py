@@ -148,7 +148,7 @@ def test_a_sensitivity_that_may_vanish():
 def test_the_caution_follows_the_events_that_carry_the_test():
     def warns(*channels):
         model = bl.Experiment([bl.Channel(f"c{i}", round(b), s, {"b": b}) for i, (s, b) in enumerate(channels)])
-        return any("TOO FEW" in note for note in at_95(model).notes)
+        return any("too few" in note for note in at_95(model).notes)
 
     assert warns((1, 1.0))
     assert warns((1, 1.0), (1e-3, 1e4))

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -11,7 +12,6 @@ from report_files import brief_report, contents, macros_of
 
 import bayeslimits as bl
 from bayeslimits.cli import main
-from bayeslimits.reporting.report.advice import without_advice
 
 RATE = bl.Parameter("S", unit="1e-27/yr", variables=(bl.Variable("T", -1, "yr", scale=1e27),))
 
@@ -49,18 +49,16 @@ def test_a_fading_signal_is_not_blamed_on_its_efficiency(tmp_path):
     assert "wide" in cause("mu^2", 0) and not cause("10 / mu", 2)
 
 
-@pytest.mark.parametrize(
-    ("message", "stated"),
-    [
-        ("It is improper. Use flat, or end the range with --range; it then depends on that.", "It is improper."),
-        ("These lines change no yield; check their names: a, b.", "These lines change no yield."),
-        ("The bands are rough, so quote toys. Their errors are small.", "The bands are rough. Their errors are small."),
-        ("The option --full impacts makes those fits.", ""),
-        ("r may take any value; as in Combine, it is free.", "r may take any value; as in Combine, it is free."),
-    ],
-)
-def test_a_note_keeps_what_a_message_states(message, stated):
-    assert without_advice(message) == stated
+def test_a_note_keeps_what_a_message_states_whatever_its_words(tmp_path):
+    card = "imax 1\njmax 1\nkmax 1\nbin a\nobservation 3\nbin a a\nprocess s b\nprocess 0 1\nrate 2 4\n"
+    (tmp_path / "card.txt").write_text(card + "idle param 0 1\n")
+    model = bl.load(tmp_path / "card.txt")
+    brief_report(
+        replace(model, notes=(*model.notes, "Run 2 is left out; fit ranges are as published.")), tmp_path / "out"
+    )
+    note, page = ((tmp_path / "out" / name).read_text() for name in ("note.tex", "report.html"))
+    assert "change no yield: idle." in note and "fit ranges are as published." in note
+    assert "Check their names" in page and "Check their names" not in note
 
 
 def test_the_note_has_no_advice_and_its_long_tables_come_last(koto_report):

@@ -185,10 +185,10 @@ def test_jeffreys_s_prior_with_a_negative_signal():
 def test_a_smaller_rtol_is_offered_only_if_the_fit_stopped_for_it():
     model = bl.Experiment([bl.Channel(name, 2, LogNormal(1, 1.5), {"b": Gamma(2, 2)}) for name in "ab"])
     loose = bl.fit(model, rtol=0.05, levels=[0.5])
-    assert "stopped at the rtol of 0.05 for its own levels; give it this level and a smaller rtol" in refusal(
+    assert "stopped at the rtol of 0.05 for its own levels. Advice: Give it this level and a smaller rtol" in refusal(
         loose, cl=1 - 1e-6
     )
-    assert "fit the original input with this one" in refusal(loose, "power:0.5", 1 - 1e-6)
+    assert "Fit the original input with this one" in refusal(loose, "power:0.5", 1 - 1e-6)
     for prior in ("flat", "power:0.5"):
         found, error = bl.fit(model, priors=[prior], levels=[1 - 1e-6]).posterior().limit(1 - 1e-6)
         assert error < 1e-3 * found
@@ -210,7 +210,7 @@ def test_a_table_that_ends_too_soon(read):
 
 
 def test_a_table_that_is_too_coarse(read):
-    assert "add rows between them" in refusal(read("r.csv", table([0, 6, 12, 18, 24])))
+    assert "Add rows between them" in refusal(read("r.csv", table([0, 6, 12, 18, 24])))
 
 
 def test_an_integer_takes_the_test_of_the_tail_too():

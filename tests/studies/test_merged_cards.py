@@ -106,7 +106,7 @@ def test_the_first_card_sets_the_range_and_a_note_says_so(card, joint):
 
 def test_remarks_on_parameters_are_true_of_the_merged_card(card, joint):
     notes = " ".join(joint(card(SIGNAL, "k rateParam sr top 1"), card(CONTROL, "k param 1 0.1;kk param 1 0.1")).notes)
-    assert "check their names: kk." in notes
+    assert "change no yield: kk." in notes
     assert "may be negative" not in notes
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeslimits._core.checks import Array
-from bayeslimits._core.messages import some
+from bayeslimits._core.messages import ADVICE, some
 from bayeslimits.classical.asymptotic.asimov import expected_counts
 from bayeslimits.classical.asymptotic.formulas import band_roots, gaussian_limits
 from bayeslimits.classical.asymptotic.limits import Limits, limits_of
@@ -125,11 +125,12 @@ class AsymptoticCLs(Method):
             events = _events_that_count(density, medians[np.isfinite(medians)].max(), found.nuisances)
             if events < _FEW_EVENTS:
                 yield (
-                    f"{self.name} rests on under {_FEW_EVENTS:g} expected events, which are TOO FEW for its formulas, "
-                    "so the limit may be too low and the significance is rough; check it with `bayeslimits coverage`"
+                    f"{self.name} rests on under {_FEW_EVENTS:g} expected events, which are too few for its formulas, "
+                    "so the limit may be too low and the significance is rough. "
+                    f"{ADVICE}Check it with `bayeslimits coverage`"
                 )
         elif not model.bins and model.may_have_few_events:
-            yield f"{self.name} may be too low where few events are expected; check it with a study of its coverage"
+            yield f"{self.name} may be too low where few events are expected. {ADVICE}Check its coverage"
 
     def intervals(self, model: Model, side: Side, level: float, outcomes: Toys) -> Intervals:
         levels = np.array([level])

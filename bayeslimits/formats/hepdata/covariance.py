@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayeslimits._core.checks import Array
-from bayeslimits._core.messages import some
+from bayeslimits._core.messages import ADVICE, some
 from bayeslimits.errors import InputError
 from bayeslimits.formats.hepdata.roles import listing, named
 from bayeslimits.formats.hepdata.table import Cell, Column, Label, Place, name_of, positions
@@ -51,7 +51,7 @@ def error_notes(matrix: Array, background: Column) -> list[str]:
     if names := [name_of(background.labels[position]) for position in np.flatnonzero((stated > 0) & ~agrees)]:
         return [
             f"The background's errors in its table differ by over {_SAME_ERROR:.0%} from those of the covariance, "
-            f"which are the ones used. Check that both come from the same fit, in these bins: {some(names)}."
+            f"which are the ones used, in these bins: {some(names)}. {ADVICE}Check that both come from the same fit."
         ]
     return []
 

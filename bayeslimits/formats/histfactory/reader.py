@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree
 
-from bayeslimits._core.messages import refuse_repeats, require_known, some
+from bayeslimits._core.messages import ADVICE, refuse_repeats, require_known, some
 from bayeslimits.errors import InputError, located
 from bayeslimits.formats.histfactory.elements import place, root_element
 from bayeslimits.formats.histfactory.histograms import Histograms, named_file
@@ -102,8 +102,8 @@ def _luminosity_notes(measurement: Element, channels: Sequence[Element]) -> Iter
         )
     if float(measurement.attrib["LumiRelErr"]) and not any(setting.get("Const") == "True" for setting in settings):
         yield (
-            f"As in pyhf, the luminosity's error does not apply to these samples: {silent}. In ROOT it does; "
-            'write NormalizeByTheory="True" for that.'
+            f"As in pyhf, the luminosity's error does not apply to these samples: {silent}. In ROOT it does. "
+            f'{ADVICE}Write NormalizeByTheory="True" for that.'
         )
 
 

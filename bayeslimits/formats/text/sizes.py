@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from bayeslimits._core.checks import finite, plain_minus, positive
-from bayeslimits._core.messages import some
+from bayeslimits._core.messages import ADVICE, some
 from bayeslimits.errors import InputError
 from bayeslimits.formats.text.quantities import fraction_or_number
 from bayeslimits.models.counting.effects import Effect, LogScale
@@ -72,8 +72,8 @@ def doubtful_factors(effects: Iterable[Effect]) -> list[str]:
     if not doubtful:
         return []
     return [
-        f"Check these systematics: {some(doubtful)}. Their entries are read as factors, so that 0.05 leaves 5% of "
-        "the yield; an error of 5% is written 1.05."
+        f"These systematics look like errors, but are read as factors: {some(doubtful)}. "
+        f"{ADVICE}Check them; 0.05 leaves 5% of the yield, and an error of 5% is written 1.05."
     ]
 
 

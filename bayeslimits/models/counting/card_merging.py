@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import permutations
 
-from bayeslimits._core.messages import some
+from bayeslimits._core.messages import ADVICE, some
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.models.constraints import Constraint, Fixed, Free, Normal, Sideband
 from bayeslimits.models.counting.card_terms import CardTerms
@@ -73,7 +73,7 @@ def parameter_notes(cards: Collection[Counting]) -> list[str]:
         notes.append(f"As in Combine, these have no range and may be negative: {some(unbounded)}.")
     named = {name: None for card in cards for name, kind in _terms(card).kinds if kind in ("param", "rateParam")}
     if idle := [name for name in named if not any(card.reach_of(name) for card in cards)]:
-        notes.append(f"These param or rateParam lines change no yield; check their names: {some(idle)}.")
+        notes.append(f"These param or rateParam lines change no yield: {some(idle)}. {ADVICE}Check their names.")
     return notes
 
 

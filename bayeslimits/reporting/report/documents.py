@@ -7,10 +7,10 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from bayeslimits.reporting.report.advice import without_advice
+from bayeslimits._core.messages import without_advice
 from bayeslimits.reporting.report.sections import NOT_APPLICABLE, Illustration, Section
 from bayeslimits.reporting.text.latex import number_latex
-from bayeslimits.reporting.text.prose import Number, as_html, as_text, pieces
+from bayeslimits.reporting.text.prose import Number, as_html, as_text, pieces, with_numbers
 from bayeslimits.reporting.text.tables import Table, as_latex, macro_name
 
 # A note is for readers of the result, and leaves the checks of the sampler to the page.
@@ -52,7 +52,7 @@ def note(title: str, sections: Sequence[Section]) -> str:
         finalize=lambda prose: as_latex(prose, macros=True),
     )
     environment.filters["inches"] = lambda figure: f"{min(0.8 * _inches(figure), 6.2):.2f}"
-    environment.filters["stated"] = without_advice
+    environment.filters |= {"stated": without_advice, "typeset": with_numbers}
     environment.tests["lengthy"] = _is_for_the_appendix
     wanted = [section for section in sections if section.key not in _NOT_IN_A_NOTE]
     shown = [section for section in wanted if not section.missing]

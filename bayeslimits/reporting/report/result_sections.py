@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 import numpy as np
 
+from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.formats.saved_result import versions
 from bayeslimits.models.parameter import Parameter
@@ -37,7 +38,7 @@ from bayeslimits.studies import goodness_of_fit
 
 _ON_OTHER_FIGURES = re.compile(r"\bno (mean|standard deviation|mode|median)\b", re.IGNORECASE)
 """The report of a search quotes none of these, and so need not explain why one is missing."""
-POOR_FIT = "The model does not fit: repeated data would seldom deviate this much. Check it before you quote a limit."
+POOR_FIT = f"The model does not fit: repeated data would seldom deviate this much. {ADVICE}Check it before you quote."
 
 
 def result(request: Request) -> Content:

@@ -70,9 +70,10 @@ def _result(scan: Scan, look: Look) -> Content:
     bands = " The expected ones are for data without a signal." * any(point.expected for point in scan.points)
     caption = f"The {shown} at a level of {level_text(scan.level)}.{bands}"
     failures = [f"The point {point.name} lacks a limit: {point.reason.rstrip('.')}." for point in scan.failed]
+    named = [f"These points lack a limit: {', '.join(dict.fromkeys(p.name for p in scan.failed))}."] * bool(failures)
     drawn = [Illustration("scan", caption, view.figure(look))]
     warning = "Some points lack a limit, and nothing is claimed next to them." * bool(failures)
-    return Content([tuple(_headline(scan))], drawn, tables, failures, warning=warning, records=records)
+    return Content([tuple(_headline(scan))], drawn, tables, named, warning=warning, asides=failures, records=records)
 
 
 def _in_cross_sections(scan: Scan, sizes: CrossSection) -> tuple[Table, Parameter]:

@@ -11,12 +11,12 @@ import numpy as np
 from bayeslimits import studies, validation
 from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import METHODS
+from bayeslimits._core.messages import without_advice
 from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
 from bayeslimits.inference.toys.regions import checking_fits, suits_batches
 from bayeslimits.models.constraints import Free
 from bayeslimits.reporting import figures
-from bayeslimits.reporting.report.advice import without_advice
 from bayeslimits.reporting.report.hepdata import record_of
 from bayeslimits.reporting.report.result_sections import prior_phrase
 from bayeslimits.reporting.report.sections import Content, Illustration, Request, TooCostly

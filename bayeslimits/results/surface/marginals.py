@@ -13,6 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.results.curve import chebyshev
 from bayeslimits.results.curve.adaptive_fit import Estimate, Panel, Panels, continued
@@ -128,7 +129,7 @@ def marginal(
     with np.errstate(all="ignore"):
         curve = Panels(lines, panels, blank.span, _MOST_SPLITS).resolve()
     if not np.isfinite(curve.coefficients[:, 0]).any():
-        raise NoAnswerError("the prior is zero wherever the likelihood is not; choose a prior that covers the data")
+        raise NoAnswerError(f"the prior is zero wherever the likelihood is not. {ADVICE}Widen the prior")
     curve = _without_false_rise(curve, blank.span)
     coarse = CoarseScan.everywhere(curve, *curve.reach, curve.grid(9).tolist())
     insensitive = np.clip([parameter.insensitive_value], -1e140, 1e140)

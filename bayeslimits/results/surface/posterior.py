@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from bayeslimits._core import notebook
 from bayeslimits._core.checks import Array, level
 from bayeslimits._core.defaults import DEFAULT_SEED
+from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import ImproperPosteriorError, InputError, IntegrationError, NoAnswerError
 from bayeslimits.models.pair import Pair
 from bayeslimits.priors.joint import PairPrior
@@ -98,7 +99,8 @@ def _uncharted(prior: PairPrior, axis: Likelihood) -> UnchartedError:
     name = axis.parameter.name
     return UnchartedError(
         f"under the prior {prior.name} the posterior reaches values of {name} at which the surface was not computed. "
-        f"Fit the original input with this prior, and with a range for {name} if its prior has no finite integral"
+        f"{ADVICE}Fit the original input with this prior, and with a range for {name} if its prior has no finite "
+        "integral"
     )
 
 
@@ -318,11 +320,11 @@ class JointPosterior[S: Chart]:
                 break
         if not (error := own + inherited) <= WORST_ERROR * area:
             cause = (
-                "the surface is known too roughly there. Fit the original input with this prior and a smaller rtol"
+                f"the surface is known too roughly there. {ADVICE}Fit the input with this prior and a smaller rtol"
                 if inherited > own
                 else "the density is level along its edge, so that it has no one shape. The marginals stand"
                 if np.mean(np.abs(grid.heights - height)[grid.heights > height - 1] < 1e-4) > WORST_ERROR
-                else "it is too thin to be traced. Choose parameters along it and across it; the marginals stand"
+                else f"it is too thin to be traced; the marginals stand. {ADVICE}Choose parameters along and across it"
             )
             raise IntegrationError(
                 f"no {probability:.4g} region under the prior {self._prior.name}: the error of its area would be "

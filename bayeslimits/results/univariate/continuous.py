@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from bayeslimits._core.checks import Array, ArrayFunction
+from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import ImproperPosteriorError, InputError, NoAnswerError
 from bayeslimits.results.curve import chebyshev
 
@@ -85,7 +86,7 @@ class Distribution:
         caps = np.exp(np.array([low_cap[1], high_cap[1]]) - top)
         masses = self._half * (density @ _WEIGHTS)
         if not (total := masses.sum() + caps.sum()) > 0:
-            raise NoAnswerError("the prior is zero wherever the likelihood is not; choose a prior that covers the data")
+            raise NoAnswerError(f"the prior is zero wherever the likelihood is not. {ADVICE}Widen the prior")
         self.log_total = top + math.log(total)
         self._density, self._caps = density / total, caps / total
         self._series = np.pad(self._density @ _FITTING, ((0, 0), (0, 1)))

@@ -12,6 +12,7 @@ import numpy as np
 from bayeslimits._core import notebook
 from bayeslimits._core.checks import check_seed, finite
 from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED
+from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.inference.fit import as_model, fit, with_choices
 from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
@@ -35,7 +36,7 @@ _MOST_TOYS, _MOST_COUNTS = 10**6, 5 * 10**7
 _ASIMOV_NOTE = (
     "The Asimov bands are an approximation: they take the nuisances at their stated values, and the estimate as "
     "Gaussian. Their errors are those of the fits alone. With few events or lopsided nuisances they can lie 10% or "
-    "more from the bands of toys, so quote those."
+    f"more from the bands of toys. {ADVICE}Quote the bands of toys."
 )
 
 type Form = Literal["exact", "toys", "ranked", "asimov"]

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeslimits._core import checks
 from bayeslimits._core.defaults import DEFAULT_RTOL, DEFAULT_SEED, ENGINES, SCAN_METHODS
-from bayeslimits._core.messages import require_known, some
+from bayeslimits._core.messages import ADVICE, require_known, some
 from bayeslimits._core.progress import Step
 from bayeslimits.errors import InputError, NoAnswerError
 from bayeslimits.formats import Point
@@ -274,5 +274,6 @@ def _weak_exclusions(result: Scan) -> Iterator[str]:
     if weak := [p.name for p in result.points if p.name in names and p.curve and p.curve(threshold)[0] > _WEAK_RATIO]:
         yield (
             f"At {some(weak, 3)}: R is above {_WEAK_RATIO} at {result.parameter.name} = {result.threshold:g}, "
-            "so the exclusion does not come from evidence against that signal; check the prior and the range."
+            "so the exclusion does not come from evidence against that signal. "
+            f"{ADVICE}Check the prior and the range."
         )

@@ -60,7 +60,7 @@ def test_the_signal_strength_and_the_notes(card):
     model = card("x lnN 1.1 - - -\nk rateParam b bkg 1\nkk param 1 0.1\na autoMCStats 10\n")
     assert (model.parameter.name, model.parameter.lower, model.parameter.upper) == ("r", 0, math.inf)
     assert [bin.observed for bin in model.bins] == [3, 7.5]
-    for words in ("20 is not used", "median 1", "may be negative: k.", "check their names: kk.", "autoMCStats"):
+    for words in ("20 is not used", "median 1", "may be negative: k.", "change no yield: kk.", "autoMCStats"):
         assert any(words in note for note in model.notes)
 
 

@@ -54,4 +54,4 @@ def test_ambiguous_pairs_are_refused(refusal, name, file, form, typed):
 )
 def test_a_datacard_is_read_as_combine_reads_it_but_a_slip_is_named(write, entries, doubted):
     notes = load(write("c.txt", f"{CARD}lumi lnN {entries}")).notes
-    assert any("Check these systematics: lumi." in note for note in notes) == doubted
+    assert any("read as factors: lumi." in note for note in notes) == doubted

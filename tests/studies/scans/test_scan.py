@@ -86,8 +86,8 @@ def test_an_exclusion_that_comes_from_the_prior_is_flagged():
     insensitive = {1: bl.Poisson(0, sensitivity=1e-3)}
     assert quick(insensitive, parameter_range=(0, 1)).excluded() is None
     assert quick(insensitive, prior="flat:0,1").excluded() is None
-    assert "check the prior" in quick(insensitive, prior="flat:0,1.02").notes[-1]
-    assert not any("check the prior" in note for note in quick(models()).notes)
+    assert "Check the prior" in quick(insensitive, prior="flat:0,1.02").notes[-1]
+    assert not any("Check the prior" in note for note in quick(models()).notes)
 
 
 def test_the_dataset_survives_a_file(tmp_path):

@@ -16,7 +16,7 @@ from bayeslimits.formats import saved_parts as parts
 from bayeslimits.models.pair import JOINT, Pair
 from bayeslimits.models.serialise import decode, encode
 from bayeslimits.priors.joint import Joint
-from bayeslimits.results.diagnostics import Diagnostics
+from bayeslimits.results.diagnostics import saved_diagnostics
 from bayeslimits.results.draws import variable_name
 from bayeslimits.results.surface.patches import NODES, Patches, Sheet
 from bayeslimits.results.surface.surface import NoModel, Surface, axes_of
@@ -74,7 +74,7 @@ def restored_surface(tree: xr.DataTree) -> Surface:
     # Reading a point checks that the patches fit together.
     sheet(sheet.reach)
     sources = [parts.Stored(parts.read_information(tree, f"_{axis}"), tree, "") for axis in (0, 1)]
-    engine, diagnostics = str(attrs["engine"]), Diagnostics(**json.loads(attrs["diagnostics"]))
+    diagnostics = saved_diagnostics(engine := str(attrs["engine"]), json.loads(attrs["diagnostics"]))
     axes = axes_of(pair, json.loads(attrs["places"]), sources, engine, int(attrs["seed"]), diagnostics)
     return Surface(pair, sheet, axes, NoModel(), float(attrs["log_insensitive"]))
 

@@ -15,7 +15,7 @@ from hard_models.truth import FLOOR, Truth, TruthError
 LEVELS = (float(special.ndtr(1) - special.ndtr(-1)), 0.95)
 _POINTS = 1201, 2001
 _Z = np.linspace(-9, 9, 3001)
-_DEPTH = 22
+_DEPTH, _MOST_WIDENINGS = 22, 5
 
 
 @dataclass(frozen=True)
@@ -176,13 +176,21 @@ def _heights(channels, lines, prior):
     return heights - heights.max()
 
 
+def _extent(channels, box, prior, lower):
+    """The ends of the posterior along each axis. Any side of the box that it reaches is moved outwards."""
+    box = np.array(box, dtype=float)
+    for _ in range(_MOST_WIDENINGS):
+        lines = [np.linspace(*ends, _POINTS[0]) for ends in box]
+        held = ndimage.binary_dilation(_heights(channels, lines, prior) > -_DEPTH, iterations=6)
+        ends = np.array([own[held.any(axis=1 - axis)][[0, -1]] for axis, own in enumerate(lines)])
+        if not (is_reached := (ends == box) & (box > lower)).any():
+            return ends
+        box = np.maximum(box + is_reached * np.diff(box) * [-0.5, 0.5], lower)
+    raise TruthError("the posterior reaches the end of the grid")
+
+
 def _truth(channels, box, prior, lower):
-    lines = [np.linspace(*ends, _POINTS[0]) for ends in box]
-    held, ends = ndimage.binary_dilation(_heights(channels, lines, prior) > -_DEPTH, iterations=6), []
-    for axis, own in enumerate(lines):
-        ends.append(own[held.any(axis=1 - axis)][[0, -1]])
-        if ends[-1][1] == own[-1] or lower < own[0] == ends[-1][0]:
-            raise TruthError("the posterior reaches the end of the grid")
+    ends = _extent(channels, box, prior, lower)
     coarse, fine = (_on_grid(channels, [np.linspace(*own, points) for own in ends], prior) for points in _POINTS)
     marginals = []
     for rough, own in zip(coarse[0], fine[0], strict=True):

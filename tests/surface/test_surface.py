@@ -8,10 +8,11 @@ import pymc as pm
 import pytest
 from hard_models import PAIR_KINDS, draw
 from hard_models.judge import judge
-from scipy import stats
+from scipy import special, stats
 
 import bayeslimits as bl
 from bayeslimits.inference.surface import charting
+from bayeslimits.inference.surface.integrals import PlaneIntegrals
 
 MEAN, COVARIANCE = np.array([1.0, -2.0]), np.array([[1.0, 1.2], [1.2, 4.0]])
 
@@ -99,12 +100,45 @@ def test_a_surface_that_lacks_an_island_is_refused(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "seed"), [*product(PAIR_KINDS, range(2)), ("ring", 244663883)])
+@pytest.mark.parametrize(("kind", "seed"), [*product(PAIR_KINDS, range(2)), ("banana", 244663689), ("ring", 244663883)])
 def test_a_hard_model_is_right(kind, seed):
-    """The last is so symmetric that its replicates agree to 4e-6 on a limit which is 2e-5 off."""
+    """The banana runs out of its first grid. The ring is so symmetric that sampling errors cancel in its limits."""
     case = draw(seed, kind)
     verdict = judge(case, case.truth())
     assert verdict.outcome == "right", f"{case.name}: {verdict.detail}"
+
+
+def test_the_stated_errors_hold_where_a_mode_splits_in_two():
+    """The nuisance has one mode on the ring, a shoulder just inside it, and two modes further in."""
+
+    def residual(a, b, z):
+        return 10 * (a**2 + b**2 - 4) + 0.22 * (z - 0.3) ** 2
+
+    with pm.Model() as model:
+        pm.Normal("data", residual(pm.Flat("a"), pm.Flat("b"), pm.Normal("z")), 1, observed=0)
+    surface, z = bl.fit(model, ["a", "b"], levels=[0.9], rtol=0.003), np.linspace(-9, 9, 1001)
+    angles, radii = np.random.default_rng(0).uniform([0, 1.94], [2 * np.pi, 2.04], (1000, 2)).T
+    points = radii * np.array([np.cos(angles), np.sin(angles)])
+    misses = surface.sheet(points) - special.logsumexp(-(residual(*points[..., None], z) ** 2 + z**2) / 2, axis=1)
+    scatter = surface.sheet.scatter_at(points)
+    errors = np.hypot(surface.sheet.error_at(points), np.linalg.norm(scatter - scatter.mean(axis=0), axis=1))
+    assert np.quantile(np.abs(misses - misses.mean()) / errors, 0.99) < 3
+    assert surface.diagnostics["pareto_k"] < 0.5
+
+
+def test_weights_with_a_heavy_tail_are_refused(monkeypatch):
+    with pm.Model() as model:
+        pm.Normal("data", pm.math.stack([pm.Flat("a"), pm.Flat("b")]) + pm.Normal("z", shape=2), 1, observed=[0, 0])
+    frames = PlaneIntegrals._frames
+
+    def too_narrow(self, modes):
+        centres, roots = frames(self, modes)
+        return centres, 30 * roots
+
+    monkeypatch.setattr(PlaneIntegrals, "_frames", too_narrow)
+    monkeypatch.setattr(charting, "_BUDGET", 1)
+    with pytest.raises(bl.IntegrationError, match="Pareto k"):
+        bl.fit(model, ["a", "b"], levels=[0.9])
 
 
 def test_one_nuisance_is_integrated_between_two_close_walls(tmp_path):

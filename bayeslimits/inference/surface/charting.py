@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from bayeslimits.inference.engines.base import Request
 from bayeslimits.inference.engines.choice import ENGINES, run_engine
 from bayeslimits.inference.engines.fitted_model import FittedModel
 from bayeslimits.inference.engines.integration.engine import FULL_BUDGET
+from bayeslimits.inference.engines.integration.weights import Health
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.search.annealing import annealed
 from bayeslimits.inference.surface.integrals import PlaneIntegrals, PlaneModes, exact_heights
@@ -28,7 +30,7 @@ from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.priors import Flat
 from bayeslimits.priors.joint import PairPrior
 from bayeslimits.results.curve.adaptive_fit import Panel, lay_out
-from bayeslimits.results.diagnostics import Diagnostics
+from bayeslimits.results.diagnostics import Diagnostics, ImportanceDiagnostics
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.surface.adaptive_fit import PlaneIntegrator, Tiling
 from bayeslimits.results.surface.patches import NODES, Patches, Sheet
@@ -41,9 +43,6 @@ _EXACT_TOLERANCE, _PROFILE_TOLERANCE = 1e-5, 0.01
 """The interpolation error in log L where nodes are exact, and for a profile, which is only drawn."""
 _CHECK_RTOL, _AREA_RTOL = 3, 5
 """The errors wanted of the sides' limits and of a region's area, in multiples of rtol."""
-_UNSEEN_SHARE = 0.2
-"""A sampled log L has at least this share of rtol as its error. On a symmetric surface the replicates' errors cancel
-almost wholly in a quantile, and then no longer cover the small errors that all replicates share."""
 _FEWEST_PATCHES, _MOST_PATCHES = 40, 3000
 """Bounds on the patches that halving may add. Between them, the budget of work decides."""
 _BUDGET, _MOST_PASSES, _LEAST_GAIN = FULL_BUDGET, 6, 0.75
@@ -51,6 +50,8 @@ _BUDGET, _MOST_PASSES, _LEAST_GAIN = FULL_BUDGET, 6, 0.75
 _SEEDS, _PROBES, _AIMS = 48, 64, 2000
 """The points from each search that seed the modes, the draws of each side that probe the patches, and the draws that
 show which patches hold a posterior."""
+_TESTED = 8
+"""The weights are tested at about so many of the probes."""
 
 
 def fit_pair(
@@ -83,6 +84,7 @@ class _Charting:
         self._laplace = laplace = sides[0].laplace.with_rule_for(accuracy.rtol)
         self._plane = Plane(laplace.density, sides[0].other, self._scales[1, 1])
         self._integrals: PlaneIntegrals | None = None
+        self._health, self._tested = Health(), np.empty((2, 0))
         self._integrator: PlaneIntegrator = partial(exact_heights, self._plane)
         if self._plane.size:
             self._seeds = self._found_seeds()
@@ -94,7 +96,9 @@ class _Charting:
         fits = self._fitted_sides(engine)
         source = FittedPair(self._pair.names, self._sides, fits, cache(self._profile))
         probes = np.hstack([self._probes(axis, fit) for axis, fit in enumerate(fits) if fit])
+        self._tested = probes[:, :: max(1, probes.shape[1] // _TESTED)]
         self._accuracy.progress(Step("charting the surface"))
+        self._test_weights(1)
         for depth in _DEPTHS if self._plane.size else _EXACT_DEPTHS:
             self._layouts = [self._layout(side, depth) for side in self._sides]
             tolerance = self._accuracy.rtol if self._integrals else min(_EXACT_TOLERANCE, self._accuracy.rtol / 10)
@@ -103,6 +107,12 @@ class _Charting:
             if not self._passes_its_edge(surface) or np.array_equal(surface.sheet.reach, self._ranges):
                 break
         surface = self._refined(surface, tiling, source)
+        if not (health := self._health).is_sound:
+            raise IntegrationError(
+                f"the nuisances are too far from Gaussian for importance sampling (effective share "
+                f"{health.effective_share:.2%}, Pareto k {health.pareto_k:.2f}), which a surface needs. Hold the least "
+                "Gaussian nuisance fixed, or fit one parameter at a time"
+            )
         within = PairPrior((self._flat(0), self._flat(1)))
         for axis, fit in enumerate(fits):
             if fit:
@@ -156,6 +166,10 @@ class _Charting:
         points = np.array([found.values, separated(found, fit, self._sides[axis].other)[0]][:: -1 if axis else 1])
         return points[:, found.log_weights >= np.median(found.log_weights) - 3]
 
+    def _test_weights(self, effort: int) -> None:
+        if self._integrals:
+            self._health = self._integrals.health(self._tested, effort)
+
     def _layout(self, side: Side, depth: float) -> list[Panel]:
         side.laplace.coarse.extend(depth)
         return lay_out(side.laplace.coarse, depth, side.laplace.density.model.landmarks())
@@ -167,16 +181,18 @@ class _Charting:
 
     def _finished(self, patches: Patches, source: FittedPair) -> Surface:
         top, pair = float(patches.heights.max()), self._pair
-        unseen = _UNSEEN_SHARE * self._accuracy.rtol if self._integrals else 0.0
-        errors = patches.errors + unseen + getattr(self._plane.density, "error", 0.0)
-        patches = replace(patches.shifted(-top), errors=errors)
+        errors = patches.errors + getattr(self._plane.density, "error", 0.0)
+        patches = replace(patches.shifted(-top), errors=errors, scatter=patches.scatter * self._health.understatement)
         insensitive = np.array([[side.laplace.insensitive] for side in self._sides])
         if all(lower <= x <= upper for (x,), (lower, upper) in zip(insensitive, patches.reach, strict=True)):
             log_insensitive = float(patches(insensitive)[0])
         else:
             log_insensitive = float(self._integrator(insensitive, np.ones(1, dtype=int)).values[0]) - top
         nuisances = self._plane.density.full.size - 1
-        diagnostics = Diagnostics(nuisances=nuisances, rtol=self._accuracy.rtol)
+        diagnostics, health = Diagnostics(nuisances=nuisances, rtol=self._accuracy.rtol), self._health
+        if self._integrals:
+            shared = dict[str, Any](diagnostics, effective_share=health.effective_share, pareto_k=health.pareto_k)
+            diagnostics = ImportanceDiagnostics(**shared)
         engine = "importance sampling at each point" if self._integrals else "quadrature" if nuisances else "exact"
         places = [(side.pilot.centre, side.pilot.width) for side in self._sides]
         axes = axes_of(pair, places, [side.pilot.joint_source for side in self._sides], engine, self._seed, diagnostics)
@@ -198,15 +214,17 @@ class _Charting:
         for _ in range(_MOST_PASSES):
             tiling.aims, factor, is_sampling = self._shortfall(surface)
             is_stalled = factor > _LEAST_GAIN * before
-            if factor <= 1 or (is_stalled and not integrals):
+            if (factor <= 1 and self._health.is_sound) or (is_stalled and not integrals):
                 break
             # Noise at the nodes can pass for an error of interpolation.
-            is_sampling |= is_stalled
+            is_sampling |= is_stalled or not self._health.is_sound
             if integrals and is_sampling:
                 growth = integrals.work_of(tiling.effort + 1) / integrals.work_of(tiling.effort)
                 if integrals.work * growth > _BUDGET:
                     break
             tiling.tighten(more_effort=is_sampling)
+            if is_sampling:
+                self._test_weights(tiling.effort)
             surface, before = self._finished(tiling.resolve(), source), factor
         return surface
 

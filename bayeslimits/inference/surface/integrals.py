@@ -1,21 +1,22 @@
 """The nuisances integrated out at each point of the plane, by importance sampling about their modes there.
 
 The proposal is an even mixture of Laplace's approximations, one for each branch of modes, with long tails in the
-directions that the data shape. A single branch of many nuisances takes a curve's skewed proposal.
+directions that the data shape. Where the density may have a shoulder that is no mode yet, a wide form of the priors
+joins the mixture, and bounds the weights. A single branch of many nuisances takes a curve's skewed proposal.
 
 As along a curve, all points share one set of quasi-random numbers, and the roots of the covariances are triangular in
 one fixed basis. The errors therefore vary smoothly, and mostly cancel in a posterior.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.engines.integration.sobol import SobolBlocks
-from bayeslimits.inference.engines.integration.weights import REPLICATES, Sums, estimate_from
+from bayeslimits.inference.engines.integration.weights import REPLICATES, Health, Sums, estimate_from, largest_of
 from bayeslimits.inference.modes.mode_path import feasible_start
 from bayeslimits.inference.modes.newton import Modes, find_modes
 from bayeslimits.inference.surface.plane import Plane
@@ -30,6 +31,8 @@ _FEW = 2
 """Long tails serve so many nuisances. With more, they would waste the points, and the skewness is fitted instead."""
 _SOFTEST = 0.5
 """A wary proposal has at least this share of a prior's precision, or of the least at the first mode."""
+_WIDE = 2.0
+"""The width of a wary mixture's fixed component, in those of the priors."""
 _FIRST_WORK, _FEWEST_PAIRS, _MOST_PAIRS, _GROWTH = 8e3, 4, 16, 4
 """The numbers that each replicate's first pairs compute, bounds on those pairs, and their growth with each effort."""
 _LARGEST_ARRAY, _LARGEST_BATCH = 2**18, 256
@@ -113,34 +116,45 @@ class PlaneIntegrals:
         shares = np.clip(np.sqrt(felt), max(1e-3, is_wary / math.sqrt(size)), 1)
         self._is_wary, self._softest = is_wary, _SOFTEST * min(stiffness[0], 1.0)
         self._tails = (_TAILS * shares / max(int((felt > _FELT).sum()), 1) ** 0.25)[:, None]
-        self._cost = self._plane.density.cost + (modes.branches - 1) * (20 * size + 20) + 10 * size + size**2 / 8
+        is_skewed = modes.branches == 1 and size > _FEW
+        self._parts = modes.branches + (is_wary and not is_skewed)
+        self._cost = self._plane.density.cost + (self._parts - 1) * (20 * size + 20) + 10 * size + size**2 / 8
         self._first = 2 ** int(math.log2(np.clip(_FIRST_WORK / self._cost, _FEWEST_PAIRS, _MOST_PAIRS)))
         self._normal: dict[int, Array] = {}
         self._skewed = None
-        if modes.branches == 1 and size > _FEW:
+        if is_skewed:
             self._skewed = Skewed(self._plane, *modes.reference, is_wary=is_wary)
         self._offsets: dict[int, tuple[Array, Array]] = {}
 
     def work_of(self, effort: int) -> float:
         """The work of one point."""
         points = 2 * REPLICATES * self._pairs(effort) + _GRADIENTS_PER_NUISANCE * self._plane.size
-        return self._modes.branches * points * self._cost
+        return self._parts * points * self._cost
 
     def __call__(self, points: Array, efforts: Array) -> Estimate:
         (rows, offsets), sums = self._plane.rows(points), dict[int, Sums]()
+        for places, log_weights in self._weighed(points, rows, efforts):
+            sums |= dict(zip(places.tolist(), Sums.of(log_weights), strict=True))
+        found = estimate_from([sums[place] for place in range(len(sums))])
+        return Estimate(found.values + offsets, found.errors, found.scatter)
+
+    def health(self, points: Array, effort: int) -> Health:
+        """The worst health of the weights at these points."""
+        weighed = self._weighed(points, self._plane.rows(points)[0], np.full(points.shape[1], effort))
+        nodes = (node for _, own in weighed for node in zip(Sums.of(own), largest_of(own.clip(-1e300)), strict=True))
+        return Health.worst((sums, largest) for sums, largest in nodes if np.ptp(largest) > 0)
+
+    def _weighed(self, points: Array, rows: Array, efforts: Array) -> Iterator[tuple[Array, Array]]:
+        """The positions of one group of points after another, with their log-weights."""
         weigh: Callable[..., Array] = self._skewed_weights if self._skewed else self._log_weights
         for batch in self._modes.batches(points):
-            modes = self._modes.at(points[:, batch], rows[:, batch])
-            frames = self._frames(modes)
+            frames = self._frames(self._modes.at(points[:, batch], rows[:, batch]))
             for effort in np.unique(efforts[batch]).tolist():
                 chosen, pairs = np.flatnonzero(efforts[batch] == effort), self._pairs(effort)
                 self.work += len(chosen) * self.work_of(effort)
-                step = max(1, _LARGEST_ARRAY // (self._plane.size * 2 * REPLICATES * pairs * len(modes) ** 2))
+                step = max(1, _LARGEST_ARRAY // (self._plane.size * 2 * REPLICATES * pairs * self._parts**2))
                 for own in np.array_split(chosen, -(-len(chosen) // step)):
-                    log_weights = weigh(rows[:, batch[own]], *(part[:, own] for part in frames), pairs)
-                    sums |= dict(zip(batch[own].tolist(), Sums.of(log_weights), strict=True))
-        found = estimate_from([sums[place] for place in range(len(sums))])
-        return Estimate(found.values + offsets, found.errors, found.scatter)
+                    yield batch[own], weigh(rows[:, batch[own]], *(part[:, own] for part in frames), pairs)
 
     def _pairs(self, effort: int) -> int:
         return self._first * _GROWTH ** (effort - 1) if effort else 2
@@ -169,6 +183,9 @@ class PlaneIntegrals:
         centres = np.array([own.z.T for own in modes])
         if self._skewed:
             return centres[..., None], *(part[None] for part in self._skewed.axes(precisions[0]))
+        if self._parts > len(modes):
+            wide = np.broadcast_to(np.eye(self._plane.size) / _WIDE**2, precisions[:1].shape)
+            centres, precisions = np.vstack([centres, np.zeros(centres[:1].shape)]), np.vstack([precisions, wide])
         # In reversed order, so that the first coordinate alone moves along the first direction's whole spread.
         roots = np.linalg.cholesky((self._basis.T @ precisions @ self._basis)[..., ::-1, ::-1])
         return (centres @ self._basis)[..., None], roots.mT[..., ::-1, ::-1].copy()

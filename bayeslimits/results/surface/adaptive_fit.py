@@ -38,6 +38,8 @@ _NEGLIGIBLE_BURDEN, _WALL_ERROR = 0.01, 0.03
 """A burden is negligible below this share of the wanted error. A patch in which L ends has at least this error."""
 _DEVIATIONS = 3
 """Sampling explains a misfit of so many times the standard deviation that it gives to the last terms."""
+_HIDDEN_SHARE = 1 / 3
+"""A true misfit can hide among those that sampling explains. The error between the nodes is then about this share."""
 _PROBE_SLACK, _PROBE_ROUNDS = 0.05, 40
 """How far log L at a probe may exceed the patches beyond their errors, and how often its patch is then halved."""
 
@@ -246,7 +248,7 @@ def _fitted(tile: _Tile, heights: Array, errors: Array, scatter: Array) -> _Fit:
         return _Fit(heights, scatter, highest, ceiling, math.inf, error, 0.0, axis)
     # The last terms are what the other nodes would miss at one that is held out.
     misfits = [np.abs((own - highest) @ FITTING[:, -2:]).sum(axis=1).max() for own in (heights.T, heights)]
-    # The part of the misfit that sampling explains is carried by the replicates, and no halving would mend it.
+    # The part of the misfit that sampling explains is no reason to halve the patch.
     replicates = [np.einsum("ijr,jk->ikr", own, FITTING[:, -2:]) for own in (scatter.swapaxes(0, 1), scatter)]
     noises = np.array([_DEVIATIONS * np.linalg.norm(own, axis=2).sum(axis=1).max() for own in replicates])
     # But deep nodes, whose modes may not have been found, excuse nothing.
@@ -254,4 +256,5 @@ def _fitted(tile: _Tile, heights: Array, errors: Array, scatter: Array) -> _Fit:
     excess = np.maximum(np.array(misfits) - np.minimum(noises, _DEVIATIONS * usual), 0)
     misfit, ceiling = float(sum(misfits)), _ceiling(_FINER @ heights @ _FINER.T)
     noise = misfit - excess.sum() + 1e-14 * np.abs(heights).max() + errors[summit]
-    return _Fit(heights, scatter, highest, ceiling, misfit, excess.sum() + node_error, noise, int(np.argmax(excess)))
+    error = excess.sum() + _HIDDEN_SHARE * (misfit - excess.sum()) + node_error
+    return _Fit(heights, scatter, highest, ceiling, misfit, error, noise, int(np.argmax(excess)))

@@ -12,15 +12,11 @@ import numpy as np
 from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import DEFAULT_RTOL
 from bayeslimits.inference.engines.integration.sobol import SobolBlocks
-from bayeslimits.inference.engines.integration.weights import INFINITE_VARIANCE, REPLICATES, Health, Sums, estimate_from
+from bayeslimits.inference.engines.integration.weights import REPLICATES, Health, Sums, estimate_from, largest_of
 from bayeslimits.inference.proposals.single_mode import Sampler
 from bayeslimits.parallel.threads import in_parallel
 from bayeslimits.results.curve.adaptive_fit import Estimate
 
-_PARETO_SAMPLE, _LARGEST_WEIGHTS = 2**14, 3 * 2**7 + 1
-"""Pareto's k is fitted to the largest weights at a node, as many as ArviZ takes from a sample of this size."""
-_HEAVIEST_TAIL = 0.75
-"""Weights whose tail looks heavier than this are either nearly equal, or refused."""
 _INTERPOLATION_SHARE = 0.2
 """The share of the wanted error that interpolation between the nodes may use up."""
 _FIRST_WORK, _FEWEST_DOUBLINGS, _FEWEST_PER_BIN, _MOST_DOUBLINGS = 3e4, 4, 2, 7
@@ -84,23 +80,11 @@ class Importance:
 
     def health(self, values: Array) -> Health:
         """Give the worst health at the nodes nearest to these values."""
-        from arviz_stats.base import array_stats
-
         nodes = np.array([node for node, largest in self._largest.items() if np.ptp(largest) > 0])
         nodes = nodes[np.array([(node, self._first) in self._sums for node in nodes], dtype=bool)]
-        efficiency, shape, understatement = 1.0, -math.inf, 1.0
-        for node in {nodes[np.abs(nodes - value).argmin()] for value in values} if nodes.size else ():
-            pairs = max(pairs for known, pairs in self._sums if known == node)
-            sums, largest = self._sums[node, pairs], self._largest[node]
-            efficiency = min(efficiency, sums.effective / sums.count)
-            weights = np.pad(np.exp(largest - largest.max()), (min(sums.count, _PARETO_SAMPLE) - len(largest), 0))
-            shape = max(shape, own := float(array_stats.pareto_khat(weights[None], r_eff=1.0, tail="right")))
-            if (own := min(own, _HEAVIEST_TAIL)) > INFINITE_VARIANCE:
-                # The part of such a tail beyond the largest weight seen is k / (1 - k) times that weight.
-                unseen = own / (1 - own) * math.exp(largest.max() - np.logaddexp.reduce(sums.weights))
-                scatter = float(np.linalg.norm(estimate_from([sums]).scatter))
-                understatement = max(understatement, min(math.hypot(1, unseen / (scatter + 1e-300)), own / (1 - own)))
-        return Health(efficiency, shape, understatement)
+        nearest = {nodes[np.abs(nodes - value).argmin()] for value in values} if nodes.size else set()
+        pairs = {node: max(pairs for known, pairs in self._sums if known == node) for node in nearest}
+        return Health.worst((self._sums[node, pairs[node]], self._largest[node]) for node in nearest)
 
     def probe(self, value: float) -> float:
         """Give the effective share of a first batch of points at one node."""
@@ -116,15 +100,10 @@ class Importance:
         """Give a block's sums at each of its values, and its largest weights."""
         with np.errstate(all="ignore"):
             log_weights = self.log_weights(*block)
-        return Sums.of(log_weights), _largest(log_weights)
+        return Sums.of(log_weights), largest_of(log_weights)
 
     def _accumulate(self, values: Array, start: int, stop: int, all_sums: list[Sums], largest: Array) -> None:
         for value, sums, own in zip(values.tolist(), all_sums, largest, strict=True):
             if math.isfinite(sums.squares):
-                self._largest[value] = _largest(np.append(self._largest.get(value, []), np.maximum(own, -1e300)))
+                self._largest[value] = largest_of(np.append(self._largest.get(value, []), np.maximum(own, -1e300)))
             self._sums[value, stop] = self._sums[value, start] + sums if start else sums
-
-
-def _largest(log_weights: Array) -> Array:
-    count = min(_LARGEST_WEIGHTS, log_weights.shape[-1])
-    return np.partition(log_weights, -count, axis=-1)[..., -count:]

@@ -7,6 +7,7 @@ only below the order `1 / k`.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,10 @@ _LEAST_SHARE, _EVEN_SHARE = 0.01, 0.5
 """Below the first effective share weights are refused. Above the second, Pareto's k describes only a trace of them."""
 _DOUBTFUL_SHARES, _RECOVERABLE_SHARE = (0.05, 0.85), 0.1
 """The shares at which a proposal with longer tails may help, and above which more points may. These are empirical."""
+_PARETO_SAMPLE, _LARGEST_WEIGHTS = 2**14, 3 * 2**7 + 1
+"""Pareto's k is fitted to the largest weights at a node, as many as ArviZ takes from a sample of this size."""
+_HEAVIEST_TAIL = 0.75
+"""Weights whose tail looks heavier than this are either nearly equal, or refused."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,23 @@ class Health:
     pareto_k: float = 0.0
     understatement: float = 1.0
 
+    @classmethod
+    def worst(cls, nodes: Iterable[tuple[Sums, Array]]) -> Health:
+        """Give the worst figures of some nodes, from each one's sums and its `largest_of` the log-weights."""
+        from arviz_stats.base import array_stats
+
+        efficiency, shape, understatement = 1.0, -math.inf, 1.0
+        for sums, largest in nodes:
+            efficiency = min(efficiency, sums.effective / sums.count)
+            weights = np.pad(np.exp(largest - largest.max()), (min(sums.count, _PARETO_SAMPLE) - len(largest), 0))
+            shape = max(shape, own := float(array_stats.pareto_khat(weights[None], r_eff=1.0, tail="right")))
+            if (own := min(own, _HEAVIEST_TAIL)) > INFINITE_VARIANCE:
+                # The part of such a tail beyond the largest weight seen is k / (1 - k) times that weight.
+                unseen = own / (1 - own) * math.exp(largest.max() - np.logaddexp.reduce(sums.weights))
+                scatter = float(np.linalg.norm(estimate_from([sums]).scatter))
+                understatement = max(understatement, min(math.hypot(1, unseen / (scatter + 1e-300)), own / (1 - own)))
+        return cls(efficiency, shape, understatement)
+
     @property
     def is_sound(self) -> bool:
         return self.effective_share >= (_LEAST_SHARE if self.pareto_k <= _SOUND_K else _EVEN_SHARE)
@@ -76,6 +98,12 @@ class Health:
     def may_recover(self) -> bool:
         """A tail can look heavy until more points reach its end."""
         return not self.is_sound and self.effective_share > _RECOVERABLE_SHARE
+
+
+def largest_of(log_weights: Array) -> Array:
+    """Keep those along the last axis to which Pareto's k is fitted."""
+    count = min(_LARGEST_WEIGHTS, log_weights.shape[-1])
+    return np.partition(log_weights, -count, axis=-1)[..., -count:]
 
 
 def estimate_from(sums: list[Sums]) -> Estimate:

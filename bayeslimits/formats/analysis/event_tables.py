@@ -13,6 +13,10 @@ from bayeslimits.formats.text.csv_grid import Grid, Row, find_header, read_grid
 from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.models.spectra.spectrum import PARTITION
 
+UNSHOWN = (
+    "the value, which a blind analysis does not show, is not a plain number; write it without a unit or thousands "
+    "separators, and with a fourth decimal if it has three"
+)
 _TOTALS = ("total", "totals", "sum")
 
 
@@ -51,16 +55,15 @@ class _Table:
             raise InputError(f"line {row.line}, column {name!r}: the cell is empty")
         return [" ".join(row.cells[position].split()) for row in self.rows]
 
-    def numbers(self, name: str) -> np.ndarray:
-        return np.array(
-            [self._number(*own, name) for own in zip(self.rows, self.texts(name), strict=True)], dtype=float
-        )
+    def numbers(self, name: str, *, blind: bool = False) -> np.ndarray:
+        cells = zip(self.rows, self.texts(name), strict=True)
+        return np.array([self._number(*own, name, blind) for own in cells], dtype=float)
 
-    def _number(self, row: Row, text: str, name: str) -> float:
+    def _number(self, row: Row, text: str, name: str, blind: bool) -> float:
         try:
             return finite(parse_number(self.grid.with_points(text), "the value"), "the value")
         except InputError as error:
-            raise InputError(f"line {row.line}, column {name!r}: {error}") from None
+            raise InputError(f"line {row.line}, column {name!r}: {UNSHOWN if blind else error}") from None
 
 
 def read_partitions(file: InputFile, wanted: Collection[str]) -> dict[str, Sequence[str] | np.ndarray]:
@@ -87,11 +90,11 @@ def read_partitions(file: InputFile, wanted: Collection[str]) -> dict[str, Seque
         return columns
 
 
-def read_events(file: InputFile, observable: str, has_partitions: bool) -> Events:
+def read_events(file: InputFile, observable: str, has_partitions: bool, *, blind: bool) -> Events:
     """The observable of each event, and its partition. Other columns are left unread."""
     with located(file.path):
         table = _Table(file, [observable, PARTITION][: 1 + has_partitions])
         for name in (name for name in table.names if name.casefold() in ("weight", "weights", "count", "counts")):
             raise InputError(f"each row is one event, so the column {name!r} would be ignored; remove or rename it")
         partitions = table.texts(PARTITION) if has_partitions else ()
-        return Events(table.numbers(observable), partitions, file.path, [row.line for row in table.rows])
+        return Events(table.numbers(observable, blind=blind), partitions, file.path, [row.line for row in table.rows])

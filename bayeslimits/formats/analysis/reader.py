@@ -1,7 +1,7 @@
 """The analysis file: from its checked entries to a model."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,7 +28,7 @@ from bayeslimits.models.counting.formula import Formula
 from bayeslimits.models.measurements import Gaussian, Measurements
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.models.spectra.builder import Spectra
-from bayeslimits.models.spectra.spectrum import Spectrum
+from bayeslimits.models.spectra.spectrum import Spectrum, Window
 from bayeslimits.models.structure import Nuisance
 from bayeslimits.priors.change_of_variable import Variable, find_variable
 
@@ -129,7 +129,7 @@ class Analysis:
         if self.kind == "channels":
             if self.entry.scan and (self.axes or not any(channel.signal for channel in self.entry.channels.values())):
                 raise InputError("the signal is given only at the points of its scan; use `bayeslimits scan`")
-            return self.design().model(blind, {})
+            return self.design(blind).model(blind, {})
         if blind:
             raise InputError(f"'blind' hides counts, and a file with {self.kind!r} has none; leave the option out")
         settings = self._settings()
@@ -143,12 +143,23 @@ class Analysis:
         with self.at("measurements"):
             return Measurements(values, errors, self.entry.sceptical, tuple(self.entry.measurements), **settings)
 
-    def design(self) -> Design:
+    def design(self, blind: bool, moving: Sequence[Nuisance] = ()) -> Design:
+        """`moving` holds a scan's axis, over whose whole range the signal regions are hidden."""
+        at_most(len(self.entry.channels), MAX_BINS, "channels")
+        entries = self.entry.spectra.items()
+        readers = [SpectrumReader(self.file, self.tree, name, own, self.names, blind) for name, own in entries]
+        hidden: list[Window] = [()] * len(readers)
+        if blind and any(own.signal for _, own in entries):
+            # The signal regions are found without the events, so that no check ever sees a hidden one.
+            empty = self._design(readers, tuple(reader.spectrum(is_empty=True) for reader in readers))
+            hidden = [
+                own.blind for own in replace(empty, nuisances=(*empty.nuisances, *moving)).model(True, {}).spectra
+            ]
+        return self._design(readers, tuple(map(SpectrumReader.spectrum, readers, hidden)))
+
+    def _design(self, readers: Sequence[SpectrumReader], spectra: tuple[Spectrum, ...]) -> Design:
         entry = self.entry
-        at_most(len(entry.channels), MAX_BINS, "channels")
         parts = {"channel": entry.channels, "systematic": entry.systematics, "normalisation": entry.normalisations}
-        readers = [SpectrumReader(self.file, self.tree, name, own, self.names) for name, own in entry.spectra.items()]
-        spectra = tuple(reader.spectrum() for reader in readers)
         places = {words: at for r, own in zip(readers, spectra, strict=True) for words, at in r.places(own).items()}
         return Design(
             channels=tuple(self._channel(name, channel) for name, channel in entry.channels.items()),
@@ -167,7 +178,7 @@ class Analysis:
             settings=self._settings(),
             nuisances=self._nuisances(),
             spectra=spectra,
-            events=tuple(reader.event_places for reader in readers),
+            events=tuple(reader.event_places(own.blind) for reader, own in zip(readers, spectra, strict=True)),
         )
 
     def signal(self, entry: schema.SignalEntry) -> Signal:

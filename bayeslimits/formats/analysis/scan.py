@@ -48,10 +48,7 @@ def scan_points(file: InputFile, blind: bool, poi: str | None = None) -> tuple[P
     names = [", ".join(f"{axis}={x:.15g}" for axis, x in zip(axes, entry.at, strict=True)) for entry in entries]
     with analysis.at("scan", "points"):
         refuse_repeats("point", names)
-    design = analysis.design()
-    if blind and analysis.axes and design.spectra:
-        with located(file.path):
-            design = _blind_throughout(design, analysis.axes[0], [entry.at[0] for entry in entries])
+    design = analysis.design(blind, [_moving(axis, [entry.at[0] for entry in entries]) for axis in analysis.axes[:1]])
     named = {name for entry in entries if isinstance(entry.signals, dict) for name in entry.signals}
     scanned = [channel.name for channel in design.channels if channel.name in named]
 
@@ -85,13 +82,9 @@ def _plain_entries(analysis: Analysis, points: Any) -> Iterator[_Entry]:
     return (_Entry((x,), {}, ("scan", "points")) for x in values)
 
 
-def _blind_throughout(design: Design, axis: str, values: list[float]) -> Design:
-    """The spectra without the signal region of any point, since each point would otherwise read those of the others."""
-    ends = min(values), max(values)
-    moving = Nuisance(axis, Uniform(*ends) if len(values) > 1 else Fixed(values[0]))
-    hidden = replace(design, nuisances=(*design.nuisances, moving)).model(True, {}).spectra
-    spectra = (replace(own, blind=other.blind) for own, other in zip(design.spectra, hidden, strict=True))
-    return replace(design, spectra=tuple(spectra))
+def _moving(axis: str, values: list[float]) -> Nuisance:
+    """The axis over all its points, each of which would otherwise read the signal regions of the others."""
+    return Nuisance(axis, Uniform(min(values), max(values)) if len(values) > 1 else Fixed(values[0]))
 
 
 def _entries(analysis: Analysis, points: Any, dimensions: int) -> Iterator[_Entry]:

@@ -13,7 +13,7 @@ from bayeslimits._core.checks import finite, is_number
 from bayeslimits._core.messages import shown
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.analysis import schema
-from bayeslimits.formats.analysis.event_tables import Events, read_events, read_partitions
+from bayeslimits.formats.analysis.event_tables import UNSHOWN, Events, read_events, read_partitions
 from bayeslimits.formats.analysis.nuisances import constraint_of
 from bayeslimits.formats.text.input_file import InputFile
 from bayeslimits.formats.text.yaml_tree import Key, place
@@ -21,12 +21,12 @@ from bayeslimits.models.constraints import Constraint
 from bayeslimits.models.counting.formula import NAME
 from bayeslimits.models.counting.formula_terms import parsed
 from bayeslimits.models.spectra.checks import sample_place
-from bayeslimits.models.spectra.spectrum import PARTITION, SIGNAL, Component, Spectrum, as_window
+from bayeslimits.models.spectra.spectrum import PARTITION, SIGNAL, Component, Spectrum, Window, as_window, within
 
 
 @dataclass(frozen=True)
 class EventPlaces:
-    """Where a spectrum's events are written: the place of their key, and any table with the line of each."""
+    """Where a spectrum's events are written: the place of their key, any table, and each one's line or position."""
 
     key: str
     file: str
@@ -36,7 +36,7 @@ class EventPlaces:
         """If the message names an event after the words `start`, the same with the place of that event."""
         if not (found := re.match(re.escape(start) + r"event (\d+)", message)):
             return None
-        where = f"{self.file}: line {self.lines[int(found[1]) - 1]}" if self.file else f"event {found[1]}"
+        where = (f"{self.file}: line " if self.file else "event ") + str(self.lines[int(found[1]) - 1])
         return f"{self.key}: {where}{message[found.end() :]}"
 
 
@@ -44,7 +44,7 @@ class SpectrumReader:
     """One entry of `spectra`. Its errors name the line and key, and any table with its line."""
 
     def __init__(
-        self, file: InputFile, tree: Any, name: str, entry: schema.SpectrumEntry, known: Collection[str]
+        self, file: InputFile, tree: Any, name: str, entry: schema.SpectrumEntry, known: Collection[str], blind: bool
     ) -> None:
         """`known` holds the names of the parameters and of the shared nuisances."""
         self._file, self._tree, self._name, self._entry = file, tree, name, entry
@@ -55,7 +55,7 @@ class SpectrumReader:
             with self._at("partitions"):
                 self._partitions = read_partitions(self._beside(entry.partitions), wanted)
         with self._at("events"):
-            self._events = self._read_events()
+            self._events = self._read_events(blind or entry.blind is not None)
 
     def _at(self, *keys: Key) -> AbstractContextManager[None]:
         return located(self._place(*keys))
@@ -66,24 +66,32 @@ class SpectrumReader:
     def _beside(self, name: str) -> InputFile:
         return self._file.include(name, Path(self._file.path).parent / name)
 
-    def _read_events(self) -> Events | None:
+    def _read_events(self, blind: bool) -> Events | None:
         given = self._entry.events
         if given is None:
             return None
         if isinstance(given, str) and not is_number(given):
-            return read_events(self._beside(given), self._entry.observable.name, bool(self._partitions))
+            return read_events(self._beside(given), self._entry.observable.name, bool(self._partitions), blind=blind)
         if not isinstance(given, list):
             raise InputError(f"expected a list of values or the name of a table, not {shown(given)}")
         if given and self._partitions:
             raise InputError("with partitions, the events must be a table that has the column 'partition'")
-        return Events(np.array([finite(schema.number(value), "an event") for value in given]))
+        values = []
+        for position, value in enumerate(given, 1):
+            try:
+                values.append(finite(schema.number(value), "an event"))
+            except InputError as error:
+                raise InputError(f"event {position}: {UNSHOWN if blind else error}") from None
+        return Events(np.array(values))
 
-    def spectrum(self) -> Spectrum:
-        entry, observable, events = self._entry, self._entry.observable, self._events
+    def spectrum(self, hidden: Window = (), *, is_empty: bool = False) -> Spectrum:
+        """Without the events in its own blind part, or else in `hidden`; and without any if it `is_empty`."""
+        entry, observable = self._entry, self._entry.observable
+        events = Events(np.empty(0)) if is_empty and self._events else self._events
         with self._at("observable", "window"):
             window = as_window(_numbers(observable.window), "the window")
         with self._at("blind"):
-            blind = as_window(_numbers(entry.blind), "blind") if entry.blind is not None else ()
+            blind = as_window(_numbers(entry.blind), "blind") if entry.blind is not None else hidden
         signal = self._component(entry.signal, "signal") if entry.signal else None
         backgrounds = {name: self._component(own, "backgrounds", name) for name, own in entry.backgrounds.items()}
         nuisances = {name: list(self._constraints(name, own)) for name, own in entry.nuisances.items()}
@@ -102,12 +110,13 @@ class SpectrumReader:
                 blind=blind,
             )
         except InputError as error:
-            raise InputError(self.event_places.placed(str(error)) or f"{self._place()}: {error}") from None
+            raise InputError(self.event_places().placed(str(error)) or f"{self._place()}: {error}") from None
 
-    @property
-    def event_places(self) -> EventPlaces:
+    def event_places(self, hidden: Window = ()) -> EventPlaces:
+        """The places of the events that are not `hidden`."""
         events = self._events or Events(np.empty(0))
-        return EventPlaces(self._place("events"), events.file, tuple(events.lines))
+        lines = np.array(events.lines if events.file else range(1, len(events.values) + 1), dtype=int)
+        return EventPlaces(self._place("events"), events.file, tuple(lines[~within(events.values, hidden)].tolist()))
 
     def places(self, spectrum: Spectrum) -> dict[str, str]:
         """The place of each part, under the words with which `Spectra` starts an error about it."""

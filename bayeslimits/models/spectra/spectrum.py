@@ -118,7 +118,9 @@ class Spectrum:
             )
         is_read = ~within(values, self.blind)
         for position in np.flatnonzero(is_read & ~within(values, window))[:1]:
-            raise InputError(f"event {position + 1}: {outside(values[position], window)}")
+            # A blind event in the wrong unit would be outside the window too.
+            value = None if self.blind else values[position]
+            raise InputError(f"event {position + 1}: {outside(value, window)}")
         keep("events", tuple(values[is_read].tolist()))
         keep("event_partitions", tuple(name for name, own in zip(names, is_read.tolist(), strict=False) if own))
         for name in set(self.event_partitions) - set(self.partition_names):
@@ -220,9 +222,10 @@ def within(values: Array, window: Window) -> Array:
     return ((values[..., None] >= starts) & (values[..., None] <= stops)).any(axis=-1)
 
 
-def outside(value: float, window: Window) -> str:
-    """The complaint about an event that does not belong."""
-    return f"{value:.15g} lies outside the window, {window_words(window)}; remove the event, or widen the window"
+def outside(value: float | None, window: Window) -> str:
+    """The complaint about an event that does not belong. In a blind analysis it has no `value`."""
+    what = "its value" if value is None else f"{value:.15g}"
+    return f"{what} lies outside the window, {window_words(window)}; remove the event, or widen the window"
 
 
 def window_words(window: Window) -> str:

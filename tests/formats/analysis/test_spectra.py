@@ -1,6 +1,7 @@
 """The `spectra` of an analysis file, their tables, and what is said of faults in them."""
 
 import json
+import re
 
 import pytest
 
@@ -96,3 +97,23 @@ def test_a_scan_moves_the_peak_and_hides_all_its_places(written):
     found = [bl.fit(own, rtol=1e-4).posterior().upper_limit(0.9) for own in (fixed, first, last)]
     assert found[1] == pytest.approx(found[0], rel=1e-6) != found[2]
     assert {point.model().spectra[0].events for point in bl.formats.load_points([path], blind=True)} == {(12.5,)}
+
+
+@pytest.mark.parametrize(
+    ("event", "refusal"),
+    [("50.123", None), ("50.123 keV", "line 3, column 'e'"), ("0.050123", "line 3: its value lies outside")],
+)
+def test_no_message_of_a_blind_analysis_quotes_a_hidden_event(tmp_path, event, refusal):
+    (tmp_path / "events.csv").write_text(f"e\n20.5\n{event}\n")
+    (tmp_path / "a.yaml").write_text(
+        "spectra: {s: {observable: {name: e, window: [[10, 50], [50.5, 90]]}, events: events.csv,"
+        " signal: {count: 1, shape: {gaussian: {mean: 50, sigma: 1}}}, backgrounds: {b: {count: 2, shape: flat}}}}"
+    )
+    with pytest.raises(bl.InputError, match=r"50\.?123"):
+        bl.load(tmp_path / "a.yaml")
+    if refusal is None:
+        assert bl.load(tmp_path / "a.yaml", blind=True).spectra[0].events == (20.5,)
+    else:
+        with pytest.raises(bl.InputError, match=refusal) as caught:
+            bl.load(tmp_path / "a.yaml", blind=True)
+        assert not re.search(r"50\.?123", str(caught.value))

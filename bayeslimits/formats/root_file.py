@@ -23,6 +23,10 @@ _TYPES = {"TH1C": ">i1", "TH1S": ">i2", "TH1I": ">i4", "TH1L": ">i8", "TH1F": ">
 _FOLDERS = ("TDirectory", "TDirectoryFile")
 _HAS_LENGTH = 0x40000000
 """The bit that marks the first four bytes of a part as its length."""
+_IS_REFERENCED = 0x10
+"""An object with this bit has two more bytes, which name the process that refers to it."""
+_LONG_TEXT = 255
+"""This length of a text says that the true one follows, in four bytes."""
 
 
 class Histogram(NamedTuple):
@@ -36,11 +40,14 @@ class Histogram(NamedTuple):
         The root of each bin's sum of squared weights, or else of its content. It is NaN where that sum is faulty.
     edges : numpy.ndarray, optional
         One more than there are bins, if the file has them.
+    axis : str
+        The title of the x axis, which may be empty.
     """
 
     contents: Array
     errors: Array
     edges: Array | None = None
+    axis: str = ""
 
 
 class RootFile:
@@ -149,6 +156,19 @@ class _Bytes:
         for _ in range(parts):
             self.position = self.enter()
 
+    def title(self) -> str:
+        """Step over a part that holds a name and a title, and return the title."""
+        end = self.enter()
+        *_, bits = self.fields("HII")
+        self.position += 2 * bool(bits & _IS_REFERENCED)
+        _, title, self.position = self._text(), self._text(), end
+        return title
+
+    def _text(self) -> str:
+        (size,) = self.fields("B")
+        (size,) = self.fields("I") if size == _LONG_TEXT else (size,)
+        return str(self.fields(f"{size}s")[0], errors="replace")
+
     def array(self, kind: str = ">f8") -> Array:
         (size,) = self.fields("I")
         values = np.frombuffer(self.content, kind, size, self.position)
@@ -163,7 +183,8 @@ def _unpacked(data: _Bytes, kind: str) -> Histogram:
     data.skip(4)  # The name, and the styles of line, fill and marker.
     (cells,) = data.fields("i")
     end_of_axis = data.enter()
-    data.skip(2)  # The name and the style of the x axis.
+    axis = data.title()
+    data.skip(1)  # The style of the x axis.
     bins, lower, upper = data.fields("idd")
     edges, data.position = data.array(), end_of_axis
     data.skip(2)  # The y and z axes.
@@ -175,4 +196,5 @@ def _unpacked(data: _Bytes, kind: str) -> Histogram:
     if not is_whole or bins < 1:
         raise ValueError("the sizes of the arrays disagree")
     errors = np.sqrt(squares if len(squares) else np.abs(contents))
-    return Histogram(contents[1:-1], errors[1:-1], edges if len(edges) else np.linspace(lower, upper, bins + 1))
+    edges = edges if len(edges) else np.linspace(lower, upper, bins + 1)
+    return Histogram(contents[1:-1], errors[1:-1], edges, axis)

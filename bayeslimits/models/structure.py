@@ -19,12 +19,14 @@ from bayeslimits.models.constraints import Constraint, Fixed
 class Bin:
     """One count. `observed` is None while it is blind, and may be fractional in imported files.
 
-    `edges` are those of a histogram's bin, where the input has them. Only figures use them.
+    `edges` are those of a histogram's bin, where the input has them, and `axis` is the title of that histogram's axis.
+    Only figures use them.
     """
 
     name: str
     observed: float | None
     edges: tuple[float, float] | None = field(default=None, compare=False)
+    axis: str = field(default="", compare=False)
 
     def __post_init__(self) -> None:
         if self.observed is not None and non_negative(self.observed, f"the count in {self.name!r}") > MAX_COUNT:

@@ -7,7 +7,9 @@ import pytest
 
 import bayeslimits as bl
 from bayeslimits.cli import main
+from bayeslimits.models.labels import ChannelLabel
 from bayeslimits.reporting import figures, labelled, summarise
+from bayeslimits.reporting.figures.root_titles import with_title
 from bayeslimits.studies import stacks
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -134,3 +136,23 @@ def test_figures_come_in_the_quoted_variable():
 
     bars = figures.plot_intervals(summarise(likelihood, ["bayes", "cls"]), 0.9)
     assert [line.get_xdata()[0] for line in bars.lines] == pytest.approx([1e27 / math.log(10)] * 2, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("title", "axis", "unit"),
+    [
+        ("m_{#tau#tau} (GeV)", r"$\mathrm{m_{\tau\tau}}$", "GeV"),
+        ("$H_T$ [GeV]", "$H_T$", "GeV"),
+        ("m (jj)", "m (jj)", ""),
+        ("#splitline{a}{b} [GeV/c^{2}]", "#splitline{a}{b}", "GeV/c^2"),
+        ("costs in $", r"costs in \$", ""),
+    ],
+)
+def test_a_root_title_names_the_observable_unless_the_labels_do(title, axis, unit):
+    assert with_title(ChannelLabel("c"), title) == ChannelLabel("c", unit=unit, axis=axis)
+    assert with_title(ChannelLabel("c", axis="mine"), title) == ChannelLabel("c", axis="mine")
+
+
+def test_the_figure_of_a_shape_card_has_the_title_of_its_templates(data_dir):
+    stack = bl.studies.stacks(bl.load(data_dir / "shapes/ttbar/templ_datacard_largeYields.txt"))[0]
+    assert bl.reporting.figures.plot_stack(stack)[1, 0].get_xlabel() == "$H_T$ [GeV]"

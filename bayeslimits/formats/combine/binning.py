@@ -85,7 +85,8 @@ def _bins(shapes: ShapeChannels, channel: int) -> list[Bin]:
     """Bins count from zero, as in the names of autoMCStats's nuisances."""
     name, size, edges = shapes.header.channels[channel], shapes.size(channel), shapes.edges(channel)
     pairs = [None] * size if edges is None else list(pairwise(edges.tolist()))
-    return [Bin(name if size == 1 else f"{name}[{j}]", None, pair) for j, pair in enumerate(pairs)]
+    axis = shapes.axis(channel)
+    return [Bin(name if size == 1 else f"{name}[{j}]", None, pair, axis) for j, pair in enumerate(pairs)]
 
 
 def _errors(template: Template) -> Array:

@@ -75,6 +75,11 @@ class ShapeChannels:
         """The edges of a channel's bins, if its first template has them."""
         return self._first(channel).histogram.edges if channel in self.members else None
 
+    def axis(self, channel: int) -> str:
+        """The first title that any of a channel's templates gives its axis."""
+        titles = (self.nominal[position].histogram.axis for position in self.members.get(channel, ()))
+        return next(filter(None, titles), "")
+
     def settings(self, channel: int) -> Settings | None:
         """The autoMCStats line that holds for a channel with templates."""
         return self._settings.get(self.header.channels[channel])

@@ -57,6 +57,7 @@ class Histograms:
         self._files: dict[str, RootFile] = {}
         self._served: dict[str, _Served] = {}
         self.edges: dict[str, tuple[float, float]] = {}
+        self.axes: dict[str, str] = {}
 
     def collect(self, channel: Element) -> None:
         """Read the histograms of a channel, which must all have as many bins as its data."""
@@ -65,6 +66,7 @@ class Histograms:
         counts = self._take(data, [channel])
         size, edges = len(counts.contents), [] if counts.edges is None else counts.edges.tolist()
         self.edges |= {f"{channel.get('Name')}[{j}]": pair for j, pair in enumerate(pairwise(edges))}
+        self.axes |= {f"{channel.get('Name')}[{j}]": counts.axis for j in range(size)}
         data.set("InputFile", "served")  # pyhf asks for a name here, though any will do.
         for sample in channel.findall("Sample"):
             nominal = self._take(sample, [channel], size)

@@ -37,7 +37,8 @@ def read_histfactory(file: InputFile, blind: bool, measurement: str | None = Non
             histograms.collect(channels[-1])
     notes = [*_luminosity_notes(chosen, channels), *_constraint_notes(channels)]
     model = workspace_model(_workspace(top, channels, histograms), file, blind, measurement=measurement, **options)
-    return replace(model.with_edges(histograms.edges), notes=(*model.notes, *notes))
+    bins = (replace(bin, axis=histograms.axes.get(bin.name, "")) for bin in model.with_edges(histograms.edges).bins)
+    return replace(model, bins=tuple(bins), notes=(*model.notes, *notes))
 
 
 def _measurement(top: Element, name: str | None) -> Element:

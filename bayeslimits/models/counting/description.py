@@ -56,7 +56,8 @@ class Counting(CountingData):
     def with_observed(self, counts: Sequence[float | None]) -> Counting:
         if len(counts) != len(self.bins):
             raise InputError(f"{len(counts)} counts were given for {len(self.bins)} channels")
-        return replace(self, bins=tuple(Bin(bin.name, n, bin.edges) for bin, n in zip(self.bins, counts, strict=True)))
+        pairs = zip(self.bins, counts, strict=True)
+        return replace(self, bins=tuple(Bin(bin.name, n, bin.edges, bin.axis) for bin, n in pairs))
 
     def with_edges(self, edges: Mapping[str, Sequence[float]]) -> Counting:
         """Give the lower and the upper edge to each bin that is named."""

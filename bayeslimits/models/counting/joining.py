@@ -56,7 +56,7 @@ def joined(
             effects.append(renamed(moved, names))
         derived += [Derived(names[value.name], _renamed(value.function, names)) for value in model.derived]
         samples += [replace(sample, bin=len(bins) + sample.bin) for sample in model.samples]
-        bins += [Bin(f"{label}:{bin.name}", bin.observed, bin.edges) for bin in model.bins]
+        bins += [Bin(f"{label}:{bin.name}", bin.observed, bin.edges, bin.axis) for bin in model.bins]
     parts = tuple(bins), tuple(samples), tuple(nuisances.values()), tuple(effects), tuple(derived), own
     return Counting(*parts, card_terms, parameter=parameter)
 

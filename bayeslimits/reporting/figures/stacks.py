@@ -1,5 +1,6 @@
 """The data over the stacked samples, before and after the fit, with the ratio below."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from bayeslimits._core.checks import Array
 from bayeslimits.models.labels import Label
 from bayeslimits.reporting.figures.axes import Entries, add_legend, title_axis
 from bayeslimits.reporting.figures.lettering import amount, labelled_name, symbol, unit_text
+from bayeslimits.reporting.figures.root_titles import with_title
 from bayeslimits.reporting.figures.shown import Shown
 from bayeslimits.reporting.figures.style import GREY, canvas
 from bayeslimits.reporting.look import PLAIN, Look
@@ -22,7 +24,7 @@ from bayeslimits.studies.stacking.result import BAND, MOST_NAMED, UNNAMED, Stage
 _FILLS = ("#3F90DA", "#FFA90E", "#94A4A2", "#832DB6", "#A96B59", "#92DADD", "#E76300", "#B9AC70", "#717581")
 _SIGNAL = {"color": "#BD1F01", "linewidth": 1.6, "zorder": 3}
 _BAND: dict[str, Any] = {"facecolor": "none", "edgecolor": "#333333", "hatch": "/////", "linewidth": 0}
-_LOG_FROM, _MOST_DECADES = 100, 8
+_LOG_FROM, _MOST_DECADES = 50, 8
 """An axis is logarithmic if the heights span this ratio, and then shows at most so many decades."""
 _GAP = 0.06
 _HEADROOM = 0.24
@@ -56,8 +58,9 @@ def plot_stack(stack: Stack, *, ax: Any = None, look: Look = PLAIN) -> Any:
     array of Axes
         What was drawn on. `save_figure` writes it to a file.
     """
+    stack = replace(stack, channel=with_title(stack.channel, stack.axis))
     stages = {key: own for key, own in (("Before the fit", stack.before), ("After the fit", stack.after)) if own}
-    size, grid = (5.2 + (len(stages) > 1), 3.9), {"height_ratios": (3, 1), "hspace": 0.06, "wspace": _GAP}
+    size, grid = (5.6 + 1.6 * (len(stages) > 1), 3.0), {"height_ratios": (2.8, 1), "hspace": 0.06, "wspace": _GAP}
     drawing = _Drawing(stack, list(stages.values()))
     with canvas(ax, look, size, (2, len(stages)), **grid) as axes:
         entries: dict[str, Any] = {}
@@ -66,8 +69,15 @@ def plot_stack(stack: Stack, *, ax: Any = None, look: Look = PLAIN) -> Any:
             drawing.ratio(ratio, stage)
             drawing.observable(main, ratio, len(stages), is_last=main is axes[0, -1])
             is_unnamed = (stack.is_shared or stack.name == UNNAMED) and not stack.channel.label
-            title = "" if is_unnamed else labelled_name(stack.channel, 30)
-            main.text(0.04, 0.96, f"{title}\n{words}".strip(), transform=main.transAxes, va="top", size="small")
+            title = "" if is_unnamed else labelled_name(stack.channel, 26)
+            main.text(
+                0.04,
+                0.96,
+                f"{title}, {words.lower()}" if title else words,
+                transform=main.transAxes,
+                va="top",
+                size="small",
+            )
         drawing.heights(axes)
         order = ["Data", "Events", *map(labelled_name, stack.layers)]
         names = sorted(entries, key=lambda name: order.index(name) if name in order else len(order))

@@ -94,6 +94,7 @@ class Counts:
             "bins": tuple(names),
             "edges": np.add.outer(np.arange(len(positions)), [-0.5, 0.5]) if edges is None else edges,
             "has_edges": edges is not None,
+            "axis": "" if edges is None else self._model.bins[positions[0]].axis,
             "observed": np.array([self._model.bins[position].observed for position in positions], dtype=float),
         } | {key: stage and _within(stage, positions) for key, stage in stages.items()}
 

@@ -81,6 +81,8 @@ class Stack:
         For a spectrum, the places of its curves and of its events.
     is_shared : bool
         Whether each bin is a channel of its own.
+    axis : str
+        The title that the input's histograms give the observable, as it stands there.
     """
 
     channel: ChannelLabel
@@ -98,6 +100,7 @@ class Stack:
     x: Array | None = None
     events: Array | None = None
     is_shared: bool = False
+    axis: str = ""
 
     @property
     def name(self) -> str:

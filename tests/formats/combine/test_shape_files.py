@@ -141,7 +141,7 @@ def test_the_first_cycle_that_is_listed_is_taken(card, tmp_path):
 @pytest.mark.parametrize("variances", [None, [0.25, 9]])
 def test_each_class_of_histogram(tmp_path, dtype, variances):
     path = write_root(tmp_path / "in.root", {"a/b/h": th1([4, -1], variances, dtype, [1, 2, 5])})
-    contents, errors, edges = RootFile(InputFile.read(path)).histogram("a/b/h")
+    contents, errors, edges, _ = RootFile(InputFile.read(path)).histogram("a/b/h")
     assert (contents.tolist(), edges.tolist()) == ([4, -1], [1, 2, 5])
     assert errors.tolist() == ([0.5, 3] if variances else [2, 1])
 
@@ -158,10 +158,11 @@ def test_real_files_read_as_uproot_reads_them(data_dir):
     for path in sorted((data_dir / "shapes").rglob("*.root")):
         ours, theirs = RootFile(InputFile.read(path)), uproot.open(path)
         for name in theirs.keys(filter_classname="TH1*")[::7]:
-            contents, errors, edges = ours.histogram(name)
+            contents, errors, edges, axis = ours.histogram(name)
             assert contents.tolist() == theirs[name].values().tolist()
             assert np.nan_to_num(errors) == pytest.approx(theirs[name].errors(), rel=1e-6)
             assert edges == pytest.approx(theirs[name].axis().edges())
+            assert axis == theirs[name].axis().member("fTitle")
             checked += 1
     assert checked
 

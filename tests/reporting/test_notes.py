@@ -1,10 +1,12 @@
 """What a referee looks for in a note: true sentences in the quoted variable, and reports on blind inputs and scans."""
 
+import csv
 import json
 import math
 import re
 from dataclasses import replace
 
+import pymc as pm
 import pytest
 import yaml
 from hepdata_validator.full_submission_validator import FullSubmissionValidator
@@ -12,6 +14,7 @@ from report_files import brief_report, contents, macros_of
 
 import bayeslimits as bl
 from bayeslimits.cli import main
+from bayeslimits.reporting.text.digits import error_text
 
 RATE = bl.Parameter("S", unit="1e-27/yr", variables=(bl.Variable("T", -1, "yr", scale=1e27),))
 
@@ -120,3 +123,59 @@ def test_coverage_is_left_out_where_its_checks_take_many_fits(tmp_path):
         "64 or more full fits"
         in brief_report(bl.load(tmp_path / "a.yaml"), tmp_path / "out", "coverage").missing["coverage"]
     )
+
+
+def sizes_of(folder):
+    return {row[0]: row[2:] for row in csv.reader((folder / "tables/nuisances.csv").read_text().splitlines()[1:])}
+
+
+def test_each_systematic_of_a_spectrum_shows_its_size(tmp_path):
+    (tmp_path / "a.yaml").write_text(
+        "nuisances: {eff: {normal: [1, 0.1], range: [0.5, 2]}, shift: {normal: [0, 0.5]}}\n"
+        "spectra: {s: {observable: {name: e, window: [0, 100]}, events: [20, 70], backgrounds: {b: {count: 2, shape:"
+        " flat}}, signal: {count: eff * mu, shape: {gaussian: {mean: 50 + shift, sigma: 2}}}}}"
+    )
+    brief_report(bl.load(tmp_path / "a.yaml"), tmp_path / "out")
+    # Two Gaussians that lie a quarter of their width apart share all but 2 Phi(1/8) - 1 of their events.
+    assert sizes_of(tmp_path / "out") == {"eff": ["s/signal", "-10%, +10%", ""], "shift": ["s/signal", "", "9.9%"]}
+
+
+def test_each_systematic_of_an_own_model_shows_its_size(tmp_path):
+    with pm.Model() as model:
+        signal = pm.HalfFlat("mu") * pm.LogNormal("eff", 0, 0.2)
+        pm.Poisson("n", signal + pm.Normal("b", [5, 8], [0.75, 0.4]), observed=[5, 9])
+    brief_report(bl.from_pymc(model, "mu"), tmp_path)
+    sizes = sizes_of(tmp_path)
+    # The stated value of a lognormal is its mean, which lies exp(0.02) above its median.
+    assert sizes["eff"][:2] == ["-20%, +20%", ""]
+    assert (sizes["b[0]"][:2], sizes["b[1]"][:2]) == (["", "-15%, +15%"], ["", "-5.0%, +5.0%"])
+
+
+def test_a_scan_is_stated_in_its_quoted_variable(tmp_path, capsys):
+    (tmp_path / "a.yaml").write_text(
+        "parameter: {name: S, variables: {T: {power: -1, unit: yr}}}\nchannels: {a: {observed: 0}}\n"
+        "scan: {axis: mass, points: {1: {a: 6}, 2: {a: 1.5}}}"
+    )
+    options = [str(tmp_path / "a.yaml"), "--no-store", "--workers", "1"]
+    assert main(["scan", *options, "--json"]) == 0
+    found = [row["variables"]["T"]["observed"] for row in json.loads(capsys.readouterr().out)["results"]]
+    assert found == pytest.approx([6 / math.log(20), 1.5 / math.log(20)], rel=1e-6)
+    assert main(["report", *options, "--out", str(tmp_path / "out")]) == 0
+    assert "lower limits on T" in " ".join(capsys.readouterr().out.split())
+    assert '"1","2.00",' in (tmp_path / "out/tables/scan-variable-1.csv").read_text()
+    assert "Lower limit on T" in (tmp_path / "out/hepdata/scan-variable-1.yaml").read_text()
+
+
+def test_an_error_far_below_the_last_digit_is_only_bounded():
+    assert [error_text(error, "2.303") for error in (8e-9, 2.2e-4)] == ["<0.0001", "0.0003"]
+    assert error_text(3e-20, "1.99e-9") == "<1e-12"
+
+
+def test_the_note_cites_every_figure_and_puts_further_channels_last(tmp_path, compile_latex):
+    channels = [bl.Channel(f"c{k}[{j}]", 3, 1.0, {"b": 3.0}) for k in range(5) for j in range(2)]
+    brief_report(bl.Experiment(channels), tmp_path)
+    note = (tmp_path / "note.tex").read_text()
+    assert r"Figures~\ref{fig:data-1} to~\ref{fig:data-4}" in note
+    assert note.index("data-4.pdf") < note.index(r"\appendix") < note.index("data-5.pdf")
+    assert note.count("drawn as for c0.") == 4
+    assert "Further channels" in compile_latex(tmp_path / "note.tex")[0]

@@ -229,7 +229,7 @@ def plot_counts(fit: GoodnessOfFit, *, most: int = MOST_ROWS, ax: Any = None, lo
         reach = max(2.6, 1.15 * np.abs(residuals).max())
         right.set_xlim(-reach, reach)
         title_axis(right.xaxis, "Significance [σ]", ticks=4)
-        title = f"The {len(shown)} of {len(fit.channels)} channels that deviate most" * (len(shown) < len(fit.channels))
+        title = f"The {len(shown)} of {len(fit.channels)} counts that deviate most" * (len(shown) < len(fit.channels))
         add_legend(left, [(counts, "Observed"), (means, "Predicted"), (band, "95% of repeats")], title, centre=0.7)
     return axes[0]
 

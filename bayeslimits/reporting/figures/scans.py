@@ -13,11 +13,12 @@ from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.models.labels import CrossSection, Label
 from bayeslimits.reporting.figures.axes import Entries, add_legend, padded, quantity_axis, title_axis
 from bayeslimits.reporting.figures.comparisons import band_entries
-from bayeslimits.reporting.figures.lettering import number_text, shortened, symbol, unit_text
+from bayeslimits.reporting.figures.lettering import amount, number_text, shortened, symbol, unit_text
 from bayeslimits.reporting.figures.style import BLUE, GREY, INNER_BAND, OUTER_BAND, RED, canvas
 from bayeslimits.reporting.look import PLAIN, Look
 from bayeslimits.reporting.text.places import place_text
 from bayeslimits.reporting.text.prose import Quantity
+from bayeslimits.reporting.text.quoted_scan import as_quoted
 from bayeslimits.reporting.text.rounding import level_text
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.studies import Scan
@@ -60,7 +61,7 @@ def plot_scan(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
     Axes
         What was drawn on. `save_figure` writes it to a file.
     """
-    is_line = len(scan.dimensions) == 1
+    scan, is_line = _shown(scan), len(scan.dimensions) == 1
     places = scan.coordinate(scan.dimensions[0]) if is_line else np.arange(len(scan.points), dtype=float)
     sizes, quantity = _physical(scan)
     observed, bands = sizes * scan.limits(), sizes * np.array([scan.limits(sigma) for sigma in range(-2, 3)])
@@ -84,7 +85,8 @@ def plot_scan(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
             entries += _draw_theory(ax, places, physical, is_line) + (_mark_crossings(ax, scan) if is_line else [])
         elif scan.tests_threshold and is_near and not physical:
             figures = np.append(figures, scan.threshold)
-            entries.append((ax.axhline(scan.threshold, color=RED, linewidth=1.2), f"Threshold {scan.threshold:g}"))
+            words = f"Threshold {amount(f'{scan.threshold:.4g}'.replace('e+', 'e'), scan.parameter)}"
+            entries.append((ax.axhline(scan.threshold, color=RED, linewidth=1.2), words))
         if failed := [place for place, point in zip(places, scan.points, strict=True) if point.status != "ok"]:
             (marks,) = ax.plot(failed, [0.03] * len(failed), "x", color=GREY, transform=ax.get_xaxis_transform())
             entries.append((marks, "Failed"))
@@ -96,6 +98,11 @@ def plot_scan(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
         quantity_axis(ax.yaxis, quantity, _limit_words(scan))
         add_legend(ax, entries, _conditions(scan))
     return ax
+
+
+def _shown(scan: Scan) -> Scan:
+    """Cross-sections go before a quoted variable."""
+    return scan if scan.labels.cross_section else as_quoted(scan)
 
 
 def _physical(scan: Scan) -> tuple[Array, Quantity]:
@@ -173,8 +180,9 @@ def plot_exclusion(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
     if len(scan.dimensions) != 2:
         raise NotApplicableError("exclusion contours need a scan over two axes")
     line: Any = "observed" if np.isfinite(scan.limits()).any() else "expected"
-    (sizes, quantity), excluded_by = _physical(scan), Scan.theory_excluded if _has_theory(scan) else Scan.excluded
-    limits, exclusion = sizes * scan.limits(line), excluded_by(scan, line)
+    shown = _shown(scan)
+    (sizes, quantity), excluded_by = _physical(shown), Scan.theory_excluded if _has_theory(scan) else Scan.excluded
+    limits, exclusion = sizes * shown.limits(line), excluded_by(scan, line)
     figures, (x, y) = _require_finite(limits), map(scan.coordinate, scan.dimensions)
     norm = (LogNorm if figures.min() > 0 else Normalize)(figures.min(), figures.max())
     excluded = np.array([exclusion is not None and point.name in exclusion.points for point in scan.points])
@@ -198,7 +206,7 @@ def plot_exclusion(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
         _scan_axis(ax, "x", scan, 0, margin=0.05)
         _scan_axis(ax, "y", scan, 1, margin=0.05)
         bar = ax.figure.colorbar(points, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
-        quantity_axis(bar.ax.yaxis, quantity, f"{line.title()} {_limit_words(scan).lower()}")
+        quantity_axis(bar.ax.yaxis, quantity, f"{line.title()} {_limit_words(shown).lower()}")
         add_legend(ax, [(handle, name) for name, handle in entries.items()], _conditions(scan))
     return ax
 
@@ -226,6 +234,8 @@ def plot_r_map(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
     if scan.labels.cross_section:
         values = np.geomspace(values[0] * sizes.min(), values[-1] * sizes.max(), len(values))
     rows = [_ratios_at(point, values / size) for point, size in zip(scan.points, sizes, strict=True)]
+    if not scan.labels.cross_section and (variable := scan.parameter.quoted):
+        values, bounds, quantity = variable.of(values), variable.of(bounds), scan.parameter.as_quoted
     with canvas(ax, look, (4.6, 3.6)) as ax:
         logs = np.log10(np.clip(np.transpose(rows), 1e-30, 1e30))
         colours = mpl.colormaps["cividis"](np.linspace(0, 1, len(_RATIOS) + 1))
@@ -236,7 +246,7 @@ def plot_r_map(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
             entries += _draw_theory(ax, places, physical, is_line=True, colour=_THEORY_ON_MAP)
         entries += [(Patch(facecolor="white", edgecolor=GREY), "Not computed")] * bool(np.isnan(logs).any())
         _scan_axis(ax, "x", scan, 0, margin=0)
-        _set_range(ax, "y", values, logarithmic=values[0] > 0, margin=0)
+        _set_range(ax, "y", values, logarithmic=values.min() > 0, margin=0)
         quantity_axis(ax.yaxis, quantity)
         bar = ax.figure.colorbar(filled, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="$R$")
         bar.set_ticks(np.log10(_RATIOS), labels=[f"{ratio:g}" for ratio in _RATIOS])

@@ -26,6 +26,8 @@ _SIGNAL = {"color": "#BD1F01", "linewidth": 1.6, "zorder": 3}
 _BAND: dict[str, Any] = {"facecolor": "none", "edgecolor": "#333333", "hatch": "/////", "linewidth": 0}
 _LOG_FROM, _MOST_DECADES = 50, 8
 """An axis is logarithmic if the heights span this ratio, and then shows at most so many decades."""
+_FEW_BINS = 0.1
+"""That span leaves out this share of the heights, the lowest."""
 _GAP = 0.06
 _HEADROOM = 0.24
 """The share of the panel that stays clear for its title."""
@@ -70,14 +72,8 @@ def plot_stack(stack: Stack, *, ax: Any = None, look: Look = PLAIN) -> Any:
             drawing.observable(main, ratio, len(stages), is_last=main is axes[0, -1])
             is_unnamed = (stack.is_shared or stack.name == UNNAMED) and not stack.channel.label
             title = "" if is_unnamed else labelled_name(stack.channel, 26)
-            main.text(
-                0.04,
-                0.96,
-                f"{title}, {words.lower()}" if title else words,
-                transform=main.transAxes,
-                va="top",
-                size="small",
-            )
+            title = f"{title}, {words.lower()}" if title else words
+            main.text(0.04, 0.95, title, transform=main.transAxes, va="top", size="small")
         drawing.heights(axes)
         order = ["Data", "Events", *map(labelled_name, stack.layers)]
         names = sorted(entries, key=lambda name: order.index(name) if name in order else len(order))
@@ -235,7 +231,9 @@ class _Drawing:
         bottom = min(np.min(self._line(own.total - pile)) for own, pile in zip(self._stages, piles, strict=True))
         least = float(np.min(totals, initial=top, where=totals > top / 10**_MOST_DECADES))
         has_negative = bottom < -_EVEN * top
-        is_log = top > _LOG_FROM * least and not has_negative if stack.channel.log is None else stack.channel.log
+        # One nearly empty bin is no reason for a logarithmic axis.
+        usual = np.quantile([top, *totals[totals >= least]], _FEW_BINS, method="lower")
+        is_log = top > _LOG_FROM * usual and not has_negative if stack.channel.log is None else stack.channel.log
         if is_log:
             low = least / 10
             limits = low, low * (top / low) ** (1 / (1 - _HEADROOM))

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from bayeslimits._core.messages import without_advice
-from bayeslimits.reporting.report.sections import NOT_APPLICABLE, Illustration, Section
+from bayeslimits.reporting.report.sections import NOT_APPLICABLE, Content, Illustration, Section
 from bayeslimits.reporting.text.latex import number_latex
 from bayeslimits.reporting.text.prose import Number, as_html, as_text, pieces, with_numbers
 from bayeslimits.reporting.text.tables import Table, as_latex, macro_name
@@ -18,6 +18,8 @@ _NOT_IN_A_NOTE = ("draws",)
 _AS_DRAWN = ("coverage", "coverage-cls")
 """These tables only repeat a figure, and go to the appendix whatever their length."""
 _PIXELS_PER_INCH = 96
+_PRINTED_SCALE, _WIDEST = 0.72, 6.2
+"""A note shows its figures at this scale, which gives them letters of 8 points, and at most so many inches wide."""
 _MOST_ROWS_IN_THE_TEXT = 12
 """A longer table is for looking up, and goes to the note's appendix."""
 
@@ -51,14 +53,24 @@ def note(title: str, sections: Sequence[Section]) -> str:
         # Whatever the template prints is escaped, so that no place can be forgotten.
         finalize=lambda prose: as_latex(prose, macros=True),
     )
-    environment.filters["inches"] = lambda figure: f"{min(0.8 * _inches(figure), 6.2):.2f}"
+    environment.filters["inches"] = lambda figure: f"{min(_PRINTED_SCALE * _inches(figure), _WIDEST):.2f}"
     environment.filters |= {"stated": without_advice, "typeset": with_numbers}
     environment.tests["lengthy"] = _is_for_the_appendix
     wanted = [section for section in sections if section.key not in _NOT_IN_A_NOTE]
     shown = [section for section in wanted if not section.missing]
     tables = [table for section in shown for table in section.content.tables]
+    figures = [figure for section in shown for figure in section.content.figures]
     absent = [section for section in wanted if section.missing and not section.missing.startswith(NOT_APPLICABLE)]
-    return environment.get_template("note.tex").render(title=title, sections=shown, tables=tables, absent=absent)
+    environment.filters["cited"] = _cited
+    parts = {"sections": shown, "figures": figures, "tables": tables, "absent": absent}
+    return environment.get_template("note.tex").render(title=title, **parts)
+
+
+def _cited(content: Content, appended: bool) -> list[tuple[str, str, list[str]]]:
+    """A section's figures and tables in the text, or those in the appendix: the noun, the labels' prefix, the names."""
+    figures = [own.name for own in content.figures if own.is_appended == appended]
+    tables = [own.name for own in content.tables if _is_for_the_appendix(own) == appended]
+    return [(noun, noun[:3].lower(), names) for noun, names in (("Figure", figures), ("Table", tables)) if names]
 
 
 def _is_for_the_appendix(table: Table) -> bool:

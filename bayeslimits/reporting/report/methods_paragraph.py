@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bayeslimits.models.base import Model
 from bayeslimits.reporting.report.model_words import likelihood_sentences
-from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, listing, spaced, stated, unit_of
+from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, listing, spaced, stated, titled, unit_of
 from bayeslimits.reporting.text.rounding import significant
 from bayeslimits.results.diagnostics import ChainDiagnostics, ImportanceDiagnostics
 from bayeslimits.results.likelihood import Likelihood
@@ -23,7 +23,8 @@ def _engine(likelihood: Likelihood) -> Iterator[Prose]:
     lead = f"The nuisance {'parameter is' if found.nuisances == 1 else 'parameters are'} integrated out"
     if isinstance(found, ChainDiagnostics):
         chains, r_hat = counted(found.chains, "chain", "Chains"), Number(f"{found.r_hat:.2f}", "RHat")
-        yield f"{lead} with {found.method}, in ", chains, " (R-hat ", r_hat, ")."
+        yield f"{lead} with {found.method}, in ", chains, " of ", counted(int(found.draws_per_chain), "draw"), " each."
+        yield "The largest R-hat is ", r_hat, ", and the numerical errors come from the scatter between the chains."
     elif isinstance(found, ImportanceDiagnostics):
         share = Number(significant(100 * found.effective_share, 2) + "%", "EffectiveShare")
         yield f"{lead} by {found.method}, whose effective share is ", share, "."
@@ -53,5 +54,7 @@ def _prior(posterior: Posterior) -> Iterator[Prose]:
         power: Prose = value, ", to the power " if unit else " to the power ", stated(variable.power)
         form = power if variable.power else ("the logarithm of ", value)
         times: Prose = (stated(variable.scale), " times ") * (variable.scale != 1)
-        yield "The result is stated in ", Symbol(variable), ", which is ", times, form, "."
+        if variable.power == -1:
+            times, form = (stated(variable.scale), " divided by "), value
+        yield "The result is stated in ", titled(variable), ", which is ", times, form, "."
         yield "Limits carry over to it, and the prior remains that on ", symbol, "."

@@ -15,6 +15,7 @@ from bayeslimits.models.counting.effects import CorrelatedShift, Effect, LogScal
 from bayeslimits.models.counting.templates import BinErrors, Floor, Morph
 from bayeslimits.models.measurements import SCEPTICAL_RATE, SCEPTICAL_SHAPE, Gaussian, Measurements
 from bayeslimits.models.spectra.description import Unbinned
+from bayeslimits.reporting.report.sizes import prior_cell
 from bayeslimits.reporting.text.prose import MISSING, Number, Prose, Symbol, counted, listing, stated, unit_of
 from bayeslimits.reporting.text.tables import Table
 
@@ -32,15 +33,25 @@ def data_tables(model: Model) -> list[Table]:
     """List any data that are neither counts nor stated in the model's description."""
     if not (model.forward and (rows := [*_observed_rows(model.forward.model)])):
         return []
-    return [Table("observed", "The observed variables of the PyMC model.", ("Variable", "Size", "Values"), rows)]
+    return [
+        Table(
+            "observed",
+            "The observed variables of the PyMC model.",
+            ("Variable", "Distribution", "Size", "Values"),
+            rows,
+        )
+    ]
 
 
 def _observed_rows(stated_model: Any) -> Iterator[tuple[Prose, ...]]:
+    from bayeslimits._core.pymc_compat import distribution_of
+
     for variable in stated_model.observed_RVs:
         values = np.ravel(stated_model.rvs_to_values[variable].eval(mode="FAST_COMPILE"))
         shown = [Number(f"{x:.6g}") for x in (values if len(values) <= _MOST_VALUES else (values.min(), values.max()))]
         words = listing([*shown]) if len(values) <= _MOST_VALUES else ("from ", shown[0], " to ", shown[1])
-        yield variable.name, Number(str(len(values))), words
+        family = distribution_of(variable.owner.op)
+        yield variable.name, family.__name__ if family else "the model's own", Number(str(len(values))), words
 
 
 @data_tables.register
@@ -74,7 +85,7 @@ def _own_model(model: Model) -> Iterator[Prose]:
         return
     priors = "; ".join(f"for {name}, {words}" for name, words in model.stated_priors().items())
     yield "Uncertainties enter through ", counted(size, "nuisance parameter", "Nuisances"), "."
-    yield f"The priors are: {priors}."
+    yield prior_cell(f"The priors are: {priors}.")
 
 
 @likelihood_sentences.register
@@ -103,18 +114,48 @@ def _measurements(model: Measurements) -> Iterator[Prose]:
 @likelihood_sentences.register
 def _counting(model: Counting) -> Iterator[Prose]:
     symbol = Symbol(model.parameter)
-    total = () if model.is_blind else (stated(math.fsum(model.require_counts()), "Observed"),)
-    if len(model.bins) == 1:
-        yield "The likelihood is the Poisson probability of the observed count", total and (", ", total), "."
-    else:
-        channels = counted(len(model.bins), "bin" if has_shapes(model) else "channel", "Channels")
-        lead = "The likelihood is the product of the Poisson probabilities of the counts in "
-        yield lead, channels, total and (", with ", total, " events in all"), "."
+    yield _poisson_sentence(model)
     if model.is_strength:
         others = " plus a background" * any(not sample.signal and sample.nominal for sample in model.samples)
         yield "The expected count is a signal proportional to ", symbol, f"{others}."
     else:
-        yield "The expected count depends on ", symbol, " as the input states, and need not be proportional to it."
+        yield _dependence(model, symbol)
+    yield from _uncertainties(model)
+
+
+@singledispatch
+def pair_sentences(model: Model, both: Prose, headline: str) -> Iterator[Prose]:
+    """The same for two parameters. In `model`, the second is held fixed if there are counts."""
+    yield f"The model is: {headline}."
+
+
+@pair_sentences.register
+def _counting_pair(model: Counting, both: Prose, headline: str) -> Iterator[Prose]:
+    yield from (_poisson_sentence(model), _dependence(model, both), *_uncertainties(model))
+
+
+def _dependence(model: Counting, parameters: Prose) -> Prose:
+    how = "through the formulas that are listed with the data" if model.derived else "as the input states"
+    return "The expected count depends on ", parameters, f" {how}."
+
+
+@data_tables.register
+def _formulas_table(model: Counting) -> list[Table]:
+    rows = [(own.name, str(own.function)) for own in model.derived]
+    return [Table("formulas", "The formulas of the model.", ("Name", "Formula"), rows)] if rows else []
+
+
+def _poisson_sentence(model: Counting) -> Prose:
+    total = () if model.is_blind else (stated(math.fsum(model.require_counts()), "Observed"),)
+    if len(model.bins) == 1:
+        return "The likelihood is the Poisson probability of the observed count", total and (", ", total), "."
+    channels = counted(len(model.bins), "bin" if has_shapes(model) else "channel", "Channels")
+    lead = "The likelihood is the product of the Poisson probabilities of the counts in "
+    return lead, channels, total and (", with ", total, " events in all"), "."
+
+
+def _uncertainties(model: Counting) -> Iterator[Prose]:
+    symbol = Symbol(model.parameter)
     if model.parameter_constraint is not None:
         yield "An auxiliary measurement of ", symbol, f", {model.parameter_constraint}, is part of the likelihood."
     if not model.floating:

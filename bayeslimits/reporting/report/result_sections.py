@@ -35,9 +35,12 @@ from bayeslimits.results.draw_summary import DrawSummary, summarise_draws
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.results.summary import Summary
 from bayeslimits.studies import goodness_of_fit
+from bayeslimits.studies.outcome import POOR_FIT as ALARM
 
 _ON_OTHER_FIGURES = re.compile(r"\bno (mean|standard deviation|mode|median)\b", re.IGNORECASE)
 """The report of a search quotes none of these, and so need not explain why one is missing."""
+_NEGLIGIBLE = 1e-4
+"""An error below this share of the likelihood's width is stated as that share, since no quoted digit shows it."""
 POOR_FIT = f"The model does not fit: repeated data would seldom deviate this much. {ADVICE}Check it before you quote."
 
 
@@ -52,7 +55,7 @@ def result(request: Request) -> Content:
         axes = figures.plot_posteriors(posteriors, level, look=request.look)
         drawn.append(Illustration("posteriors", ("The posterior of ", symbol, " under each prior."), axes))
     is_poor = outcome.goodness is not None and outcome.goodness.is_poor
-    notes = [note for note in outcome.notes if not note.startswith("THE MODEL") and note not in request.model.notes]
+    notes = [note for note in outcome.notes if note not in (ALARM, *request.model.notes)]
     notes = [note for note in notes if not (is_limit and _ON_OTHER_FIGURES.search(note))]
     tables = sorted(tables_of(outcome), key=lambda table: table.name != "limits-variable-1")
     records = {
@@ -62,6 +65,7 @@ def result(request: Request) -> Content:
     paragraphs: list[Prose] = [tuple(_headline(request))]
     errors = [row.summary.errors for belief in outcome.beliefs for row in belief.rows]
     if error := max(max(own.upper_limit or 0.0, own.lower_limit or 0.0) for own in errors):
+        error = max(error, _NEGLIGIBLE * request.likelihood.width)
         quoted = Number(significant(error, 1, "up"), "NumericalError"), unit_of(parameter)
         paragraphs.append(
             ("The numerical error of any limit on ", Symbol(parameter), " is at most about ", quoted, ".")
@@ -151,21 +155,30 @@ def likelihood(request: Request) -> Content:
     try:
         axes = figures.plot_r_function(found, look=look)
         drawn.append(Illustration("r-function", ("The R-function of ", symbol, ", which needs no prior."), axes))
-        sentences.append("The R-function is the likelihood over its value where the experiment is insensitive")
-        sentences.append(". Times any prior, it gives that prior's posterior. ")
+        sentences += [r_function_words([parameter]), " Times any prior, it is proportional to that prior's posterior. "]
     except (NotApplicableError, NoAnswerError) as error:
-        notes.append(f"No R-function is drawn: {error}.")
+        notes.append(f"No R-function is drawn, since {str(error).removeprefix('there is no R-function: ')}.")
     caption = "The likelihood of ", symbol, " as −2 ln L, counted from its minimum."
     drawn.append(Illustration("log-likelihood", caption, figures.plot_log_likelihood(found, look=look)))
     if found.kind == "closed":
-        sentences.append("The likelihood is closed: the data all but rule out the insensitive value.")
+        sentences += ["The data all but rule out ", null_words([parameter]), "."]
     elif bounds := quoted_bounds(found):
         places: list[Prose] = [_beyond(request, *bound) for bound in bounds]
-        sentences += [f"The likelihood is open. R is below {STANDARD_RATIO} for ", listing(places), ". "]
+        sentences += [f"R is below {STANDARD_RATIO} for ", listing(places), ". "]
         sentences.append("This sensitivity bound needs no prior, and has no level attached.")
     else:
-        sentences.append(f"The likelihood is open, and R does not fall below {STANDARD_RATIO} within the range.")
+        sentences.append(f"R does not fall below {STANDARD_RATIO} within the range.")
     return Content((tuple(sentences),), drawn, notes=notes)
+
+
+def null_words(parameters: Iterable[Parameter]) -> Prose:
+    """The place where the experiment is insensitive, as `S = 0`."""
+    return listing([(Symbol(own), " = ", Number(f"{own.insensitive_value:g}")) for own in parameters])
+
+
+def r_function_words(parameters: Iterable[Parameter]) -> Prose:
+    lead = "The R-function (D'Agostini, CERN Workshop on Confidence Limits, 2000) is the likelihood over its value at "
+    return lead, null_words(parameters), ", where the experiment is insensitive."
 
 
 def _beyond(request: Request, side: Side, bound: float, text: str) -> Prose:

@@ -12,13 +12,27 @@ from bayeslimits.models.labels import CrossSection
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.reporting import figures
 from bayeslimits.reporting.look import Look
-from bayeslimits.reporting.report.data_sections import Yields, data_of, systematics_of, with_stacks
+from bayeslimits.reporting.report.data_sections import data_of, with_stacks
 from bayeslimits.reporting.report.hepdata import record_of
 from bayeslimits.reporting.report.model_words import likelihood_sentences
-from bayeslimits.reporting.report.result_sections import provenance_of
+from bayeslimits.reporting.report.result_sections import provenance_of, r_function_words
 from bayeslimits.reporting.report.sections import Content, Illustration
+from bayeslimits.reporting.report.systematics_section import systematics_of
+from bayeslimits.reporting.report.yields import Yields
 from bayeslimits.reporting.text.places import place_text
-from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, listing, spaced, stated, unit_of
+from bayeslimits.reporting.text.prose import (
+    Number,
+    Prose,
+    Quantity,
+    Symbol,
+    as_text,
+    counted,
+    listing,
+    spaced,
+    stated,
+    unit_of,
+)
+from bayeslimits.reporting.text.quoted_scan import as_quoted
 from bayeslimits.reporting.text.quoting import ordinal_name
 from bayeslimits.reporting.text.rounding import Direction, level_text
 from bayeslimits.reporting.text.tables import Table
@@ -26,26 +40,27 @@ from bayeslimits.reporting.views.scan import LIMIT_TITLES, ScanView, interpolati
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO
 from bayeslimits.studies.scans.exclusion import End, Exclusion
 from bayeslimits.studies.scans.point_limits import ScanPoint
-from bayeslimits.studies.scans.result import Scan
+from bayeslimits.studies.scans.result import Line, Scan
 
+_LINES: tuple[Line, ...] = ("observed", "expected")
 _END_WORDS: dict[End, str] = {"crossing": "", "edge": " (the end of the scan)", "failed": " (next to a failed point)"}
 
 
 def scan_contents(scan: Scan, model: Model | None, look: Look, command: Sequence[str]) -> dict[str, Content]:
     """Each section by its name. `model` is that of the first point."""
     contents, yields = {"result": _result(scan, look)}, None
+    scale = next((x for line in _LINES for x in scan.limits(line).tolist() if x > 0), scan.threshold)
     if model:
         with suppress(NotApplicableError):
-            scale = next((x for x in scan.limits("observed").tolist() if x > 0), scan.threshold)
             yields = Yields(model, scale) if model.bins else None
         contents["inputs"] = _of_first_point(scan, with_stacks(data_of(model, yields), model, None, look))
     contents["methods"] = Content([spaced(_method(scan, model))], notes=ScanView(scan).notes())
     if model and model.floating:
-        contents["systematics"] = _of_first_point(scan, systematics_of(model, yields))
+        contents["systematics"] = _of_first_point(scan, systematics_of(model, yields, scale))
     if scan.has_r_function:
         paragraph = (
-            "The R-function is the likelihood over its value where the experiment is insensitive. It needs no prior. "
-            f"The sensitivity bound lies where it falls to {STANDARD_RATIO}, and has no level attached."
+            r_function_words([scan.parameter]),
+            f" It needs no prior. The sensitivity bound lies where it falls to {STANDARD_RATIO}, and has no level.",
         )
         drawn = Illustration("r-map", "The R-function at each point.", figures.plot_r_map(scan, look=look))
         contents["likelihood"] = Content([paragraph], [drawn])
@@ -53,20 +68,28 @@ def scan_contents(scan: Scan, model: Model | None, look: Look, command: Sequence
 
 
 def _of_first_point(scan: Scan, content: Content) -> Content:
-    return replace(content, paragraphs=[f"This section is for the point {scan.points[0].name}.", *content.paragraphs])
+    first, labels = scan.points[0], map(scan.labels.axis, scan.axes, scan.units)
+    place: Prose = first.name
+    if first.name.startswith(f"{scan.axes[0]}="):
+        place = listing(
+            [(Symbol(own), " = ", stated(x), unit_of(own)) for own, x in zip(labels, first.at, strict=True)]
+        )
+    lead = "This section is for the first point, ", place, "."
+    return replace(content, paragraphs=[spaced([lead, *content.paragraphs])])
 
 
 def _result(scan: Scan, look: Look) -> Content:
     view, parameter, records = ScanView(scan), scan.parameter, {}
-    shown_tables = [(table, parameter) for table in view.tables()]
+    shown_tables = [(table, parameter.as_quoted if "variable" in table.name else parameter) for table in view.tables()]
     if sizes := scan.labels.cross_section:
         shown_tables.insert(0, _in_cross_sections(scan, sizes))
     for table, quantity in shown_tables:
-        if keys := next((place for place, title in enumerate(table.header) if title in LIMIT_TITLES), 0):
-            name = f"Limits on {quantity.name}" + " by asymptotic CLs" * table.name.endswith("cls")
+        titles = (as_text(title).replace("−", "-") for title in table.header)
+        if keys := next((place for place, title in enumerate(titles) if title in LIMIT_TITLES), 0):
+            name = f"Limits on {quantity.name}" + " by asymptotic CLs" * ("cls" in table.name)
             records[f"{table.name}.yaml"] = record_of(name, table, LIMIT_TITLES, quantity, keys)
     tables = [table for table, _ in shown_tables]
-    shown = "excluded regions" if len(scan.dimensions) == 2 else f"{parameter.limit_side} limits"
+    shown = "excluded regions" if len(scan.dimensions) == 2 else f"{_quantity(scan)[0]} limits"
     bands = " The expected ones are for data without a signal." * any(point.expected for point in scan.points)
     caption = f"The {shown} at a level of {level_text(scan.level)}.{bands}"
     failures = [f"The point {point.name} lacks a limit: {point.reason.rstrip('.')}." for point in scan.failed]
@@ -92,14 +115,30 @@ def _in_cross_sections(scan: Scan, sizes: CrossSection) -> tuple[Table, Paramete
     return replace(table, name=f"cross-section-{table.name}"), quantity
 
 
+def _quantity(scan: Scan) -> tuple[str, Quantity]:
+    """The side of the limits that come first, and what they are limits on."""
+    if sizes := scan.labels.cross_section:
+        return scan.parameter.limit_side, sizes
+    return scan.parameter.as_quoted.limit_side, scan.parameter.as_quoted
+
+
 def _headline(scan: Scan) -> Iterator[Prose]:
     parameter, is_bayesian = scan.parameter, scan.method == "bayes"
+    names_it = bool(parameter.quoted or scan.labels.cross_section) and "@" not in scan.prior
     yield "The analysis is blind, so there are no observed limits. " * scan.blind
-    yield f"With the {scan.prior} prior, " if is_bayesian else "With asymptotic CLs, "
+    yield (
+        (f"With the {scan.prior} prior", (" on ", Symbol(parameter)) * names_it, ", ")
+        if is_bayesian
+        else "With asymptotic CLs, "
+    )
     yield Number(level_text(scan.level), "Level"), f" {'credible' if is_bayesian else 'confidence'} "
-    yield f"{parameter.limit_side} limits on ", Symbol(scan.labels.cross_section or parameter), " are given at "
+    side, quantity = _quantity(scan)
+    yield f"{side} limits on ", Symbol(quantity), " are given at "
     yield counted(len(scan.points), "point", "Points"), "."
     tested: Prose = Symbol(parameter), " = ", stated(scan.threshold, "Threshold"), unit_of(parameter)
+    if (other := as_quoted(scan)) is not scan and other.tests_threshold:
+        value = Number(f"{other.threshold:.3g}")
+        tested = Symbol(other.parameter), " = ", value, unit_of(other.parameter), " (", tested, ")"
     excluded = scan.excluded
     if (sizes := scan.labels.cross_section) and sizes.theory:
         tested, excluded = ("the theory's cross-section",), scan.theory_excluded
@@ -134,10 +173,14 @@ def _where(scan: Scan, found: Exclusion, macro: str) -> Prose:
 def _method(scan: Scan, model: Model | None) -> Iterator[Prose]:
     yield "Each point is fitted by itself."
     if model:
-        yield "What follows describes the first of them."
+        yield "The model is described here as it is at the first of them."
         yield from likelihood_sentences(model)
     if scan.method == "bayes":
-        yield "Any nuisances are integrated out, and the prior on ", Symbol(scan.parameter), f" is {scan.prior}."
+        yield (
+            "At every point, any nuisances are integrated out, and the prior on ",
+            Symbol(scan.parameter),
+            f" is {scan.prior}.",
+        )
     if scan.method != "bayes" or scan.beside:
         yield "Asymptotic CLs uses the one-sided profile likelihood ratio, and Asimov data for its bands."
     if scan.dimensions and scan.tests_threshold:

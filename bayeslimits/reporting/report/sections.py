@@ -63,11 +63,15 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class Illustration:
-    """`axes` is what a `plot_` function returned, and `name` is the stem of its files."""
+    """`axes` is what a `plot_` function returned, and `name` is the stem of its files.
+
+    One that `is_appended` goes to the note's appendix.
+    """
 
     name: str
     caption: Prose
     axes: Any
+    is_appended: bool = False
 
     @cached_property
     def files(self) -> dict[str, bytes]:

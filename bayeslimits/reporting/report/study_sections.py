@@ -1,9 +1,11 @@
 """The sections that need a study of their own, and how much of each a report affords by default."""
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from bayeslimits import studies, validation
 from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import METHODS
-from bayeslimits._core.messages import without_advice
+from bayeslimits._core.messages import sentence, without_advice
 from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
 from bayeslimits.inference.toys.regions import checking_fits, suits_batches
@@ -74,7 +76,7 @@ def priors(request: Request) -> Content:
     has_groups, view = len({row.group for row in study.rows}) > 1, PriorsView(study)
     caption = "The limit under each prior." + " Horizontal lines separate the groups of priors." * has_groups
     reasons = {row.reason: row.prior for row in reversed(study.rows) if row.limit is None}
-    notes = (f"No limit for {prior}: {reason}." for reason, prior in reversed(reasons.items()))
+    notes = (f"No limit for {prior}. {sentence(reason)}" for reason, prior in reversed(reasons.items()))
     verdict = _with_macros(without_advice(view.as_quoted[0].verdict), request.macro("PriorShift"))
     return _content(request, view, verdict, caption, notes)
 
@@ -190,6 +192,9 @@ def coverage(request: Request) -> Content:
         paragraph += ((" The coverage is the same for ", Symbol(parameter.quoted), "."),)
     caption = f"Coverage of the {level_text(study.level)} credible {INTERVAL_WORDS[interval]} against the true value."
     caption += " That of the asymptotic CLs limit is drawn beside it." * len(others)
+    for other in others:
+        least = Number(quoted_percent(other.worst, other.error[other.coverage.argmin()])[0] + "%")
+        paragraph += ((" That of the asymptotic CLs limit is ", least, ", which is too low" * other.undercovers, "."),)
     return _content(request, view_of([study, *others]), paragraph, caption)
 
 
@@ -235,6 +240,8 @@ def expected(request: Request) -> Content:
         source,
         ".",
         drawn,
+        " Some bands coincide, since the counts are whole numbers."
+        * (first.form == "exact" and _has_ties(first.expected)),
     )
     caption = f"The {'observed limit against the ' * (not request.blind)}limits that are expected without a signal."
     content = _content(request, view, paragraph, caption)
@@ -243,6 +250,10 @@ def expected(request: Request) -> Content:
     # The result on a parameter with two sides is an interval, beside which one limit would mislead.
     opening = summary if request.blind or is_one_sided(model.parameter) else ()
     return replace(content, tables=tables, summary=opening, records={"expected.yaml": record})
+
+
+def _has_ties(limits: Iterable[float]) -> bool:
+    return any(math.isclose(low, high, rel_tol=1e-3) for low, high in pairwise(limits))
 
 
 def impacts(request: Request) -> Content:
@@ -269,7 +280,7 @@ def impacts(request: Request) -> Content:
         "A pull is the distance of a nuisance's posterior mean from its prior mean, in prior standard deviations. "
         "Its impact is the change of the limit when it is fixed."
     )
-    caption = "Each nuisance's pull, with its posterior width as the bar, and the change of the limit when it is fixed."
+    caption = "Each nuisance's pull and posterior width, and the change of the limit when it is fixed, with its error."
     content = _content(request, view_of(study, source=likelihood), paragraph, caption)
     return replace(content, figures=[*content.figures, *_ranking(request)], asides=notes)
 
@@ -282,7 +293,7 @@ def _ranking(request: Request) -> list[Illustration]:
         return []
     symbol, look = Symbol(request.likelihood.parameter), request.look
     ranked = "The nuisances, ranked by how far each moves the posterior mean of ", symbol, "."
-    correlated = "The posterior correlations of ", symbol, " and the nuisances that matter most."
+    correlated = "The posterior correlations of ", symbol, " and the nuisances that matter most, estimated from draws."
     return [
         Illustration("ranking", ranked, figures.plot_ranking(found, look=look)),
         Illustration("correlations", correlated, figures.plot_correlations(found, look=look)),

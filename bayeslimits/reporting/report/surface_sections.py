@@ -1,23 +1,31 @@
 """The sections of a report on two parameters."""
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from bayeslimits.errors import NotApplicableError
+from bayeslimits.models.base import Model
+from bayeslimits.models.holding import with_fixed
 from bayeslimits.reporting.figures.regions import plot_prior_regions, plot_r_surface, plot_regions
 from bayeslimits.reporting.report import result_sections
-from bayeslimits.reporting.report.data_sections import counts_sentence, priors_table, with_stacks
+from bayeslimits.reporting.report.data_sections import data_of, with_stacks
+from bayeslimits.reporting.report.model_words import pair_sentences
 from bayeslimits.reporting.report.sections import Content, Illustration, Request
 from bayeslimits.reporting.report.surface_hepdata import surface_tables
+from bayeslimits.reporting.report.systematics_section import priors_of, systematics_of
+from bayeslimits.reporting.report.yields import Yields, signal_scale
 from bayeslimits.reporting.text.digits import SummaryText
 from bayeslimits.reporting.text.phrases import range_text
-from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, numbers, unit_of
+from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, spaced, unit_of
 from bayeslimits.reporting.text.rounding import level_text
-from bayeslimits.reporting.text.tables import Table
 from bayeslimits.reporting.views import tables_of, view_of
 from bayeslimits.reporting.views.surface import ORDINALS, area_text, contour_words, correlation_text
 from bayeslimits.studies.joint_outcome import JointOutcome
 from bayeslimits.studies.joint_priors import joint_prior_sensitivity
+from bayeslimits.studies.outcome import POOR_FIT as ALARM
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,7 @@ class SurfaceSections:
         axes = plot_regions(posterior, levels, point=self.point, profile=self.profile, look=self.request.look)
         drawn = Illustration("regions", ("The credible regions of ", self._both, ", and their marginals."), axes)
         is_poor = bool(outcome.goodness and outcome.goodness.is_poor)
-        notes = [note for note in outcome.notes if not note.startswith("THE MODEL")]
+        notes = [note for note in outcome.notes if note != ALARM]
         warning, records = result_sections.POOR_FIT * is_poor, surface_tables(outcome)
         return Content([tuple(headline)], [drawn], tables_of(outcome), notes, warning=warning, records=records)
 
@@ -85,7 +93,8 @@ class SurfaceSections:
         first, second = ((Symbol(own), f" is {range_text(own)}") for own in surface.parameters)
         each = [(f"{own.words} for ", Symbol(p)) for own, p in zip(prior.each, surface.parameters, strict=True)]
         return (
-            f"The model is: {surface.model.describe()[0]}. The likelihood of ",
+            spaced(pair_sentences(self._held, self._both, surface.model.describe()[0])),
+            " The likelihood of ",
             self._both,
             " is computed on a grid of points and interpolated between them",
             ", with every nuisance parameter integrated out under its prior. "
@@ -100,18 +109,37 @@ class SurfaceSections:
     def _methods(self) -> Content:
         return Content((self.methods_paragraph(),))
 
+    @cached_property
+    def _held(self) -> Model:
+        """The first parameter's model. If it has counts, the second is held where it adds no signal."""
+        model, second = self.outcome.surface.model.models[0], self.outcome.surface.parameters[1]
+        can_hold = bool(model.bins) and math.isfinite(second.insensitive_value)
+        return with_fixed(model, {second.name: second.insensitive_value}) if can_hold else model
+
+    @cached_property
+    def _yields(self) -> Yields | None:
+        if not self._held.bins or self.outcome.surface.parameters[1].name in self._held.constraints:
+            return None
+        with suppress(NotApplicableError):
+            return Yields(self._held, signal_scale(self.request.likelihood))
+        return None
+
+    def _with_second_held(self, content: Content) -> Content:
+        second = result_sections.null_words(self.outcome.surface.parameters[1:])
+        words = [("The expected events in the table are for ", second, ".")] * bool(self._yields and content.tables)
+        return replace(content, paragraphs=[spaced([*content.paragraphs, *words])])
+
     def _inputs(self) -> Content:
-        pair, tables = self.outcome.surface.model, []
-        if counts := [(bin.name, *numbers(f"{bin.observed:.10g}")) for bin in pair.models[0].bins]:
-            tables.append(Table("channels", "The observed events.", ("Channel", "Observed"), counts))
-        lead = [counts_sentence(pair.models[0])] if counts else []
-        content = Content(lead, tables=tables, facts=[("Model", "; ".join(pair.describe()))])
+        content = self._with_second_held(data_of(self._held, self._yields))
         return with_stacks(content, self.outcome.surface, None, self.request.look)
 
     def _systematics(self) -> Content:
         pair = self.outcome.surface.model
-        rows = [(name, own) for name, own in pair.models[0].stated_priors().items() if name not in pair.names]
-        return Content(tables=[priors_table(rows)] if rows else [])
+        if not (priors := {name: own for name, own in self._held.stated_priors().items() if name not in pair.names}):
+            return Content()
+        if not self._yields:
+            return priors_of(priors)
+        return self._with_second_held(systematics_of(self._held, self._yields, self._yields.scale))
 
     def _priors(self) -> Content:
         study = joint_prior_sensitivity(self.outcome.surface, None, self.request.level)
@@ -122,10 +150,10 @@ class SurfaceSections:
     def _likelihood(self) -> Content:
         axes = plot_r_surface(self.outcome.beliefs[0].posterior, look=self.request.look)
         if self.outcome.surface.kind == "open":
-            paragraph = "The R-function is the likelihood over its value where the experiment is insensitive."
+            paragraph = result_sections.r_function_words(self.outcome.surface.parameters)
             caption = "Lines of equal R for ", self._both, ", which need no prior."
         else:
-            paragraph = "The likelihood is closed: the data all but rule out the insensitive point."
+            paragraph = "The data all but rule out ", result_sections.null_words(self.outcome.surface.parameters), "."
             caption = "Lines of equal likelihood for ", self._both, ", which need no prior."
         return Content((paragraph,), (Illustration("likelihood", caption, axes),))
 

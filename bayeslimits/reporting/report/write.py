@@ -14,7 +14,7 @@ from bayeslimits.inference.fit import fit
 from bayeslimits.models.base import Model
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.reporting.look import PLAIN, Look
-from bayeslimits.reporting.report import data_sections, documents, result_sections, study_sections
+from bayeslimits.reporting.report import data_sections, documents, result_sections, study_sections, systematics_section
 from bayeslimits.reporting.report.blind import blind_makers, stand_in
 from bayeslimits.reporting.report.folder import check_folder, write_folder
 from bayeslimits.reporting.report.hepdata import files_of
@@ -49,7 +49,7 @@ _PLANS = {
     "result": _Plan("Result", result_sections.result),
     "inputs": _Plan("Data", data_sections.inputs),
     "methods": _Plan("Method", result_sections.methods),
-    "systematics": _Plan("Systematic uncertainties", data_sections.systematics),
+    "systematics": _Plan("Systematic uncertainties", systematics_section.systematics),
     "fit": _Plan("Goodness of fit", result_sections.fit, "run FILE"),
     "expected": _Plan("Expected limits", study_sections.expected, "expected FILE"),
     "impacts": _Plan("Pulls and impacts", study_sections.impacts, "impacts FILE"),
@@ -191,7 +191,7 @@ def write_report(
     skipped, unlimited, tell = _names(skip), _names(full), progress or (lambda _: None)
     if isinstance(likelihood, Scan):
         check_report(folder, likelihood.parameter, skipped, unlimited)
-        title = likelihood.title or f"Limits on {likelihood.parameter.name}"
+        title = likelihood.title or f"Limits on {likelihood.parameter.as_quoted.name}"
         contents = scan_contents(likelihood, model, look, command).items()
         wanted = [Section(key, _PLANS[key].title, content) for key, content in contents if key not in skipped]
         return _written(Path(folder), title, wanted)

@@ -8,6 +8,7 @@ stronger than it is. Neither shows a digit that the numerical error puts in doub
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Literal, Self
 
 from bayeslimits.models.parameter import Parameter
@@ -119,5 +120,15 @@ def spread(figures: Iterable[float | None]) -> float:
     return max(finite, default=0.0) - min(finite, default=0.0)
 
 
-def error_text(error: float | None) -> str:
-    return MISSING if error is None else significant(error, 1, "up")
+def error_text(error: float | None, beside: str = MISSING) -> str:
+    """An error to one digit. One below a tenth of the last digit of the figure `beside` it is only bounded."""
+    if error is None:
+        return MISSING
+    return negligible(error, beside) or significant(error, 1, "up")
+
+
+def negligible(error: float, figure: str) -> str:
+    """A bound such as `<0.0001`, if the error is under a tenth of the figure's last digit; and otherwise nothing."""
+    if figure in (MISSING, "0") or not error or not isinstance(place := Decimal(figure).as_tuple().exponent, int):
+        return ""
+    return f"<{significant(10.0 ** (place - 1), 1)}" if error < 10.0 ** (place - 1) else ""

@@ -85,8 +85,9 @@ def _row(result: AsymptoticLimit, *, quoted: bool) -> Row:
         return Number(text, f"Cls{name}{case_name(result.level, 0)}")
 
     bands = {title: cell(limit, name) for (title, name), limit in zip(BANDS.items(), result.expected, strict=True)}
-    others = {"Level": Number(level_text(result.level)), "Error": Number(error_text(result.error))}
-    return {"Observed": cell(result.upper_limit, "Limit"), **bands, **others}
+    observed = cell(result.upper_limit, "Limit")
+    others = {"Level": Number(level_text(result.level)), "Error": Number(error_text(result.error, observed.text))}
+    return {"Observed": observed, **bands, **others}
 
 
 def _significance(result: AsymptoticLimit) -> str:

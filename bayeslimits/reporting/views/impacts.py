@@ -8,7 +8,7 @@ from typing import Any
 from bayeslimits.models.labels import Labels
 from bayeslimits.priors.change_of_variable import Variable
 from bayeslimits.reporting.look import Look
-from bayeslimits.reporting.text.digits import BRIEF, Digits
+from bayeslimits.reporting.text.digits import BRIEF, Digits, negligible
 from bayeslimits.reporting.text.phrases import named, prior_label
 from bayeslimits.reporting.text.prose import MISSING, Number, titled
 from bayeslimits.reporting.text.rounding import last_place, level_text, pdg_place, rounded, with_uncertainty
@@ -105,7 +105,12 @@ def _row(study: Impacts, row: Change, title: str) -> Row:
         place = pdg_place(error or 1.0)
         brief = rounded(row.change, max(place, last_place(abs(row.change) or error, digits=BRIEF)))
         full = " ± ".join(with_uncertainty(row.change, error))
-        texts = [brief, rounded(error, place), full, f"{row.change / (abs(study.limit) or math.nan):+.2%}"]
+        texts = [
+            brief,
+            negligible(error, brief) or rounded(error, place),
+            full,
+            f"{row.change / (abs(study.limit) or math.nan):+.2%}",
+        ]
     return {title: row.name, **dict(zip(("Change", "Error", *_SHIFT), map(Number, texts), strict=True))}
 
 
@@ -130,5 +135,6 @@ def _tables(study: Impacts) -> Iterator[Table]:
     yield Table.of(_nuisance_rows(study, "z"), ("Nuisance", "Pull", "Width", "Change", "Error"), "impacts", caption)
     wholes = [("fixed", row) for row in _groups(study)] + [("left out", row) for row in study.channels]
     if rows := [_row(study, row, title) | {"How": how} for how, row in wholes if row.change is not None]:
-        caption = "The change of ", limit, ", when a group of nuisances is fixed or a channel is left out."
+        left_out = " or a channel is left out" * any(row["How"] == "left out" for row in rows)
+        caption = "The change of ", limit, f", when a group of nuisances is fixed{left_out}."
         yield Table.of(rows, (title, "How", "Change", "Error"), "impacts-groups", caption)

@@ -133,7 +133,7 @@ def _credible_row(summary: Summary, parameter: Parameter, *, quoted: bool = Fals
         "Prior": summary.prior,
         "Level": Number(level_text(summary.level)),
         "Upper limit": Number(text.limit("upper"), f"UpperLimit{macro}"),
-        "Error": Number(error_text(limit_of(summary.errors, parameter.limit_side))),
+        "Error": Number(error_text(limit_of(summary.errors, parameter.limit_side), text.limit(parameter.limit_side))),
         "Lower limit": Number(text.limit("lower"), f"LowerLimit{macro}"),
         "Central": Number(text.central(), f"Central{macro}"),
         "Shortest": Number(text.shortest(), f"Shortest{macro}"),
@@ -203,6 +203,7 @@ def classical_table(likelihood: Likelihood, results: Sequence[Classical], *, quo
     has_variable, own = bool(parameter.quoted), parameter.as_quoted
     for row in sorted(results, key=lambda row: row.level) if quoted else results:
         width = spread([*(row.interval or ()), row.lower_limit, row.upper_limit]) or likelihood.width
+        width = sum(map(spread, row.interval_pieces)) if len(row.interval_pieces or ()) > 1 else width
         digits = Digits(width, row.error, quoted=quoted)
         limits = digits.number(row.upper_limit, "upper"), digits.number(row.lower_limit, "lower")
         others = [quoted_limit(parameter, limit_of(row, parameter.limit_side), row.error, quoted)] * has_variable
@@ -237,4 +238,5 @@ def _counts_table(channels: Iterable[Prediction]) -> Table:
         repeats = f"[{math.floor(row.lower)}, {math.ceil(row.upper)}]"
         rows.append((row.channel, *numbers(f"{row.observed:.10g}", *with_uncertainty(row.mean, row.sd), repeats)))
     caption = "Observed counts, the posterior mean and sd of the expected ones, and the range of 95% of repeats."
-    return Table("counts", caption, ("Channel", "Observed", "Predicted", "sd", "Repeats"), rows)
+    noun = "Bin" if any(str(row[0]).endswith("]") for row in rows) else "Channel"
+    return Table("counts", caption, (noun, "Observed", "Predicted", "sd", "Repeats"), rows)

@@ -14,6 +14,7 @@ from bayeslimits.reporting.text.digits import BRIEF, WEAKER, Digits
 from bayeslimits.reporting.text.phrases import named, range_text
 from bayeslimits.reporting.text.places import place_text
 from bayeslimits.reporting.text.prose import MISSING, Number, Prose, numbers, titled
+from bayeslimits.reporting.text.quoted_scan import as_quoted
 from bayeslimits.reporting.text.rounding import level_text, significant
 from bayeslimits.reporting.text.tables import Table
 from bayeslimits.reporting.views.as_json import plain
@@ -47,7 +48,11 @@ class ScanView(View[Scan]):
         ]
 
     def tables(self) -> list[Table]:
-        return [_table(own, quoted=True) for own in _both(self.result)]
+        tables = [_table(own, quoted=True) for own in _both(self.result)]
+        if self.result.parameter.quoted:
+            others = (_table(own, quoted=True) for own in _both(as_quoted(self.result)))
+            tables[:0] = (replace(table, name=f"{table.name}-variable-1") for table in others)
+        return [table.retitled({band: band.replace("-", "−") for band in _BANDS}) for table in tables]
 
     def findings(self) -> Facts:
         return _findings(self.result)
@@ -58,7 +63,11 @@ class ScanView(View[Scan]):
     def details(self) -> Iterator[Block]:
         for scan in _both(self.result):
             yield Heading(f"{_limit_words(scan)}{named(scan.parameter)}{_prior_words(scan)}")
-            yield from (_table(scan, quoted=False), "", _findings(scan), *_exclusion_details(scan))
+            yield _table(scan, quoted=False)
+            if (other := as_quoted(scan)) is not scan:
+                yield Heading(f"The same as {other.parameter.limit_side} limits on {named(other.parameter)}")
+                yield _table(other, quoted=False)
+            yield from ("", _findings(scan), *_exclusion_details(scan))
             yield from _theory_details(scan)
 
     def json(self) -> dict[str, Any]:
@@ -78,7 +87,8 @@ class ScanView(View[Scan]):
             "results": [
                 {"name": point.name, "at": dict(zip(scan.axes, point.at, strict=True))}
                 | plain(point, "at", "curve", *absent)
-                for point in scan.points
+                | _variables(scan, other)
+                for point, other in zip(scan.points, as_quoted(scan).points, strict=True)
             ],
             "excluded": {"observed": scan.excluded(), "expected": [scan.excluded(sigma) for sigma in SIGMAS]},
             **_cross_sections(scan),
@@ -88,6 +98,12 @@ class ScanView(View[Scan]):
         from bayeslimits.reporting.figures.scans import plot_exclusion, plot_scan
 
         return (plot_exclusion if len(self.result.dimensions) == 2 else plot_scan)(self.result, look=look)
+
+
+def _variables(scan: Scan, quoted: ScanPoint) -> dict[str, Any]:
+    names = "observed", "observed_error", "expected", "expected_error", "sensitivity_bound"
+    variable = scan.parameter.quoted
+    return {"variables": {variable.name: {name: getattr(quoted, name) for name in names}}} if variable else {}
 
 
 def _both(scan: Scan) -> list[Scan]:
@@ -134,7 +150,7 @@ def _figures(scan: Scan, point: ScanPoint, quoted: bool) -> list[str]:
         return significant(value, digits, WEAKER[side] if quoted else "nearest")
 
     def limit(value: float | None, error: float | None) -> str:
-        if value is None or error is None:
+        if value is None or error is None or math.isnan(value):
             return MISSING
         digits = Digits(abs(value), 0.0, scan.parameter.integer, quoted, BRIEF)
         return digits.number(value, side, error) if math.isfinite(error) else brief(value, 1)
@@ -170,7 +186,7 @@ def _legend(scan: Scan) -> Iterator[tuple[str, str]]:
 
 def _exclusion_details(scan: Scan) -> list[Block]:
     parameter = scan.parameter
-    threshold = f"{scan.threshold:g} {parameter.unit}".rstrip()
+    threshold = f"{scan.threshold:g} {'× ' * parameter.unit.startswith('1e')}{parameter.unit}".rstrip()
     if not scan.tests_threshold:
         reason = f"its range and prior do not extend to both sides of {threshold}. Choose another --threshold"
         return [Heading("No exclusion is tested"), f"The data cannot decide on {parameter.name}: {reason}."]

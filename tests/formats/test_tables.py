@@ -99,8 +99,8 @@ def test_koto_as_a_table_is_koto_as_an_analysis_file(examples_dir):
         ("observed,signal,signal_error\n1,,5%", "the cell is empty"),
         ("3,1\nobserved,signal\n4,1", "line 1 holds numbers"),
         ("1,2\n3,4", "no header"),
-        ("observed,signal\n1,1±0.1".encode("latin-1"), "line 2: this is not UTF-8"),
-        ("observed,signal\n1,1".encode("utf-16"), "not UTF-8"),
+        ("observed,signal\n1,1±0.1".encode("cp850"), "line 2"),
+        ("observed,signal\n1,1".encode("utf-16-le"), "save the file as UTF-8"),
     ],
 )
 def test_bad_tables(refusal, text, words):

@@ -17,6 +17,10 @@ from bayeslimits.models.base import Source
 
 type FilePath = str | Path
 
+_ENCODINGS = ("utf-8", "windows-1252", "latin-1")
+"""A file without a byte-order mark has the first of these that fits. The last always does, so that nothing is guessed
+from the frequencies of letters, which fails on short tables."""
+
 
 @dataclass(frozen=True)
 class InputFile:
@@ -62,13 +66,11 @@ class InputFile:
         return self._named[name]
 
     def text(self) -> str:
-        try:
-            text = self.content.decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = self.content.count(b"\n", 0, error.start) + 1
-            raise InputError(f"line {line}: this is not UTF-8 text; save the file as UTF-8") from None
+        from bs4.dammit import UnicodeDammit
+
+        text = UnicodeDammit(self.content, user_encodings=_ENCODINGS).unicode_markup or ""
         if "\0" in text:
-            raise InputError("this is not UTF-8 text, since it holds zero bytes; save the file as UTF-8")
+            raise InputError("this is not text, since it holds zero bytes; save the file as UTF-8")
         if not text.strip():
             raise InputError("the file is empty")
         return text.replace("\r\n", "\n").replace("\r", "\n")

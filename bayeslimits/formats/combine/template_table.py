@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from bayeslimits._core.checks import Array, finite, is_number, parse_number
-from bayeslimits._core.messages import refuse_repeats, require_known
+from bayeslimits._core.messages import refuse_repeats
 from bayeslimits.errors import InputError, located, unknown
 from bayeslimits.formats.root_file import Histogram
 from bayeslimits.formats.text.csv_grid import Row, count_numbers, find_header, read_grid
@@ -49,13 +49,23 @@ class TemplateTable:
         values = (columns or _USUAL_COLUMNS).split(":")
         if len(values) != 2:
             raise InputError(f"name two columns after the comma, as in {keys},{_USUAL_COLUMNS}")
-        for value in values:
-            require_known("column of values (the table's last two)", value, self._names[-2:])
+        content, variance = map(self._column_of_values, values)
         rows = self._selected(keys.split(":"))
         self._check_bins(rows)
-        content, variance = map(self._names.index, values)
         with np.errstate(invalid="ignore"):
             return Histogram(self._numbers(rows, content), np.sqrt(self._numbers(rows, variance, may_be_empty=True)))
+
+    def _column_of_values(self, name: str) -> int:
+        """Its position. A heading that differs only in letter case stands for the name."""
+        last = range(len(self._names) - 2, len(self._names))
+        alike = [k for k in last if self._names[k].casefold() == name.casefold()]
+        if not alike:
+            raise InputError(
+                f"as in Combine, the values must be in the table's last two columns, and those are "
+                f"{' and '.join(self._names[-2:])}, not {name}. Put the keys first, then the bin and the two values, "
+                "and no other column; or name the values after a comma in the shapes line, as in KEYS,content:variance"
+            )
+        return next((k for k in alike if self._names[k] == name), alike[0])
 
     def _key(self, cells: Sequence[str]) -> _Key:
         pairs = zip(cells, self._is_numeric, strict=False)

@@ -294,6 +294,11 @@ def test_a_table_gives_the_same_model_as_histograms(card, write):
     assert load(write("table.txt", TABLE_CARD)) == card()
 
 
+def test_a_tables_headings_may_be_in_any_case(card, write):
+    write("in.csv", TABLE.replace("sum_w,sum_ww", "SUM_W,Sum_WW"))
+    assert load(write("table.txt", TABLE_CARD)) == card()
+
+
 def test_a_tables_own_keys_and_columns(write):
     rows = "mass;process;kind;bin;variance;events\n125.0;sig;a;0;9;1,5\n125.0;sig;a;1;9;1,5\n"
     write("other.csv", rows + "130;sig;a;0;9;1\n130;sig;a;1;9;2\n")
@@ -308,7 +313,7 @@ def test_a_tables_own_keys_and_columns(write):
     [
         ("xUp", "xup", "'c:bkg:xUp' in 'in.csv': the table has no such rows: unknown systematic 'xUp'; did you mean"),
         ("c,sig", "c,signal", "'c:sig' in 'in.csv': the table has no such rows: unknown process 'sig'"),
-        ("sum_ww", "variance", "unknown column of values"),
+        ("sum_ww", "variance", "last two columns, and those are sum_w and variance, not sum_ww"),
         ("1,2,2", "1,two,2", "'c:sig' in 'in.csv': line 3: sum_w must be a number"),
         ("1,2,2", "0,2,2", "the bin '0' appears 2 times"),
         ("xUp,0,7,7\nc,bkg,xUp,1", "xUp,1,7,7\nc,bkg,xUp,0", "from line 8: their bins are in another order"),

@@ -23,10 +23,11 @@ from bayeslimits.inference.toys.regions import read_toys
 from bayeslimits.models.base import Model
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.results.likelihood import Likelihood
-from bayeslimits.studies.expected.linear_estimates import from_means
+from bayeslimits.studies.expected.linear_estimates import fluctuation
 
 SIGMAS = (-2, -1, 0, 1, 2)
 PROBABILITIES = ndtr(np.array(SIGMAS, dtype=float))
+DEFAULT_TOYS = 1000
 TOY_ERROR = 2e-3
 """The relative error that the quick limits of all toys may share."""
 _BAND_RTOL = 5e-3
@@ -35,7 +36,7 @@ _TOYS_PER_TASK = 1000
 """Enough toys to repay setting up a batch in another process."""
 _NOTED_LOSS, _LARGEST_LOSS = 1e-4, 0.02
 """The shares of outcomes without a limit that get a note, and a refusal. The second would reach the outer band."""
-_DOUBT = 3e-4
+DOUBT = 3e-4
 """The error allowed for in a summed probability that is averaged over nuisances: an empirical choice."""
 
 type Bands = list[tuple[float, float]]
@@ -68,7 +69,7 @@ class Study[S: Simulator]:
         counts = tuple(self.simulator.asimov(self.truth).tolist())
         central = self.fit(counts)
         limit = self.limit_of(central)
-        step = np.sign(limit - self.truth) * from_means(self.simulator, self.truth, limit)[1]
+        step = np.sign(limit - self.truth) * fluctuation(self.simulator, self.truth, limit)
         moved = (tuple(np.maximum(counts + k * step, 0).tolist()) for k in SIGMAS)
         fits = [central if own == counts else self.fit(own, rtol=self.band_rtol) for own in moved]
         return [[own.posterior(rule.prior).limit(rule.level) for own in fits] for rule in self.rules]
@@ -95,7 +96,7 @@ class Study[S: Simulator]:
     def summed(self, outcomes: Toys, probabilities: Array) -> list[Bands]:
         """Quick limits rank the outcomes, and those on which the bands fall get a full fit."""
         quick = _read((self.simulator.model, outcomes, self.rules, [self.seed]))
-        doubt = _DOUBT if self.simulator.constraints else 0.0
+        doubt = DOUBT if self.simulator.constraints else 0.0
         results = []
         for rule, own in zip(self.rules, quick, strict=True):
             limits = self.limits(own, outcomes, probabilities, rule)

@@ -16,6 +16,7 @@ from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.inference.fit import as_model, fit, with_choices
 from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
+from bayeslimits.inference.toys.estimates import is_large
 from bayeslimits.inference.toys.free_factors import FreeFactor, factor_notes, with_factors
 from bayeslimits.inference.toys.generate import simulator_of
 from bayeslimits.inference.toys.interval_rules import IntervalRule
@@ -25,12 +26,12 @@ from bayeslimits.models.base import Model
 from bayeslimits.models.measurements import Gaussian
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.priors.change_of_variable import Variable, find_variable
-from bayeslimits.studies.expected.bands import SIGMAS, Bands, Study
+from bayeslimits.studies.expected.bands import DEFAULT_TOYS, SIGMAS, Bands, Study
 from bayeslimits.studies.expected.enumeration import enumerated
-from bayeslimits.studies.expected.ranked_toys import MOST_FITS, ranked_bands, ranked_number
+from bayeslimits.studies.expected.ranked_toys import MOST_FITS, estimated_bands, ranked_bands, ranked_number
 
-DEFAULT_TOYS, _FEWEST_TOYS = 1000, 50
-"""With fewer than the second number, not even one toy is expected beyond an outer band."""
+_FEWEST_TOYS = 50
+"""With fewer, not even one toy is expected beyond an outer band."""
 _MOST_TOYS, _MOST_COUNTS = 10**6, 5 * 10**7
 """The most toys, and the most counts in all of them, since all are held at once. A million fix the bands to 0.1%."""
 _ASIMOV_NOTE = (
@@ -38,6 +39,7 @@ _ASIMOV_NOTE = (
     "Gaussian. Their errors are those of the fits alone. With few events or lopsided nuisances they can lie 10% or "
     f"more from the bands of toys. {ADVICE}Quote the bands of toys."
 )
+_ESTIMATED_NOTE = "The limits of the {} were estimated, and corrected by full fits of {}; the errors allow for that."
 
 type Form = Literal["exact", "toys", "ranked", "asimov"]
 
@@ -131,7 +133,8 @@ def expected_limits(
     """Compute the median and the bands of the limit, over the data that the experiment might see.
 
     The nuisances are drawn from their priors. By default the outcomes are summed exactly where they are few enough,
-    and otherwise sampled by toys. Where each toy takes a full fit, many are ranked and a few dozen are fitted.
+    and otherwise sampled by toys. The toys of a large counting model are estimated together, and full fits of about
+    ten correct that. Where each toy of another model takes a full fit, many are ranked and a few dozen are fitted.
 
     Parameters
     ----------
@@ -223,26 +226,33 @@ def _of_simulations(
     study: Study, toys: int | None, asimov: bool, workers: Any
 ) -> tuple[Form, int, list[Bands], list[str]]:
     """The form that suits the model, its number of toys, the bands, and any notes on that form."""
-    simulator, outcomes = study.simulator, None
+    simulator, model = study.simulator, study.simulator.model
     if asimov:
-        simulator.model.require_bins("the Asimov form")
+        model.require_bins("the Asimov form")
         return "asimov", 0, study.asymptotic(), [_ASIMOV_NOTE]
-    if toys is not None:
-        check_toys(toys, simulator.length(study.truth))
-        return "toys", toys, study.sampled(toys, workers), []
-    if simulator.model.bins:
-        outcomes = enumerated(simulator, study.truth)
-        is_quick = outcomes and len(outcomes[0]) <= MOST_FITS and len(simulator.constraints) <= MOST_NUISANCES
-    else:
-        is_quick = not simulator.model.spectra and len(study.toys(DEFAULT_TOYS).distinct()[0]) <= MOST_FITS
-    if not is_quick and (obstacle := batch_obstacle(simulator.model.continuous(), study.toys(TRIAL_TOYS))):
-        fitted, bands = ranked_bands(study, workers)
-        note = (
-            f"Each toy of this model takes a full fit, because {obstacle}. So {ranked_number(study)} toys were "
-            f"ranked by a linear estimate of the signal, and {fitted} of them were fitted; the errors allow for that."
-        )
-        return "ranked", fitted, bands, [note]
-    if outcomes:
-        return "exact", 0, study.summed(*outcomes), []
-    toys = min(DEFAULT_TOYS, _MOST_COUNTS // max(simulator.length(study.truth), 1))
-    return "toys", toys, study.sampled(toys, workers), []
+    check_toys(toys, length := simulator.length(study.truth))
+    number = toys or min(DEFAULT_TOYS, _MOST_COUNTS // max(length, 1))
+
+    def obstacle() -> str | None:
+        return batch_obstacle(model.continuous(), study.toys(TRIAL_TOYS))
+
+    if toys is None and model.bins and (outcomes := enumerated(simulator, study.truth)):
+        is_few, is_small = len(outcomes[0]) <= MOST_FITS, len(simulator.constraints) <= MOST_NUISANCES
+        if (is_few and is_small) or ((is_few or not is_large(model)) and not obstacle()):
+            return "exact", 0, study.summed(*outcomes), []
+        fitted, bands = estimated_bands(study, *outcomes, None, workers)
+        return "exact", 0, bands, [_ESTIMATED_NOTE.format("outcomes", fitted)]
+    # Only a signal strength is sure to have the one smooth peak that a few nodes describe.
+    if model.bins and (is_large(model) or (model.is_strength and is_large(model, MOST_NUISANCES)) or obstacle()):
+        distinct, which = study.toys(number).distinct()
+        fitted, bands = estimated_bands(study, distinct, np.bincount(which) / number, number, workers)
+        return "toys", number, bands, [_ESTIMATED_NOTE.format("toys", fitted)]
+    is_quick = toys or model.bins or (not model.spectra and len(study.toys(DEFAULT_TOYS).distinct()[0]) <= MOST_FITS)
+    if is_quick or not (reason := obstacle()):
+        return "toys", number, study.sampled(number, workers), []
+    fitted, bands = ranked_bands(study, workers)
+    note = (
+        f"Each toy of this model takes a full fit, because {reason}. So {ranked_number(study)} toys were "
+        f"ranked by a linear estimate of the signal, and {fitted} of them were fitted; the errors allow for that."
+    )
+    return "ranked", fitted, bands, [note]

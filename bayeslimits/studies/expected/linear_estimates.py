@@ -5,35 +5,33 @@ two values and C is the data's covariance. It ranks toys cheaply, and says in wh
 """
 
 import math
-from collections import Counter
 
 import numpy as np
 from scipy.special import ndtr
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.toys.generate import CountingSimulator
-from bayeslimits.models.constraints import Free
+from bayeslimits.inference.toys.linearised import Sets
 
 _FREE_STEP, _FREE_WEIGHT = 0.01, 1e-4
 """A free factor has no standard deviation. It is moved by this share, under a prior so weak as not to matter."""
 
 
-def from_means(simulator: CountingSimulator, value: float, towards: float) -> tuple[Array, Array]:
-    """The weights of the counts that best tell `value` from `towards`, if the nuisances act linearly.
+def fluctuation(simulator: CountingSimulator, value: float, towards: float) -> Array:
+    """The mean change in the counts at `value` when their weighted sum is one standard deviation high.
 
-    With them comes the mean change in the counts at `value` when their weighted sum is one standard deviation high.
+    The weights are those that best tell `value` from `towards`, if the nuisances act linearly.
     """
     counts, size = simulator.asimov(value), len(simulator.constraints)
     signal = np.nan_to_num(simulator.expected(towards, simulator.nominal)[:, 0] - counts)
-    is_free = np.array([isinstance(constraint, Free) for constraint in simulator.constraints.values()], dtype=bool)
+    sets = Sets(simulator.model, simulator.constraints)
     ends = simulator.at_quantiles(np.tile(ndtr([-1.0, 1.0]), (size, 1)))
-    ends[is_free] *= [1 - _FREE_STEP, 1 + _FREE_STEP]
-    is_own, sets = _moved_together(simulator, is_free)
-    effects = np.zeros((len(counts), len(sets.T)))
+    ends[sets.is_free] *= [1 - _FREE_STEP, 1 + _FREE_STEP]
+    effects = np.zeros((len(counts), len(sets.members.T)))
     for sign, end in zip((-1, 1), ends.T, strict=True) if size else ():
-        moved = simulator.expected(value, np.where(sets, end[:, None], simulator.nominal))
+        moved = simulator.expected(value, np.where(sets.members, end[:, None], simulator.nominal))
         effects += sign * np.nan_to_num(moved - counts[:, None]) / 2
-    is_free = is_free[~is_own]
+    is_free = sets.is_free[sets.shared]
     effects, own = np.hsplit(effects, [len(is_free)])
     variances = counts + (own**2).sum(axis=1)
     # The fit treats a free factor as unknown, though the toys hold it still.
@@ -42,22 +40,7 @@ def from_means(simulator: CountingSimulator, value: float, towards: float) -> tu
     wanted = np.append(signal / noise, np.zeros(len(is_free)))
     weights = (wanted - design @ np.linalg.lstsq(design, wanted)[0])[: len(counts)] / noise
     covariance = variances * weights + effects[:, ~is_free] @ (weights @ effects[:, ~is_free])
-    return weights, covariance / math.sqrt(max(weights @ covariance, 1e-300))
-
-
-def _moved_together(simulator: CountingSimulator, is_free: Array) -> tuple[Array, Array]:
-    """Which nuisances only add to the variance of one count, and the sets (nuisances, sets) that are moved at once.
-
-    Each of the others is a set by itself, and those come first. A later set has at most one nuisance of each count.
-    """
-    reaches = [simulator.model.reach_of(name) for name in simulator.constraints]
-    is_own = np.array([len(reach) == 1 for reach in reaches], dtype=bool) & ~is_free
-    numbers, seen = np.cumsum(~is_own) - 1, Counter[frozenset[int]]()
-    first = int((~is_own).sum())
-    for index in np.flatnonzero(is_own):
-        numbers[index] = first + seen[reaches[index]]
-        seen[reaches[index]] += 1
-    return is_own, numbers[:, None] == np.arange(numbers.max(initial=-1) + 1)
+    return covariance / math.sqrt(max(weights @ covariance, 1e-300))
 
 
 def from_toys(here: Array, there: Array) -> Array:

@@ -12,6 +12,10 @@ import sys
 import time
 from pathlib import Path
 
+# JAX's idle threads would count as CPU time. They are started by the import, one for each core that it may use.
+if hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
 import pyhf
 
 

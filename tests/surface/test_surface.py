@@ -108,6 +108,7 @@ def test_a_hard_model_is_right(kind, seed):
     assert verdict.outcome == "right", f"{case.name}: {verdict.detail}"
 
 
+@pytest.mark.slow
 def test_the_stated_errors_hold_where_a_mode_splits_in_two():
     """The nuisance has one mode on the ring, a shoulder just inside it, and two modes further in."""
 

@@ -52,6 +52,8 @@ _AT_NULL = 1e-3
 """A best fit within this share of the scale from no signal is a deficit, but for the tolerance of the fits."""
 _CHEAP_SEARCH = 3000
 """If searches at all the values that are known would climb in fewer coordinates than this, all of them are made."""
+_COSTLY_SEARCH = 10_000
+"""A search in more coordinates gains nothing by sharing calls. The one without a signal then comes before the rest."""
 _DECISIVE = 100.0
 """A fit that did not converge is harmless if it is this far below the top, at a value that is excluded anyway."""
 
@@ -129,7 +131,8 @@ class _Test:
     def _without_signal(self, inputs: Inputs, start: Array) -> Profiles:
         """Events in a bin that has no background say nothing of the nuisances of the background, and are left out."""
         profiles = self.data
-        profiles.search(np.where(np.isneginf(profiles.heights), self._null, np.nan))
+        is_costly = len(start) == 1 and profiles.starts.count * self._density.size > _COSTLY_SEARCH
+        profiles.search(np.where(np.isneginf(profiles.heights) | is_costly, self._null, np.nan))
         if inputs and np.isneginf(profiles.heights).any():
             means = expected_counts(self._density, np.full(len(start), self._null), start)
             profiles = Profiles(
@@ -147,7 +150,8 @@ class _Test:
             raise NoAnswerError("needs a fit without a signal, and these data are impossible without one")
         else:
             density, start = asimov_density(density, self._null, self.fitted[0])
-        self.asimov = Profiles(density, inputs, self._null, self.fitted if inputs else start[None])
+        starts = self.fitted if inputs else start[None]
+        self.asimov = Profiles(density, inputs, self._null, starts, self.data.landscape.newton_score)
         if not inputs:
             require_peak_at(self.asimov, start)
         self.asimov.landscape.forget_curvature()
@@ -193,6 +197,7 @@ class _Test:
         )
         self.data.at(rungs if self._turns.size else rungs[:, 1:2])
         self.data.climb_peaks(self._parameter)
+        stride = stride if self._turns.size else max(stride, 2 * self._scale * self.data.spread)
         beyond = self.data.top[0][:, None] + stride * np.array(_RUNGS_PAST_THE_PEAK)
         self.data.at(self._within(beyond))
 

@@ -17,6 +17,8 @@ _MARGIN = 0.2
 """The parabola begins this many prior widths from the bound, and spans twice that in the coordinate."""
 _OFF_THE_VERTEX = 0.1
 """The slope vanishes at the vertex whichever way the likelihood rises, so no search starts within this share of it."""
+_INSIDE = 1e-13
+"""The `ends` lie this far within the bounds, on which a slope may be undefined."""
 
 
 class Coordinates:
@@ -32,15 +34,18 @@ class Coordinates:
         self._ends = np.array([(shape.lower, shape.upper) for shape in shapes], dtype=float).reshape(-1, 2).T
         self._lower, self._upper = (self._straight(self._ends) - self._centre) / self._scale
         self._margin = np.minimum(_MARGIN, (self._upper - self._lower) / 4)
+        self._bends = self._lower + self._margin, self._upper - self._margin
+        inside = np.nan_to_num(_INSIDE * np.abs(self._ends / self._scale), posinf=0).max(axis=0) + _INSIDE
+        self.ends = np.array([self._lower + inside, self._upper - inside])
 
     def _straight(self, natural: Array) -> Array:
         return np.where(self._is_log, np.log(natural), natural)
 
-    def natural(self, points: Array) -> tuple[Array, Array]:
-        """The quantities in their own units, and their slopes in the coordinates."""
+    def natural(self, points: Array, *, is_bent: bool = True) -> tuple[Array, Array]:
+        """The quantities in their own units, and their slopes in the coordinates, which may be `unbent`."""
         values, slopes = self._centre + self._scale * points, np.ones(points.shape)
-        rows, own = np.nonzero((points < self._lower + self._margin) | (points > self._upper - self._margin))
-        if own.size:
+        if is_bent and (is_near := (points < self._bends[0]) | (points > self._bends[1])).any():
+            rows, own = np.nonzero(is_near)
             values[rows, own], slopes[rows, own] = self._near_a_bound(points[rows, own], own)
         slopes *= self._scale
         if self._is_log.any():
@@ -64,12 +69,28 @@ class Coordinates:
 
     def of(self, natural: Array) -> Array:
         """The coordinates at which to start from these values. One on a bound is moved a little way off it."""
-        points = (self._straight(natural) - self._centre) / self._scale
+        return self.bent(self.unbent(natural), _OFF_THE_VERTEX)
+
+    def unbent(self, natural: Array) -> Array:
+        """Coordinates without the parabolas, which have to stay within `ends`."""
+        return (self._straight(natural) - self._centre) / self._scale
+
+    def on_bounds(self, points: Array) -> Array:
+        """These `unbent` coordinates, with those that `of` has moved off a bound put back on it."""
+        is_near = np.abs(points - self.ends[:, None]) < 1.01 * self._margin * _OFF_THE_VERTEX**2
+        return np.select(list(is_near), list(self.ends), points)
+
+    def bent(self, points: Array, off_the_vertex: float = 0.0) -> Array:
+        """The coordinates that go with `unbent` ones."""
         for bound, sign in ((self._lower, 1), (self._upper, -1)):
             inwards = sign * (points - bound) / self._margin
-            depth = 2 * np.sqrt(np.maximum(inwards, _OFF_THE_VERTEX**2))
+            depth = 2 * np.sqrt(np.maximum(inwards, off_the_vertex**2))
             points = np.where(inwards < 1, bound + sign * self._margin * (depth - 1), points)
         return points
+
+    def bends_at(self, points: Array) -> Array:
+        """The span of the parabola for each coordinate that lies on one, and otherwise zero."""
+        return 2 * self._margin * ((points < self._bends[0]) | (points > self._bends[1]))
 
     def log_jacobian(self, points: Array) -> tuple[Array, Array]:
         """The term, with its slopes, that makes each lognormal a Gaussian measurement of its logarithm."""

@@ -1,6 +1,7 @@
 """The log-likelihood of many data sets, as something to maximise over the nuisances and perhaps the parameter too."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,13 @@ import numpy as np
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.density import Density, defined
 from bayeslimits.inference.logdensity.outputs import Output
+from bayeslimits.inference.profiling.bounded_newton import newton
 from bayeslimits.inference.profiling.coordinates import Coordinates
 from bayeslimits.inference.profiling.maximise import (
     AIM,
+    STEPS,
     TOLERANCE,
+    Metric,
     Summits,
     Surface,
     climb,
@@ -25,14 +29,13 @@ _YIELDS_AT_ONCE, _FEWEST_AT_ONCE = 60_000, 32
 """The numbers in the widest array of one call of the graph, which then stays in the cache, and its fewest points."""
 _CLIMBING_NUMBERS = 100_000
 """The coordinates of all the climbs that are made together. Each climb remembers up to a hundred vectors."""
+_QUICK_STEPS, _NEWTON_COORDINATES, _NEWTON_SIZE = 12, 1000, 200
+"""Climbs that BFGS does not end in so many steps are taken up by Newton's method, if they have no more coordinates than
+this in all, and than this each. Beyond that the Hessians cost more than the calls that they save."""
 _BARRIER_WEIGHTS = (1e-1, 3e-3, 1e-4, 1e-5)
 """A maximum on a wall is approached behind ever weaker barriers. Each wall then costs the last of these in height."""
-_ROUGH_AIM = 1e-2
-"""A search for other maxima needs only to tell whether each is higher than the known one."""
-_APART = 0.25
-"""It gives up on a climb that comes this near to the known maximum, in standard deviations."""
-_NEARLY_THERE, _UNFORESEEN = 0.3, 10.0
-"""It also gives up on one that expects to gain less than the first, if even that times the second would not suffice."""
+_FAR_OUT = 0.1
+"""A standard deviation counts as at most a prior's width or, far from that prior, as this share of the coordinate."""
 _STEP_BACK = 0.01
 """A climb that has run into a wall goes back by this share of its way, before it starts again behind a barrier."""
 
@@ -45,7 +48,9 @@ class Landscape:
     last axis over the data sets; it is empty for the model's own data.
     """
 
-    def __init__(self, density: Density, data: Mapping[str, Array], parameter: Constraint | None = None) -> None:
+    def __init__(
+        self, density: Density, data: Mapping[str, Array], parameter: Constraint | None = None, newton_score: int = 0
+    ) -> None:
         self.density, self.data, self._first = density, data, int(parameter is not None)
         self.sets = next((own.shape[-1] for own in data.values()), 1)
         if self.sets > 1:
@@ -57,13 +62,18 @@ class Landscape:
         self._cuts = np.cumsum([self._first, *map(len, blocks)])
         shapes = [*([parameter] if parameter else []), *(shape for block in blocks for shape in block)]
         self.coordinates = Coordinates(shapes)
-        self._covariance: Array | None = None
+        self._precision: Array | None = None
+        self._covariance = np.empty((0, 0))
+        self.newton_score = newton_score
+        """The climbs that Newton's method has finished here or in a like landscape, less those that it has not."""
         self.widths = self.spreads = np.ones(len(shapes))
-        """The standard deviation of each coordinate with the others held, and with them free; at most its prior's."""
+        """The standard deviation of each coordinate with the others held, and with them free."""
 
-    def at(self, owners: Array, values: Array, points: Array, barrier: float = 0.0) -> tuple[Array, Array]:
+    def at(
+        self, owners: Array, values: Array, points: Array, barrier: float = 0.0, *, is_bent: bool = True
+    ) -> tuple[Array, Array]:
         """The heights and the gradients. Where the likelihood is zero, so is the gradient."""
-        natural, stretch = self.coordinates.natural(points)
+        natural, stretch = self.coordinates.natural(points, is_bent=is_bent)
         values = natural[:, 0] if self._first else values
         heights, slopes = self._run(Output.FORCE, owners, values, natural)
         if barrier:
@@ -85,49 +95,37 @@ class Landscape:
                 others[span, own] = part.reshape(span.stop - span.start, -1)
         return heights, slopes[1 - self._first :].T
 
-    def _surface(self, owners: Array, values: Array, barrier: float = 0.0) -> Surface:
+    def surface(self, owners: Array, values: Array, barrier: float = 0.0) -> Surface:
         return lambda points, numbers: self.at(owners[numbers], values[numbers], points, barrier)
 
-    def _shared_covariance(self, owners: Array, values: Array, points: Array) -> Array:
-        """The covariance that all climbs start from. If there is none, it is taken at the middle point."""
-        if self._covariance is None:
+    def precisions(self, owners: Array, values: Array, points: Array) -> Array:
+        """Minus the Hessian at each point, made positive definite."""
+        widths = np.broadcast_to(self.widths, points.shape)
+        return precisions_at(self.surface(owners, values), np.arange(len(owners)), points, widths)
+
+    def shared_precision(self, owners: Array, values: Array, points: Array) -> Array:
+        """The curvature that all climbs start from. If there is none, it is taken at the middle point."""
+        if self._precision is None:
             self.measure(owners, values, points)
-        assert self._covariance is not None
-        return self._covariance
+        assert self._precision is not None
+        return self._precision
 
     def measure(self, owners: Array, values: Array, points: Array) -> None:
         """Have the next climbs start from the curvature at the middle one of these points."""
-        middle = np.array([len(owners) // 2])
-        (precision,) = precisions_at(self._surface(owners, values), middle, points[middle], self.widths[None])
-        self._covariance, self.widths = np.linalg.inv(precision), widths_of(precision)
-        self.spreads = np.sqrt(np.diagonal(self._covariance).clip(max=1))
+        middle = [len(owners) // 2]
+        (precision,) = self.precisions(owners[middle], values[middle], points[middle])
+        self._precision, self._covariance, self.widths = precision, np.linalg.inv(precision), widths_of(precision)
+        self.spreads = spreads_of(self._covariance[None], np.zeros(1, dtype=int), points[middle])[0]
 
     def forget_curvature(self) -> None:
         """Have the next climbs measure it anew, as they are far from the earlier ones."""
-        self._covariance = None
-
-    def rivals(
-        self, owners: Array, values: Array, starts: Array, homes: Summits, depth: float
-    ) -> tuple[Array, Summits]:
-        """The maxima from those starts that end apart from their `homes` and within `depth` below, with numbers."""
-
-        def is_home(points: Array, numbers: Array) -> Array:
-            return (np.abs(points - homes.points[numbers]) < _APART * self.spreads).all(axis=1)
-
-        def is_futile(points: Array, heights: Array, hopes: Array, numbers: Array) -> Array:
-            is_low = (hopes < _NEARLY_THERE) & (heights + _UNFORESEEN * hopes < homes.heights[numbers] - depth)
-            return is_low | is_home(points, numbers)
-
-        rough = self._climbed(owners, values, starts, _ROUGH_AIM, is_futile)
-        is_apart = ~is_home(self.coordinates.of(self.coordinates.natural(rough.points)[0]), np.arange(len(owners)))
-        kept = np.flatnonzero(rough.heights > homes.heights + np.where(is_apart, -depth, TOLERANCE))
-        return kept, self.maximise(owners[kept], values[kept], rough.points[kept])
+        self._precision = None
 
     def maximise(self, owners: Array, values: Array, starts: Array, aim: float = AIM) -> Summits:
         """Climb from each start to the nearest maximum."""
-        surface, numbers = self._surface(owners, values), np.arange(len(owners))
+        surface, numbers = self.surface(owners, values), np.arange(len(owners))
         has_barrier = self.density.graph.statement.barrier is not None
-        found = self._climbed(owners, values, starts, aim)
+        found = self._approached(owners, values, starts, aim)
         found = finish(surface, numbers, found, self.widths, aim, past_walls=not has_barrier)
         if has_barrier and (stuck := np.flatnonzero(np.isinf(found.errors))).size:
             # A start on the wall itself would take many steps to get clear of it.
@@ -136,18 +134,69 @@ class Landscape:
             found[stuck] = self._behind_barriers(owners[stuck], values[stuck], np.where(is_lost, starts[stuck], inside))
         return found
 
+    def has_room_for_newton(self, climbs: int) -> bool:
+        """Whether the Hessians of so many climbs cost less than the calls that they save."""
+        return climbs * len(self.widths) <= _NEWTON_COORDINATES and len(self.widths) <= _NEWTON_SIZE
+
+    def _approached(self, owners: Array, values: Array, starts: Array, aim: float) -> Summits:
+        """By BFGS, or by Newton's method where that has done better so far."""
+        is_proven = self.newton_score > 0 and self.sets == 1
+        if not starts.size or self.newton_score < 0 or not (is_proven or self.has_room_for_newton(len(owners))):
+            return self.climbed(owners, values, starts, aim)
+        found = Summits.at(starts.copy(), np.empty(len(owners)))
+        if not self.newton_score:
+            found = self.climbed(owners, values, starts, aim, steps=_QUICK_STEPS)
+        if (slow := np.flatnonzero(np.isinf(found.errors))).size:
+            for own in np.array_split(slow, -(-len(slow) * len(self.widths) // _NEWTON_COORDINATES)):
+                found[own] = self._by_newton(owners[own], values[own], found.points[own], aim)
+            failed = np.flatnonzero(np.isinf(found.errors))
+            self.newton_score += len(slow) - 2 * len(failed)
+            restarts = self.coordinates.of(self.coordinates.natural(found.points[failed])[0])
+            found[failed] = self.climbed(owners[failed], values[failed], restarts, aim)
+        return found
+
+    def _by_newton(self, owners: Array, values: Array, starts: Array, aim: float) -> Summits:
+        def surface(points: Array, numbers: Array) -> tuple[Array, Array]:
+            return self.at(owners[numbers], values[numbers], points, is_bent=False)
+
+        coordinates = self.coordinates
+        starts = coordinates.on_bounds(coordinates.unbent(coordinates.natural(starts)[0]))
+        found = newton(surface, np.arange(len(owners)), starts, coordinates.ends, self.widths, aim)
+        return replace(found, points=coordinates.bent(found.points))
+
     def _behind_barriers(self, owners: Array, values: Array, points: Array) -> Summits:
         for weight in _BARRIER_WEIGHTS:
-            found, surface = Summits.at(points, np.full(len(owners), -np.inf)), self._surface(owners, values, weight)
+            found, surface = Summits.at(points, np.full(len(owners), -np.inf)), self.surface(owners, values, weight)
             aim = weight / 10
             points = (found := finish(surface, np.arange(len(owners)), found, self.widths, aim)).points
         return Summits.at(points, self.at(owners, values, points)[0], np.maximum(found.errors, TOLERANCE))
 
-    def _climbed(self, owners: Array, values: Array, starts: Array, aim: float, is_futile: Any = None) -> Summits:
+    def climbed(
+        self,
+        owners: Array,
+        values: Array,
+        starts: Array,
+        aim: float,
+        *,
+        is_futile: Any = None,
+        steps: int = STEPS,
+        metric: Metric | None = None,
+    ) -> Summits:
+        """One `climb` from each start, by default with the shared curvature."""
         if not starts.size:
-            return Summits.at(starts, self.at(owners, values, starts)[0], 0.0)
-        found = Summits.at(starts.copy(), np.empty(len(owners)))
-        surface, covariance = self._surface(owners, values), self._shared_covariance(owners, values, starts)
+            return Summits.at(starts, self.at(owners, values, starts)[0] if len(owners) else np.empty(0), 0.0)
+        if metric is None:
+            self.shared_precision(owners, values, starts)
+            metric = Metric(self._covariance[None], np.zeros(len(owners), dtype=int))
+        found, surface = Summits.at(starts.copy(), np.empty(len(owners))), self.surface(owners, values)
         for own in np.array_split(np.arange(len(owners)), 1 + starts.size // _CLIMBING_NUMBERS):
-            found[own] = climb(surface, own, starts[own], covariance, aim, is_futile)
+            found[own] = climb(
+                surface, own, starts[own], replace(metric, which=metric.which[own]), aim, is_futile, steps
+            )
         return found
+
+
+def spreads_of(covariances: Array, which: Array, points: Array) -> Array:
+    """The standard deviations at these points, each of which has one of the covariances."""
+    deviations = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))[which]
+    return np.minimum(deviations, np.maximum(1, _FAR_OUT * np.abs(points)))

@@ -22,7 +22,7 @@ TOLERANCE = 2e-4
 """The most height that may be left at a maximum. It moves a 95% limit by 0.005%."""
 AIM = 1e-5
 """By default a climb stops when it expects to gain half of this."""
-_STEPS, _RESTARTS = 50, 40
+STEPS, _RESTARTS = 50, 40
 """The steps of one climb, and how often it may start again. A curved valley takes many restarts."""
 _GROWTH, _SHRINKAGE, _SHORTEST = 3.0, 4.0, 1e-7
 """The factors by which a step changes after a success and after a failure, and the length at which a climb stops."""
@@ -65,29 +65,50 @@ class Summits:
             own[chosen] = theirs
 
 
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """Some `matrices`, such as the covariances that climbs start from, and the number of each climb's own."""
+
+    matrices: Array
+    which: Array
+
+    def times(self, vectors: Array, climbs: Array) -> Array:
+        """The `vectors` (climbs, any, size), each times the matrix of its climb."""
+        if len(self.matrices) == 1:
+            return (vectors.reshape(-1, vectors.shape[2]) @ self.matrices[0]).reshape(vectors.shape)
+        if len(self.matrices) >= len(self.which):
+            return vectors @ self.matrices[self.which[climbs]]
+        flat, which = vectors.reshape(-1, vectors.shape[2]), self.which[climbs].repeat(vectors.shape[1])
+        products = np.empty(flat.shape)
+        for number, matrix in enumerate(self.matrices):
+            own = which == number
+            products[own] = flat[own] @ matrix
+        return products.reshape(vectors.shape)
+
+
 def climb(
     surface: Surface,
     numbers: Array,
     starts: Array,
-    covariance: Array,
+    metric: Metric,
     aim: float = AIM,
     is_futile: Callable[[Array, Array, Array, Array], Array] | None = None,
+    steps: int = STEPS,
 ) -> Summits:
-    """One climb from each start. The covariance is shared, or has a first axis over the climbs.
+    """One climb from each start.
 
     `is_futile` takes points, their heights, twice the gains that they expect, and their numbers. It says which climbs
-    may stop, and with it the climbs are a mere search, whose errors are left infinite.
+    may stop, and with it the climbs are a mere search, whose errors are infinite only where it ran out of steps.
     """
     points, (heights, slopes) = starts.copy(), surface(starts, numbers)
     found = Summits.at(starts.copy(), heights.copy())
     active, length, since_wall = np.arange(len(starts)), np.ones(len(starts)), np.full(len(starts), np.inf)
     # The covariance gains moves' * lessons, and the transpose of that.
-    moves, lessons = np.empty((2, len(starts), _STEPS, starts.shape[1]))
+    moves, lessons = np.empty((2, len(starts), steps, starts.shape[1]))
 
     def spread(vectors: Array, known: int) -> tuple[Array, Array]:
         """Times the covariance as it is now, and as it was at first."""
-        flat, own, learnt = vectors.reshape(-1, vectors.shape[2]), moves[:, :known], lessons[:, :known]
-        first = (flat @ covariance).reshape(vectors.shape) if covariance.ndim == 2 else vectors @ covariance[active]
+        first, own, learnt = metric.times(vectors, active), moves[:, :known], lessons[:, :known]
         return first + vectors @ own.mT @ learnt + vectors @ learnt.mT @ own, first
 
     direction = spread(slopes[:, None], 0)[0][:, 0]
@@ -95,12 +116,13 @@ def climb(
         np.vecdot(direction, slopes),
         [(active, *(x[:, None].copy() for x in (points, heights, slopes, direction)))],
     )
-    for step in range(_STEPS + 1):
+    for step in range(steps + 1):
         hope = np.vecdot(direction, slopes)
-        going = (hope > aim) & (length > _SHORTEST) & np.isfinite(heights) & (step < _STEPS)
+        going = (hope > aim) & (length > _SHORTEST) & np.isfinite(heights)
         if is_futile:
             going &= ~is_futile(points, heights, hope, numbers[active])
-        if not going.all():
+        cut_short = active[going]
+        if not (going := going & (step < steps)).all():
             found[active] = Summits(points, heights, left / 2, since_wall < _LAST_STEPS)
             if not going.any():
                 break
@@ -122,7 +144,7 @@ def climb(
         ahead, plain = spread(new_slopes, step)
         seen += [] if is_futile else [(active, points[:, None] + tried, reached, new_slopes, plain)]
         best = reached.argmax(axis=1)
-        better = reached[every, best] > heights - _rounding(heights)
+        better = reached[every, best] > heights - rounding(heights)
         # The lesson comes from the shortest step over which the slope has clearly changed, which is just past a crease.
         agreements, promises = np.vecdot(tried, slopes[:, None] - new_slopes), np.vecdot(tried, slopes[:, None])
         teaches = (agreements > 1e-6 * promises) & (reached > heights[:, None] - _INSTRUCTIVE_FALL)
@@ -148,10 +170,13 @@ def climb(
         longer = _GROWTH * length * np.where(better, shares[best], 1)
         longer = np.where(learns, np.minimum(np.maximum(longer, length / shares[0]), 1), longer)
         length = np.where(better, longer, np.where(learns, np.minimum(length, 1), length * shares[0] / _SHRINKAGE))
-    allowed = max(TOLERANCE, 2 * aim) + _rounding(found.heights)
-    for number in () if is_futile else np.flatnonzero((found.errors > allowed) & ~found.is_walled):
+    if is_futile:
+        found.errors = np.where(np.isin(np.arange(len(starts)), cut_short), np.inf, aim)
+        return found
+    allowed = max(TOLERANCE, 2 * aim) + rounding(found.heights)
+    for number in np.flatnonzero((found.errors > allowed) & ~found.is_walled):
         found.errors[number] = _left_on_a_crease(found, int(number), seen)
-    found.errors[(found.errors > allowed) | bool(is_futile)] = np.inf
+    found.errors[found.errors > allowed] = np.inf
     return found
 
 
@@ -194,7 +219,9 @@ def finish(
             if not (own := own[going]).size:
                 break
             precisions = precisions_at(surface, numbers[own], found.points[own], steps[going])
-            further = climb(surface, numbers[own], found.points[own], np.linalg.inv(precisions), aim)
+            further = climb(
+                surface, numbers[own], found.points[own], Metric(np.linalg.inv(precisions), np.arange(len(own))), aim
+            )
             is_stalled = np.isinf(further.errors) & (further.heights - found.heights[own] < TOLERANCE / 5)
             further.errors[is_stalled & ~further.is_walled] = TOLERANCE
             found[own], steps = further, widths_of(precisions)
@@ -204,6 +231,11 @@ def finish(
 
 def precisions_at(surface: Surface, numbers: Array, points: Array, widths: Array) -> Array:
     """Minus the Hessian at each point, made positive definite."""
+    return positive_definite(curvature_at(surface, numbers, points, widths)[2])
+
+
+def curvature_at(surface: Surface, numbers: Array, points: Array, widths: Array) -> tuple[Array, Array, Array]:
+    """The heights, the gradients and minus the Hessians. The differences are taken the way that `widths` point."""
     count, size = points.shape
     steps = _DIFFERENCE * widths
     stencil = points[:, None] + steps[:, None] * np.eye(size + 1, size, -1)
@@ -211,7 +243,7 @@ def precisions_at(surface: Surface, numbers: Array, points: Array, widths: Array
     slopes, is_inside = slopes.reshape(stencil.shape), np.isfinite(heights).reshape(count, -1)[:, 1:, None]
     halves = (slopes[:, :1] - slopes[:, 1:]) / (2 * steps[..., None])
     halves = np.where(is_inside & is_inside.mT, halves, np.eye(size) / (2 * widths[:, None] ** 2))
-    return positive_definite(halves + halves.mT)
+    return heights[:: size + 1], slopes[:, 0], halves + halves.mT
 
 
 def widths_of(precisions: Array) -> Array:
@@ -219,5 +251,5 @@ def widths_of(precisions: Array) -> Array:
     return np.maximum(np.diagonal(precisions, axis1=-2, axis2=-1), 1) ** -0.5
 
 
-def _rounding(heights: Array) -> Array:
+def rounding(heights: Array) -> Array:
     return 1e-14 * np.abs(heights)

@@ -5,7 +5,6 @@ matters, and whatever it finds is tried at every other value too.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +13,7 @@ from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.profiling.landscape import Landscape
 from bayeslimits.inference.profiling.maximise import AIM, TOLERANCE, Summits
+from bayeslimits.inference.profiling.rivals import rivals
 from bayeslimits.inference.profiling.starts import Starts
 from bayeslimits.models.constraints import Normal
 
@@ -23,6 +23,10 @@ _PROMISING = 0.3
 """A rough climb to another maximum is finished if it ends within this of the known height."""
 WORTH_MOVING = 2e-3
 """A maximum that is higher than the known one by less than this is passed over. It would move a limit by 0.05%."""
+_DEEP, _DEEP_SHARE = 50.0, 0.05
+"""So is one that makes up less than this share of a drop past 10 standard deviations, where no limit lies."""
+_SAME_PLACE = 0.25
+"""A maximum that has moved by less than so many standard deviations would have the same starts for a further search."""
 _FIRST_AIM = 1e-7
 """The nuisances at the first value are a result in themselves, and are known only to the root of the aim."""
 _RIVAL = 10.0
@@ -33,22 +37,26 @@ _CLOSE = 0.04
 """A search also serves the values within this share of its distance from the first."""
 _MOST_PEAKS = 12
 """The highest so many peaks of a profile are climbed with the parameter free."""
-_SAME_VALUE = 1e-3
-"""A peak within this share of the parameter's scale from a known value adds nothing, unless it is higher."""
+_SAME_VALUE = 0.05
+"""A peak within so many of the parameter's standard deviations from a known value adds nothing, unless it is higher."""
 
 
 class Profiles:
     """`values`, `heights` and `errors` have a row for each data set, in which NaN marks an unused place.
 
     The profiles begin at the value `first`, from the nuisances `start` (data sets, nuisances) in their own units.
+    `newton_score` is that of a like landscape.
     """
 
-    def __init__(self, density: Density, data: Mapping[str, Array], first: float, start: Array) -> None:
-        self.landscape, self._start = Landscape(density, data), start
+    def __init__(
+        self, density: Density, data: Mapping[str, Array], first: float, start: Array, newton_score: int = 0
+    ) -> None:
+        self.landscape, self._start = Landscape(density, data, None, newton_score), start
         self.values, self.heights, self.errors = (np.empty((len(start), 0)) for _ in range(3))
         self.nuisances = np.empty((len(start), 0, density.size))
         self._is_searched = np.empty((len(start), 0), dtype=bool)
         self._joint: Landscape | None = None
+        self._searched_tops = np.full(len(start), -np.inf)
         self.at(np.full((len(start), 1), first))
 
     @property
@@ -107,11 +115,17 @@ class Profiles:
         self.nuisances[where], self.heights[where], self.errors[where] = found.points, found.heights, found.errors
         self._is_searched[where] = False
 
+    def _homes(self, owners: Array, places: Array) -> Summits:
+        """The known maxima. Deep ones count as higher than they are, since a small gain there changes nothing."""
+        heights = self.heights[owners, places]
+        excess = np.nan_to_num(self.top[1][owners] - heights - _DEEP, posinf=0).clip(0) * (places > 0)
+        return Summits.at(self.nuisances[owners, places], heights + _DEEP_SHARE * excess)
+
     def _raise(self, owners: Array, places: Array, found: Summits) -> tuple[Array, Array]:
         """Keep the maxima that are clearly higher than those known, and say where they are."""
         order = np.argsort(found.heights)
         margins = np.where(places, WORTH_MOVING, TOLERANCE)
-        order = order[(found.heights > self.heights[owners, places] + margins)[order]]
+        order = order[(found.heights > self._homes(owners, places).heights + margins)[order]]
         # Of several for one place, the highest is written last.
         self._put(owners[order], places[order], found[order])
         return tuple(np.unique([owners[order], places[order]], axis=1))
@@ -138,16 +152,17 @@ class Profiles:
             if not owners.size or not self.starts.count:
                 return rounds > 0
             self._is_searched[owners, places], own = True, self.values[owners, places]
-            homes = Summits.at(
-                self.nuisances[owners, places], self.heights[owners, places], self.errors[owners, places]
-            )
+            homes = self._homes(owners, places)
             numbers, starts = self.starts.around(owners, own, homes.points)
             if not rounds:
                 self.landscape.measure(owners, own, self.landscape.coordinates.of(homes.points))
-            kept, found = _rivals(self.landscape, owners[numbers], own[numbers], starts, homes[numbers], _PROMISING)
+            kept, found = rivals(self.landscape, owners[numbers], own[numbers], starts, homes[numbers], _PROMISING)
+            before = self.nuisances.copy()
             owners, places = self._raise(owners[numbers[kept]], places[numbers[kept]], found)
             if not owners.size:
                 return rounds > 0
+            old, new = (self.landscape.coordinates.of(own[owners, places]) for own in (before, self.nuisances))
+            self._is_searched[owners, places] = (np.abs(new - old) < _SAME_PLACE * self.landscape.spreads).all(axis=1)
             self._spread(owners, self.nuisances[owners, places])
         self.errors[wanted & ~self._is_searched] = np.inf
         return True
@@ -156,13 +171,14 @@ class Profiles:
         """Climb from each start at every value of its data set."""
         numbers, places = np.nonzero(~np.isnan(self.values[owners]))
         owners = owners[numbers]
-        homes = Summits.at(self.nuisances[owners, places], self.heights[owners, places], self.errors[owners, places])
-        kept, found = _rivals(self.landscape, owners, self.values[owners, places], starts[numbers], homes, _PROMISING)
+        homes = self._homes(owners, places)
+        kept, found = rivals(self.landscape, owners, self.values[owners, places], starts[numbers], homes, _PROMISING)
         self._raise(owners[kept], places[kept], found)
 
     def climb_peaks(self, parameter: Normal) -> None:
         """Add the value of each peak of the profiles. `parameter` gives the range, and the scale as its width."""
-        self._joint = joint = self._joint or Landscape(self.landscape.density, self.landscape.data, parameter)
+        held = self.landscape
+        self._joint = joint = self._joint or Landscape(held.density, held.data, parameter, held.newton_score)
         order = np.argsort(self.values, axis=1)
         heights = np.nan_to_num(np.take_along_axis(self.heights, order, axis=1), nan=-np.inf, neginf=-np.inf)
         sides = np.pad(heights, ((0, 0), (1, 1)), constant_values=-np.inf)
@@ -173,26 +189,37 @@ class Profiles:
         starts = np.column_stack([self.values[owners, places], self.nuisances[owners, places]])
         found = joint.maximise(owners, starts[:, 0], joint.coordinates.of(starts))
         self._add_peaks(
-            owners, Summits.at(joint.coordinates.natural(found.points)[0], found.heights, found.errors), parameter
+            owners,
+            Summits.at(joint.coordinates.natural(found.points)[0], found.heights, found.errors),
+            parameter.sd * joint.spreads[0],
         )
         for _ in range(_MOST_ROUNDS if self.starts.count else 0):
-            (values, heights), owners = self.top, np.arange(len(self.values))
-            nuisances = self.nuisances[owners, self.places_of(values[:, None])[:, 0]]
+            values, heights = self.top
+            if not (owners := np.flatnonzero(heights > self._searched_tops + WORTH_MOVING)).size:
+                return
+            self._searched_tops[owners] = heights[owners]
+            nuisances = self.nuisances[owners, self.places_of(values[:, None])[owners, 0]]
+            values, heights = values[owners], heights[owners]
             homes = Summits.at(np.column_stack([values, nuisances]), heights, heights)
             numbers, starts = self.starts.around(owners, values, nuisances)
             joint.measure(owners, values, joint.coordinates.of(homes.points))
             starts = np.column_stack([values[numbers], starts])
-            kept, found = _rivals(joint, numbers, values[numbers], starts, homes[numbers], _RIVAL)
-            self._add_peaks(numbers[kept], found, parameter)
-            if not (higher := np.flatnonzero(self.top[1] > heights + WORTH_MOVING)).size:
+            kept, found = rivals(joint, owners[numbers], values[numbers], starts, homes[numbers], _RIVAL)
+            self._add_peaks(owners[numbers[kept]], found, parameter.sd * joint.spreads[0])
+            if not (higher := owners[self.top[1][owners] > heights + WORTH_MOVING]).size:
                 return
             self._spread(higher, self.nuisances[higher, np.nanargmax(self.heights[higher], axis=1)])
 
-    def _add_peaks(self, owners: Array, found: Summits, parameter: Normal) -> None:
+    @property
+    def spread(self) -> float:
+        """The parameter's rough standard deviation at a peak, in units of its scale."""
+        return float(self._joint.spreads[0]) if self._joint else 1.0
+
+    def _add_peaks(self, owners: Array, found: Summits, spread: float) -> None:
         """The highest peaks of each data set come first, so that a repeat of one is seen to add nothing."""
         while owners.size:
             gaps = np.abs(self.values[owners] - found.points[:, :1])
-            known = np.where(gaps < _SAME_VALUE * parameter.sd, self.heights[owners], -np.inf).max(axis=1)
+            known = np.where(gaps < _SAME_VALUE * spread, self.heights[owners], -np.inf).max(axis=1)
             order = np.lexsort([-found.heights, owners])
             order = order[(found.heights > known + found.errors.clip(max=TOLERANCE))[order]]
             owners, found = owners[order], found[order]
@@ -204,13 +231,3 @@ class Profiles:
             self._put(owners[is_first][~is_new], same.argmax(axis=1)[~is_new], held[~is_new])
             self._add(owners[is_first][is_new], first.points[is_new, 0], held[is_new])
             owners, found = owners[~is_first], found[~is_first]
-
-
-def _rivals(
-    landscape: Landscape, owners: Array, values: Array, starts: Array, homes: Summits, depth: float
-) -> tuple[Array, Summits]:
-    """`Landscape.rivals`, from and to the nuisances' own units."""
-    coordinates = landscape.coordinates
-    homes = replace(homes, points=coordinates.of(homes.points))
-    kept, found = landscape.rivals(owners, values, coordinates.of(starts), homes, depth)
-    return kept, replace(found, points=coordinates.natural(found.points)[0])

@@ -6,6 +6,7 @@ from wide priors look for maxima that no single nuisance leads to.
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -23,6 +24,8 @@ _PAST_ZERO = 2.5
 """A nuisance that can change a yield's sign is tried so many prior widths out, where another may magnify that yield."""
 _FEW = 12
 """Among more nuisances than this, only those that can fold the likelihood are drawn. The rest would climb back."""
+_MOST_IN_SETS = 6
+"""Turns may gain only if several are crossed together. Of so many nuisances, every set is tried."""
 _MOST_ON_A_LINE = 48
 """Of the peaks along one nuisance of unknown effect, the highest so many are climbed."""
 _LARGEST_ARRAY = 2**20
@@ -51,6 +54,7 @@ class Starts:
         self._is_flat = np.array([name in flat for name in density.names], dtype=bool)
         self._centre, above, below = self._natural(np.tile([0.0, 1.0, -1.0], (density.size, 1)))
         self._width = (above - below) / 2
+        self._together = _mirrored_together(self._turning, density.size)
 
     def _natural(self, z: Array) -> Array:
         return self._landscape.density.natural(z[:, None])[:, 0].T
@@ -58,7 +62,7 @@ class Starts:
     @property
     def count(self) -> int:
         """About how many starts each search has."""
-        return len(self._draws) + 2 * (len(self._turning) + len(self._signed))
+        return len(self._draws) + len(self._together) + 2 * (len(self._turning) + len(self._signed))
 
     @cached_property
     def _folds(self) -> Folds:
@@ -83,10 +87,8 @@ class Starts:
         is_central = np.abs(pulls) < _UNDECIDED
         yield self._each_at(homes, turning, np.where(is_central, _EITHER_SIDE, -pulls).ravel())
         yield self._each_at(homes, turning, -np.where(is_central, _EITHER_SIDE, np.sign(pulls) * _FAR_SIDE).ravel())
-        if len(turning) > 1:
-            mirrored = homes.copy()
-            mirrored[:, turning] = (2 * self._centre - homes)[:, turning]
-            yield np.arange(len(homes)), mirrored
+        mirrored = np.where(self._together, (2 * self._centre - homes)[:, None], homes[:, None])
+        yield np.arange(len(homes)).repeat(len(self._together)), mirrored.reshape(-1, homes.shape[1])
 
     def _each_at(self, homes: Array, chosen: Array, pulls: Array | float) -> tuple[Array, Array]:
         """Each home with one of the chosen nuisances after another moved to a pull."""
@@ -110,6 +112,16 @@ class Starts:
         best = np.argsort(-scores, axis=1)[:, :_MOST_ON_A_LINE]
         numbers, ranks = np.nonzero(np.isfinite(np.take_along_axis(scores, best, axis=1)))
         return _moved(homes, numbers, index, places[best[numbers, ranks]])
+
+
+def _mirrored_together(turning: Array, size: int) -> Array:
+    """Masks (sets, nuisances) of all the `turning` ones or, among a few, of every set of more than one."""
+    sets = np.ones((1, len(turning)), dtype=bool)
+    if len(turning) <= _MOST_IN_SETS and size <= _FEW:
+        sets = np.array(list(product((False, True), repeat=len(turning))), dtype=bool)
+    masks = np.zeros((len(sets), size), dtype=bool)
+    masks[:, turning] = sets
+    return masks[masks.sum(axis=1) > 1]
 
 
 def _moved(homes: Array, numbers: Array, which: Array | int, places: Array) -> tuple[Array, Array]:

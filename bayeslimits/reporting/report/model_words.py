@@ -15,7 +15,6 @@ from bayeslimits.models.counting.effects import CorrelatedShift, Effect, LogScal
 from bayeslimits.models.counting.templates import BinErrors, Floor, Morph
 from bayeslimits.models.measurements import SCEPTICAL_RATE, SCEPTICAL_SHAPE, Gaussian, Measurements
 from bayeslimits.models.spectra.description import Unbinned
-from bayeslimits.reporting.report.sizes import prior_cell
 from bayeslimits.reporting.text.prose import MISSING, Number, Prose, Symbol, counted, listing, stated, unit_of
 from bayeslimits.reporting.text.tables import Table
 
@@ -85,7 +84,7 @@ def _own_model(model: Model) -> Iterator[Prose]:
         return
     priors = "; ".join(f"for {name}, {words}" for name, words in model.stated_priors().items())
     yield "Uncertainties enter through ", counted(size, "nuisance parameter", "Nuisances"), "."
-    yield prior_cell(f"The priors are: {priors}.")
+    yield f"The priors are: {priors}."
 
 
 @likelihood_sentences.register

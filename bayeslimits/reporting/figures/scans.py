@@ -207,7 +207,7 @@ def plot_exclusion(scan: Scan, *, ax: Any = None, look: Look = PLAIN) -> Any:
         _scan_axis(ax, "y", scan, 1, margin=0.05)
         bar = ax.figure.colorbar(points, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
         quantity_axis(bar.ax.yaxis, quantity, f"{line.title()} {_limit_words(shown).lower()}")
-        add_legend(ax, [(handle, name) for name, handle in entries.items()], _conditions(scan))
+        add_legend(ax, [(handle, name) for name, handle in entries.items()], _conditions(shown))
     return ax
 
 

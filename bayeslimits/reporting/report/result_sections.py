@@ -68,7 +68,7 @@ def result(request: Request) -> Content:
         error = max(error, _NEGLIGIBLE * request.likelihood.width)
         quoted = Number(significant(error, 1, "up"), "NumericalError"), unit_of(parameter)
         paragraphs.append(
-            ("The numerical error of any limit on ", Symbol(parameter), " is at most about ", quoted, ".")
+            ("The numerical error of any observed limit on ", Symbol(parameter), " is at most about ", quoted, ".")
         )
     return Content(paragraphs, drawn, tables, notes, warning=POOR_FIT * is_poor, records=records)
 

@@ -47,6 +47,8 @@ _INDICATIVE_TOYS, _FULL_TOYS, _FITTED_TOYS = 400, 4000, 50
 _WIDEST_BELT = 60
 """The most counts in a belt, each of which takes a construction of its own."""
 _MOST_NAMES = 6
+_CLEAR = 3
+"""A correlation of fewer Monte Carlo errors than this may be noise, since a figure shows dozens."""
 
 
 def _nuisances(likelihood: Likelihood) -> int:
@@ -292,8 +294,15 @@ def _ranking(request: Request) -> list[Illustration]:
     except NotApplicableError:
         return []
     symbol, look = Symbol(request.likelihood.parameter), request.look
-    ranked = "The nuisances, ranked by how far each moves the posterior mean of ", symbol, "."
-    correlated = "The posterior correlations of ", symbol, " and the nuisances that matter most, estimated from draws."
+    noise = Number(significant(_CLEAR / request.outcome.beliefs[0].rows[0].arviz.ess ** 0.5, 1, "up"))
+    ranked = (
+        ("The nuisances, ranked by how far each moves the posterior mean of ", symbol, ". "),
+        "The shifts come from draws, and one within about three errors of zero has no sure rank.",
+    )
+    correlated = (
+        ("The posterior correlations of ", symbol, " and the nuisances that rank first or are most correlated. "),
+        ("They come from draws, and one of less than about ", noise, " may be noise."),
+    )
     return [
         Illustration("ranking", ranked, figures.plot_ranking(found, look=look)),
         Illustration("correlations", correlated, figures.plot_correlations(found, look=look)),

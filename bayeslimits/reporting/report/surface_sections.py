@@ -19,7 +19,7 @@ from bayeslimits.reporting.report.systematics_section import priors_of, systemat
 from bayeslimits.reporting.report.yields import Yields, signal_scale
 from bayeslimits.reporting.text.digits import SummaryText
 from bayeslimits.reporting.text.phrases import range_text
-from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, spaced, unit_of
+from bayeslimits.reporting.text.prose import Number, Prose, Symbol, counted, spaced, stated, unit_of
 from bayeslimits.reporting.text.rounding import level_text
 from bayeslimits.reporting.views import tables_of, view_of
 from bayeslimits.reporting.views.surface import ORDINALS, area_text, contour_words, correlation_text
@@ -110,11 +110,17 @@ class SurfaceSections:
         return Content((self.methods_paragraph(),))
 
     @cached_property
+    def _second(self) -> Number:
+        """The second parameter's best fit, as the text gives it."""
+        second, best = self.outcome.surface.parameters[1], self.outcome.surface.estimate[1]
+        return stated(min(max(float(f"{best:.3g}"), second.lower), second.upper))
+
+    @cached_property
     def _held(self) -> Model:
-        """The first parameter's model. If it has counts, the second is held where it adds no signal."""
-        model, second = self.outcome.surface.model.models[0], self.outcome.surface.parameters[1]
-        can_hold = bool(model.bins) and math.isfinite(second.insensitive_value)
-        return with_fixed(model, {second.name: second.insensitive_value}) if can_hold else model
+        """The first parameter's model. If it has counts, the second is held at its best fit."""
+        pair, value = self.outcome.surface.model, float(self._second.text)
+        can_hold = bool(pair.models[0].bins) and math.isfinite(value)
+        return with_fixed(pair.models[0], {pair.names[1]: value}) if can_hold else pair.models[0]
 
     @cached_property
     def _yields(self) -> Yields | None:
@@ -125,8 +131,9 @@ class SurfaceSections:
         return None
 
     def _with_second_held(self, content: Content) -> Content:
-        second = result_sections.null_words(self.outcome.surface.parameters[1:])
-        words = [("The expected events in the table are for ", second, ".")] * bool(self._yields and content.tables)
+        own = self.outcome.surface.parameters[1]
+        second = Symbol(own), " = ", self._second, unit_of(own), ", its best fit"
+        words = [("The expected events are tabulated for ", second, ".")] * bool(self._yields and content.tables)
         return replace(content, paragraphs=[spaced([*content.paragraphs, *words])])
 
     def _inputs(self) -> Content:
@@ -153,7 +160,11 @@ class SurfaceSections:
             paragraph = result_sections.r_function_words(self.outcome.surface.parameters)
             caption = "Lines of equal R for ", self._both, ", which need no prior."
         else:
-            paragraph = "The data all but rule out ", result_sections.null_words(self.outcome.surface.parameters), "."
+            paragraph = (
+                "The data all but rule out the point where ",
+                result_sections.null_words(self.outcome.surface.parameters),
+                ".",
+            )
             caption = "Lines of equal likelihood for ", self._both, ", which need no prior."
         return Content((paragraph,), (Illustration("likelihood", caption, axes),))
 

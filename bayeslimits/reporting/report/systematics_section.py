@@ -74,15 +74,12 @@ def _sizes(model: Model, found: Variations) -> Content:
     header = "Nuisance", "Prior", "Signal", "Background", *["Largest"] * has_bins
     sentences = [*_parts_in_words(model, found), *_largest_in_words(names, sizes * ~is_single, noun * has_bins)]
     if sentences and is_single.any():
-        sentences.append("This leaves aside the nuisances of single bins.")
+        sentences.append("These figures leave aside any nuisance that acts on a single bin.")
     if is_own.any():
         median, most = numbers(*(percent(x, "") for x in np.quantile(sizes[0, is_own], [0.5, 1])))
-        own = "There are ", Number(str(is_own.sum())), " nuisances that act on one bin each, as statistical errors do,"
-        sentences += [
-            own,
-            ("and they are not listed. They change that bin's background by ", median, " in the median,"),
-        ]
-        sentences.append(("and by up to ", most, "."))
+        number = Number(str(is_own.sum()))
+        sentences.append(("The ", number, " nuisances of single bins, such as statistical errors, are not listed."))
+        sentences.append(("They change their bin's background by ", median, " in the median, and up to ", most, "."))
     tables = [Table("nuisances", caption, header, rows)] * bool(rows)
     return Content([spaced(sentences)] * bool(sentences), tables=tables)
 
@@ -101,7 +98,7 @@ def _largest_in_words(names: list[str], sizes: Array, noun: str) -> Iterator[Pro
     def largest(part: int, macro: str = "") -> Prose:
         return Number(percent(sizes[part].max(), ""), macro), f" ({names[sizes[part].argmax()]})"
 
-    parts = (part for part in ((1, "signal"), (0, "background")) if sizes[part[0]].any())
+    parts = (part for part in ((1, "signal"), (0, "background")) if percent(sizes[part[0]].max()) != "0")
     if each := [(f"on the {what} is ", largest(k, f"Largest{what.title()}Uncertainty")) for k, what in parts]:
         lead = f"Summed over the {noun}s that it affects, the" if noun else "The"
         yield lead, " largest uncertainty ", listing([*each]), "."

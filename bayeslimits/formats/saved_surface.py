@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.formats import saved_parts as parts
 from bayeslimits.models.pair import JOINT, Pair
@@ -102,7 +103,7 @@ def _read_entry(tree: xr.DataTree, entry: str | list[str]) -> Any:
 
 def _unsaved(name: str) -> Callable[[Array, Array], Array]:
     def refuse(*_: Array) -> Array:
-        raise NotApplicableError(f"the prior {name} was code, which a saved result does not hold; give a prior")
+        raise NotApplicableError(f"the prior {name} was code, which a saved result does not hold. {ADVICE}Give a prior")
 
     return refuse
 

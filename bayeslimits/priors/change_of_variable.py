@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslimits._core.checks import Array, finite, parse_number, positive
+from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import InputError, unknown
 from bayeslimits.priors.base import Context, Prior
 
@@ -117,8 +118,8 @@ class Variable:
         """
         if lower < 0:
             raise InputError(
-                f"{self.name!r} is a power or logarithm of the parameter, whose range starts at {lower:g}; "
-                "bound the parameter at zero or above"
+                f"{self.name!r} is a power or logarithm of the parameter, whose range starts at {lower:g}. "
+                f"{ADVICE}Bound the parameter at zero or above"
             )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import InputError
 from bayeslimits.priors.base import Prior
 from bayeslimits.priors.objective import Flat
@@ -104,7 +105,7 @@ class PairPrior:
             raise InputError(f"the prior {self.name} must return one log-density for each pair of values")
         if (undefined := np.isnan(heights := np.broadcast_to(heights.ravel(), first.shape))).any():
             place = f"({first[undefined][0]:g}, {second[undefined][0]:g})"
-            raise InputError(f"the prior {self.name} is negative or undefined at {place}; make it zero there")
+            raise InputError(f"the prior {self.name} is negative or undefined at {place}. {ADVICE}Make it zero there")
         return heights
 
     def landmarks(self, axis: int) -> tuple[float, ...]:

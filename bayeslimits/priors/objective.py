@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayeslimits._core.checks import Array, ArrayFunction, finite, non_negative, ordered
+from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import InputError
 from bayeslimits.priors.base import Context, Prior, spelled
 
@@ -101,8 +102,8 @@ class Power(Prior):
     def check_range(self, lower: float, upper: float, *, integer: bool) -> None:
         if lower < 0 and not self._cuts:
             raise InputError(
-                f"the prior {self.name} exists only above zero, but the parameter's range starts at {lower:g}; "
-                "bound the parameter at zero, or choose another prior"
+                f"the prior {self.name} exists only above zero, but the parameter's range starts at {lower:g}. "
+                f"{ADVICE}Bound the parameter at zero, or choose another prior"
             )
 
     @property

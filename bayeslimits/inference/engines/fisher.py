@@ -12,6 +12,7 @@ from scipy.interpolate import make_interp_spline
 from scipy.special import ndtr
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.inference.engines.integration.quadrature import integrate
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
@@ -44,12 +45,17 @@ def marginal_information(laplace: LaplaceApproximation) -> Callable[[Array], Arr
     model, coarse = laplace.density.model, laplace.coarse
     if not (len(model.bins) == 1 and model.is_linear and model.parameter.lower >= 0):
         raise NotApplicableError(
-            "with nuisances, the reference prior is available for one count and a signal strength; use another prior"
+            "with nuisances, the reference prior is available only for one count and a signal strength. "
+            f"{ADVICE}Use another prior"
         )
     if model.may_subtract:
-        raise NotApplicableError("with nuisances, the reference prior needs yields that are not negative; use flat")
+        raise NotApplicableError(
+            f"with nuisances, the reference prior needs yields that are not negative. {ADVICE}Use flat"
+        )
     if any(isinstance(nuisance.constraint, Free) for nuisance in model.floating):
-        raise NotApplicableError("the reference prior needs a proper prior on every nuisance; use another prior")
+        raise NotApplicableError(
+            f"the reference prior needs a proper prior on every nuisance. {ADVICE}Use another prior"
+        )
     scale = abs(coarse.centre) + coarse.width
     with one_blas_thread():
         logs = _log_information(laplace, CountingSimulator(model), scale * np.exp(_PLACES))

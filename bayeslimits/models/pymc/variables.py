@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph import ancestors, graph_replace
 
 from bayeslimits._core.checks import Array
+from bayeslimits._core.messages import ADVICE
 from bayeslimits._core.pymc_compat import distribution_of
 from bayeslimits.errors import InputError, NotApplicableError
 from bayeslimits.models.constraints import Constraint, Fixed
@@ -107,7 +108,7 @@ def known_fisher(fisher: Fisher | None) -> Fisher:
     if fisher is None:
         raise NotApplicableError(
             "the Fisher information is known only for Poisson, normal and binomial data, and without potentials "
-            "on the parameter; give the prior as a log-density instead"
+            f"on the parameter. {ADVICE}Give the prior as a log-density instead"
         )
     return fisher
 

@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 
 from bayeslimits._core.checks import Array
 from bayeslimits._core.defaults import DEFAULT_SEED
+from bayeslimits._core.messages import ADVICE
 from bayeslimits.errors import NotApplicableError
 from bayeslimits.inference.logdensity.user_model.forward import Forward
 from bayeslimits.inference.logdensity.user_model.statistics import log_likelihoods
@@ -84,8 +85,8 @@ def simulated_information(
     total, mean, square = sums.sum(axis=1)
     if not (square > 0).all() or np.median(np.abs(mean) / np.sqrt(square * total)) > _MOST_BIAS:
         raise NotApplicableError(
-            "these do not follow a likelihood that changes smoothly with the parameter; give the prior as a "
-            "log-density instead"
+            "these do not follow a likelihood that changes smoothly with the parameter. "
+            f"{ADVICE}Give the prior as a log-density instead"
         )
     noise = sums[2] / sums[0] * (total / square) / 2
     error = np.median((noise - np.median(noise, axis=1, keepdims=True)).std(axis=0, ddof=1)) / _PARTS**0.5

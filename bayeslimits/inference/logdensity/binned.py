@@ -6,11 +6,15 @@ The log-density is sum_i log Poisson(n_i | mean_i) + sum_j log prior_j(z_j).
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import xlogy
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.collapsed import Collapsed
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.outputs import Output
+
+_AT_ONCE = 2**18
+"""The most numbers in one array. It bounds the memory."""
 
 
 @np.errstate(all="ignore")
@@ -51,3 +55,23 @@ def levels(
         return by_value, gradient[shared]
 
     return found[..., 0], slopes
+
+
+def level_noise(density: Density | Collapsed, values: Array, z: Array) -> Array:
+    """The standard deviation of each level. A bin's own nuisances, if integrated out, blur it as its count does."""
+    everything = np.ones((density.full.size, len(values)))
+    everything[density.shared if isinstance(density, Collapsed) else slice(None)] = z
+    blur = levels(density.full, values, everything)[0] - levels(density, values, z)[0]
+    return np.sqrt(1 / (np.array(density.model.require_counts())[:, None] + 0.5) + blur**2)
+
+
+@np.errstate(all="ignore")
+def bin_terms(density: Density | Collapsed, values: Array, z: Array) -> Array:
+    """Each bin's term in the log-density (bins, values) up to a constant, for one point at each value."""
+    if isinstance(density, Collapsed):
+        return density.terms_and_log(values, z)[0]
+    step = max(1, _AT_ONCE // density.widest(Output.EXPECTED))
+    chunks = (slice(start, start + step) for start in range(0, len(values), step))
+    points = ((values[None, own], density.natural(z[:, own, None])) for own in chunks)
+    means = np.concatenate([density.evaluate(Output.EXPECTED, *own)[0] for own in points], axis=1)[:, :, 0]
+    return xlogy(np.array(density.model.require_counts())[:, None], means) - means

@@ -18,7 +18,6 @@ import numpy as np
 
 from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.inference.logdensity import binned
-from bayeslimits.inference.logdensity.collapsed import Collapsed
 from bayeslimits.inference.logdensity.per_bin import Integrand
 from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.newton import bounded_step
@@ -167,11 +166,7 @@ def shear_for(
     def levels(z: Array) -> Array:
         return binned.levels(density, np.full(z.shape[1], reference), z)[0]
 
-    # A bin's own nuisances, where they are integrated out, blur its level as its count does.
-    everything = np.ones((density.full.size, 1))
-    everything[density.shared if isinstance(density, Collapsed) else slice(None)] = mode.z
-    blur = binned.levels(density.full, np.array([reference]), everything)[0] - levels(mode.z)
-    weights = (1 / (np.array(density.model.require_counts())[:, None] + 0.5) + blur**2) ** -0.5
+    weights = 1 / binned.level_noise(density, np.array([reference]), mode.z)
     steps = _DIFFERENCE * np.diag(spreads)
     jacobian = weights * (levels(mode.z + steps) - levels(mode.z - steps)) / (2 * _DIFFERENCE)
     patterns, stiffness, directions = np.linalg.svd(np.nan_to_num(jacobian, posinf=0, neginf=0), full_matrices=False)

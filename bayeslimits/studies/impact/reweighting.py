@@ -5,17 +5,20 @@ cdf of the parameter is the curve's own, plus the sum of w (r - 1) over the poin
 weights and r has mean one. The new limit is read from that, and its error from the scatter between blocks of points.
 """
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp, xlogy
+from scipy.special import logsumexp
 
 from bayeslimits._core.checks import Array
 from bayeslimits._core.progress import Progress, counted
 from bayeslimits.inference.engines.fitted_model import FittedModel
+from bayeslimits.inference.logdensity import binned
 from bayeslimits.inference.logdensity.collapsed import Collapsed
-from bayeslimits.inference.logdensity.outputs import Output
+from bayeslimits.inference.toys.interval_rules import IntervalRule
 from bayeslimits.results.posterior import Posterior, numerics_of
+from bayeslimits.studies.impact.at_nodes import AtNodes, Found
 
 _POINTS, _BLOCKS = 8192, 32
 """The number of points, and of the blocks whose scatter gives the errors; empirical choices."""
@@ -31,8 +34,6 @@ _LARGEST_LOG = 300
 """A ratio is cut off here, so that its square is still a number. Only points without weight come so far."""
 _TREND_TERMS = 4
 """Each nuisance's trend with the parameter is taken out as a cubic in the parameter's rank."""
-_CHUNK = 1024
-"""The expected counts are computed for this many points at a time, to bound the memory."""
 _NEARBY = 0.02
 """The density at the new limit is corrected by the mean ratio of the points within this much probability of it."""
 _CDF_STRIDE, _NEARBY_STRIDE = 16, 4
@@ -40,14 +41,20 @@ _CDF_STRIDE, _NEARBY_STRIDE = 16, 4
 
 
 class Conditioner:
-    """Every change reweights the same points, so their noise cancels and a small change has a small error."""
+    """Every change reweights the same points, so their noise cancels and a small change has a small error.
+
+    The far fewer points of `AtNodes` are tried first.
+    """
 
     def __init__(
-        self, posterior: Posterior, probability: float, rng: np.random.Generator, progress: Progress | None = None
+        self, posterior: Posterior, level: float, rng: np.random.Generator, progress: Progress | None = None
     ) -> None:
         joint_source = posterior.likelihood.joint_source
         assert isinstance(joint_source, FittedModel)
+        side = posterior.parameter.limit_side
+        probability = level if side == "upper" else 1 - level
         self._posterior, self._probability, self._progress = posterior, probability, progress
+        self._nodes = AtNodes.of(posterior, IntervalRule(side, level, posterior.prior), joint_source.laplace)
         density = self._density = joint_source.laplace.density
         affordable = _MOST_NUMBERS / max(density.full.size, len(density.model.bins))
         if isinstance(density, Collapsed):
@@ -86,7 +93,7 @@ class Conditioner:
     def _log_density(self, z: Array) -> Array:
         return self._density.log(self._values[None], z[:, :, None])[:, 0]
 
-    def holding(self, values: Array) -> list[tuple[float, float] | None]:
+    def holding(self, values: Array) -> list[Found]:
         """For each nuisance held at its entry in `values`: the limit's change and its error, or None if in doubt.
 
         Each point moves to the held value, with the shift of the other nuisances that goes with that. Weighting
@@ -95,8 +102,11 @@ class Conditioner:
         density, full = self._density, self._density.full
         shared = density.shared if isinstance(density, Collapsed) else np.arange(full.size)
         targets = full.standardised(values[:, None, None])[:, 0, 0] if values.size else values
-        changes: list[tuple[float, float] | None] = [None] * full.size
+        changes: list[Found] = [None] * full.size
         for j, index in counted(enumerate(shared), len(shared), "nuisances", self._progress):
+            if self._nodes and (found := self._nodes.holding(np.array([j]), targets[[index]])):
+                changes[index] = found
+                continue
             moved = self._z + np.outer(self._steering[j] / self._steering[j, j], targets[index] - self._z[j])
             log_left = -(self._residuals[j] ** 2) / (2 * self._covariance[j, j])
             log_ratio = self._log_density(moved) - self._log_joint + log_left
@@ -109,16 +119,29 @@ class Conditioner:
                 changes[index] = self._change(terms - self._bin_terms[bin], is_dropped=False)
         return changes
 
-    def dropping(self, groups: list[list[int]]) -> list[tuple[float, float] | None]:
-        """The same for each group of bins left out."""
-        if not groups:
-            return []
-        changes = [self._change(-self._bin_terms[bins].sum(axis=0), is_dropped=True) for bins in groups]
-        if isinstance(self._density, Collapsed) and self._density.size:
-            return [found or self._dropped_by_moving(bins) for found, bins in zip(changes, groups, strict=True)]
-        return changes
+    def holding_together(self, held: Mapping[str, float]) -> Found:
+        """The same for several named nuisances at once. None of them may be integrated out in its bin."""
+        density, full = self._density, self._density.full
+        if not (self._nodes and held and held.keys() <= set(density.names)):
+            return None
+        natural = np.array([held.get(name, x) for name, x in zip(full.names, full.nominal, strict=True)])
+        targets = dict(zip(full.names, full.standardised(natural[:, None, None]).ravel(), strict=True))
+        places = np.array([i for i, name in enumerate(density.names) if name in held])
+        return self._nodes.holding(places, np.array([targets[density.names[i]] for i in places]))
 
-    def _dropped_by_moving(self, bins: list[int]) -> tuple[float, float] | None:
+    def dropping(self, groups: list[list[int]]) -> list[Found]:
+        """The same for each group of bins left out."""
+        return [self._dropping(bins) for bins in counted(groups, len(groups), "channels", self._progress)]
+
+    def _dropping(self, bins: list[int]) -> Found:
+        found = self._change(-self._bin_terms[bins].sum(axis=0), is_dropped=True)
+        if not found and self._nodes:
+            return self._nodes.dropping(bins)
+        if not found and isinstance(self._density, Collapsed) and self._density.size:
+            return self._dropped_by_moving(bins)
+        return found
+
+    def _dropped_by_moving(self, bins: list[int]) -> Found:
         """With all points moved as the mode is when these bins are left out, which evens the weights."""
         moved = self._z - (self._steering @ self._bin_slopes[bins].sum(axis=0))[:, None]
         terms, log_density = self._density.terms_and_log(self._values, moved)  # type: ignore[union-attr]
@@ -129,14 +152,7 @@ class Conditioner:
     @cached_property
     def _bin_terms(self) -> Array:
         """Each bin's term in the log-density (bins, points), up to a constant."""
-        density = self._density
-        if isinstance(density, Collapsed):
-            return density.terms_and_log(self._values, self._z)[0]
-        step = min(_CHUNK, max(1, _CHUNK**2 // len(density.model.bins)))
-        chunks = (slice(start, start + step) for start in range(0, len(self._values), step))
-        points = ((self._values[None, own], self.natural[:, own, None]) for own in chunks)
-        means = np.concatenate([density.evaluate(Output.EXPECTED, *own)[0] for own in points], axis=1)[:, :, 0]
-        return xlogy(np.array(density.model.require_counts())[:, None], means) - means
+        return binned.bin_terms(self._density, self._values, self._z)
 
     @cached_property
     def _bin_slopes(self) -> Array:
@@ -148,7 +164,7 @@ class Conditioner:
         return np.nan_to_num((terms[:, 1:] - terms[:, :1]) / steps)
 
     @np.errstate(all="ignore")
-    def _change(self, log_ratio: Array, *, is_dropped: bool) -> tuple[float, float] | None:
+    def _change(self, log_ratio: Array, *, is_dropped: bool) -> Found:
         if not np.isfinite(log_ratio.max()):
             return None
         ratio = np.exp(np.minimum(log_ratio - logsumexp(log_ratio, b=self.weights), _LARGEST_LOG))

@@ -23,12 +23,15 @@ from bayeslimits.models.spectra.description import unbinned
 from bayeslimits.parallel.tasks import completed
 from bayeslimits.parallel.threads import one_blas_thread
 from bayeslimits.results.likelihood import Likelihood
+from bayeslimits.studies.impact.at_nodes import Found
 from bayeslimits.studies.impact.own_model import OwnNuisances
 from bayeslimits.studies.impact.reweighting import Conditioner
 from bayeslimits.studies.nuisance_ranking import pull_of
 
 _SLOW_RTOL = 0.01
 """The accuracy of a refit where it needs Markov chains, which are slow."""
+_LARGE, _LARGE_RTOL = 20, 4e-3
+"""With more nuisances than this, only large changes need a refit, and this accuracy serves those."""
 _FIXED_AT = {
     "nominal": "their stated values, and any free factors at their posterior medians",
     "posterior": "their posterior medians",
@@ -162,9 +165,8 @@ def impacts(
     if model.forward:
         # The fit's own prior, since that of Jeffreys cannot be worked out with a variable held.
         model = replace(model, priors=(posterior.prior,))
-    with one_blas_thread():
-        probability = cl if model.parameter.limit_side == "upper" else 1 - cl
-        points = Conditioner(posterior, probability, np.random.default_rng(likelihood.seed), progress)
+    with one_blas_thread(), np.errstate(all="ignore"):
+        points = Conditioner(posterior, cl, np.random.default_rng(likelihood.seed), progress)
         graph = OwnNuisances(likelihood, density, points.values, points.natural) if model.forward else None
         draws = graph.draws if graph else dict(zip(density.full.names, points.natural, strict=True))
         held = {name: _median(values, points.weights) for name, values in draws.items()}
@@ -174,16 +176,23 @@ def impacts(
         holding = graph.holding(points, held) if graph else points.holding(np.array(list(held.values())))
         dropping = points.dropping(list(channels.values()))
 
-    def fixing(name: str, members: Iterable[str], found: tuple[float, float] | None = None) -> _Case:
-        return _Case(name, found, partial(model.with_constraints, {own: Fixed(held[own]) for own in members}))
-
     # A value on a bound lies at infinity for the points that have to move there.
     unreached = {
         name for name in (held if graph else density.names) if not stated[name].lower < held[name] < stated[name].upper
     }
-    singles = [
-        fixing(name, [name], None if name in unreached else found) for name, found in zip(held, holding, strict=True)
-    ]
+
+    alone = dict(zip(held, holding, strict=True))
+
+    def fixing(name: str, members: Iterable[str]) -> _Case:
+        values, found = {own: held[own] for own in members}, None
+        if unreached.isdisjoint(values) and list(values) == [name]:
+            found = alone[next(iter(values))]
+        elif unreached.isdisjoint(values) and not graph:
+            with one_blas_thread(), np.errstate(all="ignore"):
+                found = points.holding_together(values)
+        return _Case(name, found, partial(model.with_constraints, {own: Fixed(x) for own, x in values.items()}))
+
+    singles = [fixing(name, [name]) for name in held]
     labels = sorted({group for nuisance in model.floating for group in nuisance.groups})
     groups = [fixing(label, (n.name for n in model.floating if label in n.groups)) for label in labels]
     groups += [fixing(label, members) for label, members in graph.groups.items()] if graph else []
@@ -222,7 +231,7 @@ class _Case:
     """One change to the model: what reweighting `found`, if anything, and how to `build` it for a fit."""
 
     name: str
-    found: tuple[float, float] | None
+    found: Found
     build: Callable[[], Model]
 
     def change(self) -> Change:
@@ -244,8 +253,9 @@ def _refitted(
     workers: Any,
     progress: Callable[[str], None] | None,
 ) -> dict[_Case, Change]:
-    is_slow, changes = likelihood.diagnostics.uses_chains, {}
-    tasks = [(case.build, _SLOW_RTOL if is_slow else DEFAULT_RTOL, likelihood.seed) for case in cases]
+    diagnostics, changes = likelihood.diagnostics, {}
+    rtol = _SLOW_RTOL if diagnostics.uses_chains else _LARGE_RTOL if diagnostics.nuisances > _LARGE else DEFAULT_RTOL
+    tasks = [(case.build, rtol, likelihood.seed) for case in cases]
     for index, result in counted(completed(_refit, tasks, workers), len(tasks), "further fits", progress):
         case = cases[index]
         if isinstance(result, str):

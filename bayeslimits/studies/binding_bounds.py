@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from bayeslimits._core.messages import some
 from bayeslimits.errors import NoAnswerError
 from bayeslimits.inference.engines.fitted_model import FittedModel
 from bayeslimits.inference.fit import fit
@@ -25,10 +26,20 @@ _PILING_UP = 0.3
 """The range of a floating mass defines the search, and is tried only if this share of the draws pile up at its end."""
 _MOST_TRIALS, _TRIAL_RTOL = 4, 3e-3
 """Each trial is a fit, so only the bounds that are pressed hardest get one, at a loose tolerance."""
+_LARGE, _LARGE_RTOL = 20, 5e-3
+"""With more nuisances than this a fit is long, so all the pressed bounds share one trial, at this tolerance."""
 _NOTABLE, _SIGNIFICANT = 0.02, 3
 """A bound is named if it moves the limit by this share of the posterior's half-width, and by this many errors."""
 _FACTOR_REACH, _FORMULA_REACH = 9.0, 0.25
 """A trial moves a bound out by this many times the range. A mass or a phase far outside its range means nothing."""
+
+
+class _Pressed(NamedTuple):
+    share: float
+    name: str
+    side: str
+    bound: float
+    wider: float
 
 
 def binding_bounds(posterior: Posterior, draws: xr.DataTree, level: float) -> list[str]:
@@ -44,15 +55,28 @@ def binding_bounds(posterior: Posterior, draws: xr.DataTree, level: float) -> li
             bound = getattr(nuisance.constraint, side)
             share = float(np.mean(np.abs(values - bound) < values.std() / 2))
             if share > (_PILING_UP if in_formula else _PRESSING):
-                pressed.append((share, nuisance, side, bound, wider))
+                pressed.append(_Pressed(share, nuisance.name, side, bound, wider))
+    pressed.sort(key=lambda own: -own.share)
+    is_large = len(model.floating) > _LARGE
+    trials = [pressed] if is_large and pressed else [[own] for own in pressed[:_MOST_TRIALS]]
     notes = []
-    for _, nuisance, side, bound, wider in sorted(pressed, key=lambda own: -own[0])[:_MOST_TRIALS]:
-        changed: dict[str, Any] = {side: wider}
-        constraint = replace(nuisance.constraint, **changed)
-        if outcome := _outcome(posterior, model.with_constraints({nuisance.name: constraint}), level):
-            change = f"With it at {wider:g}" if math.isfinite(wider) else "Without it"
-            notes.append(f"The {side} bound of {nuisance.name}, {bound:g}, moves the limit. {change}, {outcome}.")
+    for bounds in trials:
+        widened = model
+        for own in bounds:
+            changed: dict[str, Any] = {own.side: own.wider}
+            widened = widened.with_constraints({own.name: replace(widened.constraints[own.name], **changed)})
+        if outcome := _outcome(posterior, widened, level, _LARGE_RTOL if is_large else _TRIAL_RTOL):
+            notes.append(f"{_lead(bounds)}, {outcome}.")
     return notes
+
+
+def _lead(bounds: list[_Pressed]) -> str:
+    if len(bounds) > 1:
+        listed = some((f"{own.name} at {own.bound:g}" for own in bounds), _MOST_TRIALS)
+        return f"The bounds of {listed} move the limit. With all of them far wider"
+    ((_, name, side, bound, wider),) = bounds
+    change = f"With it at {wider:g}" if math.isfinite(wider) else "Without it"
+    return f"The {side} bound of {name}, {bound:g}, moves the limit. {change}"
 
 
 def _wider_bounds(constraint: Constraint, in_formula: bool) -> dict[str, float]:
@@ -66,7 +90,7 @@ def _wider_bounds(constraint: Constraint, in_formula: bool) -> dict[str, float]:
     return {side: wider[side] for side, bound in (("lower", lower), ("upper", upper)) if 0 < abs(bound) < math.inf}
 
 
-def _outcome(posterior: Posterior, widened: Model, level: float) -> str:
+def _outcome(posterior: Posterior, widened: Model, level: float, rtol: float) -> str:
     """What becomes of the limit in the widened model; nothing if it hardly moves, or if there is none to move."""
     try:
         before, error = posterior.limit(level)
@@ -74,9 +98,7 @@ def _outcome(posterior: Posterior, widened: Model, level: float) -> str:
     except NoAnswerError:
         return ""
     try:
-        likelihood = fit(
-            widened, priors=[posterior.prior], levels=[level], rtol=_TRIAL_RTOL, seed=posterior.likelihood.seed
-        )
+        likelihood = fit(widened, priors=[posterior.prior], levels=[level], rtol=rtol, seed=posterior.likelihood.seed)
         after, other_error = likelihood.posterior().limit(level)
     except NoAnswerError:
         return "no limit can be given"

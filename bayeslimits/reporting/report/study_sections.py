@@ -16,6 +16,7 @@ from bayeslimits._core.defaults import METHODS
 from bayeslimits._core.messages import sentence, without_advice
 from bayeslimits.errors import NoAnswerError, NotApplicableError
 from bayeslimits.inference.laplace.coarse_scans import MOST_NUISANCES
+from bayeslimits.inference.toys.estimates import is_large
 from bayeslimits.inference.toys.regions import checking_fits, suits_batches
 from bayeslimits.models.constraints import Free
 from bayeslimits.reporting import figures
@@ -36,7 +37,7 @@ from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import numerics_of
 
 _FOR_COVERAGE, _FOR_A_FIT = 10, 100
-"""The most nuisances for which a study takes a few seconds: toys for coverage, and any further fit."""
+"""The most nuisances for which a study takes a few seconds: toys in batches, and estimated toys or further fits."""
 _WITHOUT_CHAINS = 2000
 """With more nuisances than this, a further fit is long whatever its engine."""
 _TRUE_VALUES = 8
@@ -59,7 +60,8 @@ def _nuisances(likelihood: Likelihood) -> int:
 
 def _require_affordable_fit(request: Request, key: str) -> None:
     size = _nuisances(request.likelihood)
-    most = _FOR_A_FIT if request.likelihood.diagnostics.uses_chains else _WITHOUT_CHAINS
+    is_slow = request.likelihood.diagnostics.uses_chains and (key == "classical" or not request.model.bins)
+    most = _FOR_A_FIT if is_slow else _WITHOUT_CHAINS
     if key not in request.full and size > most:
         raise TooCostly(f"it takes at least one more long fit of {size} nuisances")
 
@@ -149,15 +151,19 @@ def _belt(request: Request) -> Illustration:
 def coverage(request: Request) -> Content:
     likelihood, is_full = request.likelihood, "coverage" in request.full
     model, size, is_slow = likelihood.model, _nuisances(likelihood), likelihood.diagnostics.uses_chains
-    if not is_full and (is_slow or size > _FOR_COVERAGE):
-        raise TooCostly(f"each of its thousands of toys is a fit of {size} nuisances")
     has_toys = size > 0 or bool(model.forward)
-    if not is_full and size > MOST_NUISANCES and (checks := _TRUE_VALUES * checking_fits(model)) > _MOST_CHECKS:
-        raise TooCostly(f"checking its toys takes {checks} or more full fits of {size} nuisances")
     # A central interval would run from one peak to another, and is not what the result quotes.
     has_peaks = any(len(row.summary.shortest_pieces or ()) > 1 for row in request.outcome.beliefs[0].rows)
     interval: Any = likelihood.parameter.limit_side if is_search(likelihood) else "shortest" if has_peaks else "central"
-    takes_fits = is_slow or (has_toys and (interval == "shortest" or not suits_batches(model, likelihood.centre)))
+    is_estimated = is_large(model) and interval != "shortest"
+    if not is_full and (size > _FOR_A_FIT if is_estimated else is_slow or size > _FOR_COVERAGE):
+        raise TooCostly(f"each of its thousands of toys is a fit of {size} nuisances")
+    checks = 0 if is_estimated or size <= MOST_NUISANCES else _TRUE_VALUES * checking_fits(model)
+    if not is_full and checks > _MOST_CHECKS:
+        raise TooCostly(f"checking its toys takes {checks} or more full fits of {size} nuisances")
+    takes_fits = not is_estimated and (
+        is_slow or (has_toys and (interval == "shortest" or not suits_batches(model, likelihood.centre)))
+    )
     if takes_fits and not is_full:
         raise TooCostly("each of its thousands of toys takes a full fit")
     toys = _FITTED_TOYS if takes_fits else _FULL_TOYS if is_full else _INDICATIVE_TOYS
@@ -176,7 +182,7 @@ def coverage(request: Request) -> Content:
     )
     study, others = covered(), []
     # Without bins, each toy of asymptotic CLs is a fit of its own.
-    if interval == "upper" and (is_full or model.bins or not has_toys):
+    if interval == "upper" and (is_full or model.bins or not has_toys) and not is_estimated:
         with suppress(NotApplicableError, NoAnswerError):
             others.append(covered(method="asymptotic-cls"))
     how: Prose = "computed without toys"
@@ -269,7 +275,7 @@ def impacts(request: Request) -> Content:
             raise
         aside = f"The changes of the limit itself are left out, since {error}. Ask for them with --full impacts."
         return Content(["The effect of each nuisance is estimated from the posterior's draws."], drawn, asides=[aside])
-    refit = is_full or not likelihood.diagnostics.uses_chains
+    refit = is_full or not (likelihood.diagnostics.uses_chains or _nuisances(likelihood) > _FOR_A_FIT)
     study = studies.impacts(likelihood, cl=request.level, refit=refit, progress=request.progress)
     notes, changes = [], without_figure(study)
     for reason in dict.fromkeys(row.reason for row in changes):

@@ -253,8 +253,8 @@ def _refitted(
     workers: Any,
     progress: Callable[[str], None] | None,
 ) -> dict[_Case, Change]:
-    diagnostics, changes = likelihood.diagnostics, {}
-    rtol = _SLOW_RTOL if diagnostics.uses_chains else _LARGE_RTOL if diagnostics.nuisances > _LARGE else DEFAULT_RTOL
+    is_large, changes = len(likelihood.model.floating) > _LARGE, {}
+    rtol = _SLOW_RTOL if likelihood.diagnostics.uses_chains else _LARGE_RTOL if is_large else DEFAULT_RTOL
     tasks = [(case.build, rtol, likelihood.seed) for case in cases]
     for index, result in counted(completed(_refit, tasks, workers), len(tasks), "further fits", progress):
         case = cases[index]

@@ -25,6 +25,7 @@ from bayeslimits.models.constraints import Sideband
 from bayeslimits.models.parameter import Parameter
 from bayeslimits.parallel.tasks import check_workers
 from bayeslimits.results.likelihood_curve import STANDARD_RATIO
+from bayeslimits.validation.coverage_study.estimated import can_estimate, estimated
 from bayeslimits.validation.coverage_study.exact import Ensemble, exact_ensemble
 from bayeslimits.validation.coverage_study.rule import Function, Rule
 from bayeslimits.validation.coverage_study.toys import Simulation
@@ -33,6 +34,8 @@ DEFAULT_LEVEL, DEFAULT_TOYS = 0.9, 4000
 MOST_TOYS, MOST_TRUE_VALUES = 10**9, 10_000
 _FALSE_ALARM = 0.01
 """The chance that toys find undercoverage in a method that covers everywhere, whatever the number of true values."""
+_BENEFIT = 2
+"""Estimated toys are taken to undercover only if they still do with so many times their doubt added."""
 _SAME_MINIMUM = 0.1
 """Minima of the coverage that differ by less than this share of its error are equal, and the first is reported."""
 _WORTH_A_NOTE = 1e-6
@@ -60,7 +63,7 @@ class Coverage:
     coverage : ndarray
         The share of repeated experiments whose interval holds the true value.
     error : ndarray
-        The binomial standard error of toys, or a bound on the numerical error of an exact result.
+        The standard error of toys, with that of any estimates, or a bound on the numerical error of an exact result.
     mean_length : ndarray
         The mean length of the intervals within the parameter's range, over the outcomes that have one.
     without_interval : ndarray
@@ -134,7 +137,8 @@ def coverage(
 
     The result is exact where the data allow it: for counts without nuisances, and for a Gaussian measurement.
     Otherwise it comes from toys, in which the nuisances keep their stated values and their auxiliary measurements
-    are redrawn.
+    are redrawn. With over ten nuisances, the credible intervals of a counting model's toys are estimated, and
+    corrected by a dozen full fits.
 
     Parameters
     ----------
@@ -187,14 +191,15 @@ def coverage(
     rule = replace(rule, model=with_factors(rule.model, factors))
     if toys is None and (ensemble := exact_ensemble(rule, values, workers)):
         return _exact(ensemble, values)
-    obstacle = _obstacle(rule, values, average)
+    is_estimated = can_estimate(rule, (toys or DEFAULT_TOYS) * len(values))
+    obstacle = None if is_estimated else _obstacle(rule, values, average)
     if toys is None and obstacle:
         raise NotApplicableError(
             f"this model's toys cannot be read in batches, because {obstacle}. Each takes a full fit, so give their "
             "number to go ahead, as in --toys 200"
         )
-    simulation = Simulation(rule, average, not obstacle, seed)
-    found = _simulated(simulation, values, toys or DEFAULT_TOYS, workers, progress or (lambda _: None))
+    simulation, tell = Simulation(rule, average, not obstacle, seed), progress or (lambda _: None)
+    found = (_estimated if is_estimated else _simulated)(simulation, values, toys or DEFAULT_TOYS, workers, tell)
     return replace(found, notes=(*found.notes, *factor_notes(factors)), free_factors=factors)
 
 
@@ -257,12 +262,28 @@ def _exact(ensemble: Ensemble, true: Array) -> Coverage:
 
 
 def _simulated(simulation: Simulation, true: Array, toys: int, workers: Any, progress: Progress) -> Coverage:
-    rule, (covered, missing, total_length) = simulation.rule, simulation.totals(true, toys, workers, progress)
-    shares, lowest = covered / toys, int(covered.argmin())
+    covered, missing, total_length = simulation.totals(true, toys, workers, progress)
+    with np.errstate(invalid="ignore"):
+        return _of_toys(simulation, true, toys, covered, missing, total_length / (toys - missing), np.zeros(len(true)))
+
+
+def _estimated(simulation: Simulation, true: Array, toys: int, workers: Any, progress: Progress) -> Coverage:
+    own = estimated(simulation.rule, true, toys, simulation.average, simulation.seed, workers, progress)
+    found = _of_toys(simulation, true, toys, np.rint(own.shares * toys), np.zeros(len(true)), own.lengths, own.doubts)
+    note = f"The toys' intervals were estimated, and corrected by full fits of {own.fits}; the errors allow for that."
+    return replace(found, notes=(*found.notes, note))
+
+
+def _of_toys(
+    simulation: Simulation, true: Array, toys: int, covered: Array, missing: Array, length: Array, doubts: Array
+) -> Coverage:
+    """`doubts` are any errors of the shares that cover, beyond those from the number of toys."""
+    rule, shares, lowest = simulation.rule, covered / toys, int(covered.argmin())
     # Half a toy on each side keeps the error above zero where every toy covers.
     softened = (covered + 0.5) / (toys + 1)
-    errors = np.sqrt(softened * (1 - softened) / toys)
-    undercovers = bool(special.bdtr(covered[lowest], toys, rule.level) * len(true) < _FALSE_ALARM)
+    errors = np.sqrt(softened * (1 - softened) / toys + doubts**2)
+    at_most = min(covered[lowest] + np.rint(_BENEFIT * doubts[lowest] * toys), toys)
+    undercovers = bool(special.bdtr(at_most, toys, rule.level) * len(true) < _FALSE_ALARM)
     share = f"{_percent(shares[lowest])} ± {100 * errors[lowest]:.2g}%"
     least = f"the least coverage is {share}, at {rule.model.parameter.name} = {true[lowest]:.5g}"
     if undercovers:
@@ -271,8 +292,6 @@ def _simulated(simulation: Simulation, true: Array, toys: int, workers: Any, pro
         verdict = f"No sign of undercoverage at {_percent(rule.level)}: {least}"
         tries = f" among {len(true)} true values" * (len(true) > 1)
         verdict += f", which chance can explain{tries}." if shares[lowest] < rule.level else "."
-    with np.errstate(invalid="ignore"):
-        length = total_length / (toys - missing)
     return Coverage(
         *_subject(rule),
         true=true,

@@ -35,6 +35,8 @@ _FINE = 1e-6
 _PROMOTED, _REMOTE, _TAIL_SLACK = BULK / 3, 3 * BULK, 100
 """A tail panel with a drop below the first gets the normal effort, and one past the second is remote. Its tolerance
 grows as exp(drop), up to 100 (1 + drop) times."""
+_TAIL_SHARE = 0.1
+"""The share of the tolerance that a tail's error, times its weight, may use up. A limit feels a tail most."""
 _LEAST_DEGREE, _SPARED_DOUBLINGS = 4, 2
 """A thinned panel spends its whole effort on the nodes of this degree, and so many doublings less on each finer set."""
 _TABLE_TOLERANCE, _TABLE_SPLITS = 1e-9, 45
@@ -240,6 +242,8 @@ class Panels:
         most = _MOST_SAMPLED_PANELS if integrator.noisy and not fine else _MOST_PANELS
         self._most_panels = most + _MOST_FOR_EACH * len(panels)
         self._fits: dict[Panel, _Fit] = {}
+        self.is_pressed = False
+        """Whether to spend further nodes on errors that more points at each node would shrink only slowly."""
 
     def strengthen(self, values: Array, steps: int) -> bool:
         """More effort on the panels that hold any of these values; says whether any got more."""
@@ -273,7 +277,11 @@ class Panels:
         if not panel.effort and math.isfinite(drop):
             wanted = min(wanted * math.exp(min(drop, 40.0)), _TAIL_SLACK * wanted * (1 + drop))
         narrow = panel.right - panel.left < 1e-12 * max(abs(panel.left), abs(panel.right))
-        wanted += fit.rounding + (fit.noise if self.integrator.noisy else fit.node_error / 10)
+        # Smooth noise is followed by a higher degree, whose further nodes are cheap. Its misfit would be counted twice.
+        is_sharpened = self.is_pressed and self._is_thinned and panel.effort > 1 and panel.degree < DEGREE
+        wanted += fit.rounding + (fit.noise * (not is_sharpened) if self.integrator.noisy else fit.node_error / 10)
+        if self.is_pressed and self._is_overstated(panel, drop):
+            return panel.halves(self.coarse.lower, self.coarse.upper)
         # Far down the tail, costly nodes are not worth adding. The error there is recorded instead.
         remote = self.integrator.noisy and not panel.effort and drop > _REMOTE
         # But a series that oscillates widely could rise from a valley as a false peak.
@@ -288,6 +296,14 @@ class Panels:
             return [replace(panel, degree=DEGREE)]
         halves = panel.halves(self.coarse.lower, self.coarse.upper)
         return halves if all(half.left < half.right for half in halves) else [panel]
+
+    def _is_overstated(self, panel: Panel, drop: float) -> bool:
+        """Whether a sampled tail's far end, which has no weight, gives its near end an error that would be felt."""
+        fit = self._fits[panel]
+        if panel.splits >= _DEEP_SPLITS or not BULK < np.ptp(fit.ends) < math.inf:
+            return False
+        is_felt = math.log(math.expm1(fit.error) + 1e-300) - drop > math.log(_TAIL_SHARE * self.integrator.tolerance)
+        return is_felt and drop > _PROMOTED and fit.node_error > 0
 
     def _fit(self, panels: list[Panel]) -> None:
         if not panels:

@@ -87,8 +87,13 @@ class Integration:
         return _QUADRATURE_SHARE if self._laplace.density.size else _EXACT_SHARE
 
     @cached_property
+    def first_share(self) -> float:
+        """The effective share of a first batch of points, in the thick of the posterior."""
+        return self._sampler.probe(self._laplace.reference) if self._sampler else 1.0
+
+    @property
     def is_promising(self) -> bool:
-        return not self._sampler or self._sampler.probe(self._laplace.reference) > _PROMISING_SHARE
+        return self.first_share > _PROMISING_SHARE
 
     @property
     def _is_thinned(self) -> bool:
@@ -115,6 +120,9 @@ class Integration:
             self._laplace = replace(self._laplace, is_skewed=True)
             del self._integrator
             panels = self._lay_out()
+        if self._sampler and self.shortfall.is_coarse and not panels.is_pressed:
+            panels.is_pressed = True
+            self._update(panels)
         while self.shortfall.reducible > 1 or (not hopeful and self.health.may_recover):
             doublings = 0
             if sampler := self._sampler:
@@ -123,7 +131,7 @@ class Integration:
                 affordable = math.floor(math.log2(budget / sampler.work))
                 if affordable < (needed if hopeful else 1):
                     return
-                doublings = min(needed, affordable, _MOST_DOUBLINGS)
+                doublings, panels.is_pressed = min(needed, affordable, _MOST_DOUBLINGS), True
                 if self.shortfall.is_coarse:
                     sampler.tolerance /= 4
                 if sampler.work * 2**doublings > _LONG_PASS:

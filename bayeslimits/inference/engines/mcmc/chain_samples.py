@@ -21,7 +21,7 @@ _QUANTILE_DRAWS = 16
 """About this many draws of each chain are enough to place those clips, and are quick to sort."""
 _STRETCHES = 20
 """The range is judged in this many stretches, each wide enough to collect draws during the warm-up."""
-_LEAST_FALL, _NO_FALL = DEPTH - 4, 1
+_LEAST_FALL, _NO_FALL = DEPTH - 2, 1
 """An end of the range moves out if log L has fallen by less than the first, and far out if by less than the second."""
 _WIDENING = 0.4
 """The share of its distance from the peak by which an end moves out: an empirical choice."""

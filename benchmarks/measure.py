@@ -3,6 +3,7 @@
 Times are CPU seconds of all threads after the imports, so they include building and compiling the model.
 """
 
+import gc
 import json
 import resource
 import sys
@@ -180,6 +181,8 @@ def against_prior_draws(name):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     function = globals()[sys.argv[1]]
+    # The imports leave a full collection due, which takes longer than a small fit.
+    gc.collect()
     with threadpool_limits(1):
         result = function(*sys.argv[2:3] if function is against_one_fit else sys.argv[2:])
     unit = 1 if sys.platform == "darwin" else 1024

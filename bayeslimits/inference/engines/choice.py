@@ -18,7 +18,7 @@ from bayeslimits.inference.engines.integration.engine import FULL_BUDGET, Integr
 from bayeslimits.inference.engines.integration.refinement import Integration
 from bayeslimits.inference.engines.mcmc.engine import EnsembleEngine, NutsEngine
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
-from bayeslimits.inference.proposals.averaged import fitting_cost
+from bayeslimits.inference.proposals.bulk import fitting_cost
 from bayeslimits.results.curve.coarse_scan import BULK
 from bayeslimits.results.likelihood import Likelihood
 
@@ -26,6 +26,8 @@ _TRIAL_BUDGET = FULL_BUDGET / 5
 """The work that importance sampling gets before `auto` turns to chains, which is about what their warm-up costs."""
 _FIRST_PASS = 2e4
 """The points that a first pass over all the nodes of a curve needs."""
+_NEARLY_GAUSSIAN = 0.7
+"""Below this effective share, the proposal about the mode is not worth a pass if one can be fitted to the bulk."""
 
 
 class Auto:
@@ -41,17 +43,17 @@ class Auto:
             return _checked_run("ensemble", laplace, request)
         if not laplace.may_need_chains:
             return _checked_run("integrate", laplace, request)
-        if laplace.is_collapsed and laplace.is_for_chains and laplace.has_many_folds:
-            # No mixture holds so many folds, and here each of its components would take minutes to set up.
-            return _checked_run("ensemble", laplace, request)
         integrations, sound = Integrations(laplace, request), []
         # Chains are slow to weigh distant modes. Modes that adjoin are the sign of a funnel, which they follow well.
         are_distant = bool(laplace.mixture) or laplace.has_deep_valley
         # Where each bin is an integral, their warm-up alone costs more than importance sampling's whole budget.
         # So it does where each point sums over very many events.
         is_long = bool(laplace.density.model.spectra) and laplace.density.cost * _FIRST_PASS >= _TRIAL_BUDGET
-        is_preferred = are_distant or laplace.is_collapsed or is_long
-        for trial in _trials(laplace, integrations, is_preferred) if is_preferred or not laplace.other_form else ():
+        # But no mixture holds a sheet or very many folds, and there each component would take long to set up.
+        defies_mixtures = laplace.is_for_chains and (laplace.has_many_folds or laplace.straightened.stages > 0)
+        is_costly = laplace.is_collapsed and not defies_mixtures
+        is_preferred = is_long or is_costly or (are_distant and not laplace.is_collapsed)
+        for trial in _trials(laplace, integrations, is_preferred):
             integration = trial.integration
             if (is_preferred or integration.cost * _FIRST_PASS < _TRIAL_BUDGET) and integration.is_promising:
                 integration.refine(trial.budget, hopeful=trial.is_hopeful)
@@ -88,15 +90,17 @@ def _trials(laplace: LaplaceApproximation, integrations: Integrations, is_prefer
     """Give the integrations in the order in which they are tried.
 
     A proposal that is fitted to the bulk is nearly always the better one. So the one about the mode first gets only
-    the work that fitting would cost. The fitted one is not given up for one large weight early on, since chains take
-    ten times as long on such models.
+    the work that fitting would cost. With one mode, the fitted one is not given up for one large weight early on,
+    since chains take ten times as long on such models.
     """
     if laplace.averaged():
-        yield _Trial(integrations.of(laplace.mixed), fitting_cost(laplace.straightened), is_hopeful=True)
         bulk = integrations.of(laplace.averaged)
-        yield _Trial(bulk, _TRIAL_BUDGET, is_hopeful=False, is_last=is_preferred)
-        yield _Trial(bulk, FULL_BUDGET, is_hopeful=True)
-    for integration in integrations:
+        if not laplace.other_form:
+            if (about_mode := integrations.of(laplace.mixed)).first_share > _NEARLY_GAUSSIAN:
+                yield _Trial(about_mode, fitting_cost(laplace.straightened), is_hopeful=True)
+            yield _Trial(bulk, _TRIAL_BUDGET, is_hopeful=False, is_last=is_preferred)
+        yield _Trial(bulk, FULL_BUDGET if is_preferred or not laplace.other_form else _TRIAL_BUDGET, is_hopeful=True)
+    for integration in integrations if is_preferred or not laplace.other_form else ():
         yield _Trial(integration, _TRIAL_BUDGET, is_hopeful=not is_preferred, is_last=is_preferred)
 
 

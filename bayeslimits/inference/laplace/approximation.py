@@ -44,6 +44,8 @@ _VALLEY_FALL = 5.0
 """Valleys between modes are looked for wherever log L is within this of its peak."""
 _FEWEST_AVERAGED = 20
 """With fewer nuisances, the bulk is seldom far from the mode, and Markov chains are quick where it is."""
+_LEAST_FIRST_SHARE = 0.1
+"""Beside a wall or a further mode, the fit to the bulk is given up if it starts with a smaller effective share."""
 _WALL_PAIRS, _WALL_REACH = 32, 1.5
 """Walls are looked for with so many pairs of points, spread this much wider than the mode."""
 _PER_BIN_SHARE, _PER_BIN_PAIRS = 0.2, 4
@@ -65,6 +67,10 @@ class LaplaceApproximation:
     other_form: Callable[[], LaplaceApproximation | None] | None = None
     combines_flips: bool = False
     """Whether each further path differs from the first in one nuisance, and any combination of those is a mode."""
+    shoulders: tuple[Array, Array] | None = None
+    """Values of the parameter, and the nuisances there, at which the density is high far from any mode."""
+    is_listed: bool = True
+    """Whether the paths and the shoulders are all that was found. Markov chains are left to find shallow modes."""
     folds: int = 0
     """The number of nuisances along which some mean turns round."""
     is_skewed: bool = False
@@ -111,13 +117,22 @@ class LaplaceApproximation:
     def _averaged(self) -> Averaged:
         ends = (self.coarse.fall(side, BULK) for side in (-1, 1))
         lower, upper = (self.coarse.points[i] if end is None else end for end, i in zip(ends, (0, -1), strict=True))
-        return Averaged(self._flattened(FOR_WEIGHTS), self.mode_paths[0], self.reference, (lower, upper))
+        return Averaged(self._flattened(FOR_WEIGHTS), self.mode_paths, self.reference, (lower, upper))
 
     def averaged(self) -> LaplaceApproximation | None:
-        """Give the form that is fitted to the bulk, if many nuisances have one smooth peak without walls."""
-        if self.density.size < _FEWEST_AVERAGED or self.mixture or self.other_form or self.coarse.has_several_peaks:
+        """Give the form that is fitted to the bulk, if that can hold all the density of many nuisances."""
+        return self if self.is_averaged else self._as_averaged
+
+    @cached_property
+    def _as_averaged(self) -> LaplaceApproximation | None:
+        if self.density.size < _FEWEST_AVERAGED or self.mixture or self.combines_flips or not self.is_listed:
             return None
-        return None if self.density.model.folding.has_wild or self._meets_walls else replace(self, is_averaged=True)
+        if self.coarse.has_several_peaks or self.density.model.folding.has_wild or self.has_deep_valley:
+            return None
+        form = replace(self, is_averaged=True)
+        if (self.other_form or self._meets_walls) and not form._averaged.first.first_share > _LEAST_FIRST_SHARE:
+            return None
+        return form if self.shoulders is None or form._averaged.cover(*self.shoulders) else None
 
     @cached_property
     def _meets_walls(self) -> bool:

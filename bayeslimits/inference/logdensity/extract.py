@@ -103,10 +103,9 @@ class Graph:
             examples = {self._parameter: np.ones(())} | {variable: variable.get_value() for variable in shared}
             examples |= self._examples | {block.value: block.start for block in self.blocks}
             guarded = 1 if self.statement.foreign and output in (Output.GRADIENT, Output.FORCE) else None
-            if output not in self._expressions:
-                self._expressions[output] = self._outputs(output)
+            expressions = self._expressions_of(output)
             with resized() if self._examples else nullcontext():
-                self._programs[output, inputs] = Program(examples, self._expressions[output], guarded_from=guarded)
+                self._programs[output, inputs] = Program(examples, expressions, guarded_from=guarded)
         return self._programs[output, inputs]
 
     def sized(self, data: Mapping[str, Array]) -> "Graph":
@@ -116,12 +115,19 @@ class Graph:
         other._programs = self._by_shapes.setdefault(tuple(values.shape for values in data.values()), {})
         return other
 
+    def _expressions_of(self, output: Output) -> list[Any]:
+        if output not in self._expressions:
+            self._expressions[output] = self._outputs(output)
+        return self._expressions[output]
+
     def _outputs(self, output: Output) -> list[Any]:
         match output:
             case Output.LOG:
                 return [self._log_density]
             case Output.GUIDE:
                 return [self._guide]
+            case Output.GRADIENT if self.statement.barrier is None:
+                return self._expressions_of(Output.FORCE)[:-1]
             case Output.GRADIENT:
                 return [self._guide, *self._gradient(self._guide, [])]
             case Output.FORCE:

@@ -99,12 +99,12 @@ def _redundant(density: Integrand, mode_path: ModePath, value: float) -> int | N
     return density.names.index(free[np.abs(directions[:, 0]).argmax()]) if strengths[0] < _DEPENDENT else None
 
 
-def require_true_fall(density: Integrand, mode_path: ModePath, coarse: CoarseScan) -> None:
-    """Where free factors undo any signal, L is constant. If it seems to fall, their mode has only been lost."""
+def require_true_fall(density: Integrand, mode_path: ModePath, coarse: CoarseScan, start: float) -> None:
+    """Where free factors undo any signal, L is constant. If it seems to change, their mode has only been lost."""
     free = [name for name, own in _free_factors(density).items() if (own.lower, own.upper) == (-math.inf, math.inf)]
     if not (free and density.model.is_strength and coarse.drops.max() > BULK):
         return
-    slopes, signal = _slopes(density, mode_path, coarse.centre, free)
+    slopes, signal = _slopes(density, mode_path, start, free)
     shares = np.linalg.lstsq(slopes, signal)[0]
     name = free[np.abs(shares).argmax()]
     if np.linalg.norm(slopes @ shares - signal) < _UNDONE and name not in (density.model.folding.wild or ()):

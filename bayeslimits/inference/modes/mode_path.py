@@ -26,11 +26,14 @@ class ModePath:
         self._start = np.zeros(target.size) if start is None else start
         self._solved: dict[float, Modes] = {}
         self._best = -np.inf
+        self._beside: ModePath | None = None
 
-    def through(self, value: float, mode: Modes) -> ModePath:
-        """Start a path of the same density through another mode."""
+    def through(self, value: float, mode: Modes, *, is_further: bool = False) -> ModePath:
+        """Start a path of the same density through another mode. One that `is_further` takes hints from this one."""
         mode_path = ModePath(self.target, mode.z[:, 0], self._tolerance)
         mode_path._solved[value] = mode
+        if is_further:
+            mode_path._beside, mode_path._best = self, self._best
         return mode_path
 
     def at(self, values: Array) -> Modes:
@@ -58,6 +61,12 @@ class ModePath:
             )
             starts += [below.z + (places % 1) * (above.z - below.z), nearest.z]
             precision = nearest.precision
+            if len(known) > 1:
+                starts.append(self._continued(np.array(known), values))
+            if self._beside:
+                # A further mode moves much as the first does, and is that one from wherever the two have merged.
+                first = self._beside.at(np.append(values, np.array(known)[np.rint(places).astype(int)])).z
+                starts.append(nearest.z + np.subtract(*np.hsplit(first, 2)))
             if len(positive := [value for value in known if value > 0]) > 1:
                 # Where a signal can vanish, the mode nears that point as 1/mu.
                 first = np.clip(np.searchsorted(positive, values) - 1, 0, len(positive) - 2)
@@ -65,6 +74,12 @@ class ModePath:
                 z_near, z_far = (joined([self._solved[value] for value in own.tolist()]).z for own in (near, far))
                 starts.append(z_near + (z_far - z_near) * (1 - near / np.maximum(values, near)) / (1 - near / far))
         return feasible_start(self.target, values[None], np.stack(starts, axis=2)), precision
+
+    def _continued(self, known: Array, values: Array) -> Array:
+        """Continue the line through the two known modes that are nearest to each value."""
+        first = np.clip(np.searchsorted(known, values) - 1, 0, len(known) - 2)
+        left, right = (self.at(known[first + i]).z for i in (0, 1))
+        return left + (right - left) * (values - known[first]) / (known[first + 1] - known[first])
 
 
 def feasible_start(target: LogDensity, rows: Array, candidates: Array) -> Array:

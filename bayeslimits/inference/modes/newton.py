@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslimits._core.checks import Array
+from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.inference.logdensity.density import LogDensity
 
 _STEP_LENGTHS = np.array([1.0, 3.0, 0.5, 0.15, 0.03, 3e-3, 1e-4])
@@ -32,6 +32,8 @@ _FAR_OFF, _THIN = 10.0, 1e3
 _SLACK_START, _SLACK_RATE, _MOST_SLACK = 20, 10, 200.0
 """From 20 below the best log-density, the tolerance grows by ten times its size for each unit. It stops growing 200
 further down, where a plateau would otherwise pass for a mode."""
+_CREASED_TOLERANCE = 0.02
+"""A search zigzags along a crease, where the curvature is only an average and nothing needs the exact mode."""
 _NO_GAIN = 1e-3
 """A line search that gains less than this share of the tolerance has stalled."""
 FLATTEST, _LEAST_FLIPPED, _STIFFEST = 1e-6, 0.1, 1e8
@@ -72,6 +74,13 @@ def joined(parts: list[Modes]) -> Modes:
     return Modes(np.concatenate(z, axis=1), *map(np.concatenate, by_row))
 
 
+def are_apart(first: Modes, second: Modes, separation: float) -> Array:
+    """Say for each row whether either mode lies so many of the other's standard deviations away."""
+    offsets = (first.z - second.z).T[:, :, None]
+    squares = [(offsets * (own.precision @ offsets)).sum(axis=(1, 2)) for own in (first, second)]
+    return np.maximum(*squares) > separation**2
+
+
 def find_modes(
     target: LogDensity,
     rows: Array,
@@ -86,13 +95,19 @@ def find_modes(
     Rows whose log-density is far below `best` matter little, and get a wider tolerance.
     """
     size, count = start.shape
+    least = max(tolerance, _CREASED_TOLERANCE) if target.creased and size > _FEW else tolerance
     z, value = start.copy(), np.full(count, -np.inf)
     found = np.broadcast_to(np.eye(size) if precision is None else precision, (count, size, size)).copy()
     converged = np.zeros(count, dtype=bool)
+
+    @np.errstate(invalid="ignore")
+    def allowed_at(heights: Array) -> Array:
+        return least + tolerance * _SLACK_RATE * np.clip(best - heights - _SLACK_START, 0, _MOST_SLACK)
+
     if precision is not None and size > _FEW:
         height, gradient = gradient_at(target, rows, z)
         inverse = _damped(precision, np.linalg.inv(precision), gradient)
-        z = _descend(target, rows, z, height, gradient, inverse, tolerance)[0]
+        z = _descend(target, rows, z, height, gradient, inverse, allowed_at)[0]
     if precision is None and target.creased:
         found = _secant_curvature(target, rows, z, found)[2]
     active = np.arange(count)
@@ -102,21 +117,20 @@ def find_modes(
         value[active], gradient, found[active] = curvature(target, rows[:, active], z[:, active], found[active])
         inverse = np.linalg.inv(found[active])
         decrement = np.einsum("ik,kij,jk->k", gradient, inverse, gradient)
-        with np.errstate(invalid="ignore"):
-            allowed = tolerance * (1 + _SLACK_RATE * np.clip(best - value[active] - _SLACK_START, 0, _MOST_SLACK))
-        converged[active] = (decrement < allowed + 1e-13 * np.abs(value[active])) & np.isfinite(value[active])
+        allowed = allowed_at(value[active]) + 1e-13 * np.abs(value[active])
+        converged[active] = (decrement < allowed) & np.isfinite(value[active])
         going = ~converged[active] & np.isfinite(value[active])
         active = active[going]
         if active.size:
             inverse = _damped(found[active], inverse[going], gradient[:, going])
             state = z[:, active], value[active], gradient[:, going], inverse
-            z[:, active], reached = _descend(target, rows[:, active], *state, tolerance)
+            z[:, active], reached = _descend(target, rows[:, active], *state, allowed_at)
             # No step gains anything at a kink, which is then as good a centre as there is.
             stuck = reached - value[active] <= tolerance * _NO_GAIN
             if target.kinked:
                 stuck = (reached - value[active] <= tolerance) & (number > _SMOOTH_STEPS + 1)
             elif target.creased:
-                stuck = reached - value[active] <= tolerance
+                stuck = reached - value[active] <= least
             value[active], converged[active] = reached, stuck
             active = active[~stuck]
         if not active.size:
@@ -150,14 +164,14 @@ def bounded_step(direction: Array, z: Array) -> Array:
 
 
 def _descend(
-    target: LogDensity, rows: Array, z: Array, value: Array, gradient: Array, inverse: Array, tolerance: float
+    target: LogDensity, rows: Array, z: Array, value: Array, gradient: Array, inverse: Array, allowed_at: ArrayFunction
 ) -> tuple[Array, Array]:
     """Line searches along Newton's direction, with BFGS updates of `inverse` between them."""
     every, steps = np.arange(z.shape[1]), 1 if len(z) <= _FEW else _UPDATES
     with np.errstate(all="ignore"):
         for remaining in reversed(range(steps)):
             direction = (inverse @ gradient.T[:, :, None])[:, :, 0].T
-            if remaining < steps - 1 and np.all((direction * gradient).sum(axis=0) < tolerance / 10):
+            if remaining < steps - 1 and np.all((direction * gradient).sum(axis=0) < allowed_at(value) / 10):
                 break
             direction = bounded_step(direction, z)
             trials = target.guide(rows, z[:, :, None] + direction[:, :, None] * _STEP_LENGTHS)

@@ -1,118 +1,155 @@
-"""The importance proposal for nuisances whose bulk lies away from their mode, as where several factors multiply.
+"""The importance proposal that is fitted to the bulk of the nuisances, about each of their few modes and shoulders.
 
-It is the Gaussian over which the density's gradient averages to zero, and whose precision is the average curvature.
-That is fitted at a few values of the parameter, and joined by a polynomial so that the weights change smoothly. The
-directions in which the gradient is least linear get longer tails. Where large counts confine the nuisances to a curved
-sheet, all this is done in the coordinates that make it flat.
+A mode gets the same share of the points at every value of the parameter, and each point is weighed against the whole
+mixture. So the weights change smoothly even where one mode takes over from another, or merges with it.
 """
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.interpolate import BarycentricInterpolator
+from scipy.special import erf, logsumexp
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.modes.mode_path import ModePath
-from bayeslimits.inference.modes.newton import positive_definite
+from bayeslimits.inference.modes.newton import are_apart
 from bayeslimits.inference.modes.straightened import Straightened
-from bayeslimits.inference.proposals.quick_integrals import normal_points
-from bayeslimits.inference.proposals.single_mode import long_tailed
-from bayeslimits.results.curve import chebyshev
+from bayeslimits.inference.proposals.bulk import Bulk, knots_between, log_volumes
 
-_DEGREE, _DAMPING = 3, 0.7
-"""The polynomial's degree, and the share of each round's change that is made."""
-_FIRST_ROUNDS, _ROUNDS = 4, 3
-"""The rounds of the fit at one value of the parameter, from which those at all the others start."""
-_LONGEST_EXCESS = 2.0
-"""Gradients are cut to this multiple of their median length. A few cliffs would make the Gaussian far too narrow."""
-_GRADIENT_COST = 2.3
-"""What a gradient costs, in evaluations of the density."""
-_POINTS_EACH, _FEWEST_PAIRS = 3, 64
-"""The pairs of points in a round, for each nuisance and in all. They are rounded up to a power of two."""
-_TAILS, _MOST_BENT, _WIDENING = 0.45, 8, 0.3
-"""The longest tails, as in `long_tailed`; the directions that get any; and the widening that all of them share."""
+_SAME_MODE, _WEIGHTLESS = 1.0, -8.0
+"""A further mode needs no fit of its own while it is within so many standard deviations of the first, or has less than
+this log of that one's mass."""
+_LEAST_WEIGHT, _SHOULDER_WEIGHT = 1 / 7, 1 / 15
+"""The fewest points that a further mode gets, and those of a shoulder, beside the points of the first mode."""
+_MOST_SHOULDERS, _KNOTS = 8, 5
+"""The parts that shoulders may get, and the values at which the mode is solved to compare them with it."""
+_MOST_EXCESS = 4.0
+"""A place with weight is covered if the log of that exceeds the weight at the first mode by less than this."""
 
 
-def fitting_cost(space: Straightened) -> float:
-    """Give the work of fitting an `Averaged`, in numbers computed."""
-    return _GRADIENT_COST * space.cost * 2 * _pairs(space) * (_FIRST_ROUNDS + _ROUNDS * (_DEGREE + 1))
+@dataclass(frozen=True)
+class _Part:
+    """A Gaussian, the mode that it follows beyond the ends of its fit, its weight, and a step (size, 1) aside."""
+
+    bulk: Bulk
+    mode_path: ModePath
+    weight: float = 1.0
+    shift: Array | float = 0.0
 
 
-def _pairs(space: Straightened) -> int:
-    return 2 ** math.ceil(math.log2(max(_POINTS_EACH * space.size, _FEWEST_PAIRS)))
+@dataclass(frozen=True)
+class _Offsets:
+    """Offsets (size, points) from a centre, and the number of the part to which each point belongs."""
 
-
-def _fitted(
-    space: Straightened, values: Array, centres: Array, axes: Array, rounds: int, rng: np.random.Generator
-) -> tuple[Array, Array, Array]:
-    """Improve the Gaussians at these values. The last result is the part of the gradients that is not linear."""
-    identity = np.eye(space.size)
-    for _ in range(rounds):
-        normal = normal_points(space.size, _pairs(space), rng)
-        y = (centres + axes @ normal).transpose(1, 0, 2) + space.origin(values)[:, :, None]
-        heights, _, slopes = space.force(np.repeat(values, y.shape[2]), y.reshape(space.size, -1))
-        # What the present Gaussian does not explain. A point past a wall tells nothing.
-        excess = axes.mT @ slopes.reshape(y.shape).transpose(1, 0, 2) + normal
-        excess *= np.isfinite(heights).reshape(len(values), 1, -1)
-        lengths = np.linalg.norm(excess, axis=1, keepdims=True)
-        excess *= np.minimum(1, _LONGEST_EXCESS * np.median(lengths, axis=2, keepdims=True) / (lengths + 1e-300))
-        linear, mean = excess @ normal.T / normal.shape[1], excess.mean(axis=2, keepdims=True)
-        precision = positive_definite(identity - (linear + linear.mT) / 2)
-        covariance = np.linalg.inv(identity + _DAMPING * (precision - identity))
-        centres, axes = centres + _DAMPING * axes @ covariance @ mean, axes @ np.linalg.cholesky(covariance)
-    return centres, axes, np.hstack(excess - mean - (linear + linear.mT) / 2 @ normal)
+    steps: Array
+    owners: Array
 
 
 class Averaged:
-    """A `Sampler`, fitted first at `reference` and then between two `ends`. Beyond those it moves with the mode."""
+    """A `Sampler` with a part for each mode path. With several, one more normal number picks each point's part."""
 
-    def __init__(self, space: Straightened, mode_path: ModePath, reference: float, ends: tuple[float, float]) -> None:
-        self.target, self.size, self.cost = space.density, space.size, space.cost
-        self._space, self._mode_path, self._ends = space, mode_path, ends
-        knots, first = np.mean(ends) + np.ptp(ends) / 2 * chebyshev.nodes(_DEGREE, ends=False), np.array([reference])
-        self._basis = BarycentricInterpolator(knots, np.eye(len(knots)), rng=0)
-        mode, modes = (self._modes(values).T[:, :, None] for values in (first, knots))
-        axes, rng = mode_path.at(first).axes(np.arange(self.size)), np.random.default_rng(0)
-        centre, axes, _ = _fitted(space, first, mode, axes, _FIRST_ROUNDS, rng)
-        self._centres, axes, residuals = _fitted(space, knots, centre + modes - mode, axes, _ROUNDS, rng)
-        self._axes = axes * (1 + _WIDENING / math.sqrt(self.size))
-        # Quasi-random points are most even in their first dimensions, which go to the most bent directions.
-        bends, directions = np.linalg.eigh(residuals @ residuals.T / residuals.shape[1])
-        self._rotation = directions[:, ::-1]
-        self._tails = _TAILS * np.clip(bends[::-1][:_MOST_BENT, None], 1e-12, 1) ** 0.25
+    def __init__(
+        self, space: Straightened, mode_paths: Sequence[ModePath], reference: float, ends: tuple[float, float]
+    ) -> None:
+        self._space, self._mode_paths, self._ends = space, mode_paths, ends
+        self.target, self.cost, self.first = space.density, space.cost, Bulk(space, mode_paths[0], reference, ends)
+
+    @cached_property
+    def _parts(self) -> list[_Part]:
+        values = np.append(knots_between(self._ends), self._ends)
+        main, parts = self._mode_paths[0].at(values), [_Part(self.first, self._mode_paths[0])]
+        for mode_path in self._mode_paths[1:]:
+            other = mode_path.at(values)
+            counts = are_apart(main, other, _SAME_MODE) & (other.log_mass > main.log_mass + _WEIGHTLESS)
+            if not counts.any():
+                parts.append(_Part(self.first, mode_path))
+                continue
+            masses = np.where(counts, other.log_mass, -np.inf)
+            weight = max(math.exp(min(masses.max() - main.log_mass.max(), 0) / 2), _LEAST_WEIGHT)
+            bulk = Bulk(self._space, mode_path, float(values[masses.argmax()]), self._ends)
+            parts.append(_Part(bulk, mode_path, weight))
+        return parts
+
+    @property
+    def size(self) -> int:
+        return self._space.size + (len(self._parts) > 1)
+
+    @property
+    def _shares(self) -> Array:
+        weights = np.array([part.weight for part in self._parts])
+        return weights / weights.sum()
+
+    def cover(self, values: Array, z: Array) -> bool:
+        """Add parts until these places (size, values) get the points that their density asks for. Say if they do."""
+        knots = np.linspace(values.min(), values.max(), _KNOTS)
+        values, z = np.append(values, knots), np.hstack([z, self._mode_paths[0].at(knots).z])
+        y = self._space.straight(values, z) - self._space.origin(values)
+
+        def beside_mode(x: Array) -> Array:
+            return x - np.interp(values, knots, x[-_KNOTS:])
+
+        rise = beside_mode(self.target.log(values[None], z[:, :, None])[:, 0])
+        for added in range(_MOST_SHOULDERS + 1):
+            log_density = self._log_density(self._axes(values), self._centres(values, knots), y.T[:, :, None])
+            excess = rise - beside_mode(log_density[:, 0])
+            if not (is_bare := (rise > _WEIGHTLESS) & (excess > _MOST_EXCESS)).any() or added == _MOST_SHOULDERS:
+                break
+            worst = np.where(is_bare, rise + excess, -np.inf).argmax()
+            shift = np.array([[beside_mode(own)[worst]] for own in y])
+            self._parts.append(_Part(self.first, self._mode_paths[0], _SHOULDER_WEIGHT, shift))
+        return not is_bare.any()
 
     def prepare(self, values: Array) -> None:
-        self._beyond(values)
+        self._centres(values)
+        self.transformed(np.empty((self.size, 0)))
 
-    def transformed(self, normal: Array) -> tuple[Array, Array]:
-        bent, stretch = long_tailed(normal[: len(self._tails)], self._tails)
-        log_normal = -((normal * normal).sum(axis=0) + len(normal) * math.log(2 * math.pi)) / 2
-        return self._rotation @ np.concatenate([bent, normal[len(bent) :]]), log_normal - stretch
+    def transformed(self, normal: Array) -> tuple[_Offsets, Array]:
+        count = normal.shape[1]
+        if len(self._parts) == 1:
+            steps, log_density = self.first.offsets(normal)
+            return _Offsets(steps, np.zeros(count, dtype=int)), log_density
+        # A point and its mirror image go to the same part, so that their errors cancel.
+        edges = np.cumsum(self._shares[:-1])
+        owners, steps = np.searchsorted(edges, erf(np.abs(normal[0]) / math.sqrt(2))), np.empty(normal[1:].shape)
+        for number, part in enumerate(self._parts):
+            steps[:, owners == number] = part.bulk.offsets(normal[1:, owners == number])[0]
+        return _Offsets(steps, owners), np.zeros(count)
 
-    def place(self, values: Array, offsets: Array) -> tuple[Array, Array]:
-        shares, log_volumes = self._shares(values)
-        y = np.tensordot(shares, self._centres, 1) + np.tensordot(shares, self._axes, 1) @ offsets
-        y = y.transpose(1, 0, 2) + (self._beyond(values) + self._space.origin(values))[:, :, None]
-        return self._space.all_transformed(values[None], y), log_volumes[:, None]
+    def place(self, values: Array, offsets: _Offsets) -> tuple[Array, Array]:
+        y, log_factors = self._placed(self._axes(values), self._centres(values), offsets)
+        y = y.transpose(1, 0, 2) + self._space.origin(values)[:, :, None]
+        return self._space.all_transformed(values[None], y), log_factors
 
-    def place_each(self, values: Array, offsets: Array, knots: Array) -> tuple[Array, Array]:
-        shares, log_volumes = self._shares(values)
-        y = (shares.T[:, None] * (self._centres + self._axes @ offsets)).sum(axis=0)
-        knots = np.union1d(knots, self._ends)
-        y += np.array([np.interp(values, knots, moves) for moves in self._beyond(knots)]) + self._space.origin(values)
-        return self._space.transformed(values, y), log_volumes
+    def place_each(self, values: Array, offsets: _Offsets, knots: Array) -> tuple[Array, Array]:
+        centres = [own.T for own in self._centres(values, knots)]
+        nearest = np.rint(np.interp(values, knots, np.arange(len(knots)))).astype(int)
+        y, log_factors = self._space.origin(values), np.empty(len(values))
+        for knot in np.unique(nearest):
+            own = nearest == knot
+            chosen = _Offsets(offsets.steps[:, own], offsets.owners[own])
+            points, factors = self._placed(self._axes(knots[[knot]]), [each[..., own] for each in centres], chosen)
+            y[:, own], log_factors[own] = y[:, own] + points[0], factors[0]
+        return self._space.transformed(values, y), log_factors
 
-    def _modes(self, values: Array) -> Array:
-        return self._space.straight(values, self._mode_path.at(values).z) - self._space.origin(values)
+    def _axes(self, values: Array) -> list[Array]:
+        return [part.bulk.axes(values) for part in self._parts]
 
-    def _shares(self, values: Array) -> tuple[Array, Array]:
-        """Each fit's share (values, fits) in the Gaussian at each value, and the log of that one's volume."""
-        shares = self._basis(np.clip(values, *self._ends))
-        return shares, np.log(np.abs(shares @ np.diagonal(self._axes, axis1=1, axis2=2))).sum(axis=1)
+    def _centres(self, values: Array, knots: Array | None = None) -> list[Array]:
+        return [part.bulk.centres(values, part.mode_path, knots) + part.shift for part in self._parts]
 
-    def _beyond(self, values: Array) -> Array:
-        """How far the mode has moved (size, values) since the nearer end."""
-        moves, inside = np.zeros((self.size, len(values))), np.clip(values, *self._ends)
-        if (is_beyond := values != inside).any():
-            moves[:, is_beyond] = self._modes(values[is_beyond]) - self._modes(inside[is_beyond])
-        return moves
+    def _placed(self, axes: list[Array], centres: list[Array], offsets: _Offsets) -> tuple[Array, Array]:
+        """Give the points (values, size, points) about each part's centres, and the log of their factors."""
+        if len(self._parts) == 1:
+            return centres[0] + axes[0] @ offsets.steps, log_volumes(axes[0])
+        y = np.empty((len(axes[0]), *offsets.steps.shape))
+        for number, (centre, root) in enumerate(zip(centres, axes, strict=True)):
+            own = offsets.owners == number
+            y[..., own] = np.broadcast_to(centre, y.shape)[..., own] + root @ offsets.steps[:, own]
+        return y, -self._log_density(axes, centres, y)
+
+    def _log_density(self, axes: list[Array], centres: list[Array], y: Array) -> Array:
+        parts = zip(self._parts, axes, centres, strict=True)
+        each = [part.bulk.log_density(root, y - centre) for part, root, centre in parts]
+        return logsumexp(each, axis=0, b=self._shares[:, None, None])

@@ -173,13 +173,6 @@ def _profiled(
     return Points(rows[0, summits], ends, tops)[away], Points(rows[0], z, heights)[shoulders], held[summits[away]]
 
 
-def are_apart(first: Modes, second: Modes) -> Array:
-    """Say for each row whether either mode lies several of the other's standard deviations away."""
-    offsets = (first.z - second.z).T[:, :, None]
-    squares = [(offsets * (own.precision @ offsets)).sum(axis=(1, 2)) for own in (first, second)]
-    return np.maximum(*squares) > SEPARATION**2
-
-
 class Joint:
     """A `LogDensity` of the parameter and the nuisances, under a flat prior, for searches that move them together.
 

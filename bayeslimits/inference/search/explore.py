@@ -40,8 +40,8 @@ def explore(density: Integrand, depth: float, rng: np.random.Generator) -> Lapla
     start = min(rough.centre + rough.width * (rough.centre == rough.lower), rough.upper)
     density, mode_path = first_mode_path(density, start)
     laplace = LaplaceApproximation(density, marginal_scan(density, [mode_path], rough, depth), [mode_path])
+    require_true_fall(density, mode_path, laplace.coarse, start)
     require_confined(density, mode_path, laplace.coarse.centre)
-    require_true_fall(density, mode_path, laplace.coarse)
     found = search(laplace, folds := folds_of(laplace), rng)
     # Among very many folds there is always a better mode, and the chains find it.
     for _ in range(_MOST_REPAIRS if len(folds) <= MOST_LEADING else 0):
@@ -88,9 +88,10 @@ def _checked(forms: Forms, rng: np.random.Generator) -> LaplaceApproximation:
         lost = lost_peaks(laplace, rng, WORTH_ADDING)
         if lost and repairs and laplace.is_for_chains:
             lost = lost[laplace.valleys(lost.values, lost.z) > DEEP_VALLEY]
+            laplace = replace(laplace, is_listed=False)
         if not lost:
             return laplace
         more = Found.of(lost.values, find_modes(laplace.density, lost.values[None], lost.z))
         laplace = (forms := replace(forms, found=forms.found + more)).likeliest()
     require_no_lost_peak(laplace, rng, by_chains=laplace.is_for_chains)
-    return laplace
+    return replace(laplace, is_listed=not laplace.is_for_chains)

@@ -59,9 +59,8 @@ def require_no_lost_peak(
     if lost:
         known = log_l(lost.values) + laplace.coarse.heights.max() if log_l else laplace.coarse.function(lost.values)
         is_charted = lost.heights < known + _SLACK
-        pairs = zip(lost.values.tolist(), lost.z.T[:, :, None], strict=True)
         reach = _REACH_OF_A_MIXTURE if laplace.mixture else SEPARATION
-        lost = lost[~(is_charted & [laplace.distances(value, z)[0] < reach**2 for value, z in pairs])]
+        lost = lost[~(is_charted & (_distances(laplace, lost.values, lost.z) < reach**2))]
     if lost and by_chains:
         lost = lost[laplace.valleys(lost.values, lost.z) > DEEP_VALLEY]
     if lost:
@@ -92,9 +91,17 @@ def lost_peaks(
         z, log_masses = modes.z, np.where(modes.converged, modes.log_mass, -np.inf)
     scanned = np.maximum(*(coarse.heights[side] for side in _neighbours(coarse.points, suspects.values)))
     lost = (log_masses > coarse.function(centre)[0] + least.of_peak) & (log_masses > scanned + least.at_value)
-    for i in np.flatnonzero(lost & (log_masses < scanned + _SLACK)):
-        lost[i] = laplace.distances(float(suspects.values[i]), z[:, [i]])[0] > SEPARATION**2
+    doubtful = np.flatnonzero(lost & (log_masses < scanned + _SLACK))
+    lost[doubtful] = _distances(laplace, suspects.values[doubtful], z[:, doubtful]) > SEPARATION**2
     return Points(suspects.values, z, log_masses)[lost].highest_first()
+
+
+def _distances(laplace: LaplaceApproximation, values: Array, z: Array) -> Array:
+    """Give the squared distance of each point (size, values) from the nearest known mode at its own value."""
+    if values.size and not laplace.mixture:
+        # The modes are far quicker to find all at once.
+        laplace.highest(values)
+    return np.array([laplace.distances(value, z[:, [i]])[0] for i, value in enumerate(values.tolist())])
 
 
 def _climbed(laplace: LaplaceApproximation, particles: Points, *, held: bool) -> Points:

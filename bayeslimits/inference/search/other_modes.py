@@ -16,13 +16,14 @@ from bayeslimits.inference.laplace.coarse_scans import LIMIT_FALL, MOST_NUISANCE
 from bayeslimits.inference.logdensity.collapsed import Collapsed
 from bayeslimits.inference.modes.folds import Fold, Folds, nuisance_folds
 from bayeslimits.inference.modes.mode_path import ModePath
-from bayeslimits.inference.modes.newton import Modes, find_modes, joined
-from bayeslimits.inference.search.candidates import LOG_SHARE, Joint, Points, along_folds, are_apart, from_prior_draws
+from bayeslimits.inference.modes.newton import Modes, are_apart, find_modes, joined
+from bayeslimits.inference.search.candidates import LOG_SHARE, SEPARATION, Joint, Points, along_folds, from_prior_draws
 from bayeslimits.results.curve.coarse_scan import BULK
 
 _DEEPEST = 200.0
 """A mode whose mass is this far below the likelihood's peak, in the log, matters under no prior."""
-_TAIL_FALL, _FUNNEL_FALL, _PROFILE_FALLS = 7.0, 12.0, (2.0, 7.0, 20.0, 60.0)
+_TAIL_FALL, _FUNNEL_FALL, _FAR_FALLS = 7.0, 12.0, (20.0, 60.0)
+_PROFILE_FALLS = (2.0, _TAIL_FALL, *_FAR_FALLS)
 """Another mode may take over only in a tail, so the search is repeated where log L has fallen by these amounts."""
 _CHEAP_PROFILES, _MOST_SUMMITS = 1e6, 4
 """Profiles that compute fewer numbers in one step are made at all those falls. They go through so many peaks of L."""
@@ -64,10 +65,10 @@ class Found:
         """Give `main`, and paths through the weightiest of the modes that differ from it and from each other."""
         mode_paths, left = [main], np.argsort(-self.modes.log_mass)
         while left.size:
-            left = left[are_apart(self.modes[left], mode_paths[-1].at(self.values[left]))]
+            left = left[are_apart(self.modes[left], mode_paths[-1].at(self.values[left]), SEPARATION)]
             if len(mode_paths) == most or not left.size:
                 break
-            mode_paths.append(main.through(float(self.values[left[0]]), self.modes[left[:1]]))
+            mode_paths.append(main.through(float(self.values[left[0]]), self.modes[left[:1]], is_further=True))
             left = left[1:]
         return mode_paths
 
@@ -118,16 +119,18 @@ def search(
     main = mode_path.at(starts.values)
     modes = find_modes(density, starts.values[None], starts.z, main.precision)
     least = np.maximum(main.log_mass + LOG_SHARE, coarse.heights.max() - _DEEPEST)
-    new = modes.converged & (modes.log_mass > least) & are_apart(modes, main)
+    new = modes.converged & (modes.log_mass > least) & are_apart(modes, main, SEPARATION)
     return Found(starts.values[new], modes[new], shoulders, is_complete)
 
 
 def _search_plan(laplace: LaplaceApproximation) -> tuple[Array, int]:
     """Choose the values at which to climb from prior draws, and from how many at each."""
     coarse, statement = laplace.coarse, laplace.density.full.graph.statement
+    # A turn too slight to be a fold in the bulk makes a second mode in a far tail, where a prior can go.
+    far = _FAR_FALLS if laplace.density.model.folding.turning else ()
     if laplace.is_collapsed:
-        return np.unique(coarse.marks([LIMIT_FALL])), _PER_BIN_CLIMBS
-    values = np.unique(coarse.marks([LIMIT_FALL, _TAIL_FALL]))
+        return np.unique(coarse.marks([LIMIT_FALL, *far[:1]])), _PER_BIN_CLIMBS
+    values = np.unique(coarse.marks([LIMIT_FALL, _TAIL_FALL, *far]))
     if laplace.density.size <= MOST_NUISANCES:
         return np.union1d(values, coarse.points[:: 1 + len(coarse.points) // _FEW_VALUES]), _FEW_CLIMBS
     if statement.barrier is None and not statement.foreign:

@@ -81,6 +81,13 @@ class Forms:
     def _with_paths(self) -> LaplaceApproximation:
         """The form with a path through each mode, for Markov chains."""
         laplace = self._along(self._mode_paths) if len(self.found.values) else self.first
+        shoulders = self.found.shoulders
+        is_listed = self.found.is_complete and (
+            len(self._mode_paths) == 1 if self.first.has_many_folds else self._are_few
+        )
+        laplace = replace(
+            laplace, shoulders=(shoulders.values, shoulders.z) if shoulders else None, is_listed=is_listed
+        )
         return replace(laplace, other_form=None if self._is_single else lambda: self._mixed)
 
     @cached_property

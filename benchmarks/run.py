@@ -15,6 +15,7 @@ from pathlib import Path
 from frequentist import frequentist
 from harness import measure, process, roostats, seconds_to, short, table
 from inputs import model_named, two_nuisances
+from large_studies import large_studies
 from spectra import spectra
 from two_parameters import two_parameters
 
@@ -231,6 +232,7 @@ SECTIONS = {
         one_channel,
         scaling,
         studies,
+        large_studies,
         commands,
         errors,
         agreement,

@@ -40,6 +40,8 @@ _FOR_COVERAGE, _FOR_A_FIT = 10, 100
 """The most nuisances for which a study takes a few seconds: toys in batches, and estimated toys or further fits."""
 _WITHOUT_CHAINS = 2000
 """With more nuisances than this, a further fit is long whatever its engine."""
+_FOR_A_PROFILE = 300
+"""A profile maximises over all nuisances together, which with more than this takes longer than the other sections."""
 _TRUE_VALUES = 8
 _MOST_CHECKS = 30
 """The most full fits that may check the toys of a coverage study, where each fit samples its nuisances."""
@@ -60,8 +62,9 @@ def _nuisances(likelihood: Likelihood) -> int:
 
 def _require_affordable_fit(request: Request, key: str) -> None:
     size = _nuisances(request.likelihood)
-    is_slow = request.likelihood.diagnostics.uses_chains and (key == "classical" or not request.model.bins)
-    most = _FOR_A_FIT if is_slow else _WITHOUT_CHAINS
+    most = _FOR_A_PROFILE if key == "classical" else _WITHOUT_CHAINS
+    if request.likelihood.diagnostics.uses_chains and (key == "classical" or not request.model.bins):
+        most = _FOR_A_FIT
     if key not in request.full and size > most:
         raise TooCostly(f"it takes at least one more long fit of {size} nuisances")
 

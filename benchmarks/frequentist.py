@@ -13,6 +13,11 @@ from inputs import model_named
 
 CARDS = (
     "simple/simple-shapes-TH1.txt",
+    "simple/simple-shapes-df.txt",
+    "tutorial/datacard-2-template-analysis.txt@200",
+    "three_regions/datacard_part3.txt@200",
+    "three_regions/edited.txt@200",
+    "three_regions/logarithmic.txt@200",
     "three_regions/poisson_statistics.txt@200",
     "three_regions/three_regions.txt@200",
     "hww130/comb_hww.txt",
@@ -20,10 +25,23 @@ CARDS = (
     "mssm/template-analysis_shapeInterp.txt@200",
     "ttbar/templ_datacard_largeYields.txt",
 )
-SMALL = ("histfactory_example", "atlas_displaced_leptons")
-LARGE = ("stanhf_all_modifiers", "atlas_sbottom_regionA", "atlas_3l_erjr_300_100", "atlas_compressed_ewkino")
-NEED_MINUIT = ("atlas_3l_erjr_300_100",)
-"""With SciPy, pyhf's fits of these fail without a word, and CLs comes out as 1."""
+"""Every shape card that has a signal and is made of histograms."""
+_SMALL, _LARGE = [("numpy", "scipy"), ("numpy", "minuit")], [("jax", "scipy")]
+WORKSPACES = {
+    "histfactory_example": _SMALL,
+    "atlas_displaced_leptons": _SMALL,
+    "stanhf_all_modifiers": _LARGE,
+    "atlas_sbottom_regionA": _LARGE,
+    "atlas_3l_erjr_300_100": [("jax", "minuit")],
+    "atlas_compressed_ewkino": _LARGE,
+    "atlas_ttbar_ljets": _LARGE,
+}
+"""Every workspace that has a signal, with the settings of pyhf that are tried.
+
+NumPy is the quickest for a small model, where JAX spends its time compiling. With SciPy, the fits of 3l_erjr fail
+without a word, and CLs comes out as 1. On ttbar_ljets Minuit raises an error, and SciPy gets only the observed limit
+right, so the time there is that of wrong bands.
+"""
 PATIENCE = 12
 """pyhf is stopped once it has taken this many times as long as we do, and at least `LEAST_WAIT` seconds."""
 LEAST_WAIT = 15
@@ -36,12 +54,9 @@ def frequentist(options):
             yield name.partition("@")[0], str(own["nuisances"]), f"{own['limits'][0]:.4f}", own["seconds"]
 
     def workspaces():
-        for name in (*SMALL, *LARGE):
+        for name, settings in WORKSPACES.items():
             own = measured_by(__file__, path := options.data / f"pyhf/{name}.json")
             wait = max(PATIENCE * own["seconds"], LEAST_WAIT)
-            # NumPy is the quickest for a small model, where JAX spends its time compiling.
-            settings = [("numpy", "scipy"), ("numpy", "minuit")] if name in SMALL else [("jax", "scipy")]
-            settings = [("jax", "minuit")] if name in NEED_MINUIT else settings
             peers = {pair: by_pyhf(options.pyhf, path, *pair, own["limits"], wait) for pair in settings}
             if not (peers := {key: found for key, found in peers.items() if found}):
                 yield name, own["seconds"], "failed", "-", "-", "-"

@@ -100,9 +100,12 @@ def test_a_surface_that_lacks_an_island_is_refused(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "seed"), [*product(PAIR_KINDS, range(2)), ("banana", 244663689), ("ring", 244663883)])
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [*product(PAIR_KINDS, range(2)), ("banana", 244663689), ("banana", 629261845), ("ring", 244663883)],
+)
 def test_a_hard_model_is_right(kind, seed):
-    """The banana runs out of its first grid. The ring is so symmetric that sampling errors cancel in its limits."""
+    """One banana runs out of its first grid, and one out of a side's scan. The ring's errors cancel in its limits."""
     case = draw(seed, kind)
     verdict = judge(case, case.truth())
     assert verdict.outcome == "right", f"{case.name}: {verdict.detail}"

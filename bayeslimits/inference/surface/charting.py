@@ -99,8 +99,12 @@ class _Charting:
         self._tested = probes[:, :: max(1, probes.shape[1] // _TESTED)]
         self._accuracy.progress(Step("charting the surface"))
         self._test_weights(1)
-        for depth in _DEPTHS if self._plane.size else _EXACT_DEPTHS:
+        for depth in (depths := _DEPTHS if self._plane.size else _EXACT_DEPTHS):
             self._layouts = [self._layout(side, depth) for side in self._sides]
+            # A side that has lost a thin ridge falls too early, and the other side's draws then lie beyond it.
+            ends = np.array([(own[0].left, own[-1].right) for own in self._layouts])
+            if depth < depths[-1] and ((probes < ends[:, :1]) | (probes > ends[:, 1:])).any():
+                continue
             tolerance = self._accuracy.rtol if self._integrals else min(_EXACT_TOLERANCE, self._accuracy.rtol / 10)
             tiling = self._tiling(self._integrator, tolerance)
             surface = self._finished(tiling.resolve(probes), source)

@@ -101,7 +101,7 @@ def test_a_closed_likelihood_keeps_its_limit_and_adds_an_interval(tmp_path):
 
 
 def test_missing_sections_say_why_and_how(tmp_path):
-    backgrounds = {f"b{number}": bl.LogNormal(0.1, 0.01) for number in range(11)}
+    backgrounds = {f"b{number}": bl.LogNormal(0.01, 0.001) for number in range(101)}
     model = bl.Experiment([bl.Channel("one", 1, 1.0, backgrounds)])
     missing = brief_report(model, tmp_path, "coverage", command=["bayeslimits", "report", "a b"]).missing
     assert missing["coverage"].startswith("Too costly") and missing["priors"].startswith("Left out")

@@ -33,7 +33,9 @@ def test_a_wild_background():
 
 
 @pytest.mark.parametrize("limit", LIMITS.values(), ids=LIMITS)
-@pytest.mark.parametrize(("is_estimated", "toys", "fits", "degree"), [(False, 2000, 48, 3), (True, 1000, 10, 2)])
+@pytest.mark.parametrize(
+    ("is_estimated", "toys", "fits", "degree"), [(False, 2000, 48, 3), (True, 1000, 10, 2), (True, 1000, 100, 2)]
+)
 def test_the_errors_of_corrected_toys_match_their_scatter(limit, is_estimated, toys, fits, degree):
     rng, pulls = np.random.default_rng(0), []
     truth = np.quantile(limit(*rng.standard_normal((2, 10**6))), PROBABILITIES)
@@ -54,7 +56,9 @@ def test_the_errors_cover_the_steps_of_few_counts(backgrounds, monkeypatch):
     (exact,) = expected_limits(model := bl.Experiment(channels), workers=1)
     monkeypatch.setattr(limits, "batch_obstacle", lambda *_: "the test says so")
     monkeypatch.setattr(limits, "MOST_FITS", 0)
-    (summed,), (sampled,) = expected_limits(model, workers=1), expected_limits(model, toys=1000, workers=1)
+    (summed,) = expected_limits(model, workers=1)
+    monkeypatch.setattr(limits, "enumerated", lambda *_: None)
+    (sampled,) = expected_limits(model, workers=1)
     assert not exact.notes and "estimated" in summed.notes[0] and "estimated" in sampled.notes[0]
     rules, options = [IntervalRule("upper", 0.95, model.prior("flat"))], {"seed": 1, "progress": None, "rtol": 1e-3}
     (ranked,) = ranked_bands(Study(simulator_of(model.canonical()), 0.0, rules, options), 1)[1]

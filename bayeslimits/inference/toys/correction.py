@@ -28,6 +28,8 @@ _FITS_FOR_EACH_TERM = 3
 """A trend has fewer terms than were asked for, unless there are this many fits for each."""
 _ALIKE, _FITS_IN_A_RANGE = 1.0, 24
 """The scatter is taken as alike over this range of places, or over a wider one if there are fewer fits than this."""
+_ENOUGH_TO_RESAMPLE, _NEIGHBOURS = 64, 3.0
+"""With so many fits, their residuals are resampled, from about so many neighbours on each side."""
 _LEAST_FREEDOM = 0.1
 """The least value used for 1 - leverage, so that a point which the trend must pass through gets no huge residual."""
 
@@ -99,16 +101,33 @@ class Correction:
 
     def plausible(self, rng: np.random.Generator) -> Iterator[Array]:
         """Sets of every toy's value. A toy that was fitted keeps its own, within the error of that fit."""
+        errors = self._relative_errors()
+        for found in (self._resampled if len(self.chosen) >= _ENOUGH_TO_RESAMPLE else self._drawn)(rng):
+            found[self.chosen] = self._straight(self.fitted) + errors * rng.standard_normal(len(errors))
+            yield np.exp(found) if self._is_positive else found
+
+    def _resampled(self, rng: np.random.Generator) -> Iterator[Array]:
+        """Each toy takes the residual of a fitted one nearby, which follows any misfit and a scatter of any shape."""
+        values, chosen = self._trend.values, self.chosen[order := np.argsort(self.places[self.chosen])]
+        residuals, slots = self._straight(self.fitted)[order] - values[chosen], np.arange(len(chosen))
+        places = np.interp(self.places, self.places[chosen], slots)
+
+        def near(centres: Array) -> Array:
+            moved = np.abs(centres + _NEIGHBOURS * rng.standard_normal(len(centres)))
+            return np.rint(slots[-1] - np.abs(slots[-1] - moved)).astype(int)
+
+        for _ in range(_SETS):
+            yield values + residuals[near(slots)][near(places)]
+
+    def _drawn(self, rng: np.random.Generator) -> Iterator[Array]:
+        """Few fits show only the size of the scatter, which is taken as Gaussian."""
         values, scatter, misfit, design, inverse = self._trend
         errors, freedom = self._relative_errors(), max(len(self.chosen) - len(inverse), 2)
         for _ in range(_SETS):
-            # The scatter's own size is measured too.
             spread = scatter * np.sqrt(freedom / rng.chisquare(freedom))
             noise = np.maximum(spread[self.chosen], errors) * rng.standard_normal(len(errors))
             offsets = misfit**0.5 * rng.standard_normal() + (1 - misfit) ** 0.5 * rng.standard_normal(len(values))
-            found = values + design @ (inverse @ noise) + spread * offsets
-            found[self.chosen] = self._straight(self.fitted) + errors * rng.standard_normal(len(errors))
-            yield np.exp(found) if self._is_positive else found
+            yield values + design @ (inverse @ noise) + spread * offsets
 
 
 def fitted_ends(

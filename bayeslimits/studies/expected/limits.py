@@ -243,7 +243,8 @@ def _of_simulations(
         fitted, bands = estimated_bands(study, *outcomes, None, workers)
         return "exact", 0, bands, [_ESTIMATED_NOTE.format("outcomes", fitted)]
     # Only a signal strength is sure to have the one smooth peak that a few nodes describe.
-    if model.bins and (is_large(model) or (model.is_strength and is_large(model, MOST_NUISANCES)) or obstacle()):
+    is_estimated = is_large(model) or (model.is_strength and is_large(model, MOST_NUISANCES))
+    if is_estimated or (model.bins and toys is None and obstacle()):
         distinct, which = study.toys(number).distinct()
         fitted, bands = estimated_bands(study, distinct, np.bincount(which) / number, number, workers)
         return "toys", number, bands, [_ESTIMATED_NOTE.format("toys", fitted)]

@@ -73,7 +73,19 @@ def straightened():
     assert len(set(laplace.straightened._shear.stages)) > 1
     values = laplace.coarse.centre + laplace.coarse.width * np.linspace(-1, 1, 4)
     space = laplace.straightened
-    return space, values, space.settled(values, rng.standard_normal((20, 4)))
+    near = laplace.mode_paths[0].sheet.climb(values, rng.standard_normal((20, 4)), least_gain=np.inf)
+    return space, values, space.straight(values, near)
+
+
+def test_climbs_along_a_sheet_reach_its_mode_from_the_priors():
+    laplace = explore(Density(sheet().canonical()), 20, np.random.default_rng(0))
+    path, values = laplace.mode_paths[0], np.full(12, laplace.reference)
+    starts = 2 * np.random.default_rng(1).standard_normal((laplace.density.size, 12))
+    before, after = (
+        laplace.density.log(values[None], z[..., None])[:, 0] for z in (starts, path.sheet.climb(values, starts))
+    )
+    assert np.median(path.at(values).value - before) > 1e3
+    assert after == pytest.approx(path.at(values).value, abs=0.2)
 
 
 def test_the_shear_keeps_volumes_and_can_be_undone(straightened):

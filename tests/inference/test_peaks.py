@@ -167,8 +167,8 @@ HIDDEN = [("one-sided.txt", 0.89832), ("one-sided-two-nuisances.txt", 5.9397)]
 @pytest.fixture
 def blind_search(monkeypatch):
     """The search for further modes of the nuisances finds none."""
-    monkeypatch.setattr(other_modes, "from_prior_draws", lambda space, *_: Points.none(space.size))
-    monkeypatch.setattr(other_modes, "along_folds", lambda density, *_: (*[Points.none(density.size)] * 2, True))
+    monkeypatch.setattr(other_modes, "from_prior_draws", lambda path, *_: Points.none(path.target.size))
+    monkeypatch.setattr(other_modes, "along_folds", lambda path, *_: (*[Points.none(path.target.size)] * 2, True))
 
 
 @pytest.mark.usefixtures("blind_search")

@@ -14,6 +14,7 @@ from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.logdensity.per_bin import Integrand
 from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.newton import FLATTEST, gradient_at
+from bayeslimits.inference.modes.sheet import Sheet
 from bayeslimits.models.constraints import Free
 from bayeslimits.results.curve.coarse_scan import BULK, CoarseScan
 
@@ -37,7 +38,9 @@ def first_mode_path(density: Integrand, value: float) -> tuple[Integrand, ModePa
         mode_path = ModePath(density, np.full(density.size, _OFF_SADDLE * is_folded))
         _require_no_funnel(density, mode_path, value)
         if (loose := _loosest(mode_path, value)) is None:
-            return density, mode_path.through(value, mode_path.at(np.array([value]))) if is_folded else mode_path
+            mode = mode_path.at(np.array([value]))
+            mode_path.sheet = Sheet.at(density, value, mode)
+            return density, mode_path.through(value, mode) if is_folded else mode_path
         if (stretched := density.stretched(loose)) is None:
             break
         density = stretched

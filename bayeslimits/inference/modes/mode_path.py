@@ -9,9 +9,14 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.density import LogDensity
-from bayeslimits.inference.modes.newton import Modes, find_modes, joined
+from bayeslimits.inference.modes.newton import Modes, are_apart, find_modes, joined
+from bayeslimits.inference.modes.sheet import Sheet
 from bayeslimits.inference.modes.widths import probed
 
+SAME_MODE = 1.0
+"""Two modes within so many standard deviations of each other count as one."""
+_SHEET_GAIN = 1.0
+"""A guess climbs along a sheet while it gains this much in each step. Newton's method does the rest."""
 _DRAWS, _SPREADS = 64, (0.5, 1.0, 2.0, 4.0)
 """Where every start lies past a wall, so many prior draws are tried, at these multiples of the priors' widths."""
 _PUSHES = (1.3, 1.7, 2.5, 4.0)
@@ -27,11 +32,13 @@ class ModePath:
         self._solved: dict[float, Modes] = {}
         self._best = -np.inf
         self._beside: ModePath | None = None
+        self.sheet: Sheet | None = None
+        """If the modes lie on a thin curved sheet, each guess first climbs along that."""
 
     def through(self, value: float, mode: Modes, *, is_further: bool = False) -> ModePath:
-        """Start a path of the same density through another mode. One that `is_further` takes hints from this one."""
+        """Start a path of the same density through another mode. One that `is_further` may merge with this one."""
         mode_path = ModePath(self.target, mode.z[:, 0], self._tolerance)
-        mode_path._solved[value] = mode
+        mode_path._solved[value], mode_path.sheet = mode, self.sheet
         if is_further:
             mode_path._beside, mode_path._best = self, self._best
         return mode_path
@@ -39,6 +46,8 @@ class ModePath:
     def at(self, values: Array) -> Modes:
         """Give the mode at each value. Its density is zero where no allowed point was found."""
         new = np.array(sorted(set(values.tolist()) - self._solved.keys()))
+        if self._beside and new.size:
+            new = self._unmerged(self._beside, new)
         while new.size:
             modes = find_modes(self.target, new[None], *self._guess(new), self._tolerance, self._best)
             if self.target.kinked:
@@ -49,6 +58,15 @@ class ModePath:
             is_lost = np.isneginf(modes.value)
             new = new[is_lost & ~is_lost.all()]
         return joined([Modes.none(self.target.size), *(self._solved[value] for value in values.tolist())])
+
+    def _unmerged(self, first: ModePath, values: Array) -> Array:
+        """Take the first path's modes wherever this one has merged with it on both sides, and give the other values."""
+        known = np.array(sorted(self._solved))
+        is_apart = are_apart(self.at(known), first.at(known), SAME_MODE)
+        merged = values[np.interp(values, known, is_apart) == 0]
+        modes = first.at(merged)
+        self._solved |= {value: modes[i : i + 1] for i, value in enumerate(merged.tolist())}
+        return np.setdiff1d(values, merged)
 
     def _guess(self, values: Array) -> tuple[Array, Array | None]:
         starts = [np.broadcast_to(self._start[:, None], (self.target.size, len(values)))]
@@ -63,17 +81,14 @@ class ModePath:
             precision = nearest.precision
             if len(known) > 1:
                 starts.append(self._continued(np.array(known), values))
-            if self._beside:
-                # A further mode moves much as the first does, and is that one from wherever the two have merged.
-                first = self._beside.at(np.append(values, np.array(known)[np.rint(places).astype(int)])).z
-                starts.append(nearest.z + np.subtract(*np.hsplit(first, 2)))
             if len(positive := [value for value in known if value > 0]) > 1:
                 # Where a signal can vanish, the mode nears that point as 1/mu.
                 first = np.clip(np.searchsorted(positive, values) - 1, 0, len(positive) - 2)
                 near, far = (np.array(positive)[first + i] for i in (0, 1))
                 z_near, z_far = (joined([self._solved[value] for value in own.tolist()]).z for own in (near, far))
                 starts.append(z_near + (z_far - z_near) * (1 - near / np.maximum(values, near)) / (1 - near / far))
-        return feasible_start(self.target, values[None], np.stack(starts, axis=2)), precision
+        start = feasible_start(self.target, values[None], np.stack(starts, axis=2))
+        return self.sheet.climb(values, start, least_gain=_SHEET_GAIN) if self.sheet else start, precision
 
     def _continued(self, known: Array, values: Array) -> Array:
         """Continue the line through the two known modes that are nearest to each value."""

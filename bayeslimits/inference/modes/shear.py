@@ -20,7 +20,7 @@ from bayeslimits._core.checks import Array, ArrayFunction
 from bayeslimits.inference.logdensity import binned
 from bayeslimits.inference.logdensity.per_bin import Integrand
 from bayeslimits.inference.modes.mode_path import ModePath
-from bayeslimits.inference.modes.newton import bounded_step
+from bayeslimits.inference.modes.sheet import Sheet
 from bayeslimits.inference.modes.transport import NuisanceTransport
 from bayeslimits.results.curve.coarse_scan import CoarseScan
 
@@ -28,10 +28,6 @@ type Slopes = Callable[[Array, Array], tuple[Array, Array]]
 
 _MOST_STAGES, _GAIN_OF_A_STAGE = 3, 1.5
 """Each stage costs one more evaluation of the means, so it must reduce the bending by this factor."""
-_SETTLING_STEPS, _SINGULAR = 5, 1e-8
-"""Newton's steps onto the sheet, and the relative size below which a direction of theirs is only rounding."""
-_DIFFERENCE = 0.3
-"""The step of the differences that give the levels' slopes, in the nuisances' widths."""
 _SCANNED, _BULK, _TEST_POINTS = 65, 2.5, 128
 """The bending is judged at this many points, at those of the scanned values where log L is near its peak."""
 
@@ -75,8 +71,6 @@ class Shear:
         The stiff directions (size, directions), stiffest first, and the matrix that reads a point's place on them.
     response, target
         `response` turns the levels of the counts into such a place, which equals `target` on the sheet.
-    spreads
-        The nuisances' widths.
     stages
         For each step, in how many directions it is taken.
     """
@@ -87,7 +81,6 @@ class Shear:
     across: Array
     response: Array
     target: Array
-    spreads: Array
     stages: tuple[int, ...] = ()
 
     def _start(self, values: Array, points: Array) -> tuple[Array, Array]:
@@ -122,16 +115,6 @@ class Shear:
 
         return z, pulled_back
 
-    def settled(self, values: Array, z: Array) -> Array:
-        """Nearby points on the sheet, by Newton's shortest steps."""
-        for _ in range(_SETTLING_STEPS):
-            wanted, slopes = self._step(values, z, len(self.target))
-            jacobians = (self.spreads[:, None, None] * slopes(self.response.T[:, None])[1]).transpose(1, 0, 2)
-            gram = np.nan_to_num(jacobians.mT @ jacobians).clip(-1e100, 1e100)
-            step = jacobians @ (np.linalg.pinv(gram, _SINGULAR, hermitian=True) @ wanted.T[..., None])
-            z = z + np.nan_to_num(bounded_step(self.spreads[:, None] * step[..., 0].T, z))
-        return z
-
     def straight(self, values: Array, z: Array) -> Array:
         """The inverse of `transformed`."""
         y = reached = self._start(values, z)[0]
@@ -154,35 +137,25 @@ def shear_for(
 
     It is laid out at the parameter value `reference`, and judged wherever the approximate log L, `rough`, is high.
     """
-    if not mode_paths or not density.model.bins:
+    if not mode_paths:
         return None
-    mode = mode_paths[0].at(np.array([reference]))
-    axes = np.linalg.inv(np.linalg.cholesky(mode.precision[0])).T
-    spreads = np.linalg.norm(axes, axis=1)
-    # On a sheet, some nuisance is far narrower with the others held than with them free.
-    if not (spreads**2 * np.diagonal(mode.precision[0])).max() > (2 * wanted.stiff) ** 2:
+    mode = mode_paths[0].at(at := np.array([reference]))
+    sheet = Sheet.at(density, reference, mode, 2 * wanted.stiff)
+    if not sheet or not (stiff := sheet.stiffness > wanted.stiff).any():
         return None
-
-    def levels(z: Array) -> Array:
-        return binned.levels(density, np.full(z.shape[1], reference), z)[0]
-
-    weights = 1 / binned.level_noise(density, np.array([reference]), mode.z)
-    steps = _DIFFERENCE * np.diag(spreads)
-    jacobian = weights * (levels(mode.z + steps) - levels(mode.z - steps)) / (2 * _DIFFERENCE)
-    patterns, stiffness, directions = np.linalg.svd(np.nan_to_num(jacobian, posinf=0, neginf=0), full_matrices=False)
-    if not (stiff := stiffness > wanted.stiff).any():
-        return None
-    along, across = (directions[stiff] * spreads).T, directions[stiff] / spreads
-    response = (patterns[:, stiff] * weights / stiffness[stiff]).T
+    directions, stiffness = sheet.directions[stiff], sheet.stiffness[stiff]
+    along, across = (directions * sheet.spreads).T, directions / sheet.spreads
+    response = sheet.patterns[stiff] / stiffness[:, None]
     transport = NuisanceTransport.through(coarse, mode_paths)
     anchor = replace(transport, coefficients=transport.coefficients @ across.T)
-    shear = Shear(density, anchor, along, across, response, response @ levels(mode.z), spreads)
+    shear = Shear(density, anchor, along, across, response, response @ binned.levels(density, at, mode.z)[0])
 
-    x = np.append(np.linspace(-1, 1, _SCANNED), transport.place(np.array([reference])))
+    x = np.append(np.linspace(-1, 1, _SCANNED), transport.place(at))
     heights = rough(transport.values(x))
     x = np.resize(x[heights > heights.max() - _BULK], _TEST_POINTS)
+    axes = np.linalg.inv(np.linalg.cholesky(mode.precision[0])).T
     offsets = axes @ np.random.default_rng(0).standard_normal((density.size, len(x)))
-    return _with_stages(shear, stiffness[stiff], transport.values(x), transport(x), offsets, wanted)
+    return _with_stages(shear, stiffness, transport.values(x), transport(x), offsets, wanted)
 
 
 def _with_stages(

@@ -51,10 +51,6 @@ class Straightened:
         """The inverse of `transformed`."""
         return self._shear.straight(values, z) if self._shear else z
 
-    def settled(self, values: Array, z: Array) -> Array:
-        """The straight coordinates of points near these, which are on the sheet if there is one."""
-        return self._shear.straight(values, self._shear.settled(values, z)) if self._shear else z
-
     def all_transformed(self, rows: Array, y: Array) -> Array:
         """The nuisances, for points (size, rows, points) at each row's value."""
         if not self._shear:

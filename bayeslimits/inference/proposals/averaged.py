@@ -13,14 +13,13 @@ import numpy as np
 from scipy.special import erf, logsumexp
 
 from bayeslimits._core.checks import Array
-from bayeslimits.inference.modes.mode_path import ModePath
+from bayeslimits.inference.modes.mode_path import SAME_MODE, ModePath
 from bayeslimits.inference.modes.newton import are_apart
 from bayeslimits.inference.modes.straightened import Straightened
 from bayeslimits.inference.proposals.bulk import Bulk, knots_between, log_volumes
 
-_SAME_MODE, _WEIGHTLESS = 1.0, -8.0
-"""A further mode needs no fit of its own while it is within so many standard deviations of the first, or has less than
-this log of that one's mass."""
+_WEIGHTLESS = -8.0
+"""A further mode or a shoulder needs no points of its own if it lies this far below the first mode, in the log."""
 _LEAST_WEIGHT, _SHOULDER_WEIGHT = 1 / 7, 1 / 15
 """The fewest points that a further mode gets, and those of a shoulder, beside the points of the first mode."""
 _MOST_SHOULDERS, _KNOTS = 8, 5
@@ -62,7 +61,7 @@ class Averaged:
         main, parts = self._mode_paths[0].at(values), [_Part(self.first, self._mode_paths[0])]
         for mode_path in self._mode_paths[1:]:
             other = mode_path.at(values)
-            counts = are_apart(main, other, _SAME_MODE) & (other.log_mass > main.log_mass + _WEIGHTLESS)
+            counts = are_apart(main, other, SAME_MODE) & (other.log_mass > main.log_mass + _WEIGHTLESS)
             if not counts.any():
                 parts.append(_Part(self.first, mode_path))
                 continue

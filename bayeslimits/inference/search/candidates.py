@@ -18,8 +18,9 @@ from bayeslimits.inference.logdensity.per_bin import Integrand
 from bayeslimits.inference.logdensity.unconstrain import Standardiser
 from bayeslimits.inference.modes.folds import Folds
 from bayeslimits.inference.modes.lbfgs import climb
+from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.modes.newton import Modes, find_modes
-from bayeslimits.inference.modes.straightened import Straightened
+from bayeslimits.inference.modes.sheet import Sheet
 from bayeslimits.models.constraints import Normal
 from bayeslimits.results.curve.coarse_scan import Extent
 
@@ -61,39 +62,40 @@ class Points:
         return self[np.argsort(-self.heights, kind="stable")]
 
 
-def from_prior_draws(
-    space: Straightened, values: Array, main: Modes, rng: np.random.Generator, searches: int
-) -> Points:
-    """Find where climbs from wide prior draws end at these values, unless that is the `main` mode there."""
-    size, row = space.size, np.repeat(np.arange(len(values)), searches)
-    draws = rng.standard_normal((size, len(row) // 2)) * np.resize(_SPREADS, len(row) // 2)
-    starts = np.stack([draws, -draws], axis=2).reshape(size, -1)
-    if size <= 2:
+def from_prior_draws(mode_path: ModePath, values: Array, rng: np.random.Generator, searches: int) -> Points:
+    """Find where climbs from wide prior draws end at these values, unless that is on the known `mode_path`."""
+    density, row = mode_path.target, np.repeat(np.arange(len(values)), searches)
+    draws = rng.standard_normal((density.size, len(row) // 2)) * np.resize(_SPREADS, len(row) // 2)
+    starts = np.stack([draws, -draws], axis=2).reshape(density.size, -1)
+    if density.size <= 2:
         # Newton's method is cheap enough to make the whole climb.
         return Points(values[row], starts, np.full(len(row), np.inf))
-    rows, homes = values[None, row], space.straight(values, main.z)[:, row]
-    precision = main.precision[main.value.argmax()]
+    main = mode_path.at(values)
+    rows, homes, precision = values[None, row], main.z[:, row], main.precision[main.value.argmax()]
     root = np.linalg.cholesky(precision).T
 
-    def is_home(y: Array, which: Any) -> Any:
-        return np.square(root @ (y - homes[:, which])).sum(axis=0) < SEPARATION**2
+    def is_home(z: Array, which: Any) -> Any:
+        return np.square(root @ (z - homes[:, which])).sum(axis=0) < SEPARATION**2
 
-    starts = space.settled(rows[0], starts)
     line = homes[..., None] + (starts - homes)[..., None] * np.array(_RETREATS)
-    starts = line[:, np.arange(len(row)), np.isfinite(space.guide(rows, line)).argmax(axis=1)]
-    ends = climb(space, rows, starts, np.linalg.inv(precision), is_known=is_home)[0]
-    return Points(rows[0], space.transformed(rows[0], ends), np.full(len(row), np.inf))[~is_home(ends, slice(None))]
+    starts = line[:, np.arange(len(row)), np.isfinite(density.guide(rows, line)).argmax(axis=1)]
+    if mode_path.sheet:
+        ends = mode_path.sheet.climb(rows[0], starts, is_home)
+    else:
+        ends = climb(density, rows, starts, np.linalg.inv(precision), is_known=is_home)[0]
+    return Points(rows[0], ends, np.full(len(row), np.inf))[~is_home(ends, slice(None))]
 
 
 def along_folds(
-    density: LogDensity, joint: Joint | None, values: Array, main: Modes, folds: Folds, most: int
+    mode_path: ModePath, joint: Joint | None, values: Array, folds: Folds, most: int
 ) -> tuple[Points, Points, bool]:
     """Find points near other modes, and shoulders: points of the profiles far above the known modes' Gaussians.
 
     The parameter is held at each of `values`. It then moves freely, since another mode may prefer another value.
     The last result says whether the modes are complete. They are not if profiles through over `most` were needed.
     """
-    peaks, shoulders, along = _profiled(density, values, main, folds, np.full(len(values), -1))
+    density, main = mode_path.target, mode_path.at(values)
+    peaks, shoulders, along = _profiled(density, values, main, folds, np.full(len(values), -1), mode_path.sheet)
     start = Points(values, main.z, main.value).highest_first()[:1]
     waiting, skipped = start + peaks, np.append(-1, along)
     seen, best = set[tuple[int, ...]](), -np.inf
@@ -130,7 +132,7 @@ def _expanded(
 
 
 def _profiled(
-    target: LogDensity, values: Array, homes: Modes, folds: Folds, skipped: Array
+    target: LogDensity, values: Array, homes: Modes, folds: Folds, skipped: Array, sheet: Sheet | None = None
 ) -> tuple[Points, Points, Array]:
     """Profile through each of `homes`, along every fold but the `skipped` one.
 
@@ -168,7 +170,8 @@ def _profiled(
     def is_home(points: Array, which: Any) -> Any:
         return distances(points, home[summits[which]]) < SEPARATION**2
 
-    ends, tops = climb(target, rows[:, summits], z[:, summits], covariance, is_known=is_home)
+    starts = sheet.climb(rows[0, summits], z[:, summits], is_home) if sheet else z[:, summits]
+    ends, tops = climb(target, rows[:, summits], starts, covariance, is_known=is_home)
     away = ~is_home(ends, slice(None))
     return Points(rows[0, summits], ends, tops)[away], Points(rows[0], z, heights)[shoulders], held[summits[away]]
 

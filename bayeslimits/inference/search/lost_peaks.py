@@ -86,7 +86,8 @@ def lost_peaks(
         return suspects
     z, log_masses = suspects.z, suspects.heights
     if density.size:
-        modes = find_modes(density, suspects.values[None], suspects.z)
+        sheet = laplace.mode_paths[0].sheet
+        modes = find_modes(density, suspects.values[None], sheet.climb(suspects.values, z) if sheet else z)
         modes = probed(density, suspects.values[None], modes, np.arange(density.size), density.size)
         z, log_masses = modes.z, np.where(modes.converged, modes.log_mass, -np.inf)
     scanned = np.maximum(*(coarse.heights[side] for side in _neighbours(coarse.points, suspects.values)))

@@ -97,7 +97,7 @@ def search(
     """Find modes other than the first, even those that only take over in a tail. `earlier` adds starting points."""
     density, coarse, mode_path = laplace.density, laplace.coarse, laplace.mode_paths[0]
     values, searches = _search_plan(laplace)
-    starts = from_prior_draws(laplace.straightened, values, mode_path.at(values), rng, searches)
+    starts = from_prior_draws(mode_path, values, rng, searches)
     shoulders, is_complete = Points.none(density.size), True
     if folds:
         cost = density.cost * sum(len(fold.points) for fold in folds.values())
@@ -106,7 +106,7 @@ def search(
         most = _MOST_EXPANDED_IF_WILD if density.model.folding.has_wild else most
         values = np.unique([*coarse.marks(drops), *coarse.points[coarse.summits[:_MOST_SUMMITS]]])
         joint = None if laplace.only_whole else Joint(density, coarse)
-        peaks, shoulders, is_complete = along_folds(density, joint, values, mode_path.at(values), folds, most)
+        peaks, shoulders, is_complete = along_folds(mode_path, joint, values, folds, most)
         shares = peaks.heights - laplace.highest(peaks.values)
         # Each mode is kept where it is highest, and where it counts for most beside the first one.
         chosen = np.union1d(*(_best_in_each_cell(peaks.z, scores, folds) for scores in (peaks.heights, shares)))
@@ -135,7 +135,7 @@ def _search_plan(laplace: LaplaceApproximation) -> tuple[Array, int]:
         return np.union1d(values, coarse.points[:: 1 + len(coarse.points) // _FEW_VALUES]), _FEW_CLIMBS
     if statement.barrier is None and not statement.foreign:
         return values, _CLIMBS
-    sets = int(np.clip(_FUNNEL_BUDGET / laplace.straightened.cost, *_FUNNEL_SETS))
+    sets = int(np.clip(_FUNNEL_BUDGET / laplace.density.cost, *_FUNNEL_SETS))
     return np.union1d(values, coarse.marks([_FUNNEL_FALL])), _FUNNEL_CLIMBS * sets
 
 

@@ -278,7 +278,7 @@ class Panels:
             wanted = min(wanted * math.exp(min(drop, 40.0)), _TAIL_SLACK * wanted * (1 + drop))
         narrow = panel.right - panel.left < 1e-12 * max(abs(panel.left), abs(panel.right))
         # Smooth noise is followed by a higher degree, whose further nodes are cheap. Its misfit would be counted twice.
-        is_sharpened = self.is_pressed and self._is_thinned and panel.effort > 1 and panel.degree < DEGREE
+        is_sharpened = self.is_pressed and self._is_thinned and panel.effort > 0 and panel.degree < DEGREE
         wanted += fit.rounding + (fit.noise * (not is_sharpened) if self.integrator.noisy else fit.node_error / 10)
         if self.is_pressed and self._is_overstated(panel, drop):
             return panel.halves(self.coarse.lower, self.coarse.upper)

@@ -120,7 +120,7 @@ class Integration:
             self._laplace = replace(self._laplace, is_skewed=True)
             del self._integrator
             panels = self._lay_out()
-        if self._sampler and self.shortfall.is_coarse and not panels.is_pressed:
+        if self._sampler and self.shortfall.reducible > 1 and not panels.is_pressed:
             panels.is_pressed = True
             self._update(panels)
         while self.shortfall.reducible > 1 or (not hopeful and self.health.may_recover):
@@ -131,7 +131,7 @@ class Integration:
                 affordable = math.floor(math.log2(budget / sampler.work))
                 if affordable < (needed if hopeful else 1):
                     return
-                doublings, panels.is_pressed = min(needed, affordable, _MOST_DOUBLINGS), True
+                doublings = min(needed, affordable, _MOST_DOUBLINGS)
                 if self.shortfall.is_coarse:
                     sampler.tolerance /= 4
                 if sampler.work * 2**doublings > _LONG_PASS:

@@ -21,7 +21,7 @@ from two_parameters import two_parameters
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 COMMAND = Path(sys.executable).with_name("bayeslimits")
-SAMPLING_SECONDS = 30
+SAMPLING_SECONDS = 20
 CARDS = (
     "realistic-counting-experiment",
     "datacard-4-abcd",
@@ -103,7 +103,8 @@ def workspaces(options):
 
 
 def generated(options):
-    names = [f"{kind}:{options.fresh}" for kind in ("tangled:8", "tangled:60", "wide:20", "starved:30", "precise:100")]
+    kinds = "tangled:8", "tangled:60", "wide:20", "starved:30", "precise:100", "binned:100:40"
+    names = [f"{kind}:{options.fresh}" for kind in kinds]
     versus_peers("Generated experiments", names, options, draws=20_000, all_peers=False, reach=10)
 
 

@@ -21,8 +21,8 @@ _ROUNDS, _ROUND_STEPS = 4, 35
 """A climb that runs out of steps goes on from there, in at most so many rounds of so many steps."""
 _BESIDE_CREASES = 2
 """A crease can part two maxima that are nearer than `_APART`, so there this many climbs to each home are finished."""
-_MOST_HOMES, _FEWEST_STARTS = 8, 4
-"""Up to so many homes have their own Hessians, if each has so many starts to repay that."""
+_MOST_HOMES, _FEWEST_STARTS, _MOST_NUISANCES = 8, 4, 500
+"""Up to so many homes have their own Hessians, if each has so many starts to repay that, and no more nuisances."""
 _DAMPED_STEPS, _SETTLED = 12, 20.0
 """The most damped steps from a start, and twice the expected gain at which BFGS takes over."""
 _WIDEST, _GROWTH, _SHRINKAGE = 2.0, 1.5, 4.0
@@ -41,7 +41,7 @@ def rivals(
     if not starts.size:
         return everyone[:0], homes[:0]
     _, first, which = np.unique(np.column_stack([owners, values]), axis=0, return_index=True, return_inverse=True)
-    if 1 < len(first) <= min(_MOST_HOMES, len(owners) / _FEWEST_STARTS):
+    if 1 < len(first) <= min(_MOST_HOMES, len(owners) / _FEWEST_STARTS) and coordinates.size <= _MOST_NUISANCES:
         precisions, chosen = landscape.precisions(owners[first], values[first], centres[first]), which
     else:
         precisions, chosen = landscape.shared_precision(owners, values, centres)[None], np.zeros_like(which)

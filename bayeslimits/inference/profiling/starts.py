@@ -117,7 +117,7 @@ class Starts:
 def _mirrored_together(turning: Array, size: int) -> Array:
     """Masks (sets, nuisances) of all the `turning` ones or, among a few, of every set of more than one."""
     sets = np.ones((1, len(turning)), dtype=bool)
-    if len(turning) <= _MOST_IN_SETS and size <= _FEW:
+    if len(turning) <= _MOST_IN_SETS:
         sets = np.array(list(product((False, True), repeat=len(turning))), dtype=bool)
     masks = np.zeros((len(sets), size), dtype=bool)
     masks[:, turning] = sets

@@ -24,6 +24,7 @@ from bayeslimits.inference.laplace.approximation import LaplaceApproximation
 from bayeslimits.inference.laplace.coarse_scans import depth_for
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.per_bin import collapsed
+from bayeslimits.inference.modes.mode_path import ModePath
 from bayeslimits.inference.search.explore import explore
 from bayeslimits.inference.surface.plane import Plane
 from bayeslimits.models.base import Model
@@ -47,6 +48,8 @@ _FAR_WIDTHS, _NEAR_WIDTHS = np.array([30.0, 100.0]), np.array([0.0, 0.01])
 """The distances, in widths, between which a ridge is measured if the likelihood does not fall, and if it seems to."""
 _LONGEST_RIDGE = 1e3
 """Rounding ends every ridge somewhere. One that is 1e5 times as long as it is thick is taken to be endless."""
+_LEVEL = 0.01
+"""A ridge is level if log L changes by less than this along it."""
 _PROBABILITIES = np.array([0.002, 0.01, 0.05, 0.16, 0.3, 0.5, 0.7, 0.84, 0.95, 0.99, 0.998])
 _ALLOWED_ERRORS, _SLACK = 4, 2e-4
 """Two marginals agree if these quantiles do, within so many of their errors and this much probability."""
@@ -83,9 +86,10 @@ def _side(pair: Pair, axis: int, rng: np.random.Generator) -> Side:
     except NoAnswerError as error:
         if repr(other) not in str(error):
             raise type(error)(f"in the search along {names[0]}, {error}") from None
+        ridge = _along_ridge(names[1], _level_ridge(density, other), names[0])
         raise ImproperPosteriorError(
-            f"the posterior is improper in the direction of {names[1]}: the data do not confine it, alone or together "
-            f"with other free parameters. {cure}"
+            f"the posterior is improper in the direction of {names[1]}{ridge}: the data do not confine it, alone or "
+            f"together with other free parameters. {cure}"
         ) from None
     side = Side(laplace, pilot_likelihood(laplace), other)
     try:
@@ -95,11 +99,27 @@ def _side(pair: Pair, axis: int, rng: np.random.Generator) -> Side:
             return side
     except ImproperPosteriorError:
         slope = _endless_ridge(side, _FAR_WIDTHS, 1.0)
-    ridge = f", along the ridge on which {names[1]} changes by {slope:.2g} per unit of it" if slope else ""
+    ridge = _along_ridge(names[1], slope, "it")
     raise ImproperPosteriorError(
         f"the posterior is improper in the direction of {names[0]}{ridge}: with {names[1]} integrated out, the "
         f"likelihood falls too slowly that way, or not at all. {cure}"
     )
+
+
+def _along_ridge(name: str, slope: float | None, per: str) -> str:
+    return f", along the ridge on which {name} changes by {slope:.2g} per unit of {per}" if slope else ""
+
+
+def _level_ridge(density: Density, other: str) -> float | None:
+    """The slope of a ridge on which the other parameter undoes this one, if a fit near no signal shows one."""
+    values = density.model.parameter.insensitive_value + np.arange(2.0)
+    if not values[1] < density.model.parameter.upper:
+        return None
+    modes, index = ModePath(density).at(values), density.names.index(other)
+    is_thin = abs(np.diff(modes.z[index])[0]) > np.sqrt(np.linalg.inv(modes.precision)[:, index, index].max())
+    if not (is_thin and modes.converged.all() and np.ptp(modes.log_mass) < _LEVEL):
+        return None
+    return float(np.diff(Plane(density, other, 1.0).split(values, modes.z)[0][1])[0])
 
 
 def _endless_ridge(side: Side, widths: Array, length: float) -> float | None:

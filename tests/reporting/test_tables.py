@@ -72,7 +72,9 @@ def test_every_label_that_is_let_through_compiles(compile_latex, tmp_path):
     body = "\n\n".join(written)
     document = rf"\documentclass{{article}}\usepackage{{amsmath,amssymb}}\begin{{document}}{body}\end{{document}}"
     (tmp_path / "labels.tex").write_text(document)
-    assert r"\input{x} 5%" in compile_latex(tmp_path / "labels.tex")[0]
+    text = compile_latex(tmp_path / "labels.tex")[0]
+    assert r"\input{x} 5%" in text
+    assert "a_b" in text
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,8 @@ _SPECIAL = {
     **{character: f"{{{character}}}" for character in "[]*`"},
     # The usual command needs a font that a small installation has only as a bitmap.
     "$": r"\symbol{36}",
-    "_": r"\_\allowbreak{}",
+    # The usual command draws a rule, which a search of the PDF or a copied command line would lose.
+    "_": r"\texttt{\symbol{95}}\allowbreak{}",
     "/": r"/\allowbreak{}",
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",

@@ -40,7 +40,7 @@ _FOR_COVERAGE, _FOR_A_FIT = 10, 100
 """The most nuisances for which a study takes a few seconds: toys in batches, and estimated toys or further fits."""
 _WITHOUT_CHAINS = 2000
 """With more nuisances than this, a further fit is long whatever its engine."""
-_FOR_A_PROFILE = 300
+_FOR_A_PROFILE = 1500
 """A profile maximises over all nuisances together, which with more than this takes longer than the other sections."""
 _TRUE_VALUES = 8
 _MOST_CHECKS = 30

@@ -1,13 +1,15 @@
 """Classical methods on whole models: units, refusals, and the hybrids' averages against independent integrals."""
 
+import json
 import math
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
+import pymc as pm
 import pytest
-from scipy import integrate, optimize, stats
+from scipy import integrate, optimize, special, stats
 
 import bayeslimits as bl
 from bayeslimits._core import defaults
@@ -88,6 +90,39 @@ def test_the_likelihood_ratio_profiles_a_sideband():
 
     row = one(bl.Poisson(9, bl.Sideband(6, 2)), "likelihood-ratio", "1sigma")
     assert [deviance(end) - deviance(6) for end in row.interval] == pytest.approx([1, 1], abs=1e-5)
+
+
+def test_the_likelihood_ratio_takes_a_maximum_that_lies_on_a_wall(tmp_path):
+    """The empty bin pulls its background to zero."""
+    n, b, s = np.array([[0, 3, 1], [0.8, 1.5, 0.6], [1, 1.5, 0.4]])
+    covariance = np.array([[0.9, 0.2, 0], [0.2, 0.8, 0.1], [0, 0.1, 0.3]])
+    numbers = {"observed": n, "background": b, "signal": s, "covariance": covariance}
+    (path := tmp_path / "model.json").write_text(json.dumps({key: own.tolist() for key, own in numbers.items()}))
+
+    def deviance(mu):
+        def terms(x):
+            return 2 * (x + mu * s - special.xlogy(n, x + mu * s)).sum() + (x - b) @ np.linalg.solve(covariance, x - b)
+
+        return optimize.minimize(terms, b, bounds=[(1e-12, None)] * 3, tol=1e-14).fun
+
+    least = optimize.minimize_scalar(deviance, bounds=(0, 5), options={"xatol": 1e-8}).fun
+    exact = optimize.brentq(lambda mu: deviance(mu) - least - stats.chi2.ppf(0.95, 1), 1, 20)
+    assert one(bl.load(path), "likelihood-ratio", 0.95).interval[1] == pytest.approx(exact, rel=1e-3)
+
+
+def test_the_likelihood_ratio_of_an_own_model_whose_empty_bin_can_turn_negative():
+    with pm.Model() as model:
+        mu = pm.HalfFlat("mu")
+        pm.Poisson("empty", mu + pm.Normal("b", 0.5, 1), observed=0)
+        pm.Poisson("other", mu + 1, observed=3)
+
+    def fall(mu):
+        b = max(-0.5, -mu)
+        return mu + b + (b - 0.5) ** 2 / 2 + mu + 1 - 3 * math.log(mu + 1)
+
+    least = optimize.minimize_scalar(fall, bounds=(0, 5), options={"xatol": 1e-8}).fun
+    exact = optimize.brentq(lambda mu: 2 * (fall(mu) - least) - stats.chi2.ppf(0.95, 1), 1, 20)
+    assert one(bl.from_pymc(model, "mu"), "likelihood-ratio", 0.95).interval[1] == pytest.approx(exact, rel=1e-3)
 
 
 def test_plain_measurements_are_their_weighted_mean():

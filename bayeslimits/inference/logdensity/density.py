@@ -38,6 +38,8 @@ _EACH_STEP, _EACH_NUISANCE = 1000, 8
 """The work of starting one step in Python, and of standardising one nuisance, in numbers computed."""
 _STRETCH, _WIDEST = 1e4, 1e60
 """The factor by which a nuisance's unit is widened, and the unit past which no data can need that."""
+_PROBES, _OFF_CENTRE = 4, 0.1
+"""A barrier is looked for at so many points, this far from the nominal one."""
 _MOST_STEPS, _BRACKET, _TOLERANCE = 200, 1e6, 1e-5
 """For inverting x(z): enough steps to bisect the whole bracket, and a tolerance that suits a starting point."""
 
@@ -183,6 +185,15 @@ class Density:
 
     def guide(self, rows: Array, z: Array) -> Array:
         return self._value(Output.LOG if self.graph.statement.barrier is None else Output.GUIDE, rows, z)
+
+    @property
+    def has_barrier(self) -> bool:
+        """Whether the guide differs from the density for these data, so that its mode is not the maximum."""
+        if self.graph.statement.barrier is None:
+            return False
+        value = np.clip(1.0, self.model.parameter.lower, self.model.parameter.upper)
+        z = _OFF_CENTRE * np.random.default_rng(0).standard_normal((self.size, 1, _PROBES))
+        return bool(self.evaluate(Output.BARRIER, np.array([[value]]), self.natural(z))[0].any())
 
     def gradient(self, rows: Array, z: Array, *, is_guide: bool = True) -> tuple[Array, Array]:
         return self._with_gradient(Output.GRADIENT if is_guide else Output.FORCE, rows, z)[:2]

@@ -231,3 +231,8 @@ class Profiles:
             self._put(owners[is_first][~is_new], same.argmax(axis=1)[~is_new], held[~is_new])
             self._add(owners[is_first][is_new], first.points[is_new, 0], held[is_new])
             owners, found = owners[~is_first], found[~is_first]
+
+
+def maximum_near(density: Density, value: float, natural: Array) -> Array:
+    """Polish the nuisances (size) of a mode into the maximum, which may lie on a wall. All are in their own units."""
+    return Profiles(density, {}, value, natural[None]).nuisances[0, 0] if density.has_barrier else natural

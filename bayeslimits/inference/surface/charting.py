@@ -258,6 +258,11 @@ class _Charting:
             density = Density(full.model, jacobian=False)
             plane = Plane(density, name, self._scales[1, 1], jacobian=False)
             integrator: PlaneIntegrator = partial(exact_heights, plane)
+            if plane.size and density.has_barrier:
+                raise NotApplicableError(
+                    "there are no profile contours for this model, since its maximum over the nuisances may lie where "
+                    "an expected count reaches zero; leave them out, or hold one parameter and use likelihood-ratio"
+                )
             if plane.size:
                 points, z = self._seeds if self._plane.size else (self._scales[:, :1], np.empty((0, 1)))
                 whole = self._plane.joined(self._plane.rows(points)[0], z[:, :, None])[:, :, 0]

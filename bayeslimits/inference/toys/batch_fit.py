@@ -157,6 +157,8 @@ class Batch:
         plain = Density(typical, jacobian=not is_profile)
         if collapsed(plain) is not plain:
             raise Unsuitable("it is integrated bin by bin")
+        if is_profile and plain.size and plain.graph.statement.barrier is not None:
+            raise Unsuitable("its maximum may lie where an expected count reaches zero")
         laplace = with_one_mode(typical, rng)
         self._laplace = self._pilot(plain) if is_profile else laplace
         if plain.size and not is_profile and not _is_tame(self._laplace, rng):

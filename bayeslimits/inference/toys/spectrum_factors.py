@@ -9,6 +9,7 @@ from bayeslimits.inference.laplace.coarse_scans import LIMIT_FALL, marginal_scan
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.modes.identifiability import first_mode_path
 from bayeslimits.inference.modes.newton import find_modes
+from bayeslimits.inference.profiling.profiles import maximum_near
 from bayeslimits.models.spectra.description import Unbinned
 from bayeslimits.models.spectra.forms import Sidebands
 from bayeslimits.models.spectra.rates import Rates
@@ -63,7 +64,8 @@ def _fitted(model: Sidebands, value: float, is_blind: bool) -> dict[str, float]:
         value = _peak(coarse) if is_preferred else value
     rows = np.array([[value]])
     z = find_modes(integrand, rows, path.at(rows[0]).z, tolerance=_TOLERANCE).z
-    return dict(zip(integrand.names, integrand.full.natural(z[..., None]).ravel().tolist(), strict=True))
+    best = maximum_near(integrand.full, value, integrand.full.natural(z[..., None]).ravel())
+    return dict(zip(integrand.names, best.tolist(), strict=True))
 
 
 def _peak(coarse: CoarseScan) -> float:

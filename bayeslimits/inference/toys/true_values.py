@@ -18,6 +18,7 @@ from bayeslimits.inference.fit import fit
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.logdensity.outputs import Output
 from bayeslimits.inference.modes.newton import find_modes
+from bayeslimits.inference.profiling.profiles import maximum_near
 from bayeslimits.inference.toys.free_factors import FreeFactor, free_factors
 from bayeslimits.inference.toys.interval_rules import TOY_RTOL
 from bayeslimits.models.base import Model
@@ -65,7 +66,8 @@ def best_fit(likelihood: Likelihood) -> dict[str, float]:
         start = max((path.at(rows[0]) for path in laplace.mode_paths), key=lambda modes: modes.value[0]).z
         start = density.standardised(laplace.density.natural(start[..., None]))[..., 0]
         z = find_modes(density, rows, start, tolerance=_TOLERANCE).z
-        return {name: own.item() for name, own in by_number(density, rows[0], density.natural(z[..., None])).items()}
+        best = maximum_near(density, rows.item(), density.natural(z[..., None]).ravel())
+        return {name: own.item() for name, own in by_number(density, rows[0], best[:, None, None]).items()}
 
 
 def by_number(density: Density, values: Array, coordinates: Array) -> dict[str, Array]:

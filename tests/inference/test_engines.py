@@ -71,6 +71,7 @@ def many_factors(count):
 
 
 @pytest.mark.parametrize(("engine", "seeds", "rtol"), [("integrate", 30, 1e-3), ("ensemble", 24, 1e-2)])
+@pytest.mark.slow
 def test_errors_are_honest(engine, seeds, rtol):
     model, exact = many_factors(8)
     limits, errors = np.array([limit(model, engine=engine, seed=seed, rtol=rtol) for seed in range(seeds)]).T

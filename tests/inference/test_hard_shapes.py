@@ -46,6 +46,7 @@ def sheet():
     return counting([2e6], samples, factors("s", 0, 0.1, 6) + factors("b", 1, 0.2, 6))
 
 
+@pytest.mark.slow
 def test_large_counts_are_sampled_on_a_straightened_sheet():
     nodes, weights = np.polynomial.hermite_e.hermegauss(40)
     signal, total = 1e6 * np.exp(0.1 * nodes)[:, None], stats.gamma(2e6 + 1).ppf(stats.norm.cdf(nodes.clip(-8, 8)))
@@ -114,6 +115,7 @@ def test_forces_pass_through_the_shear(straightened):
 
 
 @pytest.mark.parametrize(("others", "seed"), [(0, 0), (1, 0), (8, 0), (8, 1), (8, 2)])
+@pytest.mark.slow
 def test_a_funnel_that_only_matters_in_the_tail_gets_its_share(others, seed):
     """A tiny sample can turn negative and be multiplied by thousands, and then hides any signal."""
     samples = [Sample(0, "signal", 30, signal=True), Sample(0, "b", 50), Sample(0, "tiny", 0.03)]

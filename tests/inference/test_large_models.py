@@ -66,6 +66,7 @@ def limit_on_a_grid(kind):
 
 
 @pytest.mark.parametrize(("kind", "engine"), [("wall", "auto"), ("floor", "auto"), ("floor", "ensemble")])
+@pytest.mark.slow
 def test_walls_and_floors_in_empty_bins_match_a_plain_grid(kind, engine):
     likelihood = bl.fit(binned(kind), engine=engine, rtol=1e-3 if engine == "auto" else 0.01)
     assert likelihood.joint_source.laplace.density.names == ("shape",)
@@ -73,6 +74,7 @@ def test_walls_and_floors_in_empty_bins_match_a_plain_grid(kind, engine):
     assert limit == pytest.approx(limit_on_a_grid(kind), abs=3 * error + 3e-4 * limit)
 
 
+@pytest.mark.slow
 def test_impacts_of_a_collapsed_model_match_refits():
     model = binned("floor")
     study = studies.impacts(bl.fit(model), refit=False)

@@ -33,6 +33,7 @@ RULES = {
 
 @pytest.mark.parametrize("rules", RULES.values(), ids=RULES)
 @pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+@pytest.mark.slow
 def test_a_batch_matches_full_fits_and_seldom_needs_them(monkeypatch, model, rules):
     model, rng = model.canonical(), np.random.default_rng(0)
     toys = CountingSimulator(model).toys(2.0, 300, rng, from_priors=False)

@@ -38,6 +38,7 @@ def grid_quantiles(name, counts, probability):
 
 
 @pytest.mark.parametrize("name", GRIDS)
+@pytest.mark.slow
 def test_default_bands_are_right_within_their_errors(name):
     model = bl.load(CASES / name).canonical()
     (found,) = expected_limits(model, workers=1)
@@ -57,6 +58,7 @@ def test_default_bands_are_right_within_their_errors(name):
         ("signed.yaml", "upper", 2, 1000),
     ],
 )
+@pytest.mark.slow
 def test_coverage(name, interval, true, toys):
     model = bl.load(CASES / name).canonical()
     found = coverage(model, true, interval=interval, level=0.7, toys=toys, average=True, workers=1)

@@ -17,6 +17,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("fault", CASES)
+@pytest.mark.slow
 def test_a_planted_fault_is_caught(fault, plant):
     assert calibrate(*CASES[fault], workers=1).passed
     plant(fault)

@@ -78,6 +78,7 @@ def assert_agrees(likelihood, right):
         ("student", "well measured"),
     ],
 )
+@pytest.mark.slow
 def test_a_centred_hierarchy(family, data):
     assert_agrees(bl.fit(hierarchy(family, data), "s"), grid_limit_of(family, data))
 

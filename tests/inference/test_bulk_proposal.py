@@ -178,3 +178,10 @@ def test_the_far_end_of_a_tail_does_not_spoil_its_near_end():
     near, far = panels.resolve().error_at(np.array([4.5, 11.0]))
     assert near < 1e-6
     assert far > 1
+
+
+def test_a_level_crease_needs_no_chains_and_no_second_path(data_dir):
+    """Two runs of the Markov chains give 1.1734 and 1.1737, each to 0.09%."""
+    likelihood = bl.fit(bl.load(data_dir / "shapes/ttbar/templ_datacard_largeYields.txt"), levels=[0.95])
+    assert (likelihood.engine, likelihood.diagnostics.modes) == ("integrate", 1)
+    assert likelihood.posterior().upper_limit(0.95) == pytest.approx(1.1735, rel=3e-3)

@@ -25,6 +25,8 @@ _DEEPEST = 200.0
 _TAIL_FALL, _FUNNEL_FALL, _FAR_FALLS = 7.0, 12.0, (20.0, 60.0)
 _PROFILE_FALLS = (2.0, _TAIL_FALL, *_FAR_FALLS)
 """Another mode may take over only in a tail, so the search is repeated where log L has fallen by these amounts."""
+_LEVEL = 0.5
+"""Two modes lie on one level ridge if the log-density changes by less than this on the way between them."""
 _CHEAP_PROFILES, _MOST_SUMMITS = 1e6, 4
 """Profiles that compute fewer numbers in one step are made at all those falls. They go through so many peaks of L."""
 _EXPANSION_BUDGET, _FEWEST_EXPANDED, _MOST_EXPANDED, _MOST_EXPANDED_IF_WILD = 1e8, 8, 300, 1000
@@ -120,6 +122,10 @@ def search(
     modes = find_modes(density, starts.values[None], starts.z, main.precision)
     least = np.maximum(main.log_mass + LOG_SHARE, coarse.heights.max() - _DEEPEST)
     new = modes.converged & (modes.log_mass > least) & are_apart(modes, main, SEPARATION)
+    if density.creased and (level := np.flatnonzero(new & (np.abs(modes.value - main.value) < _LEVEL))).size:
+        # A climb stops anywhere along a level crease. Such a place needs points, but no path of its own.
+        level = level[laplace.valleys(starts.values[level], modes.z[:, level]) < _LEVEL]
+        new[level], shoulders = False, shoulders + Points(starts.values, modes.z, modes.value)[level]
     return Found(starts.values[new], modes[new], shoulders, is_complete)
 
 

@@ -24,7 +24,9 @@ def gradient(of: Any, variables: list[Any]) -> list[Any]:
     """The graphs of a scalar's derivatives in each of the variables. Raises `InputError` if there are none."""
     of = _with_differences(of)
     try:
-        return pytensor.grad(of, variables, disconnected_inputs="ignore")
+        # PyTensor would note the calling lines on every new variable, which takes a fifth of the time.
+        with pytensor.config.change_flags(traceback__limit=0):
+            return pytensor.grad(of, variables, disconnected_inputs="ignore")
     except _NO_GRADIENT as error:
         blamed = _blame(of, variables)
         raise blamed or InputError(f"the model has no gradient, which the engines need: {error}") from None

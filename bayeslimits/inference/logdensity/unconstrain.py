@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import ndtr
 
 from bayeslimits._core.checks import Array
 from bayeslimits.models.constraints import Constraint, Free, Gamma, LogNormal, Normal, Sideband, Uniform
@@ -25,7 +25,7 @@ from bayeslimits.models.constraints import Constraint, Free, Gamma, LogNormal, N
 _SOFT_REACH = 23.0
 """A soft bound changes nothing (to 1e-10) farther away than this many times its softness."""
 _FAR = 4
-"""A normal's bounds are far if they lie this many standard deviations out, where its prior has almost no mass."""
+"""A normal's bounds are far from this many standard deviations out, where its prior has almost no mass."""
 _FEW, _FAR_SOFTNESS_OF_FEW, _FAR_SOFTNESS = 8, 0.15, 0.06
 """The softness of far bounds, in standard deviations. Quadrature in few nuisances needs gentle bounds. Sharp ones leave
 most points alone, which is faster. The numbers are empirical."""
@@ -62,7 +62,7 @@ def _recipe(shape: Constraint, far_softness: float) -> tuple[str, float, float, 
             return "uniform", shape.lower, shape.upper - shape.lower, -math.inf, math.inf, 1.0
         case Normal():
             scale = min((shape.sd + (shape.sd_below or shape.sd)) / 2, (shape.upper - shape.lower) / 2)
-            far = min(shape.mean - shape.lower, shape.upper - shape.mean) > _FAR * scale
+            far = min(shape.mean - shape.lower, shape.upper - shape.mean) >= _FAR * scale
             softness = far_softness if far else _NEAR_SOFTNESS
         case Free():
             scale, softness = min(abs(shape.nominal) or 1.0, (shape.upper - shape.lower) / 2), _FREE_SOFTNESS
@@ -90,7 +90,7 @@ class Standardiser:
     def __call__(self, z: Array, *, slopes: bool = False) -> Mapped:
         mapped = Mapped(np.multiply(z, self._scale, order="C"), np.full(z.shape[1:], self._log_scale))
         if slopes:
-            mapped.slope, mapped.jacobian_slope = np.broadcast_to(self._scale, z.shape).copy(), np.zeros(z.shape)
+            mapped.slope, mapped.jacobian_slope = np.full(z.shape, self._scale), np.zeros(z.shape)
         if self._gamma is not None:
             self._skew(mapped, self._gamma)
         if (rows := self._uniform) is not None:
@@ -135,20 +135,22 @@ class Standardiser:
         lower, upper, softness = (numbers.ravel()[row] for numbers in (self._lower, self._upper, self._softness))
         values = mapped.values.ravel()[near]
         past_lower, past_upper = (lower - values) / softness, (values - upper) / softness
-        push_up, push_down = _softplus(past_lower), _softplus(past_upper)
+        (push_up, above_lower), (push_down, below_upper) = _softplus(past_lower), _softplus(past_upper)
         # Measured from the nearer bound, so that the distance to it keeps its digits.
-        from_lower = lower + softness * (_softplus(-past_lower) - push_down)
-        from_upper = upper - softness * (_softplus(-past_upper) - push_up)
+        from_lower = lower + softness * (above_lower - push_down)
+        from_upper = upper - softness * (below_upper - push_up)
         mapped.values.ravel()[near] = np.where(past_lower > past_upper, from_lower, from_upper)
         log_slope = np.log1p(-np.exp((lower - upper) / softness)) - push_up - push_down
         mapped.log_jacobian += np.bincount(column, log_slope, mapped.log_jacobian.size).reshape(mapped.values.shape[1:])
         if mapped.slope is not None:
-            where = np.unravel_index(near, mapped.values.shape)
-            mapped.chain(where, np.exp(log_slope), (expit(past_lower) - expit(past_upper)) / softness)
+            flat = Mapped(values, None, mapped.slope.ravel(), mapped.jacobian_slope.ravel())
+            flat.chain(near, np.exp(log_slope), (np.exp(-above_lower) - np.exp(-below_upper)) / softness)
 
 
-def _softplus(x: Array) -> Array:
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+def _softplus(x: Array) -> tuple[Array, Array]:
+    """Give log(1 + exp(x)) and log(1 + exp(-x)), which share their costly part."""
+    rounding = np.log1p(np.exp(-np.abs(x)))
+    return np.maximum(x, 0) + rounding, rounding - np.minimum(x, 0)
 
 
 def _selection(chosen: Any) -> Any:

@@ -198,7 +198,13 @@ def _execute(steps: list[Any], memory: list[Any]) -> None:
     _keep_freed_memory()
     with np.errstate(all="ignore"):
         for function, operands, target, expired in steps:
-            memory[target] = function(*[memory[operand] for operand in operands])
+            # Building a list of operands would take a tenth of a small batch's time.
+            if len(operands) == 2:
+                memory[target] = function(memory[operands[0]], memory[operands[1]])
+            elif len(operands) == 1:
+                memory[target] = function(memory[operands[0]])
+            else:
+                memory[target] = function(*[memory[operand] for operand in operands])
             for operand in expired:
                 memory[operand] = None
 

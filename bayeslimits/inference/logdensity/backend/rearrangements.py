@@ -27,14 +27,14 @@ def rearrangement(op: Any, node: Any, values: list[Any], constant: list[bool]) -
 
     match type(op):
         case subtensor.Subtensor | subtensor.AdvancedSubtensor if all(constant[1:]):
-            index = tuple(unflatten_index_variables(cores(1), op.idx_list))
+            index = _as_slice(tuple(unflatten_index_variables(cores(1), op.idx_list)), len(values[0]))
             return [Step(lambda value: value[index], [0])]
         case subtensor.Subtensor | subtensor.AdvancedSubtensor:
             if places := _Places.of(op, values[0], values[1:], constant[1:]):
                 return [Step(places.take, range(len(values)), _LOOK_UP)]
         case subtensor.IncSubtensor | subtensor.AdvancedIncSubtensor:
             if all(constant[2:]):
-                index = tuple(unflatten_index_variables(cores(2), op.idx_list))
+                index = _as_slice(tuple(unflatten_index_variables(cores(2), op.idx_list)), len(values[0]))
                 touched = np.arange(values[0].size).reshape(values[0].shape)[index]
                 if np.unique(touched).size == touched.size:
                     return [Step(partial(_update, index, op.set_instead_of_inc), [0, 1])]
@@ -64,6 +64,15 @@ def rearrangement(op: Any, node: Any, values: list[Any], constant: list[bool]) -
 def broadcast(shape: tuple[int, ...], value: Any) -> Any:
     """The value, repeated to fill `shape` ahead of its trailing axes."""
     return np.broadcast_to(value, (*shape, *value.shape[-2:]))
+
+
+def _as_slice(index: tuple[Any, ...], length: int) -> tuple[Any, ...]:
+    """The same index, as a slice if it is one run of consecutive places. A slice copies nothing."""
+    match index:
+        case (np.ndarray(ndim=1) as places,) if places.dtype.kind == "i" and places.size:
+            run = slice(int(places[0]), int(places[-1]) + 1)
+            return (run,) if np.array_equal(np.arange(length)[run], places) else index
+    return index
 
 
 def _update(index: tuple[Any, ...], overwrite: bool, base: Any, change: Any) -> Any:

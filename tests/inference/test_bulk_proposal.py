@@ -185,3 +185,26 @@ def test_a_level_crease_needs_no_chains_and_no_second_path(data_dir):
     likelihood = bl.fit(bl.load(data_dir / "shapes/ttbar/templ_datacard_largeYields.txt"), levels=[0.95])
     assert (likelihood.engine, likelihood.diagnostics.modes) == ("integrate", 1)
     assert likelihood.posterior().upper_limit(0.95) == pytest.approx(1.1735, rel=3e-3)
+
+
+@pytest.mark.parametrize("others", [0, 4, 25])
+@pytest.mark.parametrize("control", [1400, 1700])
+def test_a_nuisance_that_the_data_pull_onto_its_bound_at_four_sigma(control, others):
+    """Combine ends a shape nuisance there. The other nuisances have bins of their own, and only change the engine."""
+    effects = [LogScale("pulled", (1, 2), (1 / 1.1,) * 2, (1.1,) * 2, "combine")]
+    effects += [LogScale(f"other{i}", (3 + i,), (1 / 1.2,), (1.2,), "combine") for i in range(others)]
+    backgrounds = [Sample(i, "background", size) for i, size in enumerate([20.0, 1000.0, *[30.0] * others])]
+    model = Counting(
+        parameter=bl.Parameter(),
+        bins=tuple(Bin(f"bin{i}", count) for i, count in enumerate([31, control, *[33] * others])),
+        samples=(Sample(0, "signal", 5.0, signal=True), *backgrounds),
+        nuisances=tuple(Nuisance(effect.source, Normal(0, 1, -4, 4)) for effect in effects),
+        effects=tuple(effects),
+    )
+    nodes, weights = np.polynomial.legendre.leggauss(400)
+    factors, strengths = 1.1 ** (4 * nodes), np.linspace(0, 15, 6001)
+    weights = weights * stats.norm.pdf(4 * nodes) * stats.poisson.pmf(control, 1000 * factors)
+    heights = stats.poisson.pmf(31, 5 * strengths[:, None] + 20 * factors) @ weights
+    below = np.append(0, np.cumsum(heights[1:] + heights[:-1]))
+    limit, error = bl.fit(model, levels=[0.95]).posterior().limit(0.95)
+    assert limit == pytest.approx(np.interp(0.95, below / below[-1], strengths), abs=4 * error + 1e-5)

@@ -15,7 +15,6 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity import binned
-from bayeslimits.inference.logdensity.collapsed import Collapsed
 from bayeslimits.inference.logdensity.per_bin import Integrand
 from bayeslimits.inference.modes.newton import Modes, gradient_at
 
@@ -63,11 +62,7 @@ class Sheet:
         def levels(z: Array) -> Array:
             return binned.levels(density, np.full(z.shape[1], value), z)[0]
 
-        # A bin's own nuisances, where they are integrated out, blur its level as its count does.
-        everything = np.ones((density.full.size, 1))
-        everything[density.shared if isinstance(density, Collapsed) else slice(None)] = mode.z
-        blur = binned.levels(density.full, np.array([value]), everything)[0] - levels(mode.z)
-        weights = (1 / (np.array(density.model.require_counts())[:, None] + 0.5) + blur**2) ** -0.5
+        weights = 1 / binned.level_noise(density, np.array([value]), mode.z)
         steps = _DIFFERENCE * np.diag(spreads)
         jacobian = weights * (levels(mode.z + steps) - levels(mode.z - steps)) / (2 * _DIFFERENCE)
         patterns, stiffness, directions = np.linalg.svd(
@@ -103,7 +98,8 @@ class Sheet:
     def _step(self, values: Array, z: Array) -> tuple[Array, Array]:
         """Give the best trial of each start, and what it gains."""
         density, patterns = self.density, self.patterns
-        (heights, gradient), (levels, slopes) = gradient_at(density, values[None], z), binned.levels(density, values, z)
+        heights, gradient = gradient_at(density, values[None], z)
+        levels, slopes = binned.levels(density, values, z)
         jacobians = np.nan_to_num(slopes(patterns.T[:, None])[1]).clip(-_STEEPEST, _STEEPEST).transpose(1, 2, 0)
         back = np.linalg.solve(np.eye(len(patterns)) + jacobians @ jacobians.mT, jacobians).mT
         step = gradient.T[..., None] - back @ (jacobians @ gradient.T[..., None])

@@ -136,8 +136,44 @@ def binned(bins, shapes, rng):
         return bl.load(path)
 
 
+def templates(bins, shapes, rng):
+    """A datacard of four channels with autoMCStats, whose shape systematics each move half of the backgrounds."""
+    import uproot
+
+    x, sizes = np.linspace(0, 1, bins // 4), rng.lognormal(-3.8, 0.6, shapes)
+    columns, touched = list(product(range(4), range(4))), rng.random((shapes, 16)) < 0.5
+    touched[:, ::4] = False
+    with tempfile.TemporaryDirectory() as folder:
+        with uproot.recreate(Path(folder, "templates.root")) as file:
+            totals, edges = np.zeros((4, len(x))), np.arange(len(x) + 1.0)
+            for column, (channel, process) in enumerate(columns):
+                peak = np.exp(-(((x - rng.uniform(0.3, 0.8)) / 0.1) ** 2))
+                falling = rng.uniform(100, 500) * np.exp(-rng.uniform(1, 3) * x)
+                nominal = falling if process else 100 * peak / peak.sum()
+                file[f"c{channel}/p{process}"] = nominal, edges
+                totals[channel] += nominal * bool(process)
+                for i in np.flatnonzero(touched[:, column]):
+                    wave = sizes[i] * np.cos(rng.uniform(0, 8) * x + rng.uniform(0, 6))
+                    for side, factor in (("Up", 1 + wave), ("Down", 1 - wave)):
+                        file[f"c{channel}/p{process}_n{i}{side}"] = nominal * factor, edges
+            for channel, total in enumerate(totals):
+                file[f"c{channel}/data_obs"] = rng.poisson(total).astype(float), edges
+        lines = [
+            "imax 4\njmax 3\nkmax *\nshapes * * templates.root $CHANNEL/$PROCESS $CHANNEL/$PROCESS_$SYSTEMATIC",
+            "bin c0 c1 c2 c3\nobservation -1 -1 -1 -1",
+            "bin " + " ".join(f"c{channel}" for channel, _ in columns),
+            "process" + " p0 p1 p2 p3" * 4,
+            "process" + " 0 1 2 3" * 4,
+            "rate" + " -1" * 16,
+            *(f"n{i} shape {' '.join(np.where(row, '1', '-'))}" for i, row in enumerate(touched)),
+            "* autoMCStats 10",
+        ]
+        (path := Path(folder, "card.txt")).write_text("\n".join(lines))
+        return bl.load(path)
+
+
 def two_nuisances(observed=3):
     return bl.Poisson(observed, bl.LogNormal(3.0, 0.9), bl.LogNormal(1.0, 0.2))
 
 
-GENERATORS = {"wide": wide, "tangled": tangled, "precise": precise, "starved": starved, "binned": binned}
+GENERATORS = {own.__name__: own for own in (wide, tangled, precise, starved, binned, templates)}

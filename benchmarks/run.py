@@ -126,6 +126,10 @@ def scaling(options):
     results = ((size, measure("ours", f"wide:{size}:{options.fresh}")) for size in (20, 200, 2000))
     rows = ((str(size), f"{r['error'] / r['limit']:.3%}", r["fixed"], r["megabytes"]) for size, r in results)
     table("Channels with a nuisance each, and three shared ones", ["Channels", "Error", "Seconds", "MB"], rows)
+    sizes = "templates:1200:20", "templates:3600:60", "templates:12000:200", "binned:1200:20"
+    results = ((size, measure("ours", f"{size}:{options.fresh}")) for size in sizes)
+    rows = ((size, r["engine"], f"{r['error'] / r['limit']:.3%}", r["fixed"], r["megabytes"]) for size, r in results)
+    table("Bins with an error each, and shared shapes", ["Model", "Engine", "Error", "Seconds", "MB"], rows)
 
 
 def studies(options):

@@ -59,6 +59,12 @@ class ModePath:
             new = new[is_lost & ~is_lost.all()]
         return joined([Modes.none(self.target.size), *(self._solved[value] for value in values.tolist())])
 
+    def rough_distances(self, values: Array, z: Array) -> Array:
+        """Give the squared distance of each point from the mode at its own value, without the Hessian there."""
+        modes, precision = self._guess(values)
+        assert precision is not None
+        return np.einsum("ik,kij,jk->k", z - modes, precision, z - modes)
+
     def _unmerged(self, first: ModePath, values: Array) -> Array:
         """Take the first path's modes wherever this one has merged with it on both sides, and give the other values."""
         known = np.array(sorted(self._solved))

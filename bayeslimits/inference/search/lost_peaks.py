@@ -82,12 +82,13 @@ def lost_peaks(
     centre = np.array([(within or coarse).centre])
     particles = particles[particles.heights > laplace.highest(centre)[0] - _HOPELESS]
     suspects = _distinct(particles[~_is_explained(laplace, particles)].highest_first(), coarse.width)
+    if suspects and density.size:
+        suspects = _not_along_the_sheet(laplace, suspects)
     if not suspects:
         return suspects
     z, log_masses = suspects.z, suspects.heights
     if density.size:
-        sheet = laplace.mode_paths[0].sheet
-        modes = find_modes(density, suspects.values[None], sheet.climb(suspects.values, z) if sheet else z)
+        modes = find_modes(density, suspects.values[None], z)
         modes = probed(density, suspects.values[None], modes, np.arange(density.size), density.size)
         z, log_masses = modes.z, np.where(modes.converged, modes.log_mass, -np.inf)
     scanned = np.maximum(*(coarse.heights[side] for side in _neighbours(coarse.points, suspects.values)))
@@ -142,6 +143,21 @@ def _is_explained(laplace: LaplaceApproximation, particles: Points) -> Array:
             is_near = laplace.distances(float(points[place]), particles.z[:, own]) < SEPARATION**2
             explained[own] |= is_near & (particles.heights[own] < laplace.highest(points[[place]]) + _SLACK)
     return explained
+
+
+def _not_along_the_sheet(laplace: LaplaceApproximation, particles: Points) -> Points:
+    """Climb along any thin sheet, and drop those that reach the first mode and are not much higher than was scanned.
+
+    There the mode moves by many widths between two scanned values, so `_is_explained` does not know it again.
+    """
+    mode_path, values, points = laplace.mode_paths[0], particles.values, laplace.coarse.points
+    if not mode_path.sheet:
+        return particles
+    z = mode_path.sheet.climb(values, particles.z)
+    heights = laplace.density.log(values[None], z[:, :, None])[:, 0]
+    scanned = np.maximum(*(laplace.highest(points[side]) for side in _neighbours(points, values)))
+    is_known = (mode_path.rough_distances(values, z) < SEPARATION**2) & (heights < scanned + _SLACK)
+    return Points(values, z, heights)[~is_known]
 
 
 def _distinct(particles: Points, width: float) -> Points:

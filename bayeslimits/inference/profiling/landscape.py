@@ -9,7 +9,7 @@ import numpy as np
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.density import Density, defined
 from bayeslimits.inference.logdensity.outputs import Output
-from bayeslimits.inference.profiling.bounded_newton import newton
+from bayeslimits.inference.profiling.bounded_newton import IsKnown, newton
 from bayeslimits.inference.profiling.coordinates import Coordinates
 from bayeslimits.inference.profiling.maximise import (
     AIM,
@@ -25,7 +25,7 @@ from bayeslimits.inference.profiling.maximise import (
 )
 from bayeslimits.models.constraints import Constraint
 
-_YIELDS_AT_ONCE, _FEWEST_AT_ONCE = 60_000, 32
+_YIELDS_AT_ONCE, _FEWEST_AT_ONCE = 180_000, 32
 """The numbers in the widest array of one call of the graph, which then stays in the cache, and its fewest points."""
 _CLIMBING_NUMBERS = 100_000
 """The coordinates of all the climbs that are made together. Each climb remembers up to a hundred vectors."""
@@ -121,11 +121,13 @@ class Landscape:
         """Have the next climbs measure it anew, as they are far from the earlier ones."""
         self._precision = None
 
-    def maximise(self, owners: Array, values: Array, starts: Array, aim: float = AIM) -> Summits:
-        """Climb from each start to the nearest maximum."""
+    def maximise(
+        self, owners: Array, values: Array, starts: Array, aim: float = AIM, is_known: IsKnown | None = None
+    ) -> Summits:
+        """Climb from each start to the nearest maximum. Newton's method leaves a climb where `is_known` allows it."""
         surface, numbers = self.surface(owners, values), np.arange(len(owners))
         has_barrier = self.density.graph.statement.barrier is not None
-        found = self._approached(owners, values, starts, aim)
+        found = self._approached(owners, values, starts, aim, is_known)
         found = finish(surface, numbers, found, self.widths, aim, past_walls=not has_barrier)
         if has_barrier and (stuck := np.flatnonzero(np.isinf(found.errors))).size:
             # A start on the wall itself would take many steps to get clear of it.
@@ -138,7 +140,7 @@ class Landscape:
         """Whether the Hessians of so many climbs cost less than the calls that they save."""
         return climbs * len(self.widths) <= _NEWTON_COORDINATES and len(self.widths) <= _NEWTON_SIZE
 
-    def _approached(self, owners: Array, values: Array, starts: Array, aim: float) -> Summits:
+    def _approached(self, owners: Array, values: Array, starts: Array, aim: float, is_known: IsKnown | None) -> Summits:
         """By BFGS, or by Newton's method where that has done better so far."""
         is_proven = self.newton_score > 0 and self.sets == 1
         if not starts.size or self.newton_score < 0 or not (is_proven or self.has_room_for_newton(len(owners))):
@@ -148,20 +150,25 @@ class Landscape:
             found = self.climbed(owners, values, starts, aim, steps=_QUICK_STEPS)
         if (slow := np.flatnonzero(np.isinf(found.errors))).size:
             for own in np.array_split(slow, -(-len(slow) * len(self.widths) // _NEWTON_COORDINATES)):
-                found[own] = self._by_newton(owners[own], values[own], found.points[own], aim)
+                found[own] = self._by_newton(owners, values, own, found.points[own], aim, is_known)
             failed = np.flatnonzero(np.isinf(found.errors))
             self.newton_score += len(slow) - 2 * len(failed)
             restarts = self.coordinates.of(self.coordinates.natural(found.points[failed])[0])
             found[failed] = self.climbed(owners[failed], values[failed], restarts, aim)
         return found
 
-    def _by_newton(self, owners: Array, values: Array, starts: Array, aim: float) -> Summits:
+    def _by_newton(
+        self, owners: Array, values: Array, climbs: Array, starts: Array, aim: float, is_known: IsKnown | None
+    ) -> Summits:
         def surface(points: Array, numbers: Array) -> tuple[Array, Array]:
             return self.at(owners[numbers], values[numbers], points, is_bent=False)
 
+        def may_stop(points: Array, heights: Array, numbers: Array) -> Array:
+            return is_known(coordinates.bent(points), heights, numbers) if is_known else np.zeros(len(numbers), bool)
+
         coordinates = self.coordinates
         starts = coordinates.on_bounds(coordinates.unbent(coordinates.natural(starts)[0]))
-        found = newton(surface, np.arange(len(owners)), starts, coordinates.ends, self.widths, aim)
+        found = newton(surface, climbs, starts, coordinates.ends, self.widths, aim, may_stop)
         return replace(found, points=coordinates.bent(found.points))
 
     def _behind_barriers(self, owners: Array, values: Array, points: Array) -> Summits:

@@ -22,6 +22,8 @@ TOLERANCE = 2e-4
 """The most height that may be left at a maximum. It moves a 95% limit by 0.005%."""
 AIM = 1e-5
 """By default a climb stops when it expects to gain half of this."""
+HEIGHT_AIM = TOLERANCE / 4
+"""This aim serves where only the height is wanted, and not as a small difference. On a crease each digit is slow."""
 STEPS, _RESTARTS = 50, 40
 """The steps of one climb, and how often it may start again. A curved valley takes many restarts."""
 _GROWTH, _SHRINKAGE, _SHORTEST = 3.0, 4.0, 1e-7
@@ -174,8 +176,12 @@ def climb(
         found.errors = np.where(np.isin(np.arange(len(starts)), cut_short), np.inf, aim)
         return found
     allowed = max(TOLERANCE, 2 * aim) + rounding(found.heights)
-    for number in np.flatnonzero((found.errors > allowed) & ~found.is_walled):
-        found.errors[number] = _left_on_a_crease(found, int(number), seen)
+    if (doubtful := np.flatnonzero((found.errors > allowed) & ~found.is_walled)).size:
+        climbs = np.concatenate([step[0].repeat(step[2].shape[1]) for step in seen])
+        is_wanted = np.isin(climbs, doubtful)
+        climbs, *parts = (own[is_wanted] for own in (climbs, *map(_joined, list(zip(*seen, strict=True))[1:])))
+        for number in doubtful:
+            found.errors[number] = _left_on_a_crease(found[number], *(part[climbs == number] for part in parts))
     found.errors[found.errors > allowed] = np.inf
     return found
 
@@ -186,13 +192,16 @@ def _compacted(history: Array, going: Array, known: int) -> Array:
     return history[: going.sum()]
 
 
-def _left_on_a_crease(found: Summits, number: int, seen: list[tuple[Array, ...]]) -> float:
+def _joined(steps: tuple[Array, ...]) -> Array:
+    """One row for each point of these arrays (climbs, points, ...)."""
+    return np.concatenate([step.reshape(-1, *step.shape[2:]) for step in steps])
+
+
+def _left_on_a_crease(end: Summits, points: Array, heights: Array, slopes: Array, plain: Array) -> float:
     """A bound on the height that is left. Each point seen gives a plane above the surface, and so does any mixture."""
     from scipy.optimize import nnls
 
-    own = [[part[step[0] == number][0] for part in step[1:]] for step in seen if number in step[0]]
-    points, heights, slopes, plain = map(np.concatenate, zip(*own, strict=True))
-    gaps = np.abs(heights + np.vecdot(slopes, found.points[number] - points) - found.heights[number])
+    gaps = np.abs(heights + np.vecdot(slopes, end.points - points) - end.heights)
     near = np.flatnonzero(gaps < 100 * TOLERANCE)[-_MIXED:]
     if len(near) < 2 or not np.isfinite(products := slopes[near] @ plain[near].T).all():
         return np.inf
@@ -234,16 +243,28 @@ def precisions_at(surface: Surface, numbers: Array, points: Array, widths: Array
     return positive_definite(curvature_at(surface, numbers, points, widths)[2])
 
 
-def curvature_at(surface: Surface, numbers: Array, points: Array, widths: Array) -> tuple[Array, Array, Array]:
-    """The heights, the gradients and minus the Hessians. The differences are taken the way that `widths` point."""
+def curvature_at(
+    surface: Surface, numbers: Array, points: Array, widths: Array, is_free: Array | bool = True
+) -> tuple[Array, Array, Array]:
+    """The heights, the gradients and minus the Hessians. The differences are taken the way that `widths` point.
+
+    A coordinate that is not free costs no point. Its curvature is that of its width, and ties it only to the free ones.
+    """
     count, size = points.shape
-    steps = _DIFFERENCE * widths
-    stencil = points[:, None] + steps[:, None] * np.eye(size + 1, size, -1)
-    heights, slopes = surface(stencil.reshape(-1, size), np.repeat(numbers, size + 1))
-    slopes, is_inside = slopes.reshape(stencil.shape), np.isfinite(heights).reshape(count, -1)[:, 1:, None]
-    halves = (slopes[:, :1] - slopes[:, 1:]) / (2 * steps[..., None])
-    halves = np.where(is_inside & is_inside.mT, halves, np.eye(size) / (2 * widths[:, None] ** 2))
-    return heights[:: size + 1], slopes[:, 0], halves + halves.mT
+    is_free = np.broadcast_to(is_free, points.shape)
+    steps, (rows, columns) = _DIFFERENCE * widths, np.nonzero(is_free)
+    moved = points[rows]
+    moved[np.arange(len(rows)), columns] += steps[rows, columns]
+    heights, slopes = surface(np.vstack([points, moved]), np.append(numbers, numbers[rows]))
+    halves, is_known = np.zeros((count, size, size)), np.zeros((count, size, 1), dtype=bool)
+    halves[rows, columns] = (slopes[rows] - slopes[count:]) / (2 * steps[rows, columns, None])
+    is_known[rows, columns, 0] = np.isfinite(heights[count:])
+    if not is_known.all():
+        # A tie to a coordinate that is not free is seen from one side only.
+        halves *= np.where(is_free, 1, 2)[:, None]
+        is_seen = is_known & (is_known.mT | ~is_free[:, None])
+        halves = np.where(is_seen, halves, np.eye(size) / (2 * widths[:, None] ** 2))
+    return heights[:count], slopes[:count], halves + halves.mT
 
 
 def widths_of(precisions: Array) -> Array:

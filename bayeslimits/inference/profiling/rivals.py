@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.profiling.landscape import Landscape, spreads_of
-from bayeslimits.inference.profiling.maximise import TOLERANCE, Metric, Summits, Surface
+from bayeslimits.inference.profiling.maximise import HEIGHT_AIM, TOLERANCE, Metric, Summits, Surface
 
 _ROUGH_AIM = 1e-2
 """A search for other maxima needs only to tell whether each is higher than the known one, its home."""
@@ -23,10 +23,17 @@ _BESIDE_CREASES = 2
 """A crease can part two maxima that are nearer than `_APART`, so there this many climbs to each home are finished."""
 _MOST_HOMES, _FEWEST_STARTS, _MOST_NUISANCES = 8, 4, 500
 """Up to so many homes have their own Hessians, if each has so many starts to repay that, and no more nuisances."""
-_DAMPED_STEPS, _SETTLED = 12, 20.0
-"""The most damped steps from a start, and twice the expected gain at which BFGS takes over."""
+_DAMPED_STEPS, _SETTLED, _REMEMBERED = 70, 20.0, 8
+"""The most damped steps from a start, twice the expected gain at which they end, and how many are learnt from."""
+_SURE_STEPS, _STRAGGLING = 12, 200
+"""After so many of them, starts with no more than so many coordinates in all are not worth calls of their own."""
+_INSTRUCTIVE_FALL, _EASING = 3.0, 3.0
+"""A step teaches nothing if it falls by more than the first times its promise. Damping drops by at most the second."""
 _WIDEST, _GROWTH, _SHRINKAGE = 2.0, 1.5, 4.0
-"""The longest damped step in prior widths, and the factors by which that bound changes after a success or a failure."""
+"""The longest damped step in prior widths, and the factors by which that bound changes after a success or a failure.
+
+A failure that teaches something shortens it only by the first factor.
+"""
 
 
 def rivals(
@@ -75,34 +82,76 @@ def rivals(
     is_apart = distances(coordinates.of(coordinates.natural(rough.points)[0]), everyone) >= 1
     is_kept = rough.heights > homes.heights + np.where(is_apart, -depth, TOLERANCE)
     is_kept |= np.isinf(rough.errors) & is_for_newton
-    if landscape.density.model.folding.creases and len(first) * _FEWEST_STARTS <= len(owners):
+    if (creases := landscape.density.model.folding.creases) and len(first) * _FEWEST_STARTS <= len(owners):
         order = np.lexsort([-distances(starts, everyone), is_apart, which])
         ranks = everyone - np.searchsorted(which[order], which[order])
         is_kept[order[(ranks < _BESIDE_CREASES) & ~is_apart[order]]] = True
     kept = np.flatnonzero(is_kept)
-    found = landscape.maximise(owners[kept], values[kept], rough.points[kept])
+
+    def is_home(points: Array, heights: Array, places: Array) -> Array:
+        numbers = kept[places]
+        return (distances(points, numbers) < 1) & (heights < homes.heights[numbers]) & (not creases)
+
+    found = landscape.maximise(owners[kept], values[kept], rough.points[kept], HEIGHT_AIM, is_home)
+    is_new = ~is_home(found.points, found.heights, np.arange(len(kept)))
+    kept, found = kept[is_new], found[is_new]
     return kept, Summits.at(coordinates.natural(found.points)[0], found.heights, found.errors)
 
 
 def _settled(surface: Surface, starts: Array, precisions: Array, which: Array) -> Array:
-    """The starts, brought down into the valley that precise data leave, by Levenberg's steps with the homes' Hessians.
+    """The starts, brought down into the valley that precise data leave, by limited-memory BFGS.
 
-    High on its side, Newton's step points wildly along the valley. A shorter one would gain next to nothing, whereas
-    damping leaves the stiff directions their whole step.
+    High on its side, a step by the home's Hessian points wildly along the valley. So that Hessian is damped, which
+    leaves the stiff directions their whole step. The work is done along its axes, where any damping costs nothing.
     """
     stiffness, axes = np.linalg.eigh(precisions)
     into, back = Metric(axes, which), Metric(axes.mT, which)
     points, own, radius = starts.copy(), np.arange(len(starts)), np.ones(len(starts))
     heights, slopes = surface(points, own)
-    for _ in range(_DAMPED_STEPS):
-        along = into.times(slopes[:, None], own)[:, 0]
-        going = (along**2 / stiffness[which[own]]).sum(axis=1) > _SETTLED
-        own, along, heights, slopes, radius = (part[going] for part in (own, along, heights, slopes, radius))
-        if not own.size:
+    along, stiffness = into.times(slopes[:, None], own)[:, 0], stiffness[which]
+    damping = np.linalg.norm(along, axis=1)
+    lessons: list[tuple[Array, ...]] = []
+    for step in range(_DAMPED_STEPS):
+        if not (going := np.vecdot(along, along / stiffness) > _SETTLED).all():
+            own, along, heights, stiffness, radius, damping = (
+                part[going] for part in (own, along, heights, stiffness, radius, damping)
+            )
+            lessons = [tuple(part[going] for part in lesson) for lesson in lessons]
+        if along.size <= (_STRAGGLING if step >= _SURE_STEPS else 0):
             break
-        damped = along / (stiffness[which[own]] + (np.linalg.norm(along, axis=1) / radius)[:, None])
-        reached, ahead = surface(tried := points[own] + back.times(damped[:, None], own)[:, 0], own)
-        better = reached > heights
-        points[own[better]], heights[better], slopes[better] = tried[better], reached[better], ahead[better]
-        radius = np.where(better, np.minimum(_GROWTH * radius, _WIDEST), radius / _SHRINKAGE)
+        move = _recalled(lessons, stiffness + damping[:, None], along)
+        move *= np.minimum(1, radius / (length := np.linalg.norm(move, axis=1)))[:, None]
+        reached, ahead = surface(tried := points[own] + back.times(move[:, None], own)[:, 0], own)
+        ahead, better = into.times(ahead[:, None], own)[:, 0], reached > heights
+        agreement, promise = np.vecdot(move, change := along - ahead), np.vecdot(move, along)
+        learns = (agreement > 1e-6 * promise) & (reached > heights - _INSTRUCTIVE_FALL * promise)
+        lessons = [*lessons[1 - _REMEMBERED :], (move, change, np.where(learns, 1 / agreement, 0.0))]
+        damping = np.where(learns, _fitted_damping(damping, stiffness, change, agreement), damping)
+        points[own[better]], heights[better], along[better] = tried[better], reached[better], ahead[better]
+        shorter = np.minimum(radius, length) / np.where(learns, _GROWTH, _SHRINKAGE)
+        radius = np.where(better, np.minimum(_GROWTH * radius, _WIDEST), shorter)
     return points
+
+
+def _fitted_damping(damping: Array, stiffness: Array, change: Array, agreement: Array) -> Array:
+    """The damping that fits the last step, by two of Newton's steps from the present one.
+
+    With it, the Hessian H gives y' H^-1 y = s' y, the `agreement` of that step s with the `change` y of the slopes.
+    """
+    for _ in range(2):
+        eased = change / (stiffness + damping[:, None])
+        size = np.vecdot(eased, change)
+        damping = np.maximum(damping + (size / agreement - 1) * size / np.vecdot(eased, eased), damping / _EASING)
+    return damping
+
+
+def _recalled(lessons: list[tuple[Array, ...]], diagonal: Array, slopes: Array) -> Array:
+    """The step of limited-memory BFGS that starts from a diagonal Hessian."""
+    step, shares = slopes.copy(), []
+    for move, change, weight in reversed(lessons):
+        shares.append(weight * np.vecdot(move, step))
+        step -= shares[-1][:, None] * change
+    step /= diagonal
+    for move, change, weight in lessons:
+        step += (shares.pop() - weight * np.vecdot(change, step))[:, None] * move
+    return step

@@ -1,5 +1,8 @@
 """The climbs behind a profile: within bounds, across creases, and to maxima that are hard to find."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hard_models import draw
@@ -44,6 +47,20 @@ def test_newton_does_not_take_a_crease_for_a_maximum():
     assert np.isinf(found.errors[0]) or found.heights[0] > -1e-4
 
 
+def test_newton_frees_coordinates_that_only_seem_pressed_against_their_bounds():
+    """The start lies a hair off the floor of narrow valleys, whose sides push each first coordinate outwards."""
+    pairs, stiffness = 50, 1e8
+
+    def surface(points, _):
+        x, y = np.split(points, 2, axis=1)
+        across, along = stiffness * (x - y), x - 1
+        return -(across * (x - y) + along**2).sum(axis=1) / 2, np.hstack([-across - along, across])
+
+    start, ends = np.repeat([0, -2 / stiffness], pairs), np.repeat([[0, -np.inf], [np.inf, np.inf]], pairs, axis=1)
+    found = newton(surface, np.arange(1), start[None], ends, np.repeat([1, stiffness**-0.5], pairs), 1e-5)
+    assert found.heights[0] > -1e-4
+
+
 def lost_height(model, value, starts):
     """By how much the best of many full climbs from random starts beats the profile."""
     with np.errstate(all="ignore"):
@@ -58,6 +75,13 @@ def lost_height(model, value, starts):
 
 def test_a_maximum_across_three_turns_is_found(tmp_path):
     assert lost_height(bl.load(draw(406).write(tmp_path)), 0.0, 400) < 1e-3
+
+
+def test_a_large_signal_is_found_beyond_a_peak_that_mimics_it():
+    """The data were drawn with a strength of 1. Pulled nuisances give a peak near 1e-7, lower by 44,000 in log L."""
+    model_named = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/inputs.py"))["model_named"]
+    (row,) = classical(model_named("precise:12:2"), "asymptotic-cls", 0.95)
+    assert row.upper_limit == pytest.approx(1, abs=0.05)
 
 
 @pytest.mark.parametrize(

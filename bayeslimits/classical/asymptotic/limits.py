@@ -39,6 +39,9 @@ _FIRST_RUNGS, _RUNGS_PAST_THE_PEAK, _FURTHER_RUNGS = (0.5, 1.0, 2.0, 3.5), (0.5,
 """The ladder in units of the scale, that of the data beyond their best fit, and the factors by which either grows."""
 _LONGEST_STRIDE = 100.0
 """The data's rungs are spaced by the limit that the Asimov rungs promise, but by no more than this many scales."""
+_LARGE_SIGNALS, _MOST_SCALES = 2.0 ** np.arange(48), 1e3
+"""The multiples of the scale at which the data are tried with nominal nuisances, and the most at which a climb can
+still feel the parameter's curvature. If the data want more, they get a wider scale of their own."""
 _FARTHEST = 1e6
 """A value that is this many scales beyond the best fit, and is not excluded, shows that there is no limit."""
 _HOPELESS = 1e4
@@ -123,7 +126,9 @@ class _Test:
         self._background = self._without_signal(inputs, start)
         self._fit_asimov()
         self._scale = self._find_scale()
-        self._parameter = Normal(self._null, self._scale, self._null, self._ceiling)
+        self._large = self._large_signals()
+        width = max(self._scale, float(np.median(np.nan_to_num(self._large - self._null))) / _MOST_SCALES)
+        self._parameter = Normal(self._null, width, self._null, self._ceiling)
         self._turns = np.empty(0) if model.is_strength else self._across_turns()
         self.data.landscape.forget_curvature()
         self._lay_ladders()
@@ -171,6 +176,15 @@ class _Test:
             distances = distances[np.argmax(falls >= min(_SCALE_FALL, falls.max() / 2))] * finer
         return float(distances[0])
 
+    def _large_signals(self) -> Array:
+        """For each data set, the value that suits the nominal nuisances, or NaN if that is not beyond the scale.
+
+        Without so large a signal the nuisances are pulled far to mimic it. A climb from there may end on a lower peak.
+        """
+        values = self._within(self._null + self._scale * _LARGE_SIGNALS)
+        best = self.data.best_at_start(values)
+        return np.where((best > values[0]) & (self._density.size > 0), best, np.nan)
+
     def _across_turns(self) -> Array:
         """Values between which the means are nearly straight, as far as there is any hope of a fit."""
         density, landmarks = self._density, self._density.model.landmarks()
@@ -196,8 +210,8 @@ class _Test:
             else np.clip(np.sqrt(2 * _SCALE_FALL) * _FIRST_RUNGS[-1] / reached, 1, _LONGEST_STRIDE)
         )
         self.data.at(rungs if self._turns.size else rungs[:, 1:2])
-        self.data.climb_peaks(self._parameter)
-        stride = stride if self._turns.size else max(stride, 2 * self._scale * self.data.spread)
+        self.data.climb_peaks(self._parameter, self._large)
+        stride = stride if self._turns.size else max(stride, 2 * self._parameter.sd * self.data.spread)
         beyond = self.data.top[0][:, None] + stride * np.array(_RUNGS_PAST_THE_PEAK)
         self.data.at(self._within(beyond))
 
@@ -224,9 +238,10 @@ class _Test:
             tried = found.cautious if step > _BOLD_STEPS and step % 2 else found.places
             last, best = np.nanmax(profiles.values, axis=1, keepdims=True), profiles.top[0][:, None]
             goes_on = np.isinf(found.places).any(axis=1, keepdims=True) & (
-                last < self._within(best + _FARTHEST * self._scale)
+                last < self._within(best + _FARTHEST * self._parameter.sd)
             )
-            further = self._within(best + np.maximum(last - best, self._scale) * np.array(_FURTHER_RUNGS))
+            # The least stride grows, since a profile that still rises takes its top along.
+            further = self._within(best + np.maximum(last - best, self._scale * 2.0**step) * np.array(_FURTHER_RUNGS))
             is_wide = found.misses > self.tolerance
             wanted = np.hstack([np.where(is_wide, tried, np.nan), np.where(goes_on, further, np.nan)])
             if not goes_on.any() and (step >= _STEPS or not is_wide.any()):

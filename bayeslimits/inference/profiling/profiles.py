@@ -12,7 +12,7 @@ import numpy as np
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.profiling.landscape import Landscape
-from bayeslimits.inference.profiling.maximise import AIM, TOLERANCE, Summits
+from bayeslimits.inference.profiling.maximise import HEIGHT_AIM, TOLERANCE, Summits
 from bayeslimits.inference.profiling.rivals import rivals
 from bayeslimits.inference.profiling.starts import Starts
 from bayeslimits.models.constraints import Normal
@@ -75,13 +75,14 @@ class Profiles:
         is_new &= ~np.tril(values[:, :, None] == values[:, None], -1).any(axis=2)
         owners, new = np.nonzero(is_new)[0], values[is_new]
         if owners.size:
-            self._add(owners, new, self._maximised(owners, new, self._guess(owners, new)))
+            aim = HEIGHT_AIM if self.values.size else _FIRST_AIM
+            self._add(owners, new, self._maximised(owners, new, self._guess(owners, new), aim))
         return np.where(np.isnan(values), np.nan, np.take_along_axis(self.heights, self.places_of(values), axis=1))
 
-    def _maximised(self, owners: Array, values: Array, starts: Array) -> Summits:
+    def _maximised(self, owners: Array, values: Array, starts: Array, aim: float) -> Summits:
         """From and to the nuisances' own units."""
         coordinates = self.landscape.coordinates
-        found = self.landscape.maximise(owners, values, coordinates.of(starts), AIM if self.values.size else _FIRST_AIM)
+        found = self.landscape.maximise(owners, values, coordinates.of(starts), aim)
         return Summits.at(coordinates.natural(found.points)[0], found.heights, found.errors)
 
     def _guess(self, owners: Array, values: Array) -> Array:
@@ -122,12 +123,19 @@ class Profiles:
         return Summits.at(self.nuisances[owners, places], heights + _DEEP_SHARE * excess)
 
     def _raise(self, owners: Array, places: Array, found: Summits) -> tuple[Array, Array]:
-        """Keep the maxima that are clearly higher than those known, and say where they are."""
+        """Keep the maxima that are clearly higher than those known, and say where they are.
+
+        One at the first value is climbed further, to the aim that holds there.
+        """
         order = np.argsort(found.heights)
         margins = np.where(places, WORTH_MOVING, TOLERANCE)
         order = order[(found.heights > self._homes(owners, places).heights + margins)[order]]
         # Of several for one place, the highest is written last.
         self._put(owners[order], places[order], found[order])
+        if (own := np.unique(owners[order][places[order] == 0])).size:
+            exact = self._maximised(own, self.values[own, 0], self.nuisances[own, 0], _FIRST_AIM)
+            is_better = np.isfinite(exact.errors) & (exact.heights >= self.heights[own, 0])
+            self._put(own[is_better], np.zeros_like(own[is_better]), exact[is_better])
         return tuple(np.unique([owners[order], places[order]], axis=1))
 
     @cached_property
@@ -175,9 +183,12 @@ class Profiles:
         kept, found = rivals(self.landscape, owners, self.values[owners, places], starts[numbers], homes, _PROMISING)
         self._raise(owners[kept], places[kept], found)
 
-    def climb_peaks(self, parameter: Normal) -> None:
-        """Add the value of each peak of the profiles. `parameter` gives the range, and the scale as its width."""
-        held = self.landscape
+    def climb_peaks(self, parameter: Normal, trials: Array | None = None) -> None:
+        """Add the value of each peak of the profiles. `parameter` gives the range, and the scale as its width.
+
+        `trials` has a value or NaN for each data set, from which a further climb sets out with the first nuisances.
+        """
+        held, trials = self.landscape, np.full(len(self.values), np.nan) if trials is None else trials
         self._joint = joint = self._joint or Landscape(held.density, held.data, parameter, held.newton_score)
         order = np.argsort(self.values, axis=1)
         heights = np.nan_to_num(np.take_along_axis(self.heights, order, axis=1), nan=-np.inf, neginf=-np.inf)
@@ -187,7 +198,13 @@ class Profiles:
         owners, ranks = np.nonzero(np.isfinite(np.take_along_axis(scores, best, axis=1)))
         places = order[owners, best[owners, ranks]]
         starts = np.column_stack([self.values[owners, places], self.nuisances[owners, places]])
+        others = np.flatnonzero(~np.isnan(trials))
+        afresh = np.column_stack([trials[others], self._start[others]])
+        owners, starts = np.append(others, owners), np.vstack([afresh, starts])
         found = joint.maximise(owners, starts[:, 0], joint.coordinates.of(starts))
+        # A trial is dropped if it ends far below what is known.
+        is_kept = (np.arange(len(owners)) >= len(others)) | (found.heights > self.top[1][owners] - _RIVAL)
+        owners, found = owners[is_kept], found[is_kept]
         self._add_peaks(
             owners,
             Summits.at(joint.coordinates.natural(found.points)[0], found.heights, found.errors),
@@ -209,6 +226,13 @@ class Profiles:
             if not (higher := owners[self.top[1][owners] > heights + WORTH_MOVING]).size:
                 return
             self._spread(higher, self.nuisances[higher, np.nanargmax(self.heights[higher], axis=1)])
+
+    def best_at_start(self, values: Array) -> Array:
+        """For each data set, the best of these values if the nuisances stay at their start."""
+        owners, landscape = np.arange(len(self._start)).repeat(len(values)), self.landscape
+        points = landscape.coordinates.of(self._start)[owners]
+        heights = landscape.at(owners, np.tile(values, len(self._start)), points)[0]
+        return values[heights.reshape(-1, len(values)).argmax(axis=1)]
 
     @property
     def spread(self) -> float:

@@ -84,6 +84,12 @@ def test_a_large_signal_is_found_beyond_a_peak_that_mimics_it():
     assert row.upper_limit == pytest.approx(1, abs=0.05)
 
 
+def test_the_peak_of_a_profile_far_wider_than_its_scale_is_reached(tmp_path):
+    """The nuisances widen it a thousand times. A ladder of held fits in steps of 0.02 gives this limit."""
+    (row,) = classical(bl.load(draw(7177).write(tmp_path)), "asymptotic-cls", 0.95)
+    assert row.upper_limit == pytest.approx(34.3365, rel=3e-4)
+
+
 @pytest.mark.parametrize(
     ("path", "mass", "limit"),
     [("mssm/template-analysis_shapeInterp.txt", 200, 1.7066), ("ttbar/templ_datacard_largeYields.txt", None, 1.1301)],

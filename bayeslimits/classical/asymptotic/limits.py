@@ -42,6 +42,8 @@ _LONGEST_STRIDE = 100.0
 _LARGE_SIGNALS, _MOST_SCALES = 2.0 ** np.arange(48), 1e3
 """The multiples of the scale at which the data are tried with nominal nuisances, and the most at which a climb can
 still feel the parameter's curvature. If the data want more, they get a wider scale of their own."""
+_TOO_NARROW, _WIDENED = 100.0, 10.0
+"""A limit that lies more than the first number of the data's scales past the best fit is made to lie the second."""
 _FARTHEST = 1e6
 """A value that is this many scales beyond the best fit, and is not excluded, shows that there is no limit."""
 _HOPELESS = 1e4
@@ -95,7 +97,8 @@ def limits_of(density: Density, outcomes: Toys | None, levels: Array, *, with_ba
         bands = test.crossings(test.asimov, test.expected_exclusion, roots.ravel())
         limits = test.crossings(test.data, test.observed_exclusion, exclusion_at(levels))
         is_pinned = (np.hstack([limits.misses, bands.misses]) <= test.tolerance).all(axis=1)
-        if not (has_moved := test.search(limits.nearest, bands.nearest)) and is_pinned.all():
+        has_moved = test.widen(limits.places) or test.search(limits.nearest, bands.nearest)
+        if not has_moved and is_pinned.all():
             break
     if has_moved:
         raise IntegrationError("the nuisances have too many modes to tell which is highest, so there is no profile")
@@ -248,6 +251,19 @@ class _Test:
                 break
             profiles.at(wanted)
         return found
+
+    def widen(self, limits: Array) -> bool:
+        """Climb the peaks again if these limits show the data's scale to be far too narrow, and say whether they do.
+
+        On such a scale the profile seems level, and a climb stops short of its peak.
+        """
+        reaches = (limits - self.data.top[0][:, None])[np.isfinite(limits)]
+        if not reaches.size or (reach := float(np.median(reaches))) <= _TOO_NARROW * self._parameter.sd:
+            return False
+        self._parameter = Normal(self._null, reach / _WIDENED, self._null, self._ceiling)
+        self.data.forget_scale()
+        self.data.climb_peaks(self._parameter)
+        return True
 
     def search(self, limits: Array, bands: Array) -> bool:
         """Look for higher maxima at the values that decide these limits, and say whether anything has changed."""

@@ -183,6 +183,10 @@ class Profiles:
         kept, found = rivals(self.landscape, owners, self.values[owners, places], starts[numbers], homes, _PROMISING)
         self._raise(owners[kept], places[kept], found)
 
+    def forget_scale(self) -> None:
+        """Have the next `climb_peaks` take the parameter's scale anew."""
+        self._joint = None
+
     def climb_peaks(self, parameter: Normal, trials: Array | None = None) -> None:
         """Add the value of each peak of the profiles. `parameter` gives the range, and the scale as its width.
 

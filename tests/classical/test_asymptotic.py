@@ -269,3 +269,59 @@ def test_pyhf_finds_the_same_cls_at_our_limits(tmp_path):
     assert pyhf.infer.hypotest(0, data, theirs, test_stat="q0") == pytest.approx(
         special.ndtr(-row.significance), rel=3e-3
     )
+
+
+@pytest.mark.parametrize(("count", "background", "dip"), [(36, 42.0, 24.0), (9_950, 1e4, 4e3), (600_000, 1e6, 6e5)])
+def test_interference_that_returns_to_the_background(count, background, dip):
+    """The signal vanishes again at x = 300, so a narrow range about that is allowed too."""
+    signal = bl.Formula(f"{4 * dip}*(x/300-(x/300)^0.5)", ("x",))
+    model = bl.Experiment([bl.Channel("a", count, signal, {"b": background})], parameter=bl.Parameter("x", 0))
+
+    def means(x, _):
+        return [background + 4 * dip * (x / 300 - (x / 300) ** 0.5)]
+
+    wanted = grid_cls([count], means, unconstrained, [[0.0]], np.arange(0, 500, 0.05))
+    assert min(wanted[1]) > 300
+    row = at_95(model)
+    assert (row.upper_limit, *row.expected) == pytest.approx((wanted[0], *wanted[1]), rel=1e-5)
+
+
+def test_a_negative_signal_that_empties_a_bin(card):
+    """Past a strength of 2 the mean is negative, unless the background rises. The 16 factors act as one of 1.2."""
+    model = card([0], "-3 6", "\n".join(f"a{i} lnN - {1.2**0.25}" for i in range(16)))
+
+    def means(mu, x):
+        return [6 * 1.2**x - 3 * mu]
+
+    wanted = grid_cls([0], means, unit_normals, [np.linspace(-7, 7, 140_001)], np.arange(0, 6, 0.2))
+    assert wanted[0] > 2.5
+    assert_agree(at_95(model), wanted, rel=2e-3)
+
+
+def test_a_mode_that_one_value_finds_serves_its_neighbours():
+    """Two one-sided systematics have four modes, of which only one fits a signal near 0.05."""
+    signal = bl.Formula("7408.414*x+158723.6*x^2", ("x",))
+    channels = [bl.Channel("search", 3723, signal, {"b": 2912.0})]
+    channels += [bl.Channel("one", 19539, 0, {"b": 17270.0}), bl.Channel("two", 21015, 0, {"b": 33790.0})]
+    first = {"one/b": (1.11038, 1.11038), "search/b": (0.919049, 1.08306)}
+    second = {"two/b": (0.796385, 0.890386), "search/b": (1.06261, 1.06261)}
+    systematics = [bl.Systematic("u", first), bl.Systematic("v", second)]
+    systematics += [bl.Systematic(f"slight{i}", {"search/b": 1e-4}) for i in range(10)]
+    model = bl.Experiment(channels, systematics, parameter=bl.Parameter("x", 0))
+
+    def means(x, u, v):
+        search = 2912 * lnn(u, *first["search/b"]) * lnn(v, *second["search/b"]) + 7408.414 * x + 158723.6 * x * x
+        return [search, 17270 * lnn(u, *first["one/b"]), 33790 * lnn(v, *second["two/b"])]
+
+    near = np.linspace(-0.3, 0.3, 121)
+    grids = [np.append(near - 1.18, near + 1.18), np.append(near / 2 - 2.085, near + 4.09)]
+    wanted = grid_cls([3723, 19539, 21015], means, unit_normals, grids, np.arange(0, 0.08, 0.001))
+    assert at_95(model).upper_limit == pytest.approx(wanted[0], rel=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("signal", "control", "is_ambiguous"), [("1.2", 0.82, True), ("-", 0.82, False), ("1.2", 0.8, False)]
+)
+def test_two_equal_fits_without_a_signal_get_a_note_if_they_differ(card, signal, control, is_ambiguous):
+    model = card([24, 4300], "3 21 0 6900", f"a lnN {signal} - - 0.82/{control}")
+    assert any("two values of a" in note for note in at_95(model).notes) == is_ambiguous

@@ -26,6 +26,7 @@ from bayeslimits.classical.asymptotic.formulas import band_roots, exclusion, exc
 from bayeslimits.errors import IntegrationError, NoAnswerError
 from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.modes.folds import parameter_fold
+from bayeslimits.inference.profiling.peaks import at_peaks, subdivided
 from bayeslimits.inference.profiling.profiles import Profiles
 from bayeslimits.inference.toys.generate import Toys
 from bayeslimits.models.constraints import Normal
@@ -47,7 +48,7 @@ _TOO_NARROW, _WIDENED = 100.0, 10.0
 _FARTHEST = 1e6
 """A value that is this many scales beyond the best fit, and is not excluded, shows that there is no limit."""
 _HOPELESS = 1e4
-"""Where log L falls by more than this with the nuisances held, a turn of the means needs no closer look."""
+"""Where log L falls by more than this with the nuisances held, only its local maxima need a closer look."""
 _MISS, _MISS_IF_EXACT = 4e-3, 1e-9
 """How near a known value must come to each target, with nuisances and without. Interpolation does the rest."""
 _STEPS, _BOLD_STEPS, _MOST_ROUNDS = 8, 3, 20
@@ -79,6 +80,8 @@ class Limits:
         Whether every fit that matters has converged.
     nuisances
         As fitted without a signal.
+    ties
+        For the first data set alone, any other nuisances that fit it as well.
     """
 
     observed: Array
@@ -87,6 +90,7 @@ class Limits:
     significance: Array
     is_sound: Array
     nuisances: Array
+    ties: Array
 
 
 def limits_of(density: Density, outcomes: Toys | None, levels: Array, *, with_bands: bool) -> Limits:
@@ -111,6 +115,7 @@ def limits_of(density: Density, outcomes: Toys | None, levels: Array, *, with_ba
         test.significance,
         test.is_sound & is_pinned,
         test.fitted,
+        test.background.ties,
     )
 
 
@@ -126,7 +131,7 @@ class _Test:
         start = np.repeat(start, len(inputs["observed"].T) if inputs else 1, axis=0)
         self.tolerance = _MISS if density.size else _MISS_IF_EXACT
         self.data = Profiles(density, inputs, self._null, start)
-        self._background = self._without_signal(inputs, start)
+        self.background = self._without_signal(inputs, start)
         self._fit_asimov()
         self._scale = self._find_scale()
         self._large = self._large_signals()
@@ -150,8 +155,8 @@ class _Test:
         return profiles
 
     def _fit_asimov(self) -> None:
-        density, inputs, self.fitted = self._density, self.data.landscape.data, self._background.nuisances[:, 0].copy()
-        self._fitted_heights = self._background.heights[:, 0].copy()
+        density, inputs, self.fitted = self._density, self.data.landscape.data, self.background.nuisances[:, 0].copy()
+        self._fitted_heights = self.background.heights[:, 0].copy()
         if inputs:
             inputs = asimov_inputs(density, inputs, self._null, self.fitted)
         elif np.isneginf(self._fitted_heights).any():
@@ -185,24 +190,24 @@ class _Test:
         Without so large a signal the nuisances are pulled far to mimic it. A climb from there may end on a lower peak.
         """
         values = self._within(self._null + self._scale * _LARGE_SIGNALS)
-        best = self.data.best_at_start(values)
+        best = values[self.data.held_at_start(values).argmax(axis=1)]
         return np.where((best > values[0]) & (self._density.size > 0), best, np.nan)
 
     def _across_turns(self) -> Array:
-        """Values between which the means are nearly straight, as far as there is any hope of a fit."""
+        """Values between which the means are nearly straight."""
         density, landmarks = self._density, self._density.model.landmarks()
         coarse = CoarseScan.by_magnitude(lambda x: -self._held_fall(x), self._null, self._ceiling, landmarks)
         z = density.standardised(self.fitted[:1].T[..., None]).ravel() if density.size else np.empty(0)
         fold = parameter_fold(density, coarse, z + 0.1)
         values = np.union1d(fold.points, [x for x in landmarks if self._null < x <= self._ceiling])
-        values = values[values > self._null]
-        return values[self._held_fall(values) < _HOPELESS]
+        return values[values > self._null]
 
     def _within(self, values: Array) -> Array:
         return np.minimum(values, self._ceiling)
 
     def _lay_ladders(self) -> None:
-        rungs = np.union1d(self._within(self._null + self._scale * np.array(_FIRST_RUNGS)), self._turns)
+        turns = self._turns[self._held_fall(self._turns) < _HOPELESS] if self._turns.size else self._turns
+        rungs = np.union1d(self._within(self._null + self._scale * np.array(_FIRST_RUNGS)), turns)
         rungs = np.tile(rungs, (len(self.fitted), 1))
         self.asimov.at(rungs)
         # Where the nuisances can make up for a signal, the limits lie far beyond the scale that holds without them.
@@ -213,10 +218,18 @@ class _Test:
             else np.clip(np.sqrt(2 * _SCALE_FALL) * _FIRST_RUNGS[-1] / reached, 1, _LONGEST_STRIDE)
         )
         self.data.at(rungs if self._turns.size else rungs[:, 1:2])
+        for profiles in (self.asimov, self.data) if self._turns.size else ():
+            fine = subdivided(np.append(self._null, self._turns))
+            profiles.at(at_peaks(fine, profiles.held_at_start(fine)))
+        self._resolve_peaks()
         self.data.climb_peaks(self._parameter, self._large)
         stride = stride if self._turns.size else max(stride, 2 * self._parameter.sd * self.data.spread)
         beyond = self.data.top[0][:, None] + stride * np.array(_RUNGS_PAST_THE_PEAK)
         self.data.at(self._within(beyond))
+
+    def _resolve_peaks(self) -> bool:
+        """Where the means turn, a value far beyond the first crossing may be allowed again. Say if any was added."""
+        return bool(self._turns.size) and (self.asimov.resolve_peaks() | self.data.resolve_peaks())
 
     def expected_exclusion(self) -> Array:
         """The root of q_A at each value of the Asimov profiles."""
@@ -268,17 +281,18 @@ class _Test:
     def search(self, limits: Array, bands: Array) -> bool:
         """Look for higher maxima at the values that decide these limits, and say whether anything has changed."""
         top = self.data.top[1]
-        changed = self.data.search(self._searched(self.data, np.hstack([self.data.values[:, :1], limits])))
-        if changed or (self.data.top[1] > top).any():
+        changed = self.data.mend_jumps()
+        changed |= self.data.search(self._searched(self.data, np.hstack([self.data.values[:, :1], limits])))
+        if (changed := self._resolve_peaks() or changed) or (self.data.top[1] > top).any():
             self.data.climb_peaks(self._parameter)
-        if (self._background.heights[:, 0] > self._fitted_heights).any():
-            self._background.search(self._background.values[:, :1])
+        if (self.background.heights[:, 0] > self._fitted_heights).any():
+            self.background.search(self.background.values[:, :1])
             self._fit_asimov()
             self._lay_ladders()
             return True
         spread = np.sort(bands, axis=1)[:, [0, bands.shape[1] // 2, -1]] if bands.size else bands
         known = np.where(limits > self.data.top[0][:, None], limits, np.nan)
-        if self.asimov.search(self._searched(self.asimov, np.hstack([known, spread]))):
+        if self.asimov.mend_jumps() | self.asimov.search(self._searched(self.asimov, np.hstack([known, spread]))):
             self.asimov.search(self._searched(self.asimov, bands))
             return True
         return changed
@@ -309,5 +323,5 @@ class _Test:
         lost = (
             np.isinf(own.errors) & (own.heights > own.top[1][:, None] - _DECISIVE) for own in (self.data, self.asimov)
         )
-        has_fit = np.isfinite(self._fitted_heights) & np.isfinite(self._background.errors[:, 0])
+        has_fit = np.isfinite(self._fitted_heights) & np.isfinite(self.background.errors[:, 0])
         return has_fit & ~np.hstack(list(lost)).any(axis=1)

@@ -24,6 +24,8 @@ from bayeslimits.parallel.threads import one_blas_thread
 
 _FEW_EVENTS = 10.0
 """With fewer events than this, the limit of one channel differs from the exact CLs limit by 5% to 40%."""
+_FELT_CHANGE = 0.01
+"""Two equal fits are worth a note if the signals that they expect differ by this share."""
 _MOST_NUISANCES = 4000
 """The work grows as the cube of the nuisances, and takes about a minute for so many."""
 _TOYS_AT_ONCE, _COORDINATES_AT_ONCE = 2000, 10_000
@@ -122,8 +124,14 @@ class AsymptoticCLs(Method):
     def _cautions(self, density: Density, found: Limits) -> Iterator[str]:
         model, medians = density.model, found.expected[0, :, 2]
         if model.bins and np.isfinite(medians).any():
-            events = _events_that_count(density, medians[np.isfinite(medians)].max(), found.nuisances)
-            if events < _FEW_EVENTS:
+            median = medians[np.isfinite(medians)].max()
+            if name := _two_valued(density, median, found):
+                yield (
+                    f"{self.name} is ambiguous: without a signal, two values of {name} fit the data equally well, and "
+                    "the other would give other Asimov data and other limits. "
+                    f"{ADVICE}Check that its two variations are meant to have the same effect"
+                )
+            if _events_that_count(density, median, found.nuisances) < _FEW_EVENTS:
                 yield (
                     f"{self.name} rests on under {_FEW_EVENTS:g} expected events, which are too few for its formulas, "
                     "so the limit may be too low and the significance is rough. "
@@ -187,7 +195,21 @@ def _of_measurement(model: Model, measurement: Measurement, values: Array, level
     observed = null + sigma * gaussian_limits(pulls, levels)
     expected = null + sigma * band_roots(levels)[None]
     nothing = np.empty((len(values), 0))
-    return Limits(observed, expected, np.zeros(observed.shape), pulls.clip(0), np.ones(len(values), bool), nothing)
+    return Limits(
+        observed, expected, np.zeros(observed.shape), pulls.clip(0), np.ones(len(values), bool), nothing, nothing
+    )
+
+
+def _two_valued(density: Density, value: float, found: Limits) -> str | None:
+    """The nuisance that differs most between two equal fits without a signal, if they expect different signals."""
+    fits, null = np.vstack([found.nuisances, found.ties]), density.model.parameter.insensitive_value
+    without, means = (expected_counts(density, np.full(len(fits), own), fits) for own in (null, value))
+    signals = (means - without) / np.sqrt(np.maximum(np.maximum(means, without), 1e-300))
+    changes = np.linalg.norm(signals - signals[:, :1], axis=0)
+    if not changes.max() > _FELT_CHANGE * np.linalg.norm(signals[:, 0]):
+        return None
+    places = density.standardised(fits[[0, changes.argmax()]].T[..., None])
+    return density.names[np.ptp(places, axis=(1, 2)).argmax()]
 
 
 def _events_that_count(density: Density, value: float, nuisances: Array) -> float:

@@ -103,13 +103,17 @@ class ModePath:
         return left + (right - left) * (values - known[first]) / (known[first + 1] - known[first])
 
 
+def wide_draws(size: int) -> Array:
+    """Give standardised points (size, 1, any), some of which lie on the right side of any wall within reach."""
+    return np.random.default_rng(0).standard_normal((size, 1, _DRAWS)) * np.resize(_SPREADS, _DRAWS)
+
+
 def feasible_start(target: LogDensity, rows: Array, candidates: Array) -> Array:
     """Pick each row's best candidate (size, rows, candidates). If none has a density, look further afield."""
     heights = target.guide(rows, candidates)
     best = candidates[:, np.arange(rows.shape[1]), heights.argmax(axis=1)]
     if (lost := np.flatnonzero(np.isneginf(heights.max(axis=1)))).size:
-        draws = np.random.default_rng(0).standard_normal((target.size, 1, _DRAWS)) * np.resize(_SPREADS, _DRAWS)
         pushed = (candidates[:, lost, :, None] * _PUSHES).reshape(target.size, len(lost), -1)
-        trials = np.dstack([np.broadcast_to(draws, (target.size, len(lost), _DRAWS)), pushed])
+        trials = np.dstack([np.repeat(wide_draws(target.size), len(lost), axis=1), pushed])
         best[:, lost] = trials[:, np.arange(len(lost)), target.guide(rows[:, lost], trials).argmax(axis=1)]
     return best

@@ -11,8 +11,10 @@ import numpy as np
 
 from bayeslimits._core.checks import Array
 from bayeslimits.inference.logdensity.density import Density
+from bayeslimits.inference.modes.mode_path import wide_draws
 from bayeslimits.inference.profiling.landscape import Landscape
 from bayeslimits.inference.profiling.maximise import HEIGHT_AIM, TOLERANCE, Summits
+from bayeslimits.inference.profiling.peaks import about_peaks, is_peak
 from bayeslimits.inference.profiling.rivals import rivals
 from bayeslimits.inference.profiling.starts import Starts
 from bayeslimits.models.constraints import Normal
@@ -39,6 +41,8 @@ _MOST_PEAKS = 12
 """The highest so many peaks of a profile are climbed with the parameter free."""
 _SAME_VALUE = 0.05
 """A peak within so many of the parameter's standard deviations from a known value adds nothing, unless it is higher."""
+_MOST_ZOOMS = 40
+"""The rounds of values about a peak. Each at least halves the distance between them."""
 
 
 class Profiles:
@@ -57,6 +61,7 @@ class Profiles:
         self._is_searched = np.empty((len(start), 0), dtype=bool)
         self._joint: Landscape | None = None
         self._searched_tops = np.full(len(start), -np.inf)
+        self._first_rivals: list[Summits] = []
         self.at(np.full((len(start), 1), first))
 
     @property
@@ -64,6 +69,12 @@ class Profiles:
         """For each data set, the value at which the profile is highest, and the height there."""
         rows, best = np.arange(len(self.values)), np.nanargmax(self.heights, axis=1)
         return self.values[rows, best], self.heights[rows, best]
+
+    @property
+    def ties(self) -> Array:
+        """Other maxima (any, nuisances) of the first data set at the first value, which are as high as its own."""
+        tied = (own.points[np.abs(own.heights - self.heights[0, 0]) <= TOLERANCE] for own in self._first_rivals)
+        return np.vstack([self.nuisances[:0, 0], *tied])
 
     def places_of(self, values: Array) -> Array:
         """The column of each of these values (data sets, any), which must be known or NaN."""
@@ -95,9 +106,19 @@ class Profiles:
         share = np.nan_to_num(first / (first - second), posinf=0, neginf=0).clip(-_FURTHEST_GUESS, 1)
         other = np.where(np.isfinite(second)[:, None], other, one)
         guesses = np.stack([one + share[:, None] * (other - one), one, other, self._start[owners]], axis=1)
+        best, heights = self._best_of(owners, values, guesses)
+        if (lost := np.flatnonzero(np.isneginf(heights))).size:
+            # The parameter has moved a wall past all of those, but the nuisances may be able to move it back.
+            draws = self.landscape.density.natural(wide_draws(one.shape[1]))[:, 0].T
+            found, heights = self._best_of(owners[lost], values[lost], np.tile(draws, (len(lost), 1, 1)))
+            best[lost] = np.where(np.isfinite(heights)[:, None], found, best[lost])
+        return best
+
+    def _best_of(self, owners: Array, values: Array, guesses: Array) -> tuple[Array, Array]:
+        """The highest of each value's guesses (values, any, nuisances), with its height."""
         points, count = self.landscape.coordinates.of(guesses.reshape(-1, guesses.shape[2])), guesses.shape[1]
-        heights = self.landscape.at(np.repeat(owners, count), np.repeat(values, count), points)[0]
-        return guesses[np.arange(len(owners)), heights.reshape(-1, count).argmax(axis=1)]
+        heights = self.landscape.at(np.repeat(owners, count), np.repeat(values, count), points)[0].reshape(-1, count)
+        return guesses[np.arange(len(owners)), heights.argmax(axis=1)], heights.max(axis=1)
 
     def _add(self, owners: Array, values: Array, found: Summits) -> None:
         """Each data set's new values follow its earlier ones. `owners` must be in rising order."""
@@ -166,6 +187,7 @@ class Profiles:
                 self.landscape.measure(owners, own, self.landscape.coordinates.of(homes.points))
             kept, found = rivals(self.landscape, owners[numbers], own[numbers], starts, homes[numbers], _PROMISING)
             before = self.nuisances.copy()
+            self._first_rivals.append(found[(places == 0)[numbers[kept]] & (owners == 0)[numbers[kept]]])
             owners, places = self._raise(owners[numbers[kept]], places[numbers[kept]], found)
             if not owners.size:
                 return rounds > 0
@@ -174,6 +196,26 @@ class Profiles:
             self._spread(owners, self.nuisances[owners, places])
         self.errors[wanted & ~self._is_searched] = np.inf
         return True
+
+    def mend_jumps(self) -> bool:
+        """Try each value with the nuisances of its neighbours, follow any that are better, and say if there were any.
+
+        A climb at a new value may reach a higher mode than the searches did. The profile would jump where that ends.
+        """
+        if not self.nuisances.size:
+            return False
+        order = np.argsort(self.values, axis=1)
+        owners, ranks = np.nonzero(~np.isnan(np.take_along_axis(self.values, order, axis=1)[:, 1:]))
+        pairs = np.array([order[owners, ranks], order[owners, ranks + 1]])
+        owners, places = np.tile(owners, 2), pairs.ravel()
+        starts, values = self.nuisances[owners, pairs[::-1].ravel()], self.values[owners, places]
+        heights = self.landscape.at(owners, values, self.landscape.coordinates.of(starts))[0]
+        if not (better := heights > self._homes(owners, places).heights + WORTH_MOVING).any():
+            return False
+        owners, places, values, starts = (own[better] for own in (owners, places, values, starts))
+        owners, places = self._raise(owners, places, self._maximised(owners, values, starts, HEIGHT_AIM))
+        self._spread(owners, self.nuisances[owners, places])
+        return bool(owners.size)
 
     def _spread(self, owners: Array, starts: Array) -> None:
         """Climb from each start at every value of its data set."""
@@ -196,8 +238,7 @@ class Profiles:
         self._joint = joint = self._joint or Landscape(held.density, held.data, parameter, held.newton_score)
         order = np.argsort(self.values, axis=1)
         heights = np.nan_to_num(np.take_along_axis(self.heights, order, axis=1), nan=-np.inf, neginf=-np.inf)
-        sides = np.pad(heights, ((0, 0), (1, 1)), constant_values=-np.inf)
-        scores = np.where((heights > sides[:, :-2]) & (heights >= sides[:, 2:]), heights, -np.inf)
+        scores = np.where(is_peak(heights), heights, -np.inf)
         best = np.argsort(-scores, axis=1)[:, :_MOST_PEAKS]
         owners, ranks = np.nonzero(np.isfinite(np.take_along_axis(scores, best, axis=1)))
         places = order[owners, best[owners, ranks]]
@@ -231,12 +272,19 @@ class Profiles:
                 return
             self._spread(higher, self.nuisances[higher, np.nanargmax(self.heights[higher], axis=1)])
 
-    def best_at_start(self, values: Array) -> Array:
-        """For each data set, the best of these values if the nuisances stay at their start."""
+    def resolve_peaks(self) -> bool:
+        """Add values about every peak that the known ones step over, and say whether there was any."""
+        for rounds in range(_MOST_ZOOMS):
+            if not (wanted := about_peaks(self.values, self.heights)).size:
+                return rounds > 0
+            self.at(wanted)
+        return True
+
+    def held_at_start(self, values: Array) -> Array:
+        """The heights (data sets, values) if the nuisances stay at their start."""
         owners, landscape = np.arange(len(self._start)).repeat(len(values)), self.landscape
         points = landscape.coordinates.of(self._start)[owners]
-        heights = landscape.at(owners, np.tile(values, len(self._start)), points)[0]
-        return values[heights.reshape(-1, len(values)).argmax(axis=1)]
+        return landscape.at(owners, np.tile(values, len(self._start)), points)[0].reshape(-1, len(values))
 
     @property
     def spread(self) -> float:

@@ -49,13 +49,20 @@ class Profiles:
     """`values`, `heights` and `errors` have a row for each data set, in which NaN marks an unused place.
 
     The profiles begin at the value `first`, from the nuisances `start` (data sets, nuisances) in their own units.
-    `newton_score` is that of a like landscape.
+    `newton_score` is that of a like landscape, and `aim` that of the climb at each new value.
     """
 
     def __init__(
-        self, density: Density, data: Mapping[str, Array], first: float, start: Array, newton_score: int = 0
+        self,
+        density: Density,
+        data: Mapping[str, Array],
+        first: float,
+        start: Array,
+        newton_score: int = 0,
+        *,
+        aim: float = HEIGHT_AIM,
     ) -> None:
-        self.landscape, self._start = Landscape(density, data, None, newton_score), start
+        self.landscape, self._start, self._aim = Landscape(density, data, None, newton_score), start, aim
         self.values, self.heights, self.errors = (np.empty((len(start), 0)) for _ in range(3))
         self.nuisances = np.empty((len(start), 0, density.size))
         self._is_searched = np.empty((len(start), 0), dtype=bool)
@@ -69,6 +76,12 @@ class Profiles:
         """For each data set, the value at which the profile is highest, and the height there."""
         rows, best = np.arange(len(self.values)), np.nanargmax(self.heights, axis=1)
         return self.values[rows, best], self.heights[rows, best]
+
+    def peaks(self, depth: float) -> Array:
+        """The values at which the first data set's profile has a local maximum within `depth` of its top."""
+        order = np.argsort(self.values[0])
+        heights = self.heights[:1, order]
+        return self.values[0, order][(is_peak(heights) & (heights > self.top[1][0] - depth))[0]]
 
     @property
     def ties(self) -> Array:
@@ -86,7 +99,7 @@ class Profiles:
         is_new &= ~np.tril(values[:, :, None] == values[:, None], -1).any(axis=2)
         owners, new = np.nonzero(is_new)[0], values[is_new]
         if owners.size:
-            aim = HEIGHT_AIM if self.values.size else _FIRST_AIM
+            aim = self._aim if self.values.size else min(self._aim, _FIRST_AIM)
             self._add(owners, new, self._maximised(owners, new, self._guess(owners, new), aim))
         return np.where(np.isnan(values), np.nan, np.take_along_axis(self.heights, self.places_of(values), axis=1))
 
@@ -213,7 +226,7 @@ class Profiles:
         if not (better := heights > self._homes(owners, places).heights + WORTH_MOVING).any():
             return False
         owners, places, values, starts = (own[better] for own in (owners, places, values, starts))
-        owners, places = self._raise(owners, places, self._maximised(owners, values, starts, HEIGHT_AIM))
+        owners, places = self._raise(owners, places, self._maximised(owners, values, starts, self._aim))
         self._spread(owners, self.nuisances[owners, places])
         return bool(owners.size)
 

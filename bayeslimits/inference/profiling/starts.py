@@ -20,6 +20,8 @@ _UNDECIDED, _EITHER_SIDE, _FAR_SIDE = 0.2, 1.0, 1.6
 also tried further out on that side, since its two variations may differ much in size."""
 _DRAWS, _DRAWS_OF_ALL, _SPREADS = 6, 36, (1.0, 1.5, 2.5)
 """The draws for each search, those if every nuisance is drawn, and their spreads in prior widths: empirical choices."""
+_DRAWS_IF_WILD = 200
+"""Turns of unknown kind are not crossed in sets, so the draws alone must find a maximum that lies across several."""
 _PAST_ZERO = 2.5
 """A nuisance that can change a yield's sign is tried so many prior widths out, where another may magnify that yield."""
 _FEW = 12
@@ -45,6 +47,8 @@ class Starts:
         may_fold = folding.smooth or folding.has_wild or folding.changes_sign or folding.creases
         draws_all = density.size <= _FEW or folding.has_wild
         number = (_DRAWS_OF_ALL if draws_all else _DRAWS) if may_fold else _DRAWS * (landscape.sets == 1)
+        if folding.has_wild and density.size <= _FEW and landscape.sets == 1:
+            number = _DRAWS_IF_WILD
         halves = np.random.default_rng(DEFAULT_SEED).standard_normal((density.size, number // 2))
         halves *= np.resize(_SPREADS, number // 2)
         self._draws = self._natural(np.hstack([halves, -halves]))

@@ -39,8 +39,8 @@ WORKSPACES = {
 """Every workspace that has a signal, with the settings of pyhf that are tried.
 
 NumPy is the quickest for a small model, where JAX spends its time compiling. With SciPy, the fits of 3l_erjr fail
-without a word, and CLs comes out as 1. On ttbar_ljets Minuit raises an error, and SciPy gets only the observed limit
-right, so the time there is that of wrong bands.
+without a word, and CLs comes out as 1. On ttbar_ljets Minuit raises an error. SciPy does so on some machines, and on
+others gets only the observed limit right, so a time there is that of wrong bands.
 """
 PATIENCE = 12
 """pyhf is stopped once it has taken this many times as long as we do, and at least `LEAST_WAIT` seconds."""

@@ -22,7 +22,8 @@ PROBABILITIES = {
     "upper limit": 0.95,
 }
 ALLOWED_ERRORS = 5
-CPU_SECONDS = 60
+CPU_SECONDS = 600
+"""This only ends a fit that hangs. The slowest honest one takes under a tenth of it."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Thin curved sheets, funnels and second modes, as the published workspaces have them, against exact limits."""
 
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import integrate, interpolate, optimize, stats
 
@@ -160,3 +161,20 @@ def test_the_mode_is_followed_to_where_a_signal_vanishes():
     laplace = explore(Density(counting([9], samples, effects)), 70, np.random.default_rng(0))
     values = np.geomspace(1e4, 1e9, 11)
     assert np.ptp(laplace.rough(values) + np.log(values)) < 0.1
+
+
+@pytest.mark.parametrize(("bend", "count", "width"), [(0.5, 300, 2), (1, 300, 2), (0.3, 100, 3)])
+def test_the_mode_is_followed_round_a_bend_beside_a_plateau(bend, count, width):
+    """A straight stride leaves the ridge b = bend * a^2 for the plateau below it, which has a mode of its own."""
+    with pm.Model() as model:
+        a, b = pm.Flat("a"), pm.Flat("b")
+        pm.Poisson("n", count * (1 + pm.math.exp((b - bend * a**2) / 3)), observed=2 * count)
+        means = pm.math.stack([a + 0.3 * pm.Normal("t"), b, pm.Normal("v")])
+        pm.Normal("others", means, [width, 6 * width, 1], observed=[1, 2, 0])
+    values, across = np.linspace(-25, 25, 5001), np.linspace(-4, 4, 401)
+    along = stats.norm.pdf(across + bend * values[:, None] ** 2, 2, 6 * width)
+    likelihood = along @ stats.poisson.pmf(2 * count, count * (1 + np.exp(across / 3)))
+    likelihood *= stats.norm.pdf(values, 1, np.hypot(width, 0.3))
+    cdf = integrate.cumulative_trapezoid(likelihood, values, initial=0)
+    found = bl.fit(model, "a").posterior().upper_limit(0.999)
+    assert found == pytest.approx(np.interp(0.999, cdf / cdf[-1], values), rel=1e-3)

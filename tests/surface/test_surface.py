@@ -1,6 +1,7 @@
 """Surfaces against closed forms and plain grids."""
 
 import math
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -99,13 +100,27 @@ def test_a_surface_that_lacks_an_island_is_refused(monkeypatch):
         bl.fit(model, ["a", "b"], levels=[0.9])
 
 
+def test_sides_that_are_too_rough_to_disagree_are_no_check(monkeypatch):
+    precise = charting.run_engine
+
+    def rough(*arguments):
+        fit = precise(*arguments)
+        return replace(fit, curve=replace(fit.curve, errors=fit.curve.errors + 1))
+
+    with pm.Model() as model:
+        pm.Normal("data", pm.math.stack([pm.Flat("a"), pm.Flat("b")]), 1, observed=[1, 0])
+    monkeypatch.setattr(charting, "run_engine", rough)
+    with pytest.raises(bl.IntegrationError, match="could check the surface: its curve stays too uncertain"):
+        bl.fit(model, ["a", "b"])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "seed"),
-    [*product(PAIR_KINDS, range(2)), ("banana", 244663689), ("banana", 629261845), ("ring", 244663883)],
+    [*product(PAIR_KINDS, range(2)), *product(["banana"], [244663689, 629261845, 78481647]), ("ring", 244663883)],
 )
 def test_a_hard_model_is_right(kind, seed):
-    """One banana runs out of its first grid, and one out of a side's scan. The ring's errors cancel in its limits."""
+    """One banana runs out of its first grid, and two bend sharply. The ring's errors cancel in its limits."""
     case = draw(seed, kind)
     verdict = judge(case, case.truth())
     assert verdict.outcome == "right", f"{case.name}: {verdict.detail}"

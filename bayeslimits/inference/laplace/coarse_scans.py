@@ -27,6 +27,8 @@ _QUADRATURE_DEPTH, _SAMPLED_DEPTH = 150.0, 70.0
 """How far log L is followed down with one or two nuisances, and with more, whose nodes cost more."""
 _MOST_POINTS, _MOST_FOR_EACH = 200, 12
 """The points that a scan may add to those it is given, in all and for each of those. More mean that it chases noise."""
+_MOST_SCANS = 4
+"""A scan is made again, up to this often, if a mode path has corrected heights that the scan may still hold."""
 _PROBES = range(-60, 61, 4)
 """The powers of ten at which the nominal nuisances are tested for a density above zero."""
 _OFF_CENTRE = 0.1
@@ -80,7 +82,12 @@ def marginal_scan(
         modes = [mode_path.at(values) for mode_path in mode_paths]
         return np.max([mode.value if profile else mode.log_mass for mode in modes], axis=0)
 
-    return coarse_scan_of(height, density, rough, depth, also)
+    for _ in range(_MOST_SCANS):
+        before = sum(mode_path.corrections for mode_path in mode_paths)
+        coarse = coarse_scan_of(height, density, rough, depth, also)
+        if before == sum(mode_path.corrections for mode_path in mode_paths):
+            break
+    return coarse
 
 
 def coarse_scan_of(

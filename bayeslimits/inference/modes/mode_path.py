@@ -21,6 +21,13 @@ _DRAWS, _SPREADS = 64, (0.5, 1.0, 2.0, 4.0)
 """Where every start lies past a wall, so many prior draws are tried, at these multiples of the priors' widths."""
 _PUSHES = (1.3, 1.7, 2.5, 4.0)
 """A moving wall pushes the mode away from the priors' centre, so these multiples of the starts are tried too."""
+_STEP_FALL, _STEP_RATIO, _STEP_DEPTH = 10.0, 4.0, 40.0
+"""The log-density has a step where it falls by more than 10 between two values, and 4 times as steeply as it does
+next. A step matters if its top is within 40 of the best."""
+_STEEPENING = 25.0
+"""Nothing comes next after the last value. A smooth slope there is at most so many times the one before."""
+_WALK, _WALK_GAIN, _MOST_VAIN_WALKS = 8, 1.0, 2
+"""A step is crossed again in 8 strides, which must gain 1. After 2 walks in vain, the steps are taken to be real."""
 
 
 class ModePath:
@@ -32,6 +39,9 @@ class ModePath:
         self._solved: dict[float, Modes] = {}
         self._best = -np.inf
         self._beside: ModePath | None = None
+        self._vain_walks: list[tuple[float, float]] = []
+        self.corrections = 0
+        """How often a mode that had been given was replaced by a higher one."""
         self.sheet: Sheet | None = None
         """If the modes lie on a thin curved sheet, each guess first climbs along that."""
 
@@ -48,6 +58,13 @@ class ModePath:
         new = np.array(sorted(set(values.tolist()) - self._solved.keys()))
         if self._beside and new.size:
             new = self._unmerged(self._beside, new)
+        if new.size:
+            self._solve(new)
+            while len(self._vain_walks) < _MOST_VAIN_WALKS and (step := self._step()):
+                self._walk(*step)
+        return joined([Modes.none(self.target.size), *(self._solved[value] for value in values.tolist())])
+
+    def _solve(self, new: Array) -> None:
         while new.size:
             modes = find_modes(self.target, new[None], *self._guess(new), self._tolerance, self._best)
             if self.target.kinked:
@@ -57,7 +74,31 @@ class ModePath:
             # The modes just found are better starts for the values whose starts all lay past a wall.
             is_lost = np.isneginf(modes.value)
             new = new[is_lost & ~is_lost.all()]
-        return joined([Modes.none(self.target.size), *(self._solved[value] for value in values.tolist())])
+
+    def _step(self) -> tuple[float, float] | None:
+        """Find the top and the foot of a step in the log-density, where a long stride may have left a curved ridge."""
+        known = np.array(sorted(value for value, mode in self._solved.items() if np.isfinite(mode.value[0])))
+        for values in (known, known[::-1]) if len(known) > 2 else ():
+            heights = np.array([self._solved[value].value[0] for value in values.tolist()])
+            falls = -np.diff(heights)
+            slopes = falls / np.abs(np.diff(values))
+            beyond = np.append(slopes[1:], _STEEPENING * np.abs(slopes[-2]))
+            is_step = (falls > _STEP_FALL) & (slopes > _STEP_RATIO * beyond)
+            for i in np.flatnonzero(is_step & (heights[:-1] > self._best - _STEP_DEPTH)):
+                if (step := (float(values[i]), float(values[i + 1]))) not in self._vain_walks:
+                    return step
+        return None
+
+    def _walk(self, top: float, foot: float) -> None:
+        """Follow the mode from the top of a step in short strides, and keep those if they end higher."""
+        walker = self.through(top, self._solved[top])
+        for value in np.linspace(top, foot, _WALK + 1)[1:]:
+            walker._solve(np.array([value]))
+        if walker._solved[foot].value[0] > self._solved[foot].value[0] + _WALK_GAIN:
+            self._solved |= walker._solved
+            self._best, self.corrections = max(self._best, walker._best), self.corrections + 1
+        else:
+            self._vain_walks.append((top, foot))
 
     def rough_distances(self, values: Array, z: Array) -> Array:
         """Give the squared distance of each point from the mode at its own value, without the Hessian there."""

@@ -23,7 +23,7 @@ from bayeslimits.inference.logdensity.density import Density
 from bayeslimits.inference.search.annealing import annealed
 from bayeslimits.inference.surface.integrals import PlaneIntegrals, PlaneModes, exact_heights
 from bayeslimits.inference.surface.plane import Plane
-from bayeslimits.inference.surface.sides import Side, explored, require_agreement
+from bayeslimits.inference.surface.sides import Side, can_check, explored, require_agreement
 from bayeslimits.inference.surface.source import FittedPair, separated
 from bayeslimits.models.pair import Pair
 from bayeslimits.parallel.threads import one_blas_thread
@@ -52,6 +52,7 @@ _SEEDS, _PROBES, _AIMS = 48, 64, 2000
 show which patches hold a posterior."""
 _TESTED = 8
 """The weights are tested at about so many of the probes."""
+_TOO_ROUGH = "its curve stays too uncertain. Hold the least Gaussian nuisance fixed, or narrow the ranges"
 
 
 def fit_pair(
@@ -134,16 +135,20 @@ class _Charting:
             self._accuracy, priors=(Flat(),), rtol=_CHECK_RTOL * self._accuracy.rtol, is_only_a_check=True
         )
         fits: list[Likelihood | None] = []
+        causes = []
         for side in self._sides:
             try:
                 laplace = side.laplace.with_rule_for(accuracy.rtol)
                 fit = run_engine(engine, laplace, Request(accuracy, self._seed, self._rng))
                 fit.joint_source.require_every_peak(fit.posterior(Flat()), self._rng)
-                fits.append(fit)
             except IntegrationError as error:
-                if fits == [None]:
-                    raise IntegrationError(f"no fit of either parameter could check the surface: {error}") from None
                 fits.append(None)
+                causes.append(str(error))
+            else:
+                fits.append(fit)
+                causes += [] if can_check(fit) else [_TOO_ROUGH]
+        if len(causes) == len(fits):
+            raise IntegrationError(f"no fit of either parameter could check the surface: {causes[-1]}")
         return fits
 
     def _found_seeds(self) -> tuple[Array, Array]:

@@ -39,6 +39,7 @@ from bayeslimits.results.curve.piecewise import flat_curve
 from bayeslimits.results.diagnostics import Diagnostics
 from bayeslimits.results.likelihood import Likelihood
 from bayeslimits.results.posterior import numerics_of
+from bayeslimits.results.univariate.errors import allowed_error
 
 _TESTED = np.array([0.05, 0.95])
 """The quantiles that must not move with the cut-off. The median of an endless plateau does not."""
@@ -190,6 +191,12 @@ def _reach_of(prior: Prior, parameter: Parameter, joint: Array) -> Array:
         except BayesLimitsError:
             return whole
     return np.clip(ends + _MARGIN * np.ptp(ends) * np.array([-1, 1]), *whole)
+
+
+def can_check(fitted: Likelihood) -> bool:
+    """Whether a side's curve is precise enough to disagree with a wrong surface."""
+    values, errors, _, spread, _ = numerics_of(fitted.posterior(Flat())).accuracy(_PROBABILITIES)
+    return bool(np.median(errors / allowed_error(values, spread)) <= 1)
 
 
 def require_agreement(fitted: Likelihood, marginal: Likelihood) -> None:

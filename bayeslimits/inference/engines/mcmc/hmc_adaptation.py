@@ -225,8 +225,8 @@ class Ensemble:
     def close(self) -> None:
         self._second_process.close()
 
-    def affordable(self) -> int:
-        by_budget = int((_BUDGET - self._work) / self._cost_of(1))
+    def affordable(self, budgets: float = 1.0) -> int:
+        by_budget = int((budgets * _BUDGET - self._work) / self._cost_of(1))
         return max(by_budget, _LEAST_DRAWS - self._draws) if self._laplace.is_collapsed else by_budget
 
     def diagnostics(self) -> dict[str, float]:

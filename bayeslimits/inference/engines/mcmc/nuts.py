@@ -113,9 +113,9 @@ class Nuts:
         model = self._statement.model
         return trace["unconstrained_posterior"][model.rvs_to_values[model[block.variable.name]].name].values
 
-    def affordable(self) -> int:
+    def affordable(self, budgets: float = 1.0) -> int:
         in_memory = _MOST_NUMBERS / _CHAINS / (self._laplace.density.size + 20)
-        return int(min((_BUDGET - self._work) / self._cost, in_memory))
+        return int(min((budgets * _BUDGET - self._work) / self._cost, in_memory))
 
     def sample(self, draws: int) -> ChainSamples:
         density, transport = Straightened(self._laplace.density), self._transport

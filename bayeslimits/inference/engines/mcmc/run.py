@@ -6,8 +6,6 @@ An error falls as one over the root of the draws, so each round is sized from th
 import math
 from typing import Protocol
 
-import numpy as np
-
 from bayeslimits._core.progress import Step
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.engines.base import Request
@@ -27,6 +25,8 @@ _RESTART = 1.5
 _SPARE, _LEAST_GROWTH, _MOST_GROWTH, _WORTHWHILE = 1.2, 0.3, 2.0, 0.2
 """A round aims a little past the draws needed, and adds between these shares of those at hand. One that the budget
 cuts below the last share is not made."""
+_OVERDRAFT = 2.0
+"""A round that should reach the accuracy may take the work up to so many budgets, rather than stop just short."""
 
 
 class Chains(Protocol):
@@ -36,8 +36,8 @@ class Chains(Protocol):
     def sample(self, draws: int) -> ChainSamples:
         """Make this many more draws of each chain."""
 
-    def affordable(self) -> int:
-        """Count how many more draws of each chain the budget allows."""
+    def affordable(self, budgets: float = 1.0) -> int:
+        """Count how many more draws of each chain so many budgets allow."""
 
     def diagnostics(self) -> dict[str, float]:
         """Give the engine's own figures, or raise an `IntegrationError` if they put the result in doubt."""
@@ -69,8 +69,11 @@ def run_chains(chains: Chains, laplace: LaplaceApproximation, request: Request) 
         accuracy.progress(Step(f"{chains.name}: the limit's error is {shortfall.error:.2%} so far (R-hat {r_hat:.2f})"))
         # More draws also carry the well-known part of the curve further into a rough tail.
         reducible = max(shortfall.reducible, min(shortfall.error / (WORST_ERROR / 2), 2))
+        budgets = 1.0
         if r_hat <= _CONVERGED:
-            growth = float(np.clip(_SPARE * reducible**2 - 1, _LEAST_GROWTH, _MOST_GROWTH))
-        draws = min(math.ceil(growth * have), chains.affordable())
+            needed = max(_SPARE * reducible**2 - 1, _LEAST_GROWTH)
+            growth = min(needed, _MOST_GROWTH)
+            budgets = _OVERDRAFT if needed * have <= chains.affordable(_OVERDRAFT) else 1.0
+        draws = min(math.ceil(growth * have), chains.affordable(budgets))
         if (r_hat <= _CONVERGED and reducible <= 1) or draws < _WORTHWHILE * have:
             return likelihood.with_diagnostics(**chains.diagnostics())

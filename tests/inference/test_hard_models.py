@@ -8,6 +8,8 @@ from hard_models import KINDS, draw
 from hard_models.judge import PROBABILITIES, compare, judge
 from hard_models.truth import settle
 
+import bayeslimits as bl
+
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", KINDS)
@@ -16,6 +18,14 @@ def test_a_hard_model_is_right(kind, seed):
     case = draw(seed, kind)
     verdict = judge(case, case.truth())
     assert verdict.outcome == "right", f"{case.name}: {verdict.detail}"
+
+
+def test_two_modes_that_pull_many_small_nuisances_apart_give_no_bias(tmp_path):
+    """Each mode's Gaussian misses the other's small nuisances. A bias of two errors would show only over many seeds."""
+    case = draw(392699560, "one-sided")
+    model, exact = bl.load(case.write(tmp_path)), case.truth().quantile(0.95)
+    limits, errors = np.transpose([bl.fit(model, seed=seed).posterior().limit(0.95) for seed in range(8)])
+    assert abs(np.sum((limits - exact) / errors)) < 3 * np.sqrt(len(limits))
 
 
 def exact_figures(truth, error):

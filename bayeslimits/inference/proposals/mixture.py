@@ -19,7 +19,7 @@ from bayeslimits.inference.logdensity.per_bin import Integrand
 from bayeslimits.inference.modes.mode_path import ModePath, feasible_start
 from bayeslimits.inference.modes.newton import Modes, find_modes, joined
 from bayeslimits.inference.modes.widths import probed
-from bayeslimits.inference.proposals.mixture_components import Components, Offsets, freedom_for
+from bayeslimits.inference.proposals.mixture_components import TELLING, Components, Offsets, freedom_for
 from bayeslimits.inference.proposals.quick_integrals import normal_points
 
 MOST_LEADING, _MOST_ADDED, _ADDED_AT_ONCE = 12, 300, 8
@@ -122,7 +122,7 @@ class Mixture:
     @property
     def cost(self) -> int:
         components = max((len(node.components.weights) for node in self._nodes.values()), default=1)
-        return self.target.cost + 100 + components * (6 + 3 * len(self._leading))
+        return self.target.cost + 100 + components * (6 + 3 * min(len(self._leading) + TELLING, self.target.size))
 
     def log_mass(self, values: Array) -> Array:
         """Estimate log L from the pilot samples, to a few percent."""
@@ -166,7 +166,7 @@ class Mixture:
 
     def _placed(self, components: Components, offsets: Offsets) -> tuple[Array, Array]:
         points, log_density = components.drawn(offsets)
-        return points[np.argsort(self._order)], -log_density - components.log_density(points)
+        return points[np.argsort(self._order)], -log_density
 
     def _at(self, values: Array) -> list[_Node]:
         if (new := np.array(sorted(set(values.tolist()) - self._nodes.keys()))).size:
@@ -236,13 +236,13 @@ class Mixture:
         components = node.components
         least = max(_PILOT_EACH * len(components.weights), _PILOT_WORK / self.target.cost, _SMALLEST_PILOT)
         count = min(2 ** int(np.ceil(np.log2(least))), 2 * _PILOT_PAIRS)
-        points, log_rest = components.drawn(self._pilot_offsets[np.arange(count)])
-        distances, log_marginal = components.distances(points), self._heights(value, points) - log_rest
-        if not np.isfinite(top := log_marginal.max()):
+        points, log_density = components.drawn(self._pilot_offsets[np.arange(count)])
+        distances, log_weights = components.distances(points), self._heights(value, points) - log_density
+        if not np.isfinite(top := log_weights.max()):
             return node
-        marginal, weights = np.exp(log_marginal - top), components.weights
+        shares, weights = np.exp(log_weights - top), components.weights
         densities = components.densities(distances, freedom_for(components.leading))
-        shares = marginal / (weights @ components.densities(distances, _PILOT_FREEDOM))
+        marginal = shares * (weights @ components.densities(distances, _PILOT_FREEDOM))
         mass, shares = shares.mean(), shares / shares.sum()
         for _ in range(_EM_STEPS):
             weights = weights * (densities @ (shares / (weights @ densities)))

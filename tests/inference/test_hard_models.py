@@ -20,11 +20,12 @@ def test_a_hard_model_is_right(kind, seed):
     assert verdict.outcome == "right", f"{case.name}: {verdict.detail}"
 
 
-def test_two_modes_that_pull_many_small_nuisances_apart_give_no_bias(tmp_path):
-    """Each mode's Gaussian misses the other's small nuisances. A bias of two errors would show only over many seeds."""
-    case = draw(392699560, "one-sided")
+@pytest.mark.parametrize(("kind", "seed", "fits"), [("one-sided", 392699560, 8), ("plain", 832732368, 20)])
+def test_rare_large_weights_leave_no_bias(kind, seed, fits, tmp_path):
+    """They come from two modes that pull many small nuisances apart, and from the bend that large counts make."""
+    case = draw(seed, kind)
     model, exact = bl.load(case.write(tmp_path)), case.truth().quantile(0.95)
-    limits, errors = np.transpose([bl.fit(model, seed=seed).posterior().limit(0.95) for seed in range(8)])
+    limits, errors = np.transpose([bl.fit(model, seed=own).posterior().limit(0.95) for own in range(fits)])
     assert abs(np.sum((limits - exact) / errors)) < 3 * np.sqrt(len(limits))
 
 

@@ -14,7 +14,14 @@ import numpy as np
 
 from bayeslimits.errors import IntegrationError
 from bayeslimits.inference.engines.base import Engine, Request, pilot_likelihood
-from bayeslimits.inference.engines.integration.engine import FULL_BUDGET, Integrate, Integrations, completed
+from bayeslimits.inference.engines.integration.engine import (
+    FIRST_PASS,
+    FULL_BUDGET,
+    TRIAL_BUDGET,
+    Integrate,
+    Integrations,
+    completed,
+)
 from bayeslimits.inference.engines.integration.refinement import Integration
 from bayeslimits.inference.engines.mcmc.engine import EnsembleEngine, NutsEngine
 from bayeslimits.inference.laplace.approximation import LaplaceApproximation
@@ -22,10 +29,6 @@ from bayeslimits.inference.proposals.bulk import fitting_cost
 from bayeslimits.results.curve.coarse_scan import BULK
 from bayeslimits.results.likelihood import Likelihood
 
-_TRIAL_BUDGET = FULL_BUDGET / 5
-"""The work that importance sampling gets before `auto` turns to chains, which is about what their warm-up costs."""
-_FIRST_PASS = 2e4
-"""The points that a first pass over all the nodes of a curve needs."""
 _NEARLY_GAUSSIAN = 0.7
 """Below this effective share, the proposal about the mode is not worth a pass if one can be fitted to the bulk."""
 
@@ -48,20 +51,20 @@ class Auto:
         are_distant = bool(laplace.mixture) or laplace.has_deep_valley
         # Where each bin is an integral, their warm-up alone costs more than importance sampling's whole budget.
         # So it does where each point sums over very many events.
-        is_long = bool(laplace.density.model.spectra) and laplace.density.cost * _FIRST_PASS >= _TRIAL_BUDGET
+        is_long = bool(laplace.density.model.spectra) and laplace.density.cost * FIRST_PASS >= TRIAL_BUDGET
         # But no mixture holds a sheet or very many folds, and there each component would take long to set up.
         defies_mixtures = laplace.is_for_chains and (laplace.has_many_folds or laplace.straightened.stages > 0)
         is_costly = laplace.is_collapsed and not defies_mixtures
         is_preferred = is_long or is_costly or (are_distant and not laplace.is_collapsed)
         for trial in _trials(laplace, integrations, is_preferred):
             integration = trial.integration
-            if (is_preferred or integration.cost * _FIRST_PASS < _TRIAL_BUDGET) and integration.is_promising:
+            if (is_preferred or integration.cost * FIRST_PASS < TRIAL_BUDGET) and integration.is_promising:
                 integration.refine(trial.budget, hopeful=trial.is_hopeful)
                 if trial.is_last and (integration.health.is_sound or integration.health.may_recover):
                     integration.refine(FULL_BUDGET)
-                if integration.health.is_sound:
+                if integration.health.is_sound and not integration.has_short_tails:
                     if trial.is_last or integration.shortfall.reducible <= 1:
-                        return integration.result()
+                        return integrations.surest(integration)
                     sound.append(integration)
         if not laplace.for_chains():
             return integrations.result()
@@ -70,10 +73,10 @@ class Auto:
         except IntegrationError:
             if not (last := completed(integrations)):
                 raise
-            return last.result()
+            return integrations.surest(last)
         error = request.accuracy.shortfall(chained).error
         if error > request.accuracy.rtol and (last := completed(sound)) and last.shortfall.error < error:
-            return last.result()
+            return integrations.surest(last)
         return chained
 
 
@@ -98,10 +101,10 @@ def _trials(laplace: LaplaceApproximation, integrations: Integrations, is_prefer
         if not laplace.other_form:
             if (about_mode := integrations.of(laplace.mixed)).first_share > _NEARLY_GAUSSIAN:
                 yield _Trial(about_mode, fitting_cost(laplace.straightened), is_hopeful=True)
-            yield _Trial(bulk, _TRIAL_BUDGET, is_hopeful=False, is_last=is_preferred)
-        yield _Trial(bulk, FULL_BUDGET if is_preferred or not laplace.other_form else _TRIAL_BUDGET, is_hopeful=True)
+            yield _Trial(bulk, TRIAL_BUDGET, is_hopeful=False, is_last=is_preferred)
+        yield _Trial(bulk, FULL_BUDGET if is_preferred or not laplace.other_form else TRIAL_BUDGET, is_hopeful=True)
     for integration in integrations if is_preferred or not laplace.other_form else ():
-        yield _Trial(integration, _TRIAL_BUDGET, is_hopeful=not is_preferred, is_last=is_preferred)
+        yield _Trial(integration, TRIAL_BUDGET, is_hopeful=not is_preferred, is_last=is_preferred)
 
 
 ENGINES: dict[str, Engine] = {

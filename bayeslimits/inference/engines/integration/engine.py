@@ -13,6 +13,10 @@ from bayeslimits.results.likelihood import Likelihood
 
 FULL_BUDGET = 3e10
 """The most work for one curve, in numbers computed, which is about 20 s of one core."""
+TRIAL_BUDGET = FULL_BUDGET / 5
+"""The work that one way to integrate gets while there are others, which is about what the warm-up of chains costs."""
+FIRST_PASS = 2e4
+"""The points that a first pass over all the nodes of a curve needs."""
 
 
 class Integrate:
@@ -44,10 +48,26 @@ class Integrations:
     def __iter__(self) -> Iterator[Integration]:
         return filter(None, map(self.of, self._forms))
 
+    def surest(self, integration: Integration) -> Likelihood:
+        """Give this curve or, if its weights have a heavy tail, a sounder one that follows the bend which causes that.
+
+        A sample that lacks the rare large weights is biased by more than its scatter shows.
+        """
+        laplace = self._laplace
+        is_about_one_mode = not (laplace.other_form or laplace.mixture) and integration is self.of(laplace.mixed)
+        if is_about_one_mode and integration.health.is_doubtful and laplace.density.size > 1:
+            other = self.of(laplace.recentred)
+            if other and other.cost * FIRST_PASS < TRIAL_BUDGET and other.is_promising:
+                other.refine(TRIAL_BUDGET, hopeful=True)
+                is_precise = other.shortfall.reducible <= max(integration.shortfall.reducible, 1)
+                if is_precise and other.health.is_sound and not other.health.is_doubtful:
+                    return other.result()
+        return integration.result()
+
     def result(self) -> Likelihood:
         """Give the first sound curve, or refuse with the cure."""
         if integration := completed(self):
-            return integration.result()
+            return self.surest(integration)
         health, laplace = next(iter(self)).health, self._laplace
         if laplace.may_need_chains and laplace.for_chains():
             cure = "Use the engine 'auto'"

@@ -106,24 +106,34 @@ class Integration:
     def health(self) -> Health:
         return self._sampler.health(self.shortfall.core) if self._sampler else Health()
 
+    @property
+    def has_short_tails(self) -> bool:
+        """Whether the weights call for longer tails, which this proposal could still be given.
+
+        It is fitted at one value of the parameter, and its tails may be too short at others.
+        """
+        laplace = self._laplace
+        return self.health.is_doubtful and not (laplace.is_wary or laplace.stiff or laplace.is_averaged)
+
     def refine(self, budget: float, *, hopeful: bool = False) -> None:
         """Work on until the accuracy is reached, nothing more can be gained, or the next step would pass the budget.
 
-        If `hopeful`, give up as soon as the accuracy looks out of the budget's reach.
+        If `hopeful`, give up as soon as the accuracy looks out of the budget's reach, or a better proposal is needed.
         """
-        panels = self._panels or self._lay_out()
-        has_better = hopeful and self._laplace.averaged()
-        if self.health.is_doubtful and not (
-            self._laplace.is_wary or self._laplace.stiff or self._laplace.is_averaged or has_better
-        ):
-            # The proposal is fitted at one value of the parameter, and its tails may be too short at others.
+        self._strengthen(self._panels or self._lay_out(), budget, hopeful)
+        if self.has_short_tails and not (hopeful and self._laplace.averaged()):
             self._laplace = replace(self._laplace, is_skewed=True)
             del self._integrator
-            panels = self._lay_out()
+            self._strengthen(self._lay_out(), budget, hopeful)
+
+    def _strengthen(self, panels: Panels, budget: float, hopeful: bool) -> None:
+        """Add points, but stop at any pass whose weights show short tails."""
+        if self.has_short_tails:
+            return
         if self._sampler and self.shortfall.reducible > 1 and not panels.is_pressed:
             panels.is_pressed = True
             self._update(panels)
-        while self.shortfall.reducible > 1 or (not hopeful and self.health.may_recover):
+        while not self.has_short_tails and (self.shortfall.reducible > 1 or (not hopeful and self.health.may_recover)):
             doublings = 0
             if sampler := self._sampler:
                 halvings = math.log2(np.clip(self.shortfall.reducible, 1, 1e6))

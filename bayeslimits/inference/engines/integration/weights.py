@@ -19,8 +19,10 @@ REPLICATES, _STUDENT_WIDENING = 16, 1.1
 """The replicates are few, so their scatter is widened as Student's t would."""
 _FEWEST_EFFECTIVE, _COLLAPSED_ERROR = 10, 3
 """With fewer effective points the scatter means little, and the error is taken as so many of those points."""
-INFINITE_VARIANCE, _SOUND_K = 0.5, 0.7
+_INFINITE_VARIANCE, _SOUND_K = 0.5, 0.7
 """Past the first k, weights have no variance. Past the second, their mean converges too slowly to be used."""
+_INFINITE_SKEWNESS = 1 / 3
+"""Past this k, a sample that lacks the rare large weights has both too low a mean and too small a scatter."""
 _LEAST_SHARE, _EVEN_SHARE = 0.01, 0.5
 """Below the first effective share weights are refused. Above the second, Pareto's k describes only a trace of them."""
 _DOUBTFUL_SHARES, _RECOVERABLE_SHARE = (0.05, 0.85), 0.1
@@ -78,7 +80,7 @@ class Health:
             efficiency = min(efficiency, sums.effective / sums.count)
             weights = np.pad(np.exp(largest - largest.max()), (min(sums.count, _PARETO_SAMPLE) - len(largest), 0))
             shape = max(shape, own := float(array_stats.pareto_khat(weights[None], r_eff=1.0, tail="right")))
-            if (own := min(own, _HEAVIEST_TAIL)) > INFINITE_VARIANCE:
+            if (own := min(own, _HEAVIEST_TAIL)) > _INFINITE_VARIANCE:
                 # The part of such a tail beyond the largest weight seen is k / (1 - k) times that weight.
                 unseen = own / (1 - own) * math.exp(largest.max() - np.logaddexp.reduce(sums.weights))
                 scatter = float(np.linalg.norm(estimate_from([sums]).scatter))
@@ -91,8 +93,8 @@ class Health:
 
     @property
     def is_doubtful(self) -> bool:
-        """Whether the weights are uneven and have no variance, as far as can be told, but are not hopeless."""
-        return self.pareto_k > INFINITE_VARIANCE and _DOUBTFUL_SHARES[0] < self.effective_share < _DOUBTFUL_SHARES[1]
+        """Whether the weights are uneven and have a heavy tail, but are not hopeless."""
+        return self.pareto_k > _INFINITE_SKEWNESS and _DOUBTFUL_SHARES[0] < self.effective_share < _DOUBTFUL_SHARES[1]
 
     @property
     def may_recover(self) -> bool:

@@ -23,7 +23,7 @@ PROBABILITIES = {
 }
 ALLOWED_ERRORS = 5
 CPU_SECONDS = 600
-"""This only ends a fit that hangs. The slowest honest one takes under a tenth of it."""
+"""This only ends a fit that hangs. The slowest ones that finish take about two minutes."""
 
 
 @dataclass(frozen=True)
